@@ -1,0 +1,124 @@
+"""Activation functions, and the layers that apply one."""
+
+from collections.abc import Callable
+
+from kerasimport import Layer, Tensor, converts, ops
+from kerasimport.importer.converter import Converter
+
+
+def _hard_silu(x: Tensor) -> Tensor:
+    return x * ops.hard_sigmoid(x, 1 / 6)
+
+
+def _glu(x: Tensor) -> Tensor:
+    value, gate = ops.split(x, 2)
+    return value * ops.sigmoid(gate)
+
+
+def _sparsemax(x: Tensor) -> Tensor:
+    ranked, _ = ops.top_k(x, x.shape[-1])
+    thresholds = (ops.cumsum(ranked, -1) - 1) / (ops.arange(x.shape[-1], x.dtype) + 1)
+    return ops.relu(x - ops.max(thresholds, -1, keepdims=True))
+
+
+FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "celu": ops.elu,
+    "elu": ops.elu,
+    "exponential": ops.exp,
+    "gelu": ops.gelu,
+    "glu": _glu,
+    "hard_shrink": lambda x: ops.where(ops.abs(x) > 0.5, x, 0),
+    "hard_silu": _hard_silu,
+    "hard_swish": _hard_silu,
+    "hard_tanh": lambda x: ops.clip(x, -1, 1),
+    "leaky_relu": lambda x: ops.leaky_relu(x, 0.2),
+    "linear": lambda x: x,
+    "log_sigmoid": lambda x: -ops.softplus(-x),
+    "log_softmax": ops.log_softmax,
+    "mish": lambda x: x * ops.tanh(ops.softplus(x)),
+    "relu": ops.relu,
+    "relu6": lambda x: ops.clip(x, 0, 6),
+    "selu": ops.selu,
+    "sigmoid": ops.sigmoid,
+    "silu": ops.silu,
+    "soft_shrink": lambda x: x - ops.clip(x, -0.5, 0.5),
+    "softmax": ops.softmax,
+    "softplus": ops.softplus,
+    "softsign": ops.softsign,
+    "sparse_plus": lambda x: ops.where(x < 1, ops.square(ops.relu(x + 1)) / 4, x),
+    "sparse_sigmoid": lambda x: ops.hard_sigmoid(x, 0.5),
+    "sparsemax": _sparsemax,
+    "squareplus": lambda x: (x + ops.sqrt(x * x + 4)) / 2,
+    "swish": ops.silu,
+    "tanh": ops.tanh,
+    "tanh_shrink": lambda x: x - ops.tanh(x),
+}
+# tf.nn's functions are saved under their internal names.
+FUNCTIONS |= {"softmax_v2": ops.softmax, "log_softmax_v2": ops.log_softmax, "swish_f32": ops.silu}
+
+
+def _converter(name: str) -> Converter:
+    return converts(activation=name)(lambda layer, x: FUNCTIONS[name](x))
+
+
+CONVERTERS = [_converter(name) for name in FUNCTIONS]
+
+
+@converts(activation="hard_sigmoid")
+def hard_sigmoid(layer: Layer, x: Tensor) -> Tensor:
+    return ops.hard_sigmoid(x, 1 / 6 if layer.writer.hard_sigmoid_spans_six else 0.2)
+
+
+@converts("Activation", mask="keep")
+def activation(layer: Layer, x: Tensor) -> Tensor:
+    return layer.activate(x)
+
+
+@converts("LeakyReLU", mask="keep")
+def leaky_relu(layer: Layer, x: Tensor) -> Tensor:
+    return ops.leaky_relu(x, layer.get("negative_slope", layer.get("alpha", 0.3)))
+
+
+@converts("ELU", mask="keep")
+def elu(layer: Layer, x: Tensor) -> Tensor:
+    return ops.elu(x, layer.get("alpha", 1.0))
+
+
+@converts("ThresholdedReLU", mask="keep")
+def thresholded_relu(layer: Layer, x: Tensor) -> Tensor:
+    return ops.where(x > layer.get("theta", 1.0), x, 0)
+
+
+@converts("ReLU", mask="keep")
+def relu(layer: Layer, x: Tensor) -> Tensor:
+    cap, slope, threshold = layer.get("max_value"), layer.get("negative_slope", 0), layer.get("threshold", 0)
+    if cap is None and not threshold:
+        return ops.leaky_relu(x, slope) if slope else ops.relu(x)
+    y = ops.where(x > threshold, x, 0) if threshold else x
+    y = y if cap is None else ops.clip(y, 0, cap)
+    return y - ops.relu(threshold - x) * slope if slope else y
+
+
+@converts("PReLU", mask="keep")
+def prelu(layer: Layer, x: Tensor) -> Tensor:
+    return ops.where(x > 0, x, x * per_cell_weight(layer, "alpha", x))
+
+
+@converts("Softmax", mask="keep")
+def softmax(layer: Layer, x: Tensor) -> Tensor:
+    mask = layer.mask_of(x)
+    if mask is not None and layer.writer.softmax_reads_mask:
+        x = ops.where(mask, x, -1e9)
+    return ops.softmax(x, layer.get("axis", -1))
+
+
+def per_cell_weight(layer: Layer, name: str, x: Tensor) -> Tensor:
+    """A weight of one row's shape, with size 1 on the `shared_axes`, which Keras 1 does not save."""
+    shared = layer.get("shared_axes") or []
+    shared = shared if isinstance(shared, list | tuple) else [shared]
+    if "shared_axes" not in layer and layer.stored:
+        shared = [axis for axis, size in enumerate(layer.stored[0].shape, 1) if size == 1]
+    shape = list(x.shape[1:])
+    for axis in shared:
+        shape[axis - 1] = 1
+    return layer.weight(name, shape)

@@ -1,0 +1,137 @@
+"""Plain, transposed, depthwise, separable and locally connected convolution."""
+
+from dataclasses import replace
+
+from kerasimport import ConvolutionMode, Layer, Tensor, converts, ops
+from kerasimport.errors import ShapeError
+from kerasimport.ir import Shape, Window
+from kerasimport.ir.sizes import product
+from kerasimport.ops.spatial import make_window, window_taps
+from kerasimport_converters.windows import (
+    add_bias,
+    convolution_window,
+    in_channels_last,
+    is_channels_first,
+    kernel_weight,
+    known_channels,
+    sliding,
+)
+
+
+@converts(
+    *("Conv1D", "Conv2D", "Conv3D", "Convolution1D", "Convolution2D", "Convolution3D"),
+    *("AtrousConvolution1D", "AtrousConvolution2D"),
+    mask="drop",
+)
+def convolution(layer: Layer, x: Tensor) -> Tensor:
+    def convolve(x: Tensor) -> Tensor:
+        window, groups = convolution_window(layer, x.shape[1:-1]), layer.get("groups", 1)
+        kernel = kernel_weight(layer, "kernel", window.size, known_channels(x) // groups, layer["filters"])
+        return add_bias(layer, ops.conv(x, kernel, *sliding(window), groups))
+
+    return layer.activate(in_channels_last(layer, x, convolve))
+
+
+@converts("DepthwiseConv1D", "DepthwiseConv2D", mask="drop", inert=("groups", "filters"))
+def depthwise(layer: Layer, x: Tensor) -> Tensor:
+    return layer.activate(in_channels_last(layer, x, lambda x: add_bias(layer, _depthwise(layer, x))))
+
+
+@converts("SeparableConv1D", "SeparableConv2D", "SeparableConvolution2D", mask="drop", inert="groups")
+def separable(layer: Layer, x: Tensor) -> Tensor:
+    def convolve(x: Tensor) -> Tensor:
+        y = _depthwise(layer, x)
+        kernel = kernel_weight(layer, "pointwise_kernel", [1] * (x.ndim - 2), y.shape[-1], layer["filters"])
+        return add_bias(layer, ops.conv(y, kernel))
+
+    return layer.activate(in_channels_last(layer, x, convolve))
+
+
+def _depthwise(layer: Layer, x: Tensor) -> Tensor:
+    window = convolution_window(layer, x.shape[1:-1])
+    kernel = kernel_weight(
+        layer, "depthwise_kernel", window.size, x.shape[-1], layer.get("depth_multiplier", 1)
+    )
+    return ops.depthwise_conv(x, kernel, *sliding(window))
+
+
+@converts("Conv1DTranspose", "Conv2DTranspose", "Conv3DTranspose", mask="drop", inert="groups")
+def transposed(layer: Layer, x: Tensor) -> Tensor:
+    def scatter(x: Tensor) -> Tensor:
+        rank = x.ndim - 2
+        window = _transposed_window(layer, rank)
+        extra = None if layer.get("output_padding") is None else layer.ints("output_padding", rank)
+        kernel = kernel_weight(layer, "kernel", window.size, layer["filters"], x.shape[-1])
+        y = ops.conv_transpose(x, kernel, *sliding(window), extra)
+        if window.mode is ConvolutionMode.SAME and layer.writer.pads_like_theano:
+            y = _scatter_to(layer, x, kernel, window, y.shape[1:-1])
+        return add_bias(layer, y)
+
+    return layer.activate(in_channels_last(layer, x, scatter))
+
+
+@converts("Deconvolution2D", mask="drop")
+def deconvolution(layer: Layer, x: Tensor) -> Tensor:
+    """Keras 1's transposed convolution, which keeps the forward layout and is told its output's size."""
+
+    def scatter(x: Tensor) -> Tensor:
+        window = _transposed_window(layer, 2)
+        sizes = layer["output_shape"][-2:] if is_channels_first(layer) else layer["output_shape"][-3:-1]
+        kernel = kernel_weight(layer, "kernel", window.size, x.shape[-1], layer["filters"])
+        return add_bias(layer, _scatter_to(layer, x, ops.moveaxis(kernel, -1, -2), window, tuple(sizes)))
+
+    return layer.activate(in_channels_last(layer, x, scatter))
+
+
+def _transposed_window(layer: Layer, rank: int) -> Window:
+    geometry = (
+        layer.ints("kernel_size", rank),
+        layer.ints("strides", rank, 1),
+        layer.ints("dilation_rate", rank, 1),
+    )
+    window = make_window(*geometry, "valid")
+    border = layer.choice("padding", ["valid", "same", "full"], "valid")
+    if border == "full":
+        window = replace(window, padding=tuple((reach - 1, reach - 1) for reach in window.reach))
+    elif border == "same":
+        window = replace(window, mode=ConvolutionMode.SAME)
+    layer.show(window=window)
+    return window
+
+
+def _scatter_to(layer: Layer, x: Tensor, kernel: Tensor, window: Window, outputs: Shape) -> Tensor:
+    """The gradient of the forward convolution of an input of these sizes."""
+    fronts = [front for front, _ in window.pads(outputs)]
+    if window.mode is ConvolutionMode.SAME and layer.writer.pads_like_theano:
+        fronts = [reach // 2 for reach in window.reach]
+    crop = []
+    for size, output, front, stride, reach in zip(
+        x.shape[1:-1], outputs, fronts, window.strides, window.reach, strict=True
+    ):
+        behind = (size - 1) * stride + reach - front - output
+        if not (isinstance(front, int) and isinstance(behind, int)):
+            raise ShapeError("its output has a fixed size, but its input's size is unknown")
+        crop.append((front, behind))
+    return ops.conv_transpose(x, kernel, window.strides, crop, window.dilation)
+
+
+@converts("LocallyConnected1D", "LocallyConnected2D", mask="drop")
+def locally_connected(layer: Layer, x: Tensor) -> Tensor:
+    layer.choice("implementation", [1], 1)
+    channels_first, filters = is_channels_first(layer), layer["filters"]
+
+    def connect(x: Tensor) -> Tensor:
+        window = convolution_window(layer, x.shape[1:-1])
+        patches = ops.stack(window_taps(x, window), axis=-1 if channels_first else -2)
+        positions, patch = product(patches.shape[1:-2]), product(patches.shape[-2:])
+        rows = ops.reshape(patches, (x.shape[0], positions, patch))
+        y = ops.einsum("bpk,pkf->bpf", rows, layer.weight("kernel", (positions, patch, filters)))
+        return ops.reshape(y, (*patches.shape[:-2], filters))
+
+    y = in_channels_last(layer, x, connect)
+    if layer.get("use_bias", True):
+        sizes = y.shape[2:] if channels_first else y.shape[1:-1]
+        y = y + ops.reshape(
+            layer.weight("bias", (*sizes, filters)), y.shape[1:]
+        )  # Reshaped, never transposed.
+    return layer.activate(y)

@@ -1,0 +1,98 @@
+"""Layers that join several inputs, and what becomes of their masks."""
+
+import operator
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any
+
+from kerasimport import Layer, Tensor, converts, ops
+from kerasimport.errors import BadFileError
+from kerasimport.structures import leaves
+
+_ELEMENTWISE: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "Add": operator.add,
+    "Average": operator.add,
+    "Subtract": operator.sub,
+    "Multiply": operator.mul,
+    "Maximum": ops.maximum,
+    "Minimum": ops.minimum,
+}
+
+
+@converts(*_ELEMENTWISE, mask="own")
+def elementwise(layer: Layer, *inputs: Any) -> Tensor:
+    # Keras 3's HDF5 files may spread the list over several arguments.
+    return merge(layer, layer.class_name, leaves(inputs, Tensor))
+
+
+def merge(layer: Layer, kind: str, inputs: list[Tensor]) -> Tensor:
+    masks = [layer.mask_of(x) for x in inputs]
+    rank = max(x.ndim for x in inputs)
+    operands = [x[:, *[None] * (rank - x.ndim)] if x.ndim else x for x in inputs]
+    if kind in ("Multiply", "Maximum", "Minimum") and _any(masks) and layer.writer.merges_skip_masked_values:
+        y = _skipping_masked(kind, operands, masks)
+    else:
+        y = reduce(_ELEMENTWISE[kind], operands)
+    return layer.masked(y / len(inputs) if kind == "Average" else y, _merged_mask(layer, masks))
+
+
+def _any(masks: Sequence[Tensor | None]) -> bool:
+    return any(mask is not None for mask in masks)
+
+
+def _merged_mask(layer: Layer, masks: list[Tensor | None]) -> Tensor | None:
+    present = list(dict.fromkeys(mask for mask in masks if mask is not None))
+    if not present or len(set(masks)) == 1:
+        return masks[0]
+    if layer.writer.merges_masks_with_or:
+        return None if None in masks else reduce(operator.or_, present)
+    return reduce(operator.and_, present)
+
+
+def _skipping_masked(kind: str, operands: list[Tensor], masks: list[Tensor | None]) -> Tensor:
+    kept = [None if mask is None else mask[..., None] for mask in masks]
+    if kind == "Multiply":
+        y = reduce(
+            operator.mul,
+            [x if m is None else ops.where(m, x, 1) for x, m in zip(operands, kept, strict=True)],
+        )
+        return y if None in kept else ops.where(reduce(operator.or_, leaves(kept, Tensor)), y, 0)
+    y, seen = operands[0], kept[0]
+    for operand, mask in zip(operands[1:], kept[1:], strict=True):
+        x = operand if mask is None else ops.where(mask, operand, y)
+        y = _ELEMENTWISE[kind](y if seen is None else ops.where(seen, y, x), x)
+        seen = None if mask is None or seen is None else seen | mask
+    return y
+
+
+@converts("Concatenate", mask="own")
+def concatenate(layer: Layer, *inputs: Any) -> Tensor:
+    return join(layer, leaves(inputs, Tensor), layer.get("axis", -1))
+
+
+def join(layer: Layer, inputs: list[Tensor], axis: int) -> Tensor:
+    y, masks = ops.concatenate(inputs, axis), [layer.mask_of(x) for x in inputs]
+    if not _any(masks):
+        return y
+    if axis % y.ndim == y.ndim - 1 and len(set(masks)) == 1 and leaves(masks, Tensor)[0].ndim < y.ndim:
+        return layer.masked(y, masks[0])
+    cells = [
+        ops.ones(x.shape, bool)
+        if m is None
+        else ops.broadcast_to(m if m.ndim == x.ndim else m[..., None], x.shape)
+        for x, m in zip(inputs, masks, strict=True)
+    ]
+    combine = ops.any if layer.writer.merges_masks_with_or else ops.all
+    if axis % y.ndim == y.ndim - 1:
+        cells = [combine(part, -1, keepdims=True) for part in cells]
+    return layer.masked(y, combine(ops.concatenate(cells, axis), -1))
+
+
+@converts("Dot", mask="drop")
+def dot(layer: Layer, *inputs: Any) -> Tensor:
+    operands, axes = leaves(inputs, Tensor), layer.ints("axes", 2)
+    if len(operands) != 2:
+        raise BadFileError(f"it needs 2 inputs, but gets {len(operands)}")
+    if layer.get("normalize", False):
+        operands = [ops.l2_normalize(x, axis) for x, axis in zip(operands, axes, strict=True)]
+    return ops.batch_dot(operands[0], operands[1], axes)

@@ -1,0 +1,39 @@
+"""Pooling over windows and over whole axes."""
+
+from kerasimport import Layer, Tensor, converts, ops
+from kerasimport.ops.spatial import Border, make_window
+from kerasimport_converters.windows import in_channels_last, same_padding, shown
+
+_NAMES = [f"{kind}Pooling{rank}D" for kind in ("Max", "Average") for rank in (1, 2, 3)]
+
+
+@converts(*_NAMES, mask="drop")
+def pooling(layer: Layer, x: Tensor) -> Tensor:
+    def pool(x: Tensor) -> Tensor:
+        sizes = x.shape[1:-1]
+        size = layer.ints("pool_size", len(sizes))
+        strides = layer.ints("strides", len(sizes), size)
+        border: Border = layer.choice("padding", ["valid", "same"], "valid")
+        if border == "same":
+            fronts = [n - 2 if n > 2 and n % 2 else n - 1 for n in size]
+            border = same_padding(layer, make_window(size, strides, 1, "valid"), sizes, fronts)
+        shown(layer, make_window(size, strides, 1, border), sizes)
+        return (ops.max_pool if "Max" in layer.class_name else ops.average_pool)(x, size, strides, border)
+
+    return in_channels_last(layer, x, pool)
+
+
+@converts(*(f"Global{name}" for name in _NAMES), mask="drop")
+def global_pooling(layer: Layer, x: Tensor) -> Tensor:
+    mask, keepdims = layer.mask_of(x), layer.get("keepdims", False)
+
+    def pool(x: Tensor) -> Tensor:
+        axes = range(1, x.ndim - 1)
+        if "Max" in layer.class_name:
+            return ops.max(x, axes, keepdims)
+        if mask is None or x.ndim > 3:
+            return ops.mean(x, axes, keepdims)
+        kept = ops.cast(mask[..., None], x.dtype)
+        return ops.sum(x * kept, 1, keepdims) / ops.sum(kept, 1, keepdims)
+
+    return in_channels_last(layer, x, pool)

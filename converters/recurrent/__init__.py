@@ -1,0 +1,1 @@
+"""Recurrent layers: the loop that they share, their cells, and Bidirectional."""

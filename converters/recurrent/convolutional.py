@@ -1,0 +1,72 @@
+"""ConvLSTM in one, two and three dimensions."""
+
+from typing import Any
+
+from kerasimport import Layer, Tensor, converts, ops
+from kerasimport.ir import Dim, Window
+from kerasimport.ops.recurrence import lstm_update
+from kerasimport_converters.recurrent.loop import CELL_INERT, LOOP_INERT, recur, sequence_and_states
+from kerasimport_converters.windows import (
+    convolution_window,
+    is_channels_first,
+    kernel_weight,
+    same_padding,
+    sliding,
+)
+
+
+@converts("ConvLSTM1D", "ConvLSTM2D", "ConvLSTM3D", mask="own", inert=LOOP_INERT + CELL_INERT)
+def conv_lstm(layer: Layer, *inputs: Any, initial_state: Any = None) -> Tensor | list[Tensor]:
+    x, _ = sequence_and_states(layer, inputs, initial_state)
+    channels_first, filters = is_channels_first(layer), layer["filters"]
+    channels, sizes = (x.shape[2], x.shape[3:]) if channels_first else (x.shape[-1], x.shape[2:-1])
+    window = convolution_window(layer, sizes)
+    kernel, recurrent_kernel, bias = _weights(layer, window.size, channels, filters)
+    cells = window.output_sizes(sizes)
+    ones = (1,) * len(sizes)
+    border = same_padding(layer, Window(window.size, ones, ones), cells, [n // 2 for n in window.size])
+
+    def inward(tensor: Tensor, axis: int = 1) -> Tensor:
+        return ops.moveaxis(tensor, axis, -1) if channels_first else tensor
+
+    def outward(tensor: Tensor, axis: int = 1) -> Tensor:
+        return ops.moveaxis(tensor, -1, axis) if channels_first else tensor
+
+    def activate(tensor: Tensor, key: str = "activation") -> Tensor:
+        return inward(layer.activate(outward(tensor), layer[key]))
+
+    def step(projected: Tensor, states: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
+        gates = projected + ops.conv(states[0], recurrent_kernel, padding=border)
+        h, c = lstm_update(gates, states[1], activate, lambda gate: activate(gate, "recurrent_activation"))
+        return h, [h, c]
+
+    def run(
+        x: Tensor, states: list[Tensor], mask: Tensor | None, reverse: bool, hold: bool
+    ) -> tuple[Tensor, list[Tensor]]:
+        frames = ops.reshape(inward(x, 2), (x.shape[0] * x.shape[1], *sizes, channels))
+        projected = ops.conv(frames, kernel, *sliding(window)) + bias
+        projected = ops.reshape(projected, (*x.shape[:2], *projected.shape[1:]))
+        outputs, last = ops.rnn(step, projected, [inward(state) for state in states], mask, reverse, hold)
+        return outward(outputs, 2), [outward(state) for state in last]
+
+    shape = (filters, *cells) if channels_first else (*cells, filters)
+    return recur(layer, inputs, initial_state, [shape, shape], run)
+
+
+def _weights(layer: Layer, size: tuple[int, ...], channels: Dim, filters: int) -> list[Tensor]:
+    """The kernel, recurrent kernel and bias, with the gates in the order i, f, c, o."""
+    if layer.writer.has_keras1_weights:
+        gates = {
+            gate: [
+                kernel_weight(layer, f"W_{gate}", size, channels, filters),
+                kernel_weight(layer, f"U_{gate}", size, filters, filters),
+                layer.weight(f"b_{gate}", (filters,)),
+            ]
+            for gate in "icfo"
+        }
+        return [ops.concatenate([gates[gate][part] for gate in "ifco"]) for part in range(3)]
+    kernel = kernel_weight(layer, "kernel", size, channels, 4 * filters, within="cell")
+    recurrent_kernel = kernel_weight(layer, "recurrent_kernel", size, filters, 4 * filters, within="cell")
+    if not layer.get("use_bias", True):
+        return [kernel, recurrent_kernel, ops.constant(0, layer.dtype)]
+    return [kernel, recurrent_kernel, layer.weight("bias", (4 * filters,), within="cell")]

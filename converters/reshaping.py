@@ -1,0 +1,72 @@
+"""Layers that rearrange, pad, crop or enlarge their input."""
+
+from typing import Any
+
+from kerasimport import Layer, Tensor, converts, ops
+from kerasimport.errors import BadFileError
+from kerasimport_converters.windows import in_channels_last, spatial_rank
+
+
+@converts("Flatten", mask="drop")
+def flatten(layer: Layer, x: Tensor) -> Tensor:
+    if layer.choice("data_format", ["channels_last", "channels_first", None], None) == "channels_first":
+        x = ops.moveaxis(x, 1, -1) if x.ndim > 2 else x
+    return ops.reshape(x, (x.shape[0], -1))
+
+
+@converts("Reshape", mask="drop")
+def reshape(layer: Layer, x: Tensor) -> Tensor:
+    return ops.reshape(x, (x.shape[0], *layer["target_shape"]))
+
+
+@converts("Permute", mask="drop")
+def permute(layer: Layer, x: Tensor) -> Tensor:
+    return ops.transpose(x, (0, *layer["dims"]))
+
+
+@converts("RepeatVector", mask="drop")
+def repeat_vector(layer: Layer, x: Tensor) -> Tensor:
+    return ops.repeat(x[:, None], layer["n"], axis=1)
+
+
+@converts("ZeroPadding1D", "ZeroPadding2D", "ZeroPadding3D", mask="drop")
+def zero_padding(layer: Layer, x: Tensor) -> Tensor:
+    pairs = _pairs(layer["padding"], spatial_rank(layer))
+    return in_channels_last(layer, x, lambda x: ops.pad(x, [(0, 0), *pairs, (0, 0)]))
+
+
+@converts("Cropping1D", "Cropping2D", "Cropping3D", mask="drop")
+def cropping(layer: Layer, x: Tensor) -> Tensor:
+    cuts = [slice(front, -behind or None) for front, behind in _pairs(layer["cropping"], spatial_rank(layer))]
+    return in_channels_last(layer, x, lambda x: x[:, *cuts])
+
+
+@converts("UpSampling1D", "UpSampling2D", "UpSampling3D", mask="drop")
+def upsampling(layer: Layer, x: Tensor) -> Tensor:
+    factors = layer.ints("size", spatial_rank(layer))
+    method = layer.choice("interpolation", ["nearest", "bilinear", "bicubic"], "nearest")
+
+    def enlarge(x: Tensor) -> Tensor:
+        if method == "nearest":
+            return ops.upsample(x, factors)
+        sizes = [size * factor for size, factor in zip(x.shape[1:-1], factors, strict=True)]
+        if method == "bicubic":
+            return ops.interpolate(x, sizes, "cubic")
+        return ops.interpolate(
+            x, sizes, "linear", "half_pixel" if layer.writer.resizes_at_half_pixels else "asymmetric"
+        )
+
+    return in_channels_last(layer, x, enlarge)
+
+
+def _pairs(saved: Any, rank: int) -> list[tuple[int, int]]:
+    """(front, behind) for each axis, from any of the forms that Keras accepts."""
+    if isinstance(saved, dict):
+        sides = ["top_pad", "bottom_pad", "left_pad", "right_pad"][-2 * rank :]
+        saved = [saved.get(side, 0) for side in sides]
+    amounts = [saved] * rank if isinstance(saved, int) else list(saved)
+    if len(amounts) == 2 * rank:
+        return list(zip(amounts[::2], amounts[1::2], strict=True))
+    if len(amounts) != rank:
+        raise BadFileError(f"{saved!r:.60} does not give amounts for {rank} axes")
+    return [(amount, amount) if isinstance(amount, int) else (amount[0], amount[1]) for amount in amounts]

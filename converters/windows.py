@@ -1,0 +1,103 @@
+"""What convolution, pooling and their kin share: data formats, border modes and kernel layouts."""
+
+import re
+from collections.abc import Callable, Sequence
+
+from kerasimport import ConvolutionMode, Layer, Tensor, ops
+from kerasimport.errors import ShapeError, UnsupportedError
+from kerasimport.ir import Dim, Shape, Window
+from kerasimport.ops.spatial import Border, make_window
+
+
+def spatial_rank(layer: Layer) -> int:
+    """The N of a class such as Conv2DTranspose."""
+    return int(re.findall(r"([123])D", layer.class_name)[0])
+
+
+def is_channels_first(layer: Layer) -> bool:
+    if "data_format" not in layer and layer.writer.has_keras1_spelling and spatial_rank(layer) > 1:
+        return layer.writer.defaults_to_channels_first
+    return layer.choice("data_format", ["channels_last", "channels_first", None], None) == "channels_first"
+
+
+def in_channels_last(layer: Layer, x: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:
+    """Apply a function of (batch, spatial..., channels), whatever the layer's data format."""
+    if x.ndim != spatial_rank(layer) + 2:
+        raise ShapeError(f"it needs an input of rank {spatial_rank(layer) + 2}, but gets {x.type}")
+    if not is_channels_first(layer):
+        return function(x)
+    y = function(ops.moveaxis(x, 1, -1))
+    return ops.moveaxis(y, -1, 1) if y.ndim == x.ndim else y
+
+
+def convolution_window(layer: Layer, sizes: Shape) -> Window:
+    rank = len(sizes)
+    geometry = (
+        layer.ints("kernel_size", rank),
+        layer.ints("strides", rank, 1),
+        layer.ints("dilation_rate", rank, 1),
+    )
+    window = make_window(*geometry, "valid")
+    border: Border = layer.get("padding", "valid")
+    if border == "full":
+        border = [(reach - 1, reach - 1) for reach in window.reach]
+    elif border == "same":
+        border = same_padding(layer, window, sizes, [reach // 2 for reach in window.reach])
+    elif not isinstance(border, str):
+        raise UnsupportedError(f"the padding {border!r} is not supported")
+    return shown(layer, make_window(*geometry, border), sizes)
+
+
+def same_padding(layer: Layer, window: Window, sizes: Shape, theano_fronts: Sequence[int]) -> Border:
+    """Theano pads a fixed amount in front, which is not always what the Same mode does."""
+    theano = tuple(
+        (front, reach - 1 - front) for front, reach in zip(theano_fronts, window.reach, strict=True)
+    )
+    usual = make_window(window.size, window.strides, window.dilation, "same").pads(sizes)
+    differs = [front for front, _ in usual] != list(theano_fronts)
+    return theano if differs and layer.writer.pads_like_theano else ConvolutionMode.SAME
+
+
+def shown(layer: Layer, window: Window, sizes: Shape) -> Window:
+    layer.show(window=window, pads=window.pads(sizes), dropped=window.dropped(sizes))
+    return window
+
+
+def sliding(window: Window) -> tuple[tuple[int, ...], Border, tuple[int, ...]]:
+    """A window as the strides, padding and dilation that `ops.conv` takes."""
+    return window.strides, window.padding or window.mode, window.dilation
+
+
+def kernel_weight(
+    layer: Layer, name: str, size: Sequence[int], rows: Dim, columns: Dim, within: str | None = None
+) -> Tensor:
+    """Declare a kernel as its writer stored it, and give it as (window..., rows, columns), unflipped."""
+    rank = len(size)
+    if not layer.writer.has_keras1_weights:
+        kernel = layer.weight(name, (*size, rows, columns), within=within)
+    elif rank == 1:
+        kernel = _keras1_kernel_1d(layer, name, size[0], rows, columns)
+    elif is_channels_first(layer):
+        kernel = ops.transpose(layer.weight(name, (columns, rows, *size)), [*range(2, rank + 2), 1, 0])
+    else:
+        kernel = layer.weight(name, (*size, rows, columns))
+    return ops.flip(kernel, range(rank)) if max(size) > 1 and layer.writer.flips_kernels else kernel
+
+
+def _keras1_kernel_1d(layer: Layer, name: str, length: int, rows: Dim, columns: Dim) -> Tensor:
+    late, early = (length, 1, rows, columns), (columns, rows, length, 1)
+    stored = [tensor.shape for tensor in layer.stored[:1]]
+    if stored == [early] and early != late:
+        return ops.transpose(layer.weight(name, early)[..., 0])
+    return layer.weight(name, late)[:, 0]
+
+
+def add_bias(layer: Layer, y: Tensor) -> Tensor:
+    has_bias = layer.get("use_bias", True)
+    return y + layer.weight("bias", y.shape[-1:]) if has_bias else y
+
+
+def known_channels(x: Tensor) -> int:
+    if not isinstance(channels := x.shape[-1], int):
+        raise ShapeError("the number of its input's channels is unknown")
+    return channels

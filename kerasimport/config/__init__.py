@@ -1,0 +1,1 @@
+"""Turns every generation's spelling into one description of layers and calls, and says who wrote it."""

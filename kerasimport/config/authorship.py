@@ -1,0 +1,68 @@
+"""Finds out who wrote a file: from what it says, from what the user says, or else from its spelling."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from kerasimport.config.keras1 import layer_entries
+from kerasimport.config.writer import Release, Writer
+from kerasimport.errors import UsageError
+
+BACKENDS = ("tensorflow", "theano", "cntk", "mxnet", "plaidml", "jax", "torch", "numpy", "openvino")
+_KERAS1_KEYS = {"input_dtype", "nb_filter", "border_mode", "W_regularizer", "inner_activation", "init"}
+
+
+def identify_writer(
+    config: Any,
+    stored_version: str | None,
+    stored_backend: str | None,
+    weight_names: Sequence[str],
+    version: str | None = None,
+    backend: str | None = None,
+) -> Writer:
+    """`version` and `backend` are the user's word, which counts above the file's."""
+    if version is not None and not _numbers(version):
+        raise UsageError(f"{version!r} is no Keras version. Write it as in 1.2.2, 2.2.4-tf or 3.8.0.")
+    if backend is not None and backend not in BACKENDS:
+        raise UsageError(f"{backend!r} is no Keras backend. Choose one of {', '.join(BACKENDS)}.")
+    version = version or (stored_version if stored_version and _numbers(stored_version) else None)
+    backend = backend or stored_backend
+    releases = [
+        Release(name, _numbers(name), engine)
+        for name in ([version] if version else _possible_versions(config))
+        for engine in ([backend] if backend else _possible_backends(name, config, weight_names))
+    ]
+    return Writer(releases[0], tuple(releases[1:]))
+
+
+def _numbers(version: str) -> tuple[int, ...]:
+    found = re.match(r"(\d{1,4})(?:\.(\d{1,4}))?(?:\.(\d{1,4}))?", str(version))
+    return tuple(int(part or 0) for part in found.groups()) if found else ()
+
+
+def _possible_versions(config: Any) -> list[str]:
+    """The likeliest first."""
+    entries = list(layer_entries(config))
+    classes = {class_name for class_name, _ in entries}
+    keys = {key for _, settings in entries for key in settings}
+    if "batch_shape" in keys or classes & {"__keras_tensor__", "DTypePolicy", "FloatDTypePolicy"}:
+        if classes & {"NotEqual"} and "quantization_config" not in keys:
+            return ["3.8.0", "3.3.3", "3.12.0"]
+        return (
+            ["3.16.0", "3.13.0"] if "quantization_config" in keys else ["3.12.0", "3.16.0", "3.8.0", "3.3.3"]
+        )
+    if keys & _KERAS1_KEYS:
+        return ["1.2.2"]
+    if keys & {"ragged", "time_major", "groups"} or classes & {"Functional", "GlorotUniform"}:
+        return ["2.15.0", "2.2.4-tf"]
+    return ["2.2.4", "2.2.4-tf"]
+
+
+def _possible_backends(version: str, config: Any, weight_names: Sequence[str]) -> list[str]:
+    if not Release(version, _numbers(version), "").multi_backend:
+        return ["tensorflow"]
+    if weight_names:
+        theano = not any(name.endswith(":0") for name in weight_names)
+    else:
+        theano = any(settings.get("dim_ordering") == "th" for _, settings in layer_entries(config))
+    return ["theano", "tensorflow"] if theano else ["tensorflow", "theano"]

@@ -1,0 +1,43 @@
+"""Decodes the objects that Keras writes for values that JSON has no form of."""
+
+from typing import Any
+
+import numpy as np
+
+from kerasimport.config.spec import Ref
+
+
+def decode(value: Any) -> Any:
+    """A copy of a config with its tuples, slices, arrays and tensor references restored."""
+    if isinstance(value, list):
+        return [decode(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    match value:
+        case {"class_name": "__keras_tensor__", "config": {"keras_history": history}}:
+            layer, call, index = decode(history)
+            return Ref(str(layer), int(call), int(index))
+        case {"class_name": "__tuple__" | "TensorShape", "items": list(items)} | {
+            "class_name": "__tuple__",
+            "config": {"value": list(items)},
+        }:
+            return tuple(decode(items))
+        case {"class_name": "__ellipsis__"}:
+            return Ellipsis
+        case {"class_name": "__slice__", "config": dict(bounds)}:
+            return slice(*(decode(bounds.get(key)) for key in ("start", "stop", "step")))
+        case {"class_name": "__bytes__", "config": {"value": str(text)}}:
+            return text
+        case {"class_name": "__numpy__" | "__tensor__", "config": {"value": items, "dtype": str(dtype)}}:
+            return _array(decode(items), dtype)
+        case {"type": "ndarray", "value": items} if len(value) == 2:
+            return items
+    return {key: decode(item) for key, item in value.items()}
+
+
+def _array(items: Any, dtype: str) -> Any:
+    if dtype in ("bfloat16", "float16"):
+        return np.array(items, "float32")
+    # Only plain names: a crafted dtype string could ask for any amount of memory.
+    numeric = dtype.rstrip("0123456789") in ("bool", "int", "uint", "float")
+    return np.array(items, dtype if numeric else object)

@@ -1,0 +1,45 @@
+"""Every expected failure, each with the exit status that the command line gives it."""
+
+
+class KerasImportError(Exception):
+    """The base of every failure that kerasimport expects and can explain."""
+
+    exit_status = 3
+
+
+class CheckError(KerasImportError):
+    """Two results that should agree do not."""
+
+    exit_status = 1
+
+
+class UsageError(KerasImportError):
+    """An argument or option is wrong."""
+
+    exit_status = 2
+
+
+class BadFileError(KerasImportError):
+    """A file is missing, damaged, or not what it should be."""
+
+
+class LimitError(BadFileError):
+    """A file asks for more than `Limits` allows."""
+
+
+class DataError(KerasImportError):
+    """The data given to a model does not fit it."""
+
+
+class ShapeError(KerasImportError):
+    """An op's operands do not fit each other."""
+
+
+class UnsupportedError(KerasImportError):
+    """The request is valid, but is not supported or not available here."""
+
+    exit_status = 4
+
+
+class KerasImportWarning(UserWarning):
+    """The model loads, but there is something that its user should know."""

@@ -1,0 +1,1 @@
+"""Runs a graph on numpy or on CuPy. It knows no Keras."""

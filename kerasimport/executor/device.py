@@ -1,0 +1,35 @@
+"""Where arrays live and which kernels run on them."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from kerasimport.ir import Graph, NDArray, Node
+from kerasimport.kernels import KERNELS
+from kerasimport.kernels.table import Array, Namespace
+
+
+class Device:
+    """The host, with the shared array kernels. A subclass brings another namespace, or tuned kernels."""
+
+    xp: Namespace = np
+
+    def prepare(self, graph: Graph) -> Graph:
+        """Rewrite a graph whose sizes are all known into the form that runs best here."""
+        return graph
+
+    def kernel(self, node: Node) -> Callable[..., Any]:
+        """The function from a node's operands to its result, or to a tuple of its results."""
+        return partial(KERNELS[type(node.op)], self.xp, node.op)
+
+    def constant(self, value: NDArray) -> Array:
+        """A constant of the graph. Every plan asks again for the same array."""
+        return value
+
+    def upload(self, value: Array) -> Array:
+        return value
+
+    def download(self, value: Array) -> Array:
+        return value

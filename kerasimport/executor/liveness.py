@@ -1,0 +1,37 @@
+"""When a value is no longer needed, and whose memory a result may take."""
+
+from kerasimport.ir import Graph, Node, Tensor
+from kerasimport.ir.primitives import Broadcast, Identity, Reshape, Scan, Slice, StopGradient, Transpose
+
+# The kernels of these ops may return their operand's memory. All others return memory of their own.
+VIEWS = (Reshape, Transpose, Slice, Broadcast, Identity, StopGradient, Scan)
+
+
+def last_readers(graph: Graph) -> dict[Tensor, Node | None]:
+    """The last node that reads each tensor; None for an output, which outlives them all."""
+    readers: dict[Tensor, Node | None] = {x: node for node in graph.nodes for x in node.inputs}
+    return readers | dict.fromkeys(graph.outputs)
+
+
+def reusable_operands(graph: Graph) -> dict[Node, Tensor]:
+    """For each node that has one, an operand of the result's type whose memory nothing needs afterwards."""
+    owner: dict[Tensor, Tensor] = {}  # Only for memory that the plan itself allocates.
+    last_reader: dict[Tensor, Node | None] = {}
+    pinned = list(graph.outputs)
+    for node in graph.nodes:
+        last_reader.update({owner[x]: node for x in node.inputs if x in owner})
+        if isinstance(node.op, Scan):
+            pinned += node.inputs  # A carry may come out as it went in.
+        elif isinstance(node.op, VIEWS):
+            owner.update({node.outputs[0]: owner[x] for x in node.inputs if x in owner})
+        elif node.inputs and len(node.types) == 1:
+            owner[node.outputs[0]] = node.outputs[0]
+    last_reader.update({owner[x]: None for x in pinned if x in owner})
+
+    def is_free(x: Tensor, node: Node) -> bool:
+        alone = all(other == x or owner.get(other) != x for other in node.inputs)
+        return (
+            owner.get(x) == x and last_reader[x] is node and alone and x.type == node.types[0] and x.ndim > 0
+        )
+
+    return {node: x for node in graph.nodes for x in reversed(node.inputs) if is_free(x, node)}

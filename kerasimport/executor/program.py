@@ -1,0 +1,50 @@
+"""A graph that runs on inputs of any size, by making a plan for each size that it meets."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from kerasimport.executor.device import Device
+from kerasimport.executor.plan import Plan
+from kerasimport.ir import Graph, Tensor
+from kerasimport.ir.primitives import Interpolate
+from kerasimport.ir.sizes import symbol_name
+from kerasimport.kernels.table import Array
+from kerasimport.passes.decompose import decompose
+from kerasimport.passes.simplify import simplify
+from kerasimport.passes.specialize import bind_sizes, specialize
+
+_PLANS_KEPT = 16
+
+
+class Program:
+    """Takes and gives arrays that are on the device. Strings stay on the host."""
+
+    def __init__(self, graph: Graph, device: Device, *, staged: bool = True) -> None:
+        self.device = device
+        self.plan = lru_cache(_PLANS_KEPT)(self._make_plan)
+        # A size that the data decides, such as a tokenised text's length, is found by a run of its own.
+        self.stages: list[Program] = []
+        for tensor in _with_sizes_of_their_own(graph) if staged else ():
+            self.stages.append(Program(Graph(graph.inputs, [tensor]), device, staged=False))
+            graph = Graph([*graph.inputs, tensor], graph.outputs)
+        self.graph = decompose(graph, lambda node: isinstance(node.op, Interpolate))
+
+    def __call__(self, inputs: Sequence[Array]) -> list[Array]:
+        arrays = list(inputs)
+        for stage in self.stages:
+            arrays += stage(arrays)
+        return self.plan(tuple([x.shape for x in arrays]))(arrays)
+
+    def _make_plan(self, shapes: tuple[tuple[int, ...], ...]) -> Plan:
+        graph = simplify(specialize(self.graph, bind_sizes(self.graph.inputs, shapes)))
+        return Plan(self.device.prepare(graph), self.device)
+
+
+def _with_sizes_of_their_own(graph: Graph) -> list[Tensor]:
+    known = {None, *(symbol_name(size) for x in graph.inputs for size in x.shape)}
+    found = []
+    for tensor in (y for node in graph.nodes if node.op.on_host for y in node.outputs):
+        if new := {symbol_name(size) for size in tensor.shape} - known:
+            known |= new
+            found.append(tensor)
+    return found

@@ -1,0 +1,89 @@
+"""Matches what a caller passes to a model's inputs: by name or order, then dtype, rank and shape."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from kerasimport.errors import DataError
+from kerasimport.ir import TensorType
+from kerasimport.ir.sizes import symbol_name
+from kerasimport.ir.types import STRING, format_shape
+
+
+def arrange(
+    x: Any, inputs: Mapping[str, TensorType], as_array: Callable[[Any], Any] = np.asarray
+) -> list[Any]:
+    """One array for each input, of its dtype. `as_array` lets an engine keep its own kind of array."""
+    arrays = [
+        _fit(name, expected, value, as_array)
+        for (name, expected), value in zip(inputs.items(), in_order(x, inputs), strict=True)
+    ]
+    seen: dict[str, tuple[str, int]] = {}
+    for (name, expected), array in zip(inputs.items(), arrays, strict=True):
+        for size, got in zip(expected.shape, array.shape, strict=True):
+            other, wanted = (
+                seen.setdefault(unknown, (name, got)) if (unknown := symbol_name(size)) else ("", got)
+            )
+            if got != wanted:
+                what = "rows" if unknown == "batch" else f"for {unknown}"
+                raise DataError(f"Input {name!r} has {got} {what}, but input {other!r} has {wanted}.")
+    return arrays
+
+
+def in_order(x: Any, inputs: Mapping[str, TensorType]) -> list[Any]:
+    """The value for each input, from an array, a list or a dict."""
+    names = ", ".join(map(repr, inputs))
+    if isinstance(x, Mapping):
+        if set(x) != set(inputs):
+            raise DataError(
+                f"The model's inputs are {names}, but it got {', '.join(map(repr, x)) or 'none'}."
+            )
+        return [x[name] for name in inputs]
+    values = list(x) if isinstance(x, list | tuple) else [x]
+    if len(inputs) == 1:
+        (expected,) = inputs.values()
+        whole_arrays = values and all(getattr(value, "ndim", -1) >= expected.ndim for value in values)
+        values = values if whole_arrays else [x]  # Any other list is the data itself.
+    if len(values) != len(inputs):
+        raise DataError(
+            f"The model takes {len(inputs)} input{'s' * (len(inputs) > 1)} ({names}), but got {len(values)}."
+        )
+    return values
+
+
+def _fit(name: str, expected: TensorType, value: Any, as_array: Callable[[Any], Any]) -> Any:
+    try:
+        array = _strings(value) if expected.dtype == STRING else as_array(value)
+        if (
+            expected.dtype != STRING
+            and array.dtype == STRING
+            and not any(isinstance(v, str) for v in array.flat)
+        ):
+            array = np.array(array.tolist())
+    except (TypeError, ValueError) as error:
+        raise DataError(f"Input {name!r} expects {expected}, but got no such array: {error}.") from error
+    if expected.dtype != STRING and array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
+        raise DataError(f"Input {name!r} expects {expected}, but got values of type {array.dtype}.")
+    if array.ndim == 1 and expected.shape[1:] == (1,):
+        array = array[:, None]  # As in Keras, a column may come flat.
+    sizes = zip(expected.shape, array.shape, strict=False)
+    if array.ndim != expected.ndim or any(isinstance(size, int) and size != got for size, got in sizes):
+        hint = " The first axis counts the rows: pass one row as x[None]." * (array.ndim == expected.ndim - 1)
+        raise DataError(
+            f"Input {name!r} expects shape {format_shape(expected.shape)}, but got {format_shape(array.shape)}.{hint}"
+        )
+    if expected.dtype.kind in "iu" and array.size and not np.can_cast(array.dtype, expected.dtype):
+        low, high, bounds = array.min().item(), array.max().item(), np.iinfo(expected.dtype)
+        if not bounds.min - 1 < low <= high < bounds.max + 1:
+            raise DataError(f"Input {name!r} expects {expected.dtype}, but got values from {low} to {high}.")
+    return array.astype(expected.dtype, copy=False)
+
+
+def _strings(value: Any) -> Any:
+    array = np.array(value, dtype=object)
+    for index, item in np.ndenumerate(array):
+        if not isinstance(item, str | bytes):
+            raise TypeError(f"{item!r:.40} is not text")
+        array[index] = item.decode() if isinstance(item, bytes) else str(item)
+    return array

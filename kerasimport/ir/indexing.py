@@ -1,0 +1,68 @@
+"""numpy's indexing of a symbolic tensor."""
+
+import operator
+from typing import Any
+
+from kerasimport.errors import ShapeError, UnsupportedError
+from kerasimport.ir.arithmetic import constant
+from kerasimport.ir.primitives import Gather, Reshape, Slice
+from kerasimport.ir.sizes import Dim, Size
+from kerasimport.ir.tensor import Tensor
+
+
+def index(x: Tensor, key: Any) -> Tensor:
+    """Index with ints, sizes, slices, None, an ellipsis, and at most one array of integers."""
+    items = _without_ellipsis(list(key) if isinstance(key, tuple) else [key], x.ndim)
+    arrays = [place for place, item in enumerate(items) if _is_array(item)]
+    picks = [place for place, item in enumerate(items) if item is not None and not isinstance(item, slice)]
+    if len(arrays) > 1 or (arrays and picks[-1] - picks[0] >= len(picks)):
+        raise UnsupportedError("indexing with several arrays, or with an array and a distant int")
+    shape: list[Dim] = []
+    axis = 0
+    for item in items:
+        if item is None:
+            shape.append(1)
+        elif isinstance(item, slice):
+            x = slice_axis(x, axis, item.start, item.stop, item.step)
+            shape.append(x.shape[axis])
+            axis += 1
+        elif _is_array(item) or isinstance(x.shape[axis], Size) or isinstance(item, Size):
+            indices = constant(item)
+            if indices.dtype.kind not in "iu":
+                raise UnsupportedError(f"indexing with {indices.dtype} values")
+            x = Gather(axis)(x, indices)
+            shape += indices.shape
+            axis += indices.ndim
+        else:
+            x = _pick(x, axis, operator.index(item))
+            axis += 1
+    return x if tuple(shape) == x.shape else Reshape(tuple(shape))(x)
+
+
+def slice_axis(x: Tensor, axis: int, start: Dim | None, stop: Dim | None, step: int | None = None) -> Tensor:
+    start, stop = (n if n is None or isinstance(n, Size) else operator.index(n) for n in (start, stop))
+    step = 1 if step is None else operator.index(step)
+    if step == 0:
+        raise ShapeError("a slice's step cannot be zero")
+    if step == 1 and start in (None, 0) and stop in (None, x.shape[axis]):
+        return x
+    return Slice(axis, start, stop, step)(x)
+
+
+def _pick(x: Tensor, axis: int, position: int) -> Tensor:
+    picked = slice_axis(x, axis, position, position + 1 or None)
+    if picked.shape[axis] != 1:
+        raise ShapeError(f"index {position} is outside axis {axis}, of size {x.shape[axis]}")
+    return picked
+
+
+def _is_array(item: Any) -> bool:
+    return isinstance(item, Tensor | list | tuple) or getattr(item, "ndim", 0) > 0
+
+
+def _without_ellipsis(items: list[Any], ndim: int) -> list[Any]:
+    places = [place for place, item in enumerate(items) if item is Ellipsis] or [len(items)]
+    unnamed = ndim - sum(item is not None and item is not Ellipsis for item in items)
+    if len(places) > 1 or unnamed < 0:
+        raise ShapeError(f"too many indices for a tensor of rank {ndim}")
+    return items[: places[0]] + [slice(None)] * unnamed + items[places[0] + 1 :]

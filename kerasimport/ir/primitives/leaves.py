@@ -1,0 +1,78 @@
+"""Ops without operands."""
+
+from dataclasses import dataclass, field
+
+from kerasimport.ir.graph import Op
+from kerasimport.ir.sizes import Dim, Shape
+from kerasimport.ir.tensor import Tensor
+from kerasimport.ir.types import INT64, NDArray, TensorType
+
+
+@dataclass(frozen=True)
+class Input(Op):
+    name: str
+    type: TensorType
+
+    def infer(self) -> TensorType:
+        return self.type
+
+
+@dataclass(frozen=True)
+class Parameter(Op):
+    """A weight, by its path. It becomes a Constant when the stored values are bound."""
+
+    path: str
+    type: TensorType
+
+    def infer(self) -> TensorType:
+        return self.type
+
+
+@dataclass(frozen=True)
+class Constant(Op):
+    value: NDArray = field(repr=False)
+
+    def infer(self) -> TensorType:
+        return TensorType(self.value.dtype, self.value.shape)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Constant) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+    def _identity(self) -> object:
+        """Small constants are equal by content, large ones only if they are the same array."""
+        value = self.value
+        return (value.dtype, value.shape, value.tobytes()) if value.size <= 16 else id(value)
+
+
+@dataclass(frozen=True)
+class SizeValue(Op):
+    """A size as an int64 scalar."""
+
+    size: Dim
+
+    def infer(self) -> TensorType:
+        return TensorType(INT64, ())
+
+    def spans(self) -> Shape:
+        return (self.size,)
+
+
+@dataclass(frozen=True)
+class Range(Op):
+    """The int64 numbers from 0 up to `size`."""
+
+    size: Dim
+
+    def infer(self) -> TensorType:
+        return TensorType(INT64, (self.size,))
+
+    def spans(self) -> Shape:
+        return (self.size,)
+
+
+def constant_value(tensor: Tensor) -> NDArray | None:
+    op = tensor.node.op
+    return op.value if isinstance(op, Constant) else None

@@ -1,0 +1,154 @@
+"""Ops that move elements without computing with them."""
+
+from dataclasses import dataclass
+
+from kerasimport.errors import ShapeError
+from kerasimport.ir.convolution import Padding
+from kerasimport.ir.graph import Op
+from kerasimport.ir.sizes import Dim, Shape, ceil_divide, least, maximum, minimum, product, symbol, symbols_in
+from kerasimport.ir.types import TensorType, broadcast_shapes, format_shape, same_size
+
+
+@dataclass(frozen=True)
+class Reshape(Op):
+    shape: Shape
+
+    def infer(self, x: TensorType) -> TensorType:
+        before, after = product(x.shape), product(self.shape)
+        if isinstance(before, int) and isinstance(after, int) and before != after:
+            raise ShapeError(f"cannot reshape {format_shape(x.shape)} to {format_shape(self.shape)}")
+        return x.with_shape(self.shape)
+
+    def spans(self, x: TensorType) -> Shape:
+        # An unknown axis keeps its positions apart if as many cells lie outside it as before.
+        return tuple(symbol(name) for name, _ in _unknowns(x.shape) - _unknowns(self.shape))
+
+
+@dataclass(frozen=True)
+class Transpose(Op):
+    order: tuple[int, ...]
+
+    def infer(self, x: TensorType) -> TensorType:
+        if sorted(self.order) != list(range(x.ndim)):
+            raise ShapeError(f"{self.order} is no order for the axes of {format_shape(x.shape)}")
+        return x.with_shape(x.shape[axis] for axis in self.order)
+
+    def spans(self, x: TensorType) -> Shape:
+        return ()
+
+
+@dataclass(frozen=True)
+class Broadcast(Op):
+    shape: Shape
+
+    def infer(self, x: TensorType) -> TensorType:
+        result = broadcast_shapes(x.shape, self.shape)
+        if len(result) != len(self.shape):
+            raise ShapeError(f"cannot broadcast {format_shape(x.shape)} to {format_shape(self.shape)}")
+        for got, wanted in zip(result, self.shape, strict=True):
+            same_size(got, wanted, "the sizes to broadcast")
+        return x.with_shape(self.shape)
+
+    def spans(self, x: TensorType) -> Shape:
+        return ()
+
+
+@dataclass(frozen=True)
+class Concat(Op):
+    axis: int
+
+    def infer(self, *parts: TensorType) -> TensorType:
+        shape = list(parts[0].shape)
+        for part in parts[1:]:
+            if part.ndim != len(shape):
+                raise ShapeError(f"cannot join {format_shape(parts[0].shape)} and {format_shape(part.shape)}")
+            for axis, size in enumerate(part.shape):
+                if axis == self.axis:
+                    shape[axis] += size
+                else:
+                    shape[axis] = same_size(
+                        shape[axis], size, f"the sizes of axis {axis} of the joined parts"
+                    )
+        return parts[0].with_shape(shape)
+
+    def spans(self, *parts: TensorType) -> Shape:
+        return tuple(part.shape[self.axis] for part in parts)
+
+
+@dataclass(frozen=True)
+class Slice(Op):
+    """Python's `start:stop:step` on one axis."""
+
+    axis: int
+    start: Dim | None
+    stop: Dim | None
+    step: int = 1
+
+    def extent(self, size: Dim) -> tuple[Dim, Dim]:
+        """The first index taken from an axis of this size, and how many are taken."""
+        low, high = (0, size) if self.step > 0 else (-1, size - 1)
+
+        def position(bound: Dim | None, default: Dim) -> Dim:
+            if bound is None:
+                return default
+            return maximum(bound + size, low) if least(-bound) > 0 else minimum(bound, high)
+
+        if self.step > 0:
+            first, end = position(self.start, low), position(self.stop, high)
+            return first, ceil_divide(maximum(end - first, 0), self.step)
+        first, end = position(self.start, high), position(self.stop, low)
+        return first, ceil_divide(maximum(first - end, 0), -self.step)
+
+    def infer(self, x: TensorType) -> TensorType:
+        size = x.shape[self.axis]
+        count = size if self == Slice(self.axis, None, None, -1) else self.extent(size)[1]
+        return x.with_shape((*x.shape[: self.axis], count, *x.shape[self.axis + 1 :]))
+
+    def spans(self, x: TensorType) -> Shape:
+        return (x.shape[self.axis], self.start or 0, self.stop or 0)
+
+
+@dataclass(frozen=True)
+class Pad(Op):
+    pads: Padding
+    value: float = 0.0
+
+    def infer(self, x: TensorType) -> TensorType:
+        if len(self.pads) != x.ndim or any(isinstance(n, int) and n < 0 for pair in self.pads for n in pair):
+            raise ShapeError(f"cannot pad {format_shape(x.shape)} by {self.pads}")
+        return x.with_shape(size + sum(pair) for size, pair in zip(x.shape, self.pads, strict=True))
+
+    def spans(self, x: TensorType) -> Shape:
+        return tuple(size + sum(pair) for size, pair in zip(x.shape, self.pads, strict=True) if any(pair))
+
+
+@dataclass(frozen=True)
+class Gather(Op):
+    """numpy's `take`. Negative indices count from the end if `wrap`, and are an error otherwise."""
+
+    axis: int
+    wrap: bool = True
+
+    def infer(self, x: TensorType, indices: TensorType) -> TensorType:
+        return x.with_shape((*x.shape[: self.axis], *indices.shape, *x.shape[self.axis + 1 :]))
+
+    def spans(self, x: TensorType, indices: TensorType) -> Shape:
+        return (x.shape[self.axis],)
+
+
+@dataclass(frozen=True)
+class TakeAlong(Op):
+    """numpy's `take_along_axis`, for operands whose other axes are equal."""
+
+    axis: int
+
+    def infer(self, x: TensorType, indices: TensorType) -> TensorType:
+        return x.with_shape(indices.shape)
+
+    def spans(self, x: TensorType, indices: TensorType) -> Shape:
+        return (x.shape[self.axis], indices.shape[self.axis])
+
+
+def _unknowns(shape: Shape) -> set[tuple[str, Dim]]:
+    """Each symbol in `shape`, with the product of the sizes in front of it."""
+    return {(name, product(shape[:axis])) for axis, size in enumerate(shape) for name in symbols_in(size)}

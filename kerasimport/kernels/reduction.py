@@ -1,0 +1,70 @@
+"""Kernels that combine the elements along some axes."""
+
+import math
+
+from kerasimport.ir.primitives import ArgReduce, CumSum, LayerNorm, MatMul, Reduce, Softmax, TopK
+from kerasimport.kernels.table import Array, Namespace, kernel
+
+# numpy sums pairwise only along the last axis. Across others, float32 loses digits past this many terms.
+_LONG_SUM = 4096
+
+
+@kernel(MatMul)
+def matmul(xp: Namespace, op: MatMul, a: Array, b: Array) -> Array:
+    if b.ndim == 2 and a.ndim > 2:  # One large product instead of many small ones.
+        return (as_rows(a) @ b).reshape(*a.shape[:-1], b.shape[-1])
+    return xp.matmul(a, b)
+
+
+def as_rows(x: Array) -> Array:
+    """A matrix with a row for each position of the leading axes."""
+    return x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+
+
+@kernel(Reduce)
+def reduce(xp: Namespace, op: Reduce, x: Array) -> Array:
+    if op.function in ("max", "min"):
+        return getattr(x, op.function)(axis=op.axes, keepdims=op.keepdims)
+    count = math.prod(x.shape[axis] for axis in op.axes)
+    wide = "float64" if x.dtype.kind == "f" and (count > _LONG_SUM or x.dtype.itemsize < 4) else x.dtype
+    y = (x.prod if op.function == "prod" else x.sum)(axis=op.axes, dtype=wide, keepdims=op.keepdims)
+    return (y / count if op.function == "mean" else y).astype(x.dtype, copy=False)
+
+
+@kernel(ArgReduce)
+def arg_reduce(xp: Namespace, op: ArgReduce, x: Array) -> Array:
+    return getattr(x, op.function)(axis=op.axis).astype("int64", copy=False)
+
+
+@kernel(CumSum)
+def cumsum(xp: Namespace, op: CumSum, x: Array) -> Array:
+    return xp.cumsum(x, axis=op.axis, dtype=x.dtype)
+
+
+@kernel(TopK)
+def top_k(xp: Namespace, op: TopK, x: Array) -> tuple[Array, Array]:
+    keys = x if not op.largest else -x if x.dtype.kind == "f" else ~x
+    order = xp.argsort(keys, axis=op.axis, kind="stable")[(slice(None),) * op.axis + (slice(op.count),)]
+    return xp.take_along_axis(x, order, op.axis), order.astype("int64", copy=False)
+
+
+@kernel(Softmax)
+def softmax(xp: Namespace, op: Softmax, x: Array, out: Array = None) -> Array:
+    y = xp.subtract(x, x.max(axis=op.axis, keepdims=True), out=out)
+    if op.log:
+        y -= xp.log(xp.exp(y).sum(axis=op.axis, keepdims=True))
+    else:
+        xp.exp(y, out=y)
+        y /= y.sum(axis=op.axis, keepdims=True)
+    return y
+
+
+@kernel(LayerNorm)
+def layer_norm(
+    xp: Namespace, op: LayerNorm, x: Array, scale: Array, offset: Array, out: Array = None
+) -> Array:
+    y = xp.subtract(x, x.mean(axis=-1, keepdims=True), out=out)
+    y *= 1 / xp.sqrt((y * y).mean(axis=-1, keepdims=True) + op.epsilon)
+    y *= scale
+    y += offset
+    return y

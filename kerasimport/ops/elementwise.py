@@ -1,0 +1,49 @@
+"""Elementwise functions, with numpy's names and broadcasting."""
+
+from collections.abc import Callable
+from typing import Any
+
+from kerasimport.ir import Tensor
+from kerasimport.ir.arithmetic import binary, cast, promote, unary
+from kerasimport.ir.primitives import StopGradient, Where
+
+
+def _unary(function: str) -> Callable[[Any], Tensor]:
+    return lambda x: unary(function, x)
+
+
+def _binary(function: str) -> Callable[[Any, Any], Tensor]:
+    return lambda a, b: binary(function, a, b)
+
+
+abs = _unary("absolute")
+sign = _unary("sign")
+exp, expm1 = _unary("exp"), _unary("expm1")
+log, log1p = _unary("log"), _unary("log1p")
+sqrt = _unary("sqrt")
+erf = _unary("erf")
+sin, cos, tan = _unary("sin"), _unary("cos"), _unary("tan")
+sinh, cosh = _unary("sinh"), _unary("cosh")
+arcsin, arccos, arctan = _unary("arcsin"), _unary("arccos"), _unary("arctan")
+arcsinh, arccosh, arctanh = _unary("arcsinh"), _unary("arccosh"), _unary("arctanh")
+floor, ceil, round = _unary("floor"), _unary("ceil"), _unary("rint")
+isnan, isinf = _unary("isnan"), _unary("isinf")
+maximum, minimum = _binary("maximum"), _binary("minimum")
+equal = _binary("equal")
+logical_xor = _binary("logical_xor")
+
+
+def not_equal(a: Any, b: Any) -> Tensor:
+    return ~equal(a, b)
+
+
+def square(x: Tensor) -> Tensor:
+    return x * x
+
+
+def where(condition: Any, a: Any, b: Any) -> Tensor:
+    return Where()(cast(condition, bool), *promote(a, b))
+
+
+def stop_gradient(x: Tensor) -> Tensor:
+    return StopGradient()(x)

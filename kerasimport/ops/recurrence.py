@@ -1,0 +1,142 @@
+"""Loops along axis 1 of (batch, time, ...) tensors."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from kerasimport.errors import ShapeError
+from kerasimport.ir import Graph, Tensor, TensorType
+from kerasimport.ir.arithmetic import cast
+from kerasimport.ir.primitives import Input, Scan
+from kerasimport.ir.types import same_size
+from kerasimport.ops.elementwise import where
+from kerasimport.ops.shaping import reshape, split, zeros
+
+# From one step's input and the states, to that step's output and the next states.
+Step: TypeAlias = Callable[[Tensor, list[Tensor]], tuple[Tensor, Sequence[Tensor]]]
+Function: TypeAlias = Callable[[Tensor], Tensor]
+
+
+def scan(
+    body: Callable[[list[Tensor], list[Tensor]], tuple[Sequence[Tensor], Sequence[Tensor]]],
+    carries: Sequence[Tensor],
+    sequences: Sequence[Tensor],
+    reverse: bool = False,
+) -> tuple[list[Tensor], list[Tensor]]:
+    """Run `body(carries, items) -> (carries, outputs)` at each step. Gives last carries and all outputs."""
+    before = [_placeholder(carry.type) for carry in carries]
+    items = [_placeholder(_item_type(sequence)) for sequence in sequences]
+    after, outputs = body(list(before), list(items))
+    after = [_like(new, old) for new, old in zip(after, before, strict=True)]
+    invariants = _invariants([*before, *items], [*after, *outputs])
+    traced = Graph([*before, *items, *invariants], [*after, *outputs])
+    closed = traced.rewrite(inputs=[*before, *items, *(_placeholder(tensor.type) for tensor in invariants)])
+    results = Scan(closed, len(carries), len(sequences), reverse).apply(*carries, *sequences, *invariants)
+    return list(results[: len(carries)]), list(results[len(carries) :])
+
+
+def rnn(
+    step: Step,
+    x: Tensor,
+    states: Sequence[Tensor],
+    mask: Tensor | None = None,
+    reverse: bool = False,
+    hold: bool = True,
+) -> tuple[Tensor, list[Tensor]]:
+    """Run `step(x_t, states) -> (y_t, states)` as Keras runs a cell. Gives all outputs, and the last states.
+
+    A masked step keeps the states. It repeats the output before it if `hold`, and outputs zeros otherwise.
+    With `reverse`, time runs backwards, but the outputs stay in the input's order.
+    """
+
+    def plain(carries: list[Tensor], items: list[Tensor]) -> tuple[Sequence[Tensor], list[Tensor]]:
+        y, after = step(items[0], carries)
+        return after, [y]
+
+    def masked(carries: list[Tensor], items: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+        (*before, previous), (item, kept) = carries, items
+        y, after = step(item, before)
+        y = _keep(kept, y, previous if hold else 0)
+        return [*(_keep(kept, new, old) for new, old in zip(after, before, strict=True)), y], [y]
+
+    if mask is None:
+        last, (outputs,) = scan(plain, states, [x], reverse)
+        return outputs, last
+    sample, _ = step(_placeholder(_item_type(x)), list(states))
+    last, (outputs,) = scan(masked, [*states, zeros(sample.shape, sample.dtype)], [x, mask], reverse)
+    return outputs, last[:-1]
+
+
+def lstm_update(gates: Tensor, c: Tensor, activation: Function, gate: Function) -> tuple[Tensor, Tensor]:
+    """An LSTM's next h and c, from the summed inputs of its gates i, f, c, o on the last axis."""
+    enter, forget, candidate, leave = split(gates, 4)
+    c = gate(forget) * c + gate(enter) * activation(candidate)
+    return gate(leave) * activation(c), c
+
+
+def cell_step(
+    kind: str, recurrent_kernel: Tensor, recurrent_bias: Tensor | None, activation: Function, gate: Function
+) -> Step:
+    """The step of a "simple", "gru" or "lstm" cell whose input is already projected and biased.
+
+    A GRU with a `recurrent_bias` resets after its recurrent product, and one without resets before it.
+    """
+
+    def step(x: Tensor, states: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
+        h = states[0]
+        if kind == "lstm":
+            h, c = lstm_update(x + h @ recurrent_kernel, states[1], activation, gate)
+            return h, [h, c]
+        if kind == "simple":
+            h = activation(x + h @ recurrent_kernel)
+            return h, [h]
+        x_update, x_reset, x_candidate = split(x, 3)
+        if recurrent_bias is None:
+            update_kernel, reset_kernel, candidate_kernel = split(recurrent_kernel, 3)
+            h_update = h @ update_kernel
+            h_candidate = (gate(x_reset + h @ reset_kernel) * h) @ candidate_kernel
+        else:
+            h_update, h_reset, h_candidate = split(h @ recurrent_kernel + recurrent_bias, 3)
+            h_candidate = gate(x_reset + h_reset) * h_candidate
+        update = gate(x_update + h_update)
+        h = update * h + (1 - update) * activation(x_candidate + h_candidate)
+        return h, [h]
+
+    return step
+
+
+def _keep(kept: Tensor, new: Tensor, old: Tensor | int) -> Tensor:
+    return where(reshape(kept, kept.shape + (1,) * (new.ndim - kept.ndim)), new, old)
+
+
+def _placeholder(type: TensorType) -> Tensor:
+    return Input("step", type)()
+
+
+def _item_type(sequence: Tensor) -> TensorType:
+    if sequence.ndim < 2:
+        raise ShapeError("a sequence needs a batch axis and a time axis")
+    return sequence.type.with_shape((sequence.shape[0], *sequence.shape[2:]))
+
+
+def _like(new: Tensor, old: Tensor) -> Tensor:
+    for got, wanted in zip(new.shape, old.shape, strict=True):
+        same_size(got, wanted, "the sizes of a state before and after a step")
+    return reshape(cast(new, old.dtype), old.shape)
+
+
+def _invariants(placeholders: list[Tensor], results: list[Tensor]) -> list[Tensor]:
+    """The tensors that a step reads and that do not change between steps. They are computed outside."""
+    first = placeholders[0].node.serial
+    seen, pending = set(), [tensor.node for tensor in results]
+    while pending:
+        node = pending.pop()
+        if node.serial >= first and node not in seen:
+            seen.add(node)
+            pending += [tensor.node for tensor in node.inputs]
+    varying = {tensor.node for tensor in placeholders}
+    read: list[Tensor] = []
+    for node in sorted(seen, key=lambda node: node.serial):
+        if any(tensor.node in varying for tensor in node.inputs):
+            varying.add(node)
+            read += node.inputs
+    return [tensor for tensor in dict.fromkeys(read + results) if tensor.node not in varying]

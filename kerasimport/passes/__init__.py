@@ -1,0 +1,26 @@
+"""Rewrites from graph to graph. They know neither Keras nor any back end."""
+
+from collections.abc import Mapping
+
+from kerasimport.ir import Graph, NDArray, Node, Tensor
+from kerasimport.ir.primitives import Constant, Parameter
+from kerasimport.passes.affine import fold_affine
+from kerasimport.passes.directions import pair_directions
+from kerasimport.passes.padding import fold_padding
+from kerasimport.passes.simplify import simplify
+
+PASSES = (simplify, fold_padding, fold_affine, pair_directions)
+
+
+def optimize(graph: Graph) -> Graph:
+    """The rewrites that every back end gains from."""
+    for rewrite in PASSES:
+        graph = rewrite(graph)
+    return graph
+
+
+def bind_weights(graph: Graph, weights: Mapping[str, NDArray]) -> Graph:
+    def rule(node: Node, _: tuple[Tensor, ...]) -> Tensor | None:
+        return Constant(weights[node.op.path])() if isinstance(node.op, Parameter) else None
+
+    return graph.rewrite(rule)

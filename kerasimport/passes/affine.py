@@ -1,0 +1,61 @@
+"""Folds constant scales and offsets, such as a BatchNormalization's, into the weights before them."""
+
+import numpy as np
+
+from kerasimport.ir import Graph, NDArray, Node, Tensor
+from kerasimport.ir.graph import in_layer
+from kerasimport.ir.primitives import Binary, Constant, Conv, ConvTranspose, MatMul, Transpose, constant_value
+
+
+def fold_affine(graph: Graph) -> Graph:
+    shared: set[Tensor] = set()  # New tensors that have several readers, and so must keep their value.
+
+    def rule(node: Node, inputs: tuple[Tensor, ...]) -> Tensor | None:
+        shared.update(x for old, x in zip(node.inputs, inputs, strict=True) if graph.uses[old] > 1)
+        match node.op:
+            case Binary("add" | "multiply" as function) if (value := constant_value(inputs[1])) is not None:
+                x = inputs[0]
+                if x.dtype.kind == "f" and x.shape == node.types[0].shape and np.isfinite(value).all():
+                    return _absorb(
+                        x, function, value.reshape((1,) * (x.ndim - value.ndim) + value.shape), shared
+                    )
+        return None
+
+    return graph.rewrite(rule)
+
+
+def _absorb(x: Tensor, function: str, value: NDArray, shared: set[Tensor], depth: int = 0) -> Tensor | None:
+    """`x` plus or times `value` at no further cost, or None if that cannot be had."""
+    op, operands = x.node.op, x.node.inputs
+    if x in shared or depth > 4 or not operands:
+        return None
+    if isinstance(op, Transpose):
+        inner = _absorb(operands[0], function, value.transpose(np.argsort(op.order)), shared, depth + 1)
+        return None if inner is None else op(inner)
+    weights = [weight for operand in operands[1:] if (weight := constant_value(operand)) is not None]
+    if len(weights) != len(operands) - 1 or not x.ndim or value.size != value.shape[-1]:
+        return None
+    channels = value.reshape(-1)
+    with in_layer(x.node.layer):
+        match op, function:
+            case Conv() | ConvTranspose(), "add":
+                bias = channels + (
+                    weights[1] if weights[1:] else np.zeros_like(weights[0], shape=x.type.shape[-1:])
+                )
+                return op(*operands[:2], Constant(bias)())
+            case Conv() | ConvTranspose() | MatMul(), "multiply":
+                kernel = weights[0] * (channels[:, None] if isinstance(op, ConvTranspose) else channels)
+                return op(operands[0], Constant(kernel)(), *(Constant(b * channels)() for b in weights[1:]))
+            case Binary("add"), "add" if _follows_a_product(operands[0]):
+                return op(operands[0], Constant(weights[0] + channels)())
+            case Binary("add"), "multiply" if operands[0].shape == x.shape and _follows_a_product(
+                operands[0]
+            ):
+                scaled = _absorb(operands[0], function, value, shared, depth + 1)
+                return None if scaled is None else op(scaled, Constant(weights[0] * channels)())
+    return None
+
+
+def _follows_a_product(x: Tensor) -> bool:
+    """Whether an offset of `x` is a bias. Other offsets stay apart, since merging them may lose digits."""
+    return isinstance(x.node.op, MatMul)

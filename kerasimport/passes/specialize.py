@@ -1,0 +1,66 @@
+"""Puts known sizes in place of unknown ones."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
+from typing import Any
+
+from kerasimport.errors import DataError, ShapeError
+from kerasimport.ir import Dim, Graph, Node, Op, Size, Tensor
+from kerasimport.ir.primitives import Constant, Input, Scan
+from kerasimport.ir.sizes import substitute, symbol_name
+from kerasimport.ir.types import format_shape
+from kerasimport.structures import leaves, replace_leaves
+
+
+def bind_sizes(tensors: Sequence[Tensor], shapes: Sequence[Sequence[int]]) -> dict[str, int]:
+    """The value of each symbol, given the real shapes of `tensors`."""
+    axes = [
+        pair for x, shape in zip(tensors, shapes, strict=True) for pair in zip(x.shape, shape, strict=True)
+    ]
+    return {name: got for size, got in axes if (name := symbol_name(size))}
+
+
+def resolve(value: Any, sizes: Mapping[str, Dim]) -> Any:
+    """A size or a structure of sizes, with `sizes` in place of their symbols."""
+    return replace_leaves(value, Size, lambda size: substitute(size, sizes))
+
+
+def has_unknowns(op: Op) -> bool:
+    return not isinstance(op, Constant) and bool(leaves(list(_settings(op).values()), Size))
+
+
+def specialize(graph: Graph, sizes: Mapping[str, Dim]) -> Graph:
+    """`graph` for these sizes. Every op checks its operands again, so data that does not fit fails here."""
+    return graph.rewrite(
+        lambda node, inputs: specialize_node(node, inputs, sizes),
+        [specialize_input(x, sizes) for x in graph.inputs],
+    )
+
+
+def specialize_input(x: Tensor, sizes: Mapping[str, Dim]) -> Tensor:
+    name = x.node.op.name if isinstance(x.node.op, Input) else x.node.layer
+    return Input(name, x.type.with_shape(resolve(x.shape, sizes)))()
+
+
+def specialize_node(node: Node, inputs: tuple[Tensor, ...], sizes: Mapping[str, Dim]) -> tuple[Tensor, ...]:
+    op = node.op
+    try:
+        if isinstance(op, Scan):
+            op = replace(op, body=specialize(op.body, sizes))
+        elif has_unknowns(op):
+            op = replace(op, **resolve(_settings(op), sizes))
+        results = node.outputs if op is node.op and inputs == node.inputs else op.apply(*inputs)
+        for result, expected in zip(results, node.types, strict=True):
+            shape = resolve(expected.shape, sizes)
+            if shape != result.shape and not leaves([shape, result.shape], Size):
+                raise ShapeError(
+                    f"it gives the shape {format_shape(result.shape)}, not {format_shape(shape)}"
+                )
+    except ShapeError as error:
+        given = ", ".join(f"{name} = {size}" for name, size in sizes.items())
+        raise DataError(f"Inputs with {given} do not fit layer {node.layer!r}: {error}.") from error
+    return results
+
+
+def _settings(op: Op) -> dict[str, Any]:
+    return {field.name: getattr(op, field.name) for field in fields(op)}

@@ -1,0 +1,33 @@
+"""Nested lists, tuples and dicts, as Keras uses them for arguments, inputs and outputs."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def leaves(structure: Any, kind: type[T]) -> list[T]:
+    """Every `kind` in `structure`. Dicts go by sorted key, as in Keras."""
+    if isinstance(structure, kind):
+        return [structure]
+    if isinstance(structure, dict):
+        structure = [structure[key] for key in sorted(structure, key=str)]
+    if isinstance(structure, slice):
+        structure = [structure.start, structure.stop, structure.step]
+    if isinstance(structure, list | tuple):
+        return [leaf for item in structure for leaf in leaves(item, kind)]
+    return []
+
+
+def replace_leaves(structure: Any, kind: type[T], function: Callable[[T], Any]) -> Any:
+    """`structure`, with `function(leaf)` in place of every `kind`."""
+    if isinstance(structure, kind):
+        return function(structure)
+    if isinstance(structure, dict):
+        return {key: replace_leaves(value, kind, function) for key, value in structure.items()}
+    if isinstance(structure, slice):
+        return slice(*replace_leaves([structure.start, structure.stop, structure.step], kind, function))
+    if isinstance(structure, list | tuple):
+        items = [replace_leaves(item, kind, function) for item in structure]
+        return tuple(items) if isinstance(structure, tuple) else items
+    return structure
