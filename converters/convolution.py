@@ -7,7 +7,8 @@ from kerasimport.errors import ShapeError
 from kerasimport.ir import Shape, Window
 from kerasimport.ir.sizes import product
 from kerasimport.ops.spatial import make_window, window_taps
-from kerasimport_converters.windows import (
+
+from .windows import (
     add_bias,
     convolution_window,
     in_channels_last,

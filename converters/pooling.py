@@ -2,7 +2,8 @@
 
 from kerasimport import Layer, Tensor, converts, ops
 from kerasimport.ops.spatial import Border, make_window
-from kerasimport_converters.windows import in_channels_last, same_padding, shown
+
+from .windows import in_channels_last, same_padding, shown
 
 _NAMES = [f"{kind}Pooling{rank}D" for kind in ("Max", "Average") for rank in (1, 2, 3)]
 

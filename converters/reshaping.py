@@ -4,7 +4,8 @@ from typing import Any
 
 from kerasimport import Layer, Tensor, converts, ops
 from kerasimport.errors import BadFileError
-from kerasimport_converters.windows import in_channels_last, spatial_rank
+
+from .windows import in_channels_last, spatial_rank
 
 
 @converts("Flatten", mask="drop")

@@ -1,8 +1,9 @@
 """Layers that only Keras 1 had."""
 
 from kerasimport import Layer, Tensor, converts, ops
-from kerasimport_converters.activations import per_cell_weight
-from kerasimport_converters.merging import join, merge
+
+from .activations import per_cell_weight
+from .merging import join, merge
 
 _ELEMENTWISE_MODES = {"sum": "Add", "mul": "Multiply", "ave": "Average", "max": "Maximum"}
 _MERGE_KEYS = (

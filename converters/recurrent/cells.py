@@ -7,7 +7,8 @@ from kerasimport import Layer, Tensor, converts, ops
 from kerasimport.ir import Dim, TensorType
 from kerasimport.ir.primitives import Activation, Cell, Input, Recurrent
 from kerasimport.ops.recurrence import Function, Step, cell_step
-from kerasimport_converters.recurrent.loop import CELL_INERT, LOOP_INERT, recur, sequence_and_states
+
+from .loop import CELL_INERT, LOOP_INERT, recur, sequence_and_states
 
 Kind = Literal["simple", "gru", "lstm"]
 KINDS: dict[str, Kind] = {"SimpleRNN": "simple", "GRU": "gru", "LSTM": "lstm"}

@@ -5,14 +5,15 @@ from typing import Any
 from kerasimport import Layer, Tensor, converts, ops
 from kerasimport.ir import Dim, Window
 from kerasimport.ops.recurrence import lstm_update
-from kerasimport_converters.recurrent.loop import CELL_INERT, LOOP_INERT, recur, sequence_and_states
-from kerasimport_converters.windows import (
+
+from ..windows import (
     convolution_window,
     is_channels_first,
     kernel_weight,
     same_padding,
     sliding,
 )
+from .loop import CELL_INERT, LOOP_INERT, recur, sequence_and_states
 
 
 @converts("ConvLSTM1D", "ConvLSTM2D", "ConvLSTM3D", mask="own", inert=LOOP_INERT + CELL_INERT)

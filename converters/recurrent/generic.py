@@ -6,8 +6,9 @@ from kerasimport import Layer, Tensor, converts, ops
 from kerasimport.errors import UnsupportedError
 from kerasimport.ir import Dim
 from kerasimport.structures import leaves
-from kerasimport_converters.recurrent.cells import KINDS, BuiltInCell, read_cell
-from kerasimport_converters.recurrent.loop import CELL_INERT, LOOP_INERT, recur, sequence_and_states
+
+from .cells import KINDS, BuiltInCell, read_cell
+from .loop import CELL_INERT, LOOP_INERT, recur, sequence_and_states
 
 _CELLS = {f"{name}Cell": kind for name, kind in KINDS.items()}
 
