@@ -1,0 +1,6 @@
+"""`python -m kerasimport`."""
+
+from kerasimport.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="kerasimport")
