@@ -1,0 +1,29 @@
+"""One table of tensor functions, for Lambda bodies and for the op layers of every Keras."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from kerasimport.errors import UnsupportedError
+from kerasimport.functions import table
+from kerasimport.functions.context import Context
+from kerasimport.functions.known import known_value
+from kerasimport.functions.members import tensor_attribute, tensor_method
+from kerasimport.functions.names import DTypeName, canonical, constant_named, is_constant, is_module
+from kerasimport.functions.operators import operate, unpack
+
+__all__ = [
+    "Context", "DTypeName", "call", "canonical", "constant_named", "is_constant", "is_module", "known_value",
+    "operate", "require", "tensor_attribute", "tensor_method", "unpack",
+]  # fmt: skip
+
+
+def require(name: str) -> str:
+    """The canonical name of a function, which must be in the table."""
+    entry = canonical(name)
+    if entry is None or entry not in table.functions():
+        raise UnsupportedError(f"calls {name:.100}, which is not among the supported functions")
+    return entry
+
+
+def call(context: Context, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    return table.invoke(context, require(name), args, kwargs)

@@ -1,0 +1,56 @@
+"""What a function may need to know of the layer that calls it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from kerasimport.errors import UnsupportedError
+from kerasimport.ir import DType, Graph, Tensor
+from kerasimport.ir.primitives import Identity
+from kerasimport.structures import leaves
+
+T = TypeVar("T")
+
+
+@dataclass
+class Context:
+    """One call of one layer. `writer` answers what the Keras that wrote the file did."""
+
+    writer: Any
+    dtype: DType
+    training: bool
+    warn: Callable[[str], None]
+    _caveats: dict[Tensor, tuple[str, bool]] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def of(cls, layer: Any) -> Context:
+        return cls(layer.writer, layer.dtype, layer.training, layer.warn)
+
+    def with_caveat(self, x: Tensor, message: str, fatal: bool = False) -> Tensor:
+        """`x`, whose use in the layer's result deserves a warning, or a refusal if `fatal`."""
+        marked = Identity()(x)
+        self._caveats[marked] = message, fatal
+        return marked
+
+    def settle(self, result: T) -> T:
+        """Raise the caveats that `result` depends on. Those of a discarded training branch do not count."""
+        if self._caveats:
+            used = Graph((), leaves(result, Tensor)).uses
+            for tensor, (message, fatal) in self._caveats.items():
+                if tensor in used and fatal:
+                    raise UnsupportedError(message)
+                if tensor in used:
+                    self.warn(message)
+        return result
+
+    def on_tensorflow_1(self, name: str) -> bool:
+        """For a function that TensorFlow 2 changed. Ask only where the answer changes the numbers."""
+        first = bool(self.writer.runs_tensorflow_1)
+        if self.writer.may_run_either_tensorflow:
+            self.warn(
+                f"{name} differs between TensorFlow 1 and 2, and this Keras ran on both. Assumed: TensorFlow "
+                f"{1 if first else 2}. If it was the other, pass --keras-version {'2.3.0-tf' if first else '2.1.6-tf'}"
+            )
+        return first

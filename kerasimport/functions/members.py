@@ -1,0 +1,75 @@
+"""The attributes and methods of tensors, arrays, shapes and dtypes."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from kerasimport import ops
+from kerasimport.errors import UnsupportedError
+from kerasimport.functions.context import Context
+from kerasimport.functions.known import as_int
+from kerasimport.functions.table import functions, invoke
+from kerasimport.functions.values import dtype_name, dtype_of
+from kerasimport.ir import Size, Tensor
+from kerasimport.ir.sizes import product
+
+_ARRAY = Tensor | np.ndarray | np.generic
+# Methods that JAX, Theano and numpy spell like numpy's functions.
+_LIKE_NUMPY = "sum mean max min prod std var all any argmax argmin cumsum squeeze swapaxes clip dot repeat round ravel take"
+
+
+def tensor_attribute(context: Context, x: Any, name: str) -> Any:
+    match name:
+        case "shape" | "_keras_shape" if isinstance(x, _ARRAY):
+            return tuple(x.shape)
+        case "dtype" if isinstance(x, _ARRAY):
+            return dtype_name(x.dtype)
+        case "ndim" if isinstance(x, _ARRAY):
+            return x.ndim
+        case "size" if isinstance(x, _ARRAY):
+            return product(x.shape)
+        case "T" if isinstance(x, _ARRAY):
+            return ops.transpose(x) if isinstance(x, Tensor) else x.T
+        case "rank" | "ndims" if isinstance(x, tuple):
+            return len(x)
+        case "dims" if isinstance(x, tuple):
+            return list(x)
+        case "value" if isinstance(x, int | Size):
+            return x
+        case "name" | "base_dtype" | "as_numpy_dtype" if isinstance(x, str):
+            return x
+        case "is_floating" | "is_integer" if isinstance(x, str):
+            return dtype_of(x).kind in ("f" if name == "is_floating" else "iu")
+        case "min" | "max" if isinstance(x, str) and dtype_of(x).kind in "iuf":
+            return getattr(np.finfo(x) if dtype_of(x).kind == "f" else np.iinfo(x), name)
+        case "eps" | "tiny" if isinstance(x, str) and dtype_of(x).kind == "f":
+            return getattr(np.finfo(x), name)
+    raise UnsupportedError(f"the attribute .{name} of {_kind(x)} is not supported")
+
+
+def tensor_method(context: Context, x: Any, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    if isinstance(x, _ARRAY):
+        if name in ("reshape", "transpose", "dimshuffle") and len(args) > 1:
+            args = [tuple(args)]
+        module = "keras.ops" if isinstance(x, Tensor) else "np"
+        like_numpy = name in [*_LIKE_NUMPY.split(), "reshape", "transpose"]
+        for entry in (f"Tensor.{name}", f"{module}.{name}" if like_numpy else ""):
+            if entry in functions():
+                return invoke(context, entry, [x, *args], kwargs)
+    elif isinstance(x, tuple) and not kwargs:
+        match name, args:
+            case "as_list", []:
+                return list(x)
+            case "num_elements", []:
+                return product(x)
+            case "concatenate", [list() | tuple() as other]:
+                return (*x, *other)
+    elif name == "__int__" and not args and not kwargs:
+        return as_int(x, "a size")
+    raise UnsupportedError(f"the method .{name}() of {_kind(x)} is not supported")
+
+
+def _kind(x: Any) -> str:
+    kinds = [(Tensor, "a tensor"), (tuple, "a shape"), (str, "a dtype"), (int | Size, "a size")]
+    return next((text for kind, text in kinds if isinstance(x, kind)), "a constant")

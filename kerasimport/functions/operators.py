@@ -1,0 +1,136 @@
+"""Python's operators and subscripts on tensors, sizes and arrays."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from kerasimport import ops
+from kerasimport.errors import ShapeError, UnsupportedError
+from kerasimport.functions.context import Context
+from kerasimport.functions.known import as_int, as_size, known_value
+from kerasimport.functions.values import check_elements, check_parts, is_symbolic, operands, tensor
+from kerasimport.ir import Size, Tensor
+from kerasimport.structures import leaves
+
+_OPERATORS: dict[str, Callable[..., Any]] = {
+    "+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv, "//": operator.floordiv,
+    "%": operator.mod, "**": operator.pow, "@": operator.matmul, "&": operator.and_, "|": operator.or_,
+    "^": operator.xor, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
+    "==": operator.eq, "!=": operator.ne, "neg": operator.neg, "pos": operator.pos, "~": operator.invert,
+    "abs": operator.abs,
+}  # fmt: skip
+_ON_TENSORS = _OPERATORS | {
+    "^": ops.logical_xor, "==": ops.equal, "!=": ops.not_equal, "pos": lambda x: x, "abs": ops.abs,
+}  # fmt: skip
+
+
+def operate(context: Context, symbol: str, *values: Any) -> Any:
+    """Apply an operator. "/2" is Python 2's division, which rounds integers down."""
+    if symbol == "[]":
+        return subscript(*values)
+    if symbol == "/2":
+        symbol = "//" if all(tensor(value).dtype.kind != "f" for value in values) else "/"
+    if symbol not in _OPERATORS:
+        raise UnsupportedError(f"the operator {symbol} is not supported on tensors")
+    if not is_symbolic(values):
+        return _on_arrays(symbol, *values)
+    if symbol in ("==", "!=") and any(value is None or isinstance(value, str) for value in values):
+        if not any(isinstance(value, Tensor) and value.dtype.kind == "O" for value in values):
+            return symbol == "!="
+    if not leaves(values, Tensor):
+        return _on_sizes(symbol, *values)
+    if symbol in ("==", "!=") and not context.writer.compares_tensors_by_value:
+        return (values[0] is values[1]) == (symbol == "==")
+    if symbol == "/" and not context.writer.has_keras3_ops:
+        return true_divide(*values)
+    return on_tensors(symbol, *values)
+
+
+def on_tensors(symbol: str, *values: Any) -> Tensor:
+    if symbol in ("&", "|", "^", "~") and any(tensor(value).dtype.kind != "b" for value in values):
+        raise UnsupportedError(f"the bitwise operator {symbol} is supported on booleans only")
+    result: Tensor = _ON_TENSORS[symbol](*operands(*values))
+    return result
+
+
+def true_divide(x: Any, y: Any) -> Tensor:
+    """TensorFlow divides its wider integers in float64."""
+    x, y = operands(x, y)
+    kinds = [tensor(value).dtype for value in (x, y)]
+    if all(dtype.kind in "iu" for dtype in kinds) and (x if isinstance(x, Tensor) else y).dtype.itemsize > 2:
+        return ops.cast(x, "float64") / ops.cast(y, "float64")
+    return on_tensors("/", x, y)
+
+
+def subscript(x: Any, key: Any) -> Any:
+    if isinstance(x, list | tuple):
+        return x[_plain_key(key)]
+    # TensorFlow reads a list that holds slices as it reads a tuple.
+    several = isinstance(key, tuple) or (
+        isinstance(key, list) and any(item is None or item is ... or isinstance(item, slice) for item in key)
+    )
+    items = tuple(_key_item(item) for item in (key if several else [key]))
+    bounds = [(item.start, item.stop) if isinstance(item, slice) else item for item in items]
+    if isinstance(x, np.ndarray | np.generic) and not is_symbolic(bounds):
+        check_elements([x.size, *(np.size(item) for item in items if np.ndim(item))])
+        try:
+            return x[items]
+        except IndexError as error:
+            raise ShapeError(str(error)) from None
+    return tensor(x)[items]
+
+
+def unpack(x: Any) -> list[Any]:
+    """The items along the first axis."""
+    if isinstance(x, list | tuple):
+        return list(x)
+    if not getattr(x, "ndim", 0):
+        raise UnsupportedError("a scalar cannot be iterated over")
+    return [x[place] for place in range(check_parts(as_int(x.shape[0], "the length of an unpacked tensor")))]
+
+
+def _plain_key(key: Any) -> int | slice:
+    if isinstance(key, slice):
+        return slice(*(n if n is None else as_int(n, "an index") for n in (key.start, key.stop, key.step)))
+    return as_int(key, "an index")
+
+
+def _key_item(item: Any) -> Any:
+    if isinstance(item, slice):
+        start, stop = (n if n is None else as_size(n, "a slice's bound") for n in (item.start, item.stop))
+        return slice(start, stop, None if item.step is None else as_int(item.step, "a slice's step"))
+    if isinstance(item, Tensor) and item.ndim == 0 and item.dtype.kind in "iu":
+        value = known_value(item)
+        return item if value is None else value
+    return list(item) if isinstance(item, range) else item
+
+
+def _on_sizes(symbol: str, *values: Any) -> Any:
+    if any(isinstance(value, list | tuple) for value in values) and not leaves(values, np.ndarray):
+        if symbol in ("==", "!=") and values[0] == values[1]:
+            return symbol == "=="
+        raise UnsupportedError(f"{symbol} on shapes with unknown sizes is not supported")
+    if symbol in ("+", "-", "*", "//", "%", "neg") and all(isinstance(n, int | Size) for n in values):
+        return _OPERATORS[symbol](*values)
+    result = on_tensors(symbol, *values)
+    value = known_value(result) if result.ndim == 0 and result.dtype.kind != "f" else None
+    return result if value is None else value
+
+
+def _on_arrays(symbol: str, *values: Any) -> Any:
+    arrays = [np.asarray(value) for value in values]
+    if any(array.dtype.kind not in "biuf" for array in arrays):
+        if symbol in ("==", "!="):
+            return symbol == "!="
+        raise UnsupportedError(f"{symbol} needs numbers")
+    try:
+        if symbol == "@":
+            check_elements([arrays[0].size, arrays[1].size // max(arrays[0].shape[-1], 1)])
+        else:
+            check_elements(np.broadcast_shapes(*(array.shape for array in arrays)))
+        with np.errstate(all="ignore"):
+            return _OPERATORS[symbol](*values)
+    except (ValueError, TypeError, IndexError, OverflowError) as error:
+        raise ShapeError(f"{symbol} fails on these constants: {error}") from None
