@@ -2,22 +2,53 @@
 
 from kerasimport import Layer, Tensor, converts, ops
 
+from .projection import Projection, int8_product, project, quantization
 
-@converts("Dense", "TimeDistributedDense", mask="keep")
+_EMBEDDING_INERT = ("dropout", "sparse", "mask_zero", "reverse_dtype", "logit_soft_cap")
+
+
+@converts("Dense", "TimeDistributedDense", mask="keep", check=quantization)
 def dense(layer: Layer, x: Tensor) -> Tensor:
-    layer.choice("quantization_config", [None], None)
-    y = x @ layer.weight("kernel", (x.shape[-1], layer["units"]))
-    if layer.get("use_bias", True):
-        y = y + layer.weight("bias", (layer["units"],))
-    return layer.activate(y)
+    units = (layer["units"],)
+    bias_shape = units if layer.get("use_bias", True) else None
+    return project(layer, x, Projection(ops.matmul, (x.shape[-1], *units), bias_shape, units))
 
 
-@converts("Embedding", mask="own", inert="dropout", autocast=False)
-def embedding(layer: Layer, ids: Tensor) -> Tensor:
-    layer.choice("quantization_config", [None], None)
-    table = layer.weight("embeddings", (layer["input_dim"], layer["output_dim"]))
-    y = ops.take(table, ids, wrap=False)
-    return layer.masked(y, ops.not_equal(ids, 0) if layer.get("mask_zero") else None)
+@converts(
+    "Embedding", "ReversibleEmbedding", mask="own", inert=_EMBEDDING_INERT, autocast=False, check=quantization
+)
+def embedding(layer: Layer, x: Tensor, reverse: bool = False) -> Tensor:
+    """An id outside the table is an error."""
+    count, width = layer["input_dim"], layer["output_dim"]
+    table, scale = _table(layer, "embeddings", (count, width))
+    if not layer.get("tie_weights", True):
+        untied = _table(layer, "reverse_embeddings", (width, count))
+        table, scale = untied if reverse else (table, scale)
+    elif reverse:
+        table = ops.transpose(table)
+    if reverse:
+        return _logits(layer, ops.cast(x, layer.dtype), table, scale)
+    y = ops.take(table, x, wrap=False)
+    y = y if scale is None else ops.cast(y, layer.dtype) / ops.take(scale, x, wrap=False)[..., None]
+    return layer.masked(y, ops.not_equal(x, 0) if layer.get("mask_zero") else None)
+
+
+def _table(layer: Layer, name: str, shape: tuple[int, int]) -> tuple[Tensor, Tensor | None]:
+    """An embedding table and, if it is quantised, the scale of each token."""
+    if quantization(layer) is None:
+        return layer.weight(name, shape), None
+    table = layer.weight(name, shape, "int8", trainable=False)
+    return table, layer.weight(f"{name}_scale", (layer["input_dim"],), trainable=False)
+
+
+def _logits(layer: Layer, x: Tensor, kernel: Tensor, scale: Tensor | None) -> Tensor:
+    if scale is None:
+        y = x @ kernel
+    else:
+        y = int8_product(layer, x, kernel, scale, Projection(ops.matmul, kernel.shape, None, scale.shape))
+    cap = layer.get("logit_soft_cap")
+    y = y if cap is None else ops.tanh(y / cap) * cap
+    return ops.cast(y, layer.get("reverse_dtype") or y.dtype)
 
 
 @converts("Masking", mask="own")
@@ -38,8 +69,11 @@ def identity(layer: Layer, x: Tensor) -> Tensor:
     inert=("rate", "noise_shape", "stddev", "data_format"),
 )
 def noise(layer: Layer, x: Tensor) -> Tensor:
-    if layer.training:
-        layer.warn(
-            "Keras adds random noise, as it is called with training=True; here it runs deterministically"
-        )
+    """Passes its input on. With `training=True` it does so too, and warns."""
+    warn_of_randomness(layer)
     return x
+
+
+def warn_of_randomness(layer: Layer) -> None:
+    if layer.training:
+        layer.warn("Keras acts at random, as it is called with training=True; here it runs deterministically")

@@ -1,0 +1,48 @@
+"""EinsumDense."""
+
+import re
+
+from kerasimport import Layer, Tensor, converts, ops
+from kerasimport.errors import BadFileError, ShapeError
+from kerasimport.ir import Dim
+
+from .projection import Projection, project, quantization
+
+_EQUATION = re.compile(r"(\.\.\.)?([a-zA-Z]+)(\.\.\.)?,([a-zA-Z]+)->(?:\.\.\.)?([a-zA-Z]+)(?:\.\.\.)?")
+
+
+@converts("EinsumDense", mask="drop", check=quantization)
+def einsum_dense(layer: Layer, x: Tensor) -> Tensor:
+    """The equation may have an ellipsis in front or behind."""
+    equation = layer["equation"]
+    if not (parts := _EQUATION.fullmatch(equation)):
+        raise BadFileError(f"{equation!r:.60} is not an equation that EinsumDense takes")
+    dots_in_front, source, dots_behind, kernel, target = parts.groups()
+    elided = x.ndim - len(source)
+    if elided < 0 or (elided and not (dots_in_front or dots_behind)):
+        raise ShapeError(f"the equation {equation!r} does not fit an input of rank {x.ndim}")
+    front, behind = (elided, 0) if dots_in_front else (0, elided)
+
+    given = layer["output_shape"]
+    given = given if isinstance(given, list | tuple) else [given]
+    sizes: dict[str, Dim] = dict(zip(source, x.shape[front:], strict=False))
+    sizes |= {label: n for label, n in zip(target[::-1], given[::-1], strict=False) if n is not None}
+    if missing := set(kernel + target) - set(sizes):
+        raise BadFileError(f"neither the input nor output_shape gives the size of axis {min(missing)!r}")
+
+    def spread(labels: str, kept: str) -> list[Dim]:
+        return [sizes[label] if label in kept else 1 for label in labels] + [1] * behind
+
+    def align(factor: Tensor) -> Tensor:
+        return ops.einsum(equation, factor, ops.ones([1] * len(kernel), factor.dtype))
+
+    bias_axes = layer.get("bias_axes")
+    projection = Projection(
+        lambda a, b: ops.einsum(equation, a, b),
+        kernel_shape=[sizes[label] for label in kernel],
+        bias_shape=spread(target[min(map(target.index, bias_axes)) :], bias_axes) if bias_axes else None,
+        scale_shape=[1] * front + spread(target, kernel),
+        summed_axes=[front + axis for axis, label in enumerate(source) if label not in target],
+        align=align,
+    )
+    return project(layer, x, projection)
