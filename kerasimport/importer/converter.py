@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from kerasimport.errors import UsageError
+from kerasimport.errors import UnsupportedError, UsageError
 
 if TYPE_CHECKING:
     from kerasimport.importer.layer import Layer
@@ -16,6 +16,14 @@ Key: TypeAlias = tuple[Literal["class", "layer", "activation"], str]
 
 # The class under which all of Keras 3's op nodes are converted.
 OP_NODE = "keras.ops"
+
+
+class MissingCodeError(UnsupportedError):
+    """The file names code that it does not hold. A converter for `key` would stand in for it."""
+
+    def __init__(self, message: str, key: Key | None = None) -> None:
+        super().__init__(message)
+        self.key = key
 
 
 @dataclass(frozen=True, eq=False)
