@@ -28,7 +28,7 @@ def identify_writer(
     version = version or (stored_version if stored_version and _numbers(stored_version) else None)
     backend = backend or stored_backend
     releases = [
-        Release(name, _numbers(name), engine)
+        Release(name, _numbers(name), engine, _tensorflow_major(name, config))
         for name in ([version] if version else _possible_versions(config))
         for engine in ([backend] if backend else _possible_backends(name, config, weight_names))
     ]
@@ -38,6 +38,13 @@ def identify_writer(
 def _numbers(version: str) -> tuple[int, ...]:
     found = re.match(r"(\d{1,4})(?:\.(\d{1,4}))?(?:\.(\d{1,4}))?", str(version))
     return tuple(int(part or 0) for part in found.groups()) if found else ()
+
+
+def _tensorflow_major(version: str, config: Any) -> int:
+    """TensorFlow 1.13 to 2.1 all call their Keras 2.2.4-tf, but only 1.x saves an initializer's dtype."""
+    entries = layer_entries(config) if version == "2.2.4-tf" else ()
+    usual = [settings for class_name, settings in entries if class_name in ("Zeros", "GlorotUniform")]
+    return 0 if not usual else 1 if any("dtype" in settings for settings in usual) else 2
 
 
 def _possible_versions(config: Any) -> list[str]:

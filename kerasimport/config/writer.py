@@ -11,6 +11,7 @@ class Release:
     name: str
     version: tuple[int, ...]
     backend: str
+    tensorflow: int = 0  # Its major version, where the file's spelling tells and the name does not.
 
     @property
     def generation(self) -> int:
@@ -24,6 +25,17 @@ class Release:
     def multi_backend(self) -> bool:
         """Keras 1, and Keras 2 before it became part of TensorFlow."""
         return self.generation < 3 and not self.tf_keras
+
+    @property
+    def tensorflow_majors(self) -> tuple[int, ...]:
+        """The major versions of TensorFlow that it may have run on, the likeliest first."""
+        if self.tensorflow:
+            return (self.tensorflow,)
+        if self.name == "2.2.4-tf":
+            return (1, 2)
+        if self.version < (2, 3):
+            return (1,)
+        return (2, 1) if self.multi_backend else (2,)
 
     def __str__(self) -> str:
         return f"Keras {self.name} on {self.backend}"
@@ -56,6 +68,10 @@ def _keras3(release: Release) -> bool:
     return release.generation >= 3
 
 
+def _since(*version: int) -> Callable[[Release], bool]:
+    return lambda release: release.version >= version
+
+
 @dataclass
 class Writer:
     """Ask a question only where its answer changes the numbers, since a doubt becomes a warning."""
@@ -79,10 +95,32 @@ class Writer:
     zeroes_masked_bidirectional_steps = Question(
         "Bidirectional's masked steps", lambda r: not r.multi_backend
     )
-    merges_masks_with_or = Question("the mask of a merge", _keras3)
-    merges_skip_masked_values = Question("the merging of masked values", lambda r: r.version >= (3, 6))
-    time_distributed_drops_mask = Question("TimeDistributed's mask", lambda r: r.version >= (3, 13))
-    softmax_reads_mask = Question("Softmax's use of a mask", lambda r: r.version >= (2, 4))
+    merges_masks_with_or = Question("the mask of a merge", _since(3, 4))
+    merges_skip_masked_values = Question("the merging of masked values", _since(3, 4))
+    time_distributed_drops_mask = Question("TimeDistributed's mask", _since(3, 16))
+    softmax_reads_mask = Question("Softmax's use of a mask", _since(2, 4))
+    softmax_zeroes_masked_values = Question("Softmax's fully masked rows", _since(3, 10))
+    masks_stay_on_tensors = Question(
+        "the mask of an input that a layer returns", lambda r: not r.multi_backend
+    )
+    passes_lists_of_absent_masks = Question("the mask that a Lambda is given", lambda r: r.generation != 2)
+
+    attention_reads_masks = Question("MultiHeadAttention's use of masks", _since(2, 10))
+    attention_is_fused = Question("attention's fully masked rows", _since(3, 7))
+    attention_ignores_given_query_mask = Question("MultiHeadAttention's query_mask", _since(3, 8))
+    attention_zeroes_masked_weights = Question("Attention's fully masked rows", _since(3, 16))
+    group_norm_reads_mask = Question("GroupNormalization's mask", lambda r: (2, 14) <= r.version < (3,))
+    unit_norm_floors_the_norm = Question("UnitNormalization of tiny values", _since(3, 6))
+    has_keras3_preprocessing = Question("the rules of preprocessing layers", _keras3)
+
+    runs_tensorflow_1 = Question("the meaning of tf.* names", lambda r: r.tensorflow_majors[0] == 1)
+    may_run_either_tensorflow = Question("the version of TensorFlow", lambda r: len(r.tensorflow_majors) > 1)
+    has_keras1_backend = Question("the signatures of K.* functions", _keras1)
+    has_keras3_ops = Question("the meaning of keras.* functions", _keras3)
+    computes_with_theano = Question("the meaning of K.* functions", _theano)
+    compares_tensors_by_value = Question(
+        "== between tensors", lambda r: r.tensorflow_majors[0] == 2 and not _theano(r)
+    )
 
     def warnings(self) -> list[str]:
         """One line for each guess that changed the numbers."""
