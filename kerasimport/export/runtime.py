@@ -1,0 +1,82 @@
+"""Runs an ONNX model on ONNX Runtime."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kerasimport.errors import BadFileError, DataError, UnsupportedError
+from kerasimport.export import export
+from kerasimport.ir import Graph, NDArray
+
+_QUIET = 4  # Failures arrive as exceptions, so the log would only repeat them.
+
+
+def import_onnxruntime() -> Any:
+    try:
+        import onnxruntime
+    except ImportError as error:
+        raise UnsupportedError(
+            "ONNX Runtime is not installed. Install kerasimport's [cpu] extra, or run `pip install onnxruntime`."
+        ) from error
+    return onnxruntime
+
+
+class OnnxRunner:
+    def __init__(
+        self,
+        model: str | os.PathLike[str] | bytes,
+        cuda: bool = False,
+        threads: int | None = None,
+        device: int | None = None,
+        precision: str | None = None,
+    ) -> None:
+        source = model if isinstance(model, bytes) else os.fspath(model)
+        onnxruntime = import_onnxruntime()
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = _QUIET
+        options.intra_op_num_threads = threads or 0
+        if cuda:
+            from kerasimport.export.runtime_cuda import cuda_session
+
+            self.session = cuda_session(source, options, device, precision)
+        else:
+            try:
+                self.session = onnxruntime.InferenceSession(
+                    source, options, providers=["CPUExecutionProvider"]
+                )
+            except Exception as error:  # Its errors share no base class.
+                kind = (
+                    UnsupportedError
+                    if "NOT_IMPLEMENTED" in str(error) or "opset" in str(error)
+                    else BadFileError
+                )
+                raise kind(
+                    f"ONNX Runtime {onnxruntime.__version__} cannot load the model: {error}"
+                ) from error
+        self.input_names: list[str] = [value.name for value in self.session.get_inputs()]
+        self.output_names: list[str] = [value.name for value in self.session.get_outputs()]
+
+    @classmethod
+    def from_graph(cls, graph: Graph, **options: Any) -> OnnxRunner:
+        model = export(graph, [f"output_{number}" for number in range(len(graph.outputs))])
+        if not model.needs_external_data:
+            return cls(model.to_bytes(), **options)
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            model.save(path := Path(folder) / "model.onnx")
+            return cls(path, **options)
+
+    def as_array(self, value: Any) -> NDArray:
+        return np.asarray(value)
+
+    def __call__(self, inputs: Sequence[NDArray]) -> list[NDArray]:
+        feed = dict(zip(self.input_names, inputs, strict=True))
+        try:
+            return list(self.session.run(None, feed))
+        except Exception as error:  # Its errors share no base class.
+            raise DataError(f"ONNX Runtime cannot run the model on this data: {error}") from error
