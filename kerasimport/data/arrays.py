@@ -1,0 +1,94 @@
+"""Reads .npy, .npz and HDF5 files. Nothing in them is unpickled."""
+
+import tokenize
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from kerasimport.data.rows import Rows, reading, rows_per_block
+from kerasimport.errors import DataError
+from kerasimport.ir import NDArray
+
+HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5")
+ARCHIVE_SUFFIXES = (".npz", *HDF5_SUFFIXES)
+_NUMPY_FAILURES = (
+    ValueError, EOFError, RuntimeError, OverflowError, tokenize.TokenError, zipfile.BadZipFile, zlib.error
+)  # fmt: skip
+_HDF5_FAILURES = (KeyError, RuntimeError, TypeError, ValueError)
+_LARGEST_CHUNK_ROW = 2**28  # Bytes.
+
+
+def read_npy(path: Path) -> Rows:
+    def mapped() -> Any:
+        with reading(path, *_NUMPY_FAILURES):
+            return np.lib.format.open_memmap(path, mode="r")  # type: ignore[no-untyped-call,unused-ignore]
+
+    shape = mapped().shape
+    step = rows_per_block(shape[1:])
+
+    def blocks() -> Iterator[NDArray]:
+        # A new mapping for each block: the pages of a lasting one would pile up in memory.
+        return (np.array(mapped()[start : start + step], order="C") for start in range(0, shape[0], step))
+
+    return Rows(str(path), shape, blocks)
+
+
+def archive_keys(path: Path) -> list[str]:
+    """The names of the arrays in an .npz or HDF5 file."""
+    if path.suffix.lower() == ".npz":
+        with reading(path, *_NUMPY_FAILURES), zipfile.ZipFile(path) as archive:
+            return [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+    keys: list[str] = []
+    with reading(path, *_HDF5_FAILURES), h5py.File(path) as file:
+        file.visititems(lambda name, item: keys.append(name) if isinstance(item, h5py.Dataset) else None)
+    return keys
+
+
+def read_member(path: Path, key: str) -> Rows:
+    """One array of an .npz or HDF5 file."""
+    if path.suffix.lower() != ".npz":
+        return _read_dataset(path, key)
+    if key not in archive_keys(path):
+        raise _no_such_array(path, key)
+    with (
+        reading(path, *_NUMPY_FAILURES),
+        zipfile.ZipFile(path) as archive,
+        archive.open(f"{key}.npy") as file,
+    ):
+        array = np.lib.format.read_array(file, allow_pickle=False)
+    return Rows(f"{path}:{key}", array.shape, lambda: [array])
+
+
+def listed(names: list[str]) -> str:
+    more = f" and {len(names) - 12} more" if len(names) > 12 else ""
+    return ", ".join(map(repr, names[:12])) + more or "none"
+
+
+def _read_dataset(path: Path, key: str) -> Rows:
+    with reading(path, *_HDF5_FAILURES), h5py.File(path) as file:
+        dataset = file.get(key)
+        if not isinstance(dataset, h5py.Dataset):
+            raise _no_such_array(path, key)
+        shape = dataset.shape or ()
+        step = rows_per_block(shape[1:])
+        # Whole chunks, so that none is decompressed twice.
+        if dataset.chunks and dataset.nbytes * dataset.chunks[0] <= _LARGEST_CHUNK_ROW * shape[0]:
+            step = max(step // dataset.chunks[0], 1) * dataset.chunks[0]
+
+    def blocks() -> Iterator[NDArray]:
+        with reading(path, *_HDF5_FAILURES), h5py.File(path) as file:
+            dataset = file[key]
+            values = dataset.asstr("utf-8") if h5py.check_string_dtype(dataset.dtype) else dataset
+            for start in range(0, shape[0], step):
+                yield values[start : start + step]
+
+    return Rows(f"{path}:{key}", shape, blocks)
+
+
+def _no_such_array(path: Path, key: str) -> DataError:
+    return DataError(f"{path} has no array {key!r}. Its arrays are {listed(archive_keys(path))}.")

@@ -1,0 +1,191 @@
+"""Matches the arguments `[NAME=]FILE[:KEY]` to a model's inputs, and opens each with its reader."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kerasimport.data.arrays import ARCHIVE_SUFFIXES, archive_keys, listed, read_member, read_npy
+from kerasimport.data.images import IMAGE_SUFFIXES, ImageOptions, read_images
+from kerasimport.data.rows import Rows, reading
+from kerasimport.data.table_layout import TableOptions
+from kerasimport.data.tables import TABLE_SUFFIXES, read_table
+from kerasimport.data.texts import TEXTS, Tokenizing, read_lines
+from kerasimport.errors import BadFileError, DataError, UsageError
+from kerasimport.ir import NDArray, TensorType
+from kerasimport.ir.types import STRING
+from kerasimport.preflight import fitted_shapes
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    table: TableOptions = field(default_factory=TableOptions)
+    images: ImageOptions = field(default_factory=ImageOptions)
+    tokenizing: Tokenizing | None = None
+
+
+@dataclass(frozen=True)
+class Feed:
+    """The rows for each of a model's inputs, in its order, and the files that they come from."""
+
+    rows: dict[str, Rows]
+    files: list[Path]
+
+
+@dataclass(frozen=True)
+class _Argument:
+    name: str | None
+    path: Path
+    key: str | None = None
+
+    @property
+    def suffix(self) -> str:
+        return self.path.suffix.lower()
+
+    @property
+    def is_images(self) -> bool:
+        return self.suffix in IMAGE_SUFFIXES or self.path.is_dir()
+
+
+def open_inputs(
+    arguments: Sequence[str | Path], inputs: Mapping[str, TensorType], options: ReadOptions | None = None
+) -> Feed:
+    """Check that the files fit `inputs`, as far as that can be known without reading all their values."""
+    options = options or ReadOptions()
+    given = [_parse(str(argument), inputs) for argument in arguments]
+    _refuse_idle_options(given, options)
+    if len(given) == 1 and len(inputs) > 1 and given[0].name is None and given[0].key is None:
+        rows = dict(zip(inputs, _read_all(given[0], inputs, options), strict=True))
+    else:
+        rows = {name: _read(group, name, inputs, options) for name, group in _assign(given, inputs).items()}
+    try:
+        fitted_shapes([source.shape for source in rows.values()], inputs)
+    except DataError as error:
+        labels = dict.fromkeys(source.label for source in rows.values())
+        raise DataError(f"{', '.join(labels)}: {error}") from error
+    images = [Path(name) for source in rows.values() for name in source.names or ()]
+    return Feed(rows, [argument.path for argument in given] + images)
+
+
+def read_inputs(arguments: Sequence[str | Path], inputs: Mapping[str, TensorType]) -> dict[str, NDArray]:
+    """A whole array for each input."""
+    return {name: rows.whole() for name, rows in open_inputs(arguments, inputs).rows.items()}
+
+
+def _parse(text: str, inputs: Mapping[str, TensorType]) -> _Argument:
+    """A path that exists is taken as it is, so `=` and `:` may stand in names."""
+    names: list[str | None] = [None, *(name for name in inputs if text.startswith(f"{name}="))]
+    for name in names:
+        rest = text if name is None else text[len(name) + 1 :]
+        if os.path.exists(rest):
+            return _Argument(name, Path(rest))
+        for place in (place for place, character in enumerate(rest) if character == ":"):
+            if rest[:place].lower().endswith(ARCHIVE_SUFFIXES) and os.path.exists(rest[:place]):
+                return _Argument(name, Path(rest[:place]), rest[place + 1 :])
+    name, _, rest = text.partition("=")
+    if len(names) == 1 and os.path.exists(rest.partition(":")[0]):
+        raise UsageError(f"The model has no input {name!r}. Its inputs are {listed(list(inputs))}.")
+    raise BadFileError(f"Cannot read {text}: there is no such file.")
+
+
+def _refuse_idle_options(given: Sequence[_Argument], options: ReadOptions) -> None:
+    """An option that changes the numbers must not be ignored."""
+    if options.images != ImageOptions() and not any(argument.is_images for argument in given):
+        raise UsageError("--resize and --scale apply to images, but no input is one.")
+    if options.table.columns and not any(argument.suffix in TABLE_SUFFIXES for argument in given):
+        raise UsageError("--columns applies to CSV and TSV files, but no input is one.")
+
+
+def _assign(given: Sequence[_Argument], inputs: Mapping[str, TensorType]) -> dict[str, list[_Argument]]:
+    """Named arguments go to their inputs, and the rest to the other inputs in order."""
+    groups = {name: [argument for argument in given if argument.name == name] for name in inputs}
+    free = [name for name, group in groups.items() if not group]
+    unnamed = [argument for argument in given if argument.name is None]
+    if len(free) == 1 and unnamed and all(argument.is_images for argument in unnamed):
+        groups[free[0]] = unnamed
+    elif len(free) == len(unnamed):
+        groups |= {name: [argument] for name, argument in zip(free, unnamed, strict=True)}
+    else:
+        raise UsageError(
+            f"The model takes {len(inputs)} input{'s' * (len(inputs) > 1)} ({listed(list(inputs))}), but got "
+            f"{len(given)}. Give a file for each, in that order or as NAME=FILE."
+        )
+    for name, group in groups.items():
+        if len(group) > 1 and not all(argument.is_images for argument in group):
+            raise UsageError(f"Input {name!r} is given {len(group)} times.")
+    return groups
+
+
+def _read_all(argument: _Argument, inputs: Mapping[str, TensorType], options: ReadOptions) -> list[Rows]:
+    """Several inputs from one file."""
+    if options.tokenizing or options.table.columns:
+        raise UsageError("With --tokenizer or --columns, give a file for each of the model's inputs.")
+    if argument.suffix in ARCHIVE_SUFFIXES:
+        return [read_member(argument.path, key) for key in _keys_for(argument.path, list(inputs))]
+    if argument.suffix in TABLE_SUFFIXES:
+        return read_table(argument.path, inputs, options.table)
+    raise UsageError(
+        f"The model's inputs are {listed(list(inputs))}, but {argument.path} holds one array. "
+        "Give a file for each, in that order or as NAME=FILE."
+    )
+
+
+def _read(
+    group: Sequence[_Argument], name: str, inputs: Mapping[str, TensorType], options: ReadOptions
+) -> Rows:
+    if group[0].is_images:
+        if options.tokenizing and len(inputs) == 1:
+            raise UsageError("--tokenizer applies to texts, but the input is an image.")
+        paths = [path for argument in group for path in _image_files(argument.path)]
+        return read_images(paths, name, inputs[name], options.images)
+    if options.tokenizing and (len(inputs) == 1 or group[0].suffix == ".txt"):
+        return options.tokenizing.apply(_read_file(group[0], name, TEXTS, options.table), name, inputs[name])
+    return _read_file(group[0], name, inputs[name], options.table)
+
+
+def _read_file(argument: _Argument, name: str, expected: TensorType, options: TableOptions) -> Rows:
+    path, suffix = argument.path, argument.suffix
+    if suffix == ".npy":
+        return read_npy(path)
+    if suffix in ARCHIVE_SUFFIXES:
+        return read_member(path, argument.key or _keys_for(path, [name])[0])
+    if suffix == ".txt" and expected.dtype == STRING and not options.columns:
+        return read_lines(path, options.encoding)
+    if suffix in TABLE_SUFFIXES:
+        return read_table(path, {name: expected}, options)[0]
+    raise UsageError(
+        f"{path} has no suffix that tells how to read it. Inputs are .npy, .npz, .h5, .csv, .tsv, .txt "
+        "or image files."
+    )
+
+
+def _keys_for(path: Path, names: list[str]) -> list[str]:
+    """The arrays named after the inputs, or numbered from 0, or the only one."""
+    keys, numbers = archive_keys(path), range(len(names))
+    schemes = [
+        names,
+        [f"inputs/{name}" for name in names],
+        [f"input_{number}" for number in numbers],
+        [f"arr_{number}" for number in numbers] * (len(keys) == len(names)),
+        keys * (len(keys) == len(names) == 1),
+    ]
+    fitting = [scheme for scheme in schemes if scheme and set(scheme) <= set(keys)]
+    # Keras numbers its inputs from 1, so `input_1` may be a name or a position.
+    surplus = fitting[:1] == [schemes[2]] != [names] and f"input_{len(names)}" in keys
+    if len({frozenset(scheme) for scheme in fitting}) == 1 and not surplus:
+        return fitting[0]
+    raise DataError(
+        f"{path} holds the arrays {listed(keys)}, and it is not clear which to use for {listed(names)}. "
+        f"Name each, as in {names[0]}={path}:{keys[0] if keys else 'KEY'}."
+    )
+
+
+def _image_files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    with reading(path):
+        visible = sorted(file for file in path.iterdir() if not file.name.startswith("."))
+    files = [file for file in visible if file.suffix.lower() in IMAGE_SUFFIXES]
+    if not files:
+        raise DataError(f"The folder {path} holds no images. Folders inside it are not searched.")
+    return files

@@ -1,0 +1,107 @@
+"""Runs a model over files of any length, a batch at a time."""
+
+import math
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kerasimport.data.inputs import Feed
+from kerasimport.data.outputs import Results, writer_for
+from kerasimport.errors import DataError, KerasImportWarning, UsageError
+from kerasimport.files import staged
+from kerasimport.ir import NDArray
+from kerasimport.ir.rows import rows_interact
+from kerasimport.ir.types import format_shape
+from kerasimport.model import Model
+
+_BATCH_ELEMENTS = 2**18
+_FEWEST_ROWS, _MOST_ROWS = 32, 1024
+
+
+@dataclass(frozen=True)
+class Job:
+    """What to compute from each batch, which comes as a dict by input name."""
+
+    names: Sequence[str]
+    compute: Callable[[dict[str, NDArray]], Sequence[Any]]
+    rows_interact: bool
+
+
+def prediction(model: Model, **engine: Any) -> Job:
+    def compute(x: dict[str, NDArray]) -> Sequence[Any]:
+        y = model.predict(x, **engine)
+        return y if isinstance(y, list) else [y]
+
+    return Job(list(model.outputs), compute, model.rows_interact)
+
+
+def activations(model: Model, layers: Sequence[str], **engine: Any) -> Job:
+    names, network = list(dict.fromkeys(layers)), model._network
+    for name in names:
+        if name not in network.activations:
+            raise UsageError(f"The model has no layer {name!r}. `kerasimport inspect` lists its layers.")
+    # An inner layer may have its rows elsewhere than the outputs do, as inside TimeDistributed.
+    interact = model.rows_interact or rows_interact(network.graph(network.activations[n] for n in names))
+    return Job(names, lambda x: list(model.activations(x, names, **engine).values()), interact)
+
+
+def saliency(model: Model, output: str | None, index: int | None) -> Job:
+    """The gradient of one output unit with respect to each input that has one."""
+    names = [name for name, expected in model.inputs.items() if expected.dtype.kind == "f"]
+    if not names:
+        raise UsageError("Saliency needs an input of floating-point numbers, and this model has none.")
+
+    def compute(x: dict[str, NDArray]) -> Sequence[Any]:
+        found = dict(zip(model.inputs, model.gradients(x, output=output, index=index).inputs, strict=True))
+        return [found[name] for name in names]
+
+    return Job(names, compute, model.rows_interact)
+
+
+def results_of(
+    job: Job, feed: Feed, batch_size: int | None = None, advance: Callable[[int], object] = lambda rows: None
+) -> Results:
+    """The work is done as the batches are taken. `advance` is told how many more rows are done."""
+    sources = list(feed.rows.values())
+    count = len(sources[0])
+    inputs: Iterable[Sequence[NDArray]]
+    if job.rows_interact:
+        if batch_size is not None and batch_size < count:
+            message = f"The rows affect each other in this model, so all {count} run as one batch."
+            warnings.warn(f"{message} --batch-size is ignored.", KerasImportWarning, stacklevel=2)
+        inputs = ([source.whole() for source in sources] for _ in range(1))
+    else:
+        row_elements = max(sum(math.prod(source.shape[1:]) for source in sources), 1)
+        size = batch_size or min(max(_BATCH_ELEMENTS // row_elements, _FEWEST_ROWS), _MOST_ROWS)
+        size = 1 if any(source.ragged for source in sources) else size
+        inputs = zip(*(source.batches(size) for source in sources), strict=True)
+    row_names = next((source.names for source in sources if source.names), None)
+    batches = _computed(job, list(feed.rows), inputs, advance)
+    return Results(job.names, batches, None if job.rows_interact else count, row_names)
+
+
+def save(results: Results, path: Path, sources: Iterable[Path]) -> None:
+    """Write `path` whole or not at all, and never over one of `sources`."""
+    write = writer_for(path, results.names)
+    with staged(path, sources=sources) as scratch:
+        write(scratch, results)
+
+
+def _computed(
+    job: Job, names: list[str], inputs: Iterable[Sequence[NDArray]], advance: Callable[[int], object]
+) -> Iterator[list[NDArray]]:
+    shapes: dict[str, tuple[int, ...]] = {}
+    for batch in inputs:
+        results = [np.asarray(y) for y in job.compute(dict(zip(names, batch, strict=True)))]
+        for name, y in zip(job.names, results, strict=True):
+            if shapes.setdefault(name, y.shape[1:]) != y.shape[1:]:
+                raise DataError(
+                    f"One row of {name!r} has the shape {format_shape(shapes[name])} and another "
+                    f"{format_shape(y.shape[1:])}, so no array holds them. Run inputs of one size at a time."
+                )
+        yield results
+        advance(len(batch[0]))

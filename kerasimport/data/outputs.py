@@ -1,0 +1,159 @@
+"""Writes results as they arrive, a batch at a time, to .npy, .npz, HDF5, CSV or TSV."""
+
+import csv
+import re
+import tempfile
+import zipfile
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import IO
+
+import h5py
+import numpy as np
+
+from kerasimport.data.arrays import HDF5_SUFFIXES, listed
+from kerasimport.errors import DataError, UsageError
+from kerasimport.ir import NDArray
+from kerasimport.ir.network import unique_name
+from kerasimport.ir.types import STRING
+
+_DELIMITERS = {".csv": ",", ".tsv": "\t"}
+_UNPRINTABLE = r"\x00-\x1f\x7f-\x9f\ud800-\udfff"
+
+
+@dataclass(frozen=True)
+class Results:
+    """A list of arrays for each batch, in the order of `names`."""
+
+    names: Sequence[str]
+    batches: Iterable[Sequence[NDArray]]
+    rows: int | None  # Of all batches together; None if there is one batch, whose arrays may have any shape.
+    row_names: Sequence[str] | None = None
+
+    def whole_shape(self, block: NDArray) -> tuple[int, ...]:
+        return block.shape if self.rows is None else (self.rows, *block.shape[1:])
+
+
+def writer_for(path: Path, names: Sequence[str]) -> Callable[[Path, Results], None]:
+    """The function that writes a file with this suffix. Raises if such a file cannot hold `names`."""
+    suffix = path.suffix.lower()
+    if suffix == ".npy" and len(names) > 1:
+        raise UsageError(
+            f"An .npy file holds one array, but there are {listed(list(names))}. Write .npz or .h5."
+        )
+    if suffix in HDF5_SUFFIXES:
+        return _write_hdf5
+    if suffix in _DELIMITERS:
+        return _write_table_file
+    if suffix not in (".npy", ".npz"):
+        raise UsageError(f"{path} must end in .npy, .npz, .h5, .csv or .tsv, which says how to write it.")
+    return _write_npz if suffix == ".npz" else lambda path, results: _write_npy([path], results)
+
+
+def write_table(
+    file: IO[str], results: Results, escape: Callable[[str], str] | None = None, delimiter: str = ","
+) -> None:
+    """A line for each row, with every array flattened into columns. `escape` is applied to each cell."""
+    writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
+    row_names = iter(results.row_names or ())
+    for number, batch in enumerate(results.batches):
+        blocks = [np.atleast_1d(block) for block in batch]
+        if len({len(block) for block in blocks}) > 1:
+            raise DataError(
+                "The results differ in their numbers of rows, so no table holds them. Write .npz."
+            )
+        named = results.row_names and len(results.row_names) == results.whole_shape(blocks[0])[0]
+        if number == 0:
+            writer.writerow(_header(results.names, blocks, ["file"] if named else []))
+        for row in zip(*blocks, strict=True):
+            cells = chain.from_iterable(_cells(values, b) for values, b in zip(row, blocks, strict=True))
+            line = chain([_inert(next(row_names))] if named else [], cells)
+            writer.writerow(map(escape, line) if escape else line)
+
+
+def _write_table_file(path: Path, results: Results) -> None:
+    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        write_table(file, results, delimiter=_DELIMITERS[path.suffix.lower()])
+
+
+def _header(names: Sequence[str], blocks: Sequence[NDArray], first: list[str]) -> list[str]:
+    taken = dict.fromkeys(first)
+    for name, block in zip(names, blocks, strict=True):
+        for index in np.ndindex(block.shape[1:]):
+            places = index if np.prod(block.shape[1:]) > 1 else ()
+            text = re.sub(f"[{_UNPRINTABLE}]", "_", "_".join([name, *map(str, places)]))
+            taken[unique_name(_inert(text), taken)] = None
+    return list(taken)
+
+
+def _cells(values: object, block: NDArray) -> Iterable[str]:
+    flat = np.asarray(values, block.dtype).ravel()
+    # numpy spells each number with the fewest digits that give it back exactly.
+    return map(_inert, flat) if block.dtype == STRING else map(str, flat)
+
+
+def _inert(text: str) -> str:
+    """Text that a spreadsheet will not run as a formula."""
+    return f"'{text}" if text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r", "\n")) else text
+
+
+def _write_npy(paths: Sequence[Path], results: Results) -> None:
+    texts: dict[IO[bytes], list[NDArray]] = {}
+    with ExitStack() as stack:
+        files = [stack.enter_context(path.open("wb")) for path in paths]
+        for number, batch in enumerate(results.batches):
+            for file, block in zip(files, batch, strict=True):
+                if block.dtype == STRING:  # The header needs the length of the longest text.
+                    texts.setdefault(file, []).append(block.astype(str))
+                    continue
+                if number == 0:
+                    header = {"descr": block.dtype.str, "fortran_order": False}
+                    np.lib.format.write_array_header_1_0(file, header | {"shape": results.whole_shape(block)})
+                file.write(block.tobytes())
+        for sink, blocks in texts.items():
+            np.save(sink, blocks[0] if len(blocks) == 1 else np.concatenate(blocks), allow_pickle=False)
+
+
+def _write_npz(path: Path, results: Results) -> None:
+    # A member must not climb out of the folder that the archive is unpacked into.
+    unsafe = rf"[{_UNPRINTABLE}\\]|^/|/$|(?<=/)/|(?<![^/])\.(?=\.?(/|$))|(?<=^[A-Za-z]):(?=/)|\.(?=npy$)|^$"
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        parts = [Path(folder, str(number)) for number in range(len(results.names))]
+        _write_npy(parts, results)
+        with zipfile.ZipFile(path, "w", strict_timestamps=False) as archive:
+            for part, key in zip(parts, _keys(results.names, unsafe), strict=True):
+                archive.write(part, f"{key}.npy")
+                part.unlink()
+
+
+def _write_hdf5(path: Path, results: Results) -> None:
+    # No groups: `encoder` could not be both a dataset and the group of `encoder/dense`.
+    keys = _keys(results.names, rf"[{_UNPRINTABLE}/]|^\.?$")
+    datasets: list[h5py.Dataset] = []
+    start = 0
+    with h5py.File(path, "w", track_order=True) as file:
+        for batch in results.batches:
+            datasets = datasets or [
+                file.create_dataset(
+                    key, results.whole_shape(y), h5py.string_dtype() if y.dtype == STRING else y.dtype
+                )
+                for key, y in zip(keys, batch, strict=True)
+            ]
+            rows = ... if results.rows is None else slice(start, start := start + len(batch[0]))
+            for dataset, block in zip(datasets, batch, strict=True):
+                if block.dtype == STRING and any("\0" in text for text in block.flat):
+                    raise DataError("A text holds a NUL character, which HDF5 cannot store. Write .csv.")
+                dataset[rows] = block
+
+
+def _keys(names: Sequence[str], unsafe: str) -> list[str]:
+    """The names with `_` in place of what is `unsafe`. One that needs no change never gives way."""
+    taken = {name for name in names if not re.search(unsafe, name)}
+    keys = []
+    for name in names:
+        keys.append(unique_name(re.sub(unsafe, "_", name), taken) if re.search(unsafe, name) else name)
+        taken.add(keys[-1])
+    return keys

@@ -1,0 +1,190 @@
+"""Reads the columns of a CSV or TSV file as the rows of a model's inputs."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from kerasimport.data.arrays import listed
+from kerasimport.data.numbers import has_two_readings, plain_number, proven_mark, whole_number
+from kerasimport.data.rows import Rows, rows_per_block
+from kerasimport.data.table_layout import Layout, Record, TableOptions, find_layout
+from kerasimport.errors import DataError
+from kerasimport.ir import DType, NDArray, TensorType
+from kerasimport.ir.types import STRING, format_shape
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat")
+_RANGE = re.compile(r"(\d{1,9})(-(\d{0,9}))?", re.ASCII)
+_SIMPLE = {mark: re.compile(rf"[0-9eE+\-{mark}\n]*") for mark in ".,"}
+_CELL_COST = 8  # A cell as a Python string takes the memory of this many numbers.
+
+
+def read_table(path: Path, inputs: Mapping[str, TensorType], options: TableOptions) -> list[Rows]:
+    """The rows for each of `inputs`. Several inputs take the columns that bear their names."""
+    first, *others = inputs.values()
+    named = [column for column in options.columns if not _RANGE.fullmatch(column)]
+    layout = find_layout(
+        path,
+        options,
+        names=named if options.columns and not others else list(inputs),
+        text=any(expected.dtype == STRING for expected in inputs.values()),
+        one_column=not others and not options.columns and all(size == 1 for size in first.shape[1:]),
+    )
+    if others:
+        chosen = [[_column_of_input(layout, name)] for name in inputs]
+    else:
+        chosen = [_choose(layout, options.columns, *inputs, first)]
+    shapes = [
+        _row_shape(layout, len(columns), name, expected)
+        for columns, (name, expected) in zip(chosen, inputs.items(), strict=True)
+    ]
+    kinds = zip(chosen, inputs.values(), strict=True)
+    numeric = [column for columns, expected in kinds if expected.dtype != STRING for column in columns]
+    count, decimal = _survey(layout, numeric, options.decimal)
+    return [
+        Rows(str(path), (count, *shape), _Cells(layout, columns, shape, x.dtype, decimal, options).blocks)
+        for columns, shape, x in zip(chosen, shapes, inputs.values(), strict=True)
+    ]
+
+
+def _choose(layout: Layout, asked: Sequence[str], name: str, expected: TensorType) -> list[int]:
+    header = layout.header or []
+    if asked:
+        return [column for text in asked for column in _columns_called(layout, text)]
+    if name in header and all(size == 1 for size in expected.shape[1:]):
+        return _columns_called(layout, name)
+    # pandas and R write the row labels first, under an empty name.
+    unnamed = len(layout.filled) > 1 and header[:1] == [""]
+    return [column for column in layout.filled if not (unnamed and column == 0)]
+
+
+def _column_of_input(layout: Layout, name: str) -> int:
+    if name not in (layout.header or []):
+        raise DataError(
+            f"{layout.path} has no column {name!r}. For a model with several inputs, give a file for each, "
+            "or one table with a column named after each."
+        )
+    return _columns_called(layout, name)[0]
+
+
+def _columns_called(layout: Layout, text: str) -> list[int]:
+    """The column of this name, or else of this number, or the range `2-5` or `2-`, counted from 1."""
+    header, width = layout.header or [], layout.filled[-1] + 1
+    if header.count(text) > 1:
+        raise DataError(f"{layout.path} has several columns {text!r}. Give --columns by number.")
+    if text in header:
+        return [header.index(text)]
+    if match := _RANGE.fullmatch(text):
+        first, last = int(match[1]), int(match[3] or width) if match[2] else int(match[1])
+        if 1 <= first <= last <= width:
+            return list(range(first - 1, last))
+    names = f": {listed(header)}" if header else ", and no header"
+    raise DataError(f"{layout.path} has no column {text!r}. It has {width}, counted from 1{names}.")
+
+
+def _row_shape(layout: Layout, width: int, name: str, expected: TensorType) -> tuple[int, ...]:
+    """The shape that one line's cells fill, in row-major order."""
+    sizes = expected.shape[1:]
+    known = math.prod(size for size in sizes if isinstance(size, int))
+    unknown = sum(not isinstance(size, int) for size in sizes)
+    needs = f"input {name!r} has the shape {format_shape(expected.shape)}"
+    if unknown > 1 or (unknown and width == known and len(sizes) > 1):
+        raise DataError(
+            f"{layout.path} does not say where one row of the model's input ends: {needs}. "
+            "Give an .npy file of that shape."
+        )
+    if not known or (width % known if unknown else width != known):
+        hints = " Pick them with --columns." * (width > known)
+        hints += " If the commas are decimal commas, pass --decimal ,." * (
+            layout.delimiter == "," and known < width <= 2 * known
+        )
+        raise DataError(
+            f"{layout.path} has {width} column{'s' * (width > 1)}, but {needs}, which takes "
+            f"{'a multiple of ' * unknown}{known} in each row.{hints}"
+        )
+    return tuple(size if isinstance(size, int) else width // known for size in sizes)
+
+
+def _survey(layout: Layout, numeric: Sequence[int], decimal: str | None) -> tuple[int, str]:
+    """Count the rows, check their widths, and settle the decimal mark, before any work is done."""
+    width, count = layout.filled[-1] + 1, 0
+    empty = sorted(set(range(width)) - set(layout.filled))
+    doubt: tuple[int, str] | None = None
+    for line, cells in layout.records():
+        count += 1
+        if len(cells) < width or any(map(str.strip, cells[width:])):
+            raise DataError(
+                f"{layout.path}, line {line}, has {len(cells)} cells where {width} are expected, divided by "
+                f"{layout.delimiter!r}. Mend the line, or pass --delimiter."
+            )
+        if any(cells[column].strip() for column in empty):
+            raise DataError(f"{layout.path}, line {line}, fills a column that is empty in the first rows.")
+        if decimal is None:
+            decimal = proven_mark(cells[column] for column in numeric)
+            # Where semicolons divide the cells, a point may well divide the thousands.
+            marks = ".," if layout.delimiter == ";" and width > 1 else ","
+            doubtful = (cells[column] for column in numeric if any(m in cells[column] for m in marks))
+            doubt = doubt or next(((line, cell) for cell in doubtful if has_two_readings(cell)), None)
+    if decimal is None and doubt:
+        raise DataError(
+            f"{layout.path}, line {doubt[0]}: {doubt[1].strip()} may have a decimal mark or a thousands "
+            "separator. Name the decimal mark with --decimal , or --decimal ."
+        )
+    return count, decimal or "."
+
+
+@dataclass(frozen=True)
+class _Cells:
+    """Some columns of a table, as arrays of one dtype."""
+
+    layout: Layout
+    columns: Sequence[int]
+    shape: tuple[int, ...]
+    dtype: DType
+    decimal: str
+    options: TableOptions
+
+    def blocks(self) -> Iterator[NDArray]:
+        records = self.layout.records()
+        while block := list(islice(records, rows_per_block([self.layout.filled[-1] + 1, _CELL_COST]))):
+            yield self._convert(block).reshape(len(block), *self.shape)
+
+    def _convert(self, block: list[Record]) -> NDArray:
+        cells = [record.cells[column] for record in block for column in self.columns]
+        if self.dtype == STRING:
+            return np.array(cells, STRING)
+        whole = self.dtype.kind in "iu"
+        dtype = np.int64 if whole else np.float64
+        joined = "\n".join(cells)
+        if _SIMPLE[self.decimal].fullmatch(joined):
+            try:
+                texts = joined.replace(",", ".").split("\n")
+                if len(texts) == len(cells):
+                    return np.array(list(map(int if whole else float, texts)), dtype)
+            except (ValueError, OverflowError):
+                pass  # The slow way names the cell.
+        return np.array([self._number(record, n, whole) for record in block for n in self.columns], dtype)
+
+    def _number(self, record: Record, column: int, whole: bool) -> float:
+        cell = record.cells[column]
+        text = plain_number(cell, self.decimal, trust_groups=self.options.decimal is not None)
+        if text and (value := whole_number(text) if whole else float(text)) is not None:
+            return value
+        if not cell.strip():
+            fault = "the cell is empty. Fill it in, with nan if the value is missing"
+        elif text:
+            fault = f"{cell!r:.40} is not a whole number that fits the model's {self.dtype} input"
+        elif plain_number(cell, ".") or plain_number(cell, ","):
+            fault = (
+                f"{cell!r:.40} does not go with the decimal mark {self.decimal!r} of the other cells. "
+                "Write all numbers one way, or name the mark with --decimal"
+            )
+        else:
+            fault = f"{cell!r:.40} is not a number"
+        header = self.layout.header or []
+        name = f" ({header[column]!r:.40})" if column < len(header) else ""
+        raise DataError(f"{self.layout.path}, line {record.line}, column {column + 1}{name}: {fault}.")

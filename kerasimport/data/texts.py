@@ -1,0 +1,68 @@
+"""Reads lines of text, and passes texts through a tokenizer."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from kerasimport.data.rows import Rows, reading, rows_per_block
+from kerasimport.errors import DataError, UsageError
+from kerasimport.ir import BATCH, NDArray, TensorType
+from kerasimport.ir.types import STRING, format_shape
+from kerasimport.tokenizer import Tokenizer
+
+TEXTS = TensorType(STRING, (BATCH,))
+_LINES_PER_BLOCK = 1024
+
+
+def read_lines(path: Path, encoding: str) -> Rows:
+    """One text for each line. A blank line is an empty text, so that result N belongs to line N."""
+
+    def blocks() -> Iterator[NDArray]:
+        with reading(path), path.open(encoding=encoding) as file:
+            while lines := list(islice(file, _LINES_PER_BLOCK)):
+                yield np.array([line.removesuffix("\n") for line in lines], STRING)
+
+    return Rows(str(path), (sum(map(len, blocks())),), blocks)
+
+
+@dataclass(frozen=True)
+class Tokenizing:
+    """How texts become numbers: as a matrix if `mode` names one, else as padded sequences."""
+
+    tokenizer: Tokenizer
+    mode: str = "sequences"
+    maxlen: int | None = None
+    padding: str = "pre"
+    truncating: str = "pre"
+
+    def apply(self, texts: Rows, name: str, expected: TensorType) -> Rows:
+        if expected.dtype == STRING or expected.ndim != 2:
+            raise UsageError(f"A tokenizer gives a row of numbers, but input {name!r} takes {expected}.")
+        if texts.shape[1:] not in ((), (1,)):
+            raise DataError(f"{texts.label} has the shape {format_shape(texts.shape)}, not one text a row.")
+        if self.mode != "sequences":
+            width = self.tokenizer.texts_to_matrix([], self.mode).shape[1]
+        elif isinstance(size := self.maxlen or expected.shape[1], int):
+            width = size
+        else:
+            # Padding changes the results, so it must not depend on how the rows are batched.
+            batches = map(_as_texts, texts.batches(_LINES_PER_BLOCK))
+            width = max(1, *(max(map(len, self.tokenizer.texts_to_sequences(batch))) for batch in batches))
+
+        def blocks() -> Iterator[NDArray]:
+            return (self._encode(_as_texts(batch), width) for batch in texts.batches(rows_per_block([width])))
+
+        return replace(texts, shape=(len(texts), width), blocks=blocks)
+
+    def _encode(self, texts: list[str], width: int) -> NDArray:
+        if self.mode != "sequences":
+            return self.tokenizer.texts_to_matrix(texts, self.mode)
+        return self.tokenizer.texts_to_padded(texts, width, padding=self.padding, truncating=self.truncating)
+
+
+def _as_texts(batch: NDArray) -> list[str]:
+    texts: list[str] = batch.ravel().tolist()
+    return texts
