@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from kerasimport.errors import LimitError
+from kerasimport.errors import LimitError, UsageError
 
 
 @dataclass(frozen=True)
@@ -10,10 +10,16 @@ class Limits:
     """Each default lies well above what real models need."""
 
     weight_bytes: int = 16 * 2**30
+    decompression: int = 100  # Times the size of the files, past the first 64 MiB.
     config_bytes: int = 64 * 2**20
     nesting: int = 32
-    layers: int = 100_000
-    tensor_elements: int = 2**31
+    layers: int = 50_000
+    tensor_elements: int = 2**30
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if not isinstance(value, int | float) or not value >= 0:
+                raise UsageError(f"The limit {name} must be a number of at least 0, not {value!r}.")
 
     def check(self, name: str, amount: int, what: str) -> None:
         """Refuse `what` if its `amount` is past the limit called `name`."""

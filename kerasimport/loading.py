@@ -1,14 +1,18 @@
 """From a file to a Model."""
 
-import os
 import warnings
 from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from kerasimport.errors import KerasImportWarning
-from kerasimport.formats import Source, open_model
-from kerasimport.formats.store import Holder, WeightStore
-from kerasimport.importer.imported import import_model
+from kerasimport.config.bounds import check_config
+from kerasimport.errors import BadFileError, KerasImportError, KerasImportWarning
+from kerasimport.formats import Source, label_of, open_model
+from kerasimport.formats.blobs import check_expansion
+from kerasimport.formats.store import Holder, SavedModel, StoredTensor, Weight, list_tensors
+from kerasimport.importer.bounds import check_tensors, weight_bytes
+from kerasimport.importer.imported import Imported, import_model
 from kerasimport.importer.registry import Registry
 from kerasimport.ir import NDArray
 from kerasimport.limits import Limits
@@ -35,28 +39,119 @@ def load(
         defines: Values for the names that a Lambda uses and that the file does not hold.
         limits: Bounds on what the file may ask of this machine.
     """
-    limits = limits or Limits()
+    limits, label = limits or Limits(), label_of(source)
     with open_model(source, weights, limits) as saved:
-        imported = import_model(
-            saved, label_of(source), Registry(converters), limits, defines or {}, keras_version, backend
-        )
+        if saved.config is None:
+            raise _weights_only(saved, label)
+        imported = _import(saved, label, backend, keras_version, converters, defines, limits)
         if imported.problems:
             raise imported.error()
-        values = _read_weights(saved.store, imported.holder, limits)
+        _check_sizes(imported, saved, limits)
+        values = _read_weights(saved, imported.holder)
     for message in imported.warnings:
         warnings.warn(message, KerasImportWarning, stacklevel=2)
     return Model(imported.network, values, imported.layers, imported.origin, imported.warnings)
 
 
-def label_of(source: Source) -> str:
-    """What messages call a source."""
-    return os.fspath(source) if isinstance(source, str | os.PathLike) else "The model"
+@dataclass(frozen=True)
+class Examination:
+    """What a file holds, found without reading any weight's values."""
+
+    saved: SavedModel  # Its store is closed: tensors have names and shapes, but cannot be read.
+    imported: Imported | None  # None for a file that holds weights only.
+    obstacle: KerasImportError | None  # What `load` would raise.
 
 
-def _read_weights(store: WeightStore | None, model: Holder, limits: Limits) -> dict[str, NDArray] | None:
+def examine(
+    source: Source,
+    *,
+    weights: Source | None = None,
+    backend: str | None = None,
+    keras_version: str | None = None,
+    converters: Any = (),
+    defines: Mapping[str, Any] | None = None,
+    limits: Limits | None = None,
+) -> Examination:
+    """Go as far as `load` can without the weights' values. Only an unreadable file or config raises."""
+    limits, label = limits or Limits(), label_of(source)
+    with open_model(source, weights, limits) as saved:
+        if saved.config is None:
+            return Examination(saved, None, _weights_only(saved, label))
+        imported = _import(saved, label, backend, keras_version, converters, defines, limits)
+        if imported.problems:
+            return Examination(saved, imported, imported.error())
+        try:
+            _check_sizes(imported, saved, limits)
+            if saved.store:
+                saved.store.bind(imported.holder)
+        except KerasImportError as error:
+            return Examination(saved, imported, error)
+        return Examination(saved, imported, None)
+
+
+def _import(
+    saved: SavedModel,
+    label: str,
+    backend: str | None,
+    keras_version: str | None,
+    converters: Any,
+    defines: Mapping[str, Any] | None,
+    limits: Limits,
+) -> Imported:
+    check_config(saved.config, limits)
+    return import_model(saved, label, Registry(converters), limits, defines or {}, keras_version, backend)
+
+
+def _declared(holder: Holder) -> list[Weight]:
+    inner = [weight for child in holder.children if child.converted for weight in _declared(child)]
+    return holder.weights + inner
+
+
+def _check_sizes(imported: Imported, saved: SavedModel, limits: Limits) -> None:
+    if saved.store:
+        size = weight_bytes(_declared(imported.holder))
+        limits.check("weight_bytes", size, "The size of the weights in bytes")
+        check_expansion(limits, size, saved.stored_bytes, imported.origin.label)
+    check_tensors(imported.network.whole_graph(), limits)
+
+
+def _read_weights(saved: SavedModel, model: Holder) -> dict[str, NDArray] | None:
     """None for an architecture that needs weights and has none."""
-    declared = [weight for holder in model.walk() if holder.converted for weight in holder.weights]
-    if store is None:
+    declared = _declared(model)
+    if saved.store is None:
         return None if declared else {}
-    stored = store.bind(model)
-    return {w.path: stored[w.path].read().astype(w.dtype, copy=False) for w in declared if w.path in stored}
+    stored = saved.store.bind(model)
+    return {weight.path: _read(weight, stored[weight.path]) for weight in declared}
+
+
+def _read(weight: Weight, tensor: StoredTensor) -> NDArray:
+    # Quantised values mean nothing without their scale, and floats lose their fractions as integers.
+    if {weight.dtype.kind, tensor.dtype.kind} == {"f", "i"} and 1 in (
+        weight.dtype.itemsize,
+        tensor.dtype.itemsize,
+    ):
+        raise BadFileError(
+            f"The weights do not fit the architecture: {weight.path!r} is {weight.dtype}, but the file holds it "
+            f"as {tensor.dtype}. Use the architecture that was saved with them, after quantising."
+        )
+    return tensor.read().astype(weight.dtype, copy=False)
+
+
+def _weights_only(saved: SavedModel, label: str) -> BadFileError:
+    tensors = saved.store.tensors() if saved.store else []
+    path = Path(label)
+    neighbours = path.parent.iterdir() if path in saved.files else ()
+    beside = [
+        file for file in neighbours if file.suffix.lower() in (".json", ".yaml", ".yml") and file != path
+    ]
+    beside.sort(key=lambda file: (file.name.partition(".")[0] != path.name.partition(".")[0], file.name))
+    lines = [
+        f"{label} holds weights only, and no architecture. Its {len(tensors)} tensors:",
+        "  " + list_tensors(tensors, 20, "\n  "),
+        "Name the architecture as the model (JSON from model.to_json(), or YAML), and this file as its weights:",
+        f"  kerasimport convert {beside[0] if beside else 'ARCHITECTURE.json'} --weights {label}",
+        "In Python, that is load(architecture, weights=...).",
+    ]
+    if beside:
+        lines.append(f"The architecture may lie beside it: {', '.join(file.name for file in beside[:10])}.")
+    return BadFileError("\n".join(lines))

@@ -1,16 +1,16 @@
 """Recognises a container by its content, and reads it safely. It knows nothing of what layers compute."""
 
-import json
+import io
 import os
+import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, TypeAlias
+from typing import IO, Any, TypeAlias
 
-import h5py
-
-from kerasimport.errors import BadFileError
-from kerasimport.formats.hdf5 import read_hdf5
+from kerasimport.errors import BadFileError, UsageError
+from kerasimport.formats.blobs import Blob, DiskFolder, Reading, blaming, disk_blob, window
+from kerasimport.formats.recognise import read_blob, read_folder
 from kerasimport.formats.store import SavedModel
 from kerasimport.limits import Limits
 
@@ -21,24 +21,67 @@ Source: TypeAlias = str | os.PathLike[str] | bytes | IO[bytes]
 def open_model(source: Source, weights: Source | None, limits: Limits) -> Iterator[SavedModel]:
     """The contents of `source`, with the store of `weights` if given. Tensors can be read inside the block."""
     with ExitStack() as stack:
-        saved = _open(source, stack)
+        reading = Reading(limits, stack)
+        saved = _open(source, label_of(source), reading)
         if weights is not None:
-            other = _open(weights, stack)
-            saved.store, saved.files = other.store, saved.files + other.files
+            label = label_of(weights, "The weights file")
+            other = _open(weights, label, reading)
+            if other.store is None:
+                raise BadFileError(
+                    f"{label} was given as the weights, but holds only an architecture. The architecture comes "
+                    "first, and the weights after --weights."
+                )
+            saved.store = other.store
             saved.keras_version = saved.keras_version or other.keras_version
             saved.backend = other.backend or saved.backend
+        saved.files, saved.stored_bytes = reading.files, reading.stored_bytes
         yield saved
 
 
-def _open(source: Source, stack: ExitStack) -> SavedModel:
-    path = Path(source)  # type: ignore[arg-type]
-    try:
-        if h5py.is_hdf5(path):
-            saved = read_hdf5(stack.enter_context(h5py.File(path)))
-        else:
-            config = json.loads(path.read_bytes())
-            saved = SavedModel("JSON", config, None, config.get("keras_version"), config.get("backend"))
-    except (OSError, ValueError) as error:
-        raise BadFileError(f"Cannot read {path}: {error}") from error
-    saved.files = [path]
-    return saved
+def label_of(source: Source, default: str = "The model") -> str:
+    """What messages call a source."""
+    name = source if isinstance(source, str | os.PathLike) else getattr(source, "name", None)
+    return os.fspath(name) if isinstance(name, str | os.PathLike) else default
+
+
+def _open(source: Source, label: str, reading: Reading) -> SavedModel:
+    with blaming(label):
+        if isinstance(source, str | os.PathLike):
+            return _open_path(Path(source), reading)
+        return read_blob(_in_memory(source, label, reading))
+
+
+def _open_path(path: Path, reading: Reading) -> SavedModel:
+    if str(path).lstrip().startswith("{") and not os.path.exists(path):
+        raise UsageError("A str is taken as a path. Pass JSON text as bytes: load(text.encode()).")
+    if not os.path.exists(path):
+        remote = str(path).startswith(("http:", "https:", "gs:", "s3:", "hf:"))
+        step = "Only local files are opened: download it first." if remote else "Check the path."
+        raise BadFileError(f"{path} does not exist: no such file or folder. {step}")
+    if path.is_dir():
+        return read_folder(DiskFolder(path, reading))
+    if not stat.S_ISREG(path.stat().st_mode):
+        raise BadFileError(f"{path} is a pipe or a device, not a file. Save the model to a file first.")
+    return read_blob(disk_blob(path, reading))
+
+
+def _in_memory(source: Any, label: str, reading: Reading) -> Blob:
+    """Bytes, or the whole of a file object, which stays open."""
+    if isinstance(source, bytes | bytearray | memoryview):
+        source = io.BytesIO(source)
+    if isinstance(source, io.TextIOBase) or not hasattr(source, "read") or getattr(source, "closed", False):
+        raise UsageError(
+            f"A model must be a path, bytes or an open binary file (mode 'rb'), not this {type(source).__name__}."
+        )
+    plain = isinstance(source, io.BytesIO | io.BufferedReader | io.BufferedRandom) and source.seekable()
+    if not plain and hasattr(source, "seekable") and source.seekable():
+        source.seek(0)
+    file = source if plain else io.BytesIO(source.read())
+    size = file.seek(0, os.SEEK_END)
+    blob = Blob(label, size, reading, lambda: window(file, 0, size))
+    if plain and os.path.isfile(name := label_of(source, "")):
+        named = disk_blob(Path(name), reading)
+        blob.folder, blob.name = named.folder, named.name
+    else:
+        reading.bytes_in_memory += size
+    return blob

@@ -1,98 +1,117 @@
-"""Keras's HDF5 layout: a group for each layer, whose `weight_names` attribute gives the order."""
+"""Opens HDF5 files, and refuses whatever in them leads to another file or to foreign code."""
 
-import json
+import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import h5py
 import numpy as np
 
-from kerasimport.errors import BadFileError
-from kerasimport.formats.store import Holder, SavedModel, StoredTensor, Weight, WeightStore, pair_in_order
+from kerasimport.errors import BadFileError, UnsupportedError
+from kerasimport.formats.blobs import FREE_BYTES, Blob, Window, blaming
+from kerasimport.formats.diagnosis import truncated
+from kerasimport.formats.store import StoredTensor
+
+SIGNATURE = b"\x89HDF\r\n\x1a\n"
+# For any other filter, libhdf5 would look for a plugin to load.
+_FILTERS = (h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_FLETCHER32, h5py.h5z.FILTER_LZF)
 
 
-def read_hdf5(file: h5py.File) -> SavedModel:
-    group = file.get("model_weights", file)
-    config, training = (_text(file.attrs.get(key)) for key in ("model_config", "training_config"))
-    has_weights = "layer_names" in group.attrs or "layer_names0" in group.attrs
-    if config is None and not has_weights:
-        raise BadFileError("it is an HDF5 file, but holds neither a Keras model nor Keras weights")
-    return SavedModel(
-        "HDF5",
-        config=config and json.loads(config),
-        store=OrderedStore(group) if has_weights else None,
-        keras_version=_text(file.attrs.get("keras_version")),
-        backend=_text(file.attrs.get("backend")),
-        training=json.loads(training) if training else None,
-    )
+def is_hdf5(head: bytes) -> bool:
+    """The signature may follow a user block, whose size is a power of two."""
+    return any(head.startswith(SIGNATURE, offset) for offset in (0, 512, 1024, 2048))
 
 
-class OrderedStore(WeightStore):
-    def __init__(self, group: h5py.Group) -> None:
-        layers = {name: group[name] for name in _names(group, "layer_names")}
-        found = {
-            name: [_tensor(n, layer[n]) for n in _names(layer, "weight_names")]
-            for name, layer in layers.items()
-        }
-        self.layers = {name: tensors for name, tensors in found.items() if tensors}
+class Hdf5File:
+    """An HDF5 file in which every name leads to an object of the same file."""
 
-    def tensors(self) -> list[StoredTensor]:
-        return [tensor for tensors in self.layers.values() for tensor in tensors]
+    def __init__(self, blob: Blob) -> None:
+        self.blob, self.label = blob, blob.label
+        self._window = Window(blob.seekable(), 0, blob.size)
+        try:
+            self.root = blob.reading.stack.enter_context(h5py.File(self._window, "r"))
+        except OSError as error:
+            if size := re.search(r"truncated file.*stored_eof = (\d+)", str(error)):
+                raise truncated(blob.label, f"it has {blob.size:,} of its {int(size[1]):,} bytes") from error
+            if blob.size < 512:
+                raise truncated(blob.label, f"it ends after {blob.size} bytes, in its header") from error
+            raise
+        links: list[tuple[bytes, int]] = []
+        with self.reading_config():
+            self.root.id.links.visit(lambda name, info: links.append((name, info.type)), info=True)
+        self.paths = [path for path, _ in links]
+        for path, kind in links:
+            if kind != h5py.h5l.TYPE_HARD:
+                raise self._unsafe(path, "a soft link" if kind == h5py.h5l.TYPE_SOFT else "an external link")
 
-    def peek(self, holder: Holder) -> list[StoredTensor]:
-        top = holder
-        while top.parent and top.parent.parent:
-            top = top.parent
-        tensors = self.layers.get(top.name, [])
-        if holder is top or (holder.attribute == "layer" and holder.parent is top):
-            return tensors
-        return [
-            t for t in tensors if f"/{holder.name}/" in f"/{t.name}" or t.name.startswith(f"{holder.name}_")
-        ]
+    @contextmanager
+    def reading_config(self) -> Iterator[None]:
+        """HDF5 does not tell the length of a string beforehand, so watch how much it sets out to read."""
+        limits, what = self.blob.reading.limits, f"The size of the config in {self.label}, in bytes,"
+        self._window.before_read = lambda size: limits.check("config_bytes", size * (size > 2**20), what)
+        try:
+            yield
+        finally:
+            self._window.before_read = None
 
-    def bind(self, model: Holder) -> dict[str, StoredTensor]:
-        skipped = {layer.name for layer in model.children if not layer.converted}
-        stored = {name: tensors for name, tensors in self.layers.items() if name not in skipped}
-        declared = {layer: _in_saved_order(layer) for layer in model.children if layer.converted}
-        layers = [layer for layer, weights in declared.items() if weights]
-        if len(layers) != len(stored):
-            raise BadFileError(
-                f"The weights do not fit the architecture: it has {len(layers)} layers with weights, "
-                f"but the file has {len(stored)}."
-            )
-        by_name = {layer.name for layer in layers} == set(stored)
-        groups = [stored[layer.name] for layer in layers] if by_name else stored.values()
-        bound: dict[str, StoredTensor] = {}
-        for layer, tensors in zip(layers, groups, strict=True):
-            bound |= pair_in_order(layer, declared[layer], tensors)
-        return bound
+    def is_dataset(self, path: bytes) -> bool:
+        return bool(h5py.h5g.get_objinfo(self.root.id, path).type == h5py.h5g.DATASET)
+
+    def tensor(self, path: bytes, name: str) -> StoredTensor:
+        dataset = h5py.h5d.open(self.root.id, path)
+        self._check_storage(path, dataset)
+        shape, stored = dataset.shape, dataset.dtype
+        is_bfloat16 = stored.kind == "V" and stored.itemsize == 2 and stored.names is None
+        if shape is None or not (is_bfloat16 or stored.kind in "biuf"):
+            raise BadFileError(f"{name!r:.200} in {self.label} should be a weight, but holds no numbers.")
+
+        def read() -> np.ndarray[Any, Any]:
+            with blaming(self.label):
+                self.blob.verify()
+                array, dataset = np.empty(shape, stored), h5py.h5d.open(self.root.id, path)
+                if array.size and not dataset.get_storage_size():
+                    raise BadFileError(
+                        f"{name!r:.200} in {self.label} was never written. Save the model again."
+                    )
+                dataset.read(h5py.h5s.ALL, h5py.h5s.ALL, array, dataset.get_type() if is_bfloat16 else None)
+                return widen_bfloat16(array) if is_bfloat16 else array
+
+        return StoredTensor(name, shape, np.dtype("float32") if is_bfloat16 else stored, read)
+
+    def _check_storage(self, path: bytes, dataset: Any) -> None:
+        """Before all else: even asking a virtual dataset for its shape can open other files."""
+        settings = dataset.get_create_plist()
+        if settings.get_layout() == h5py.h5d.VIRTUAL:
+            raise self._unsafe(path, "a virtual dataset")
+        if settings.get_external_count():
+            raise self._unsafe(path, "a dataset with external storage")
+        if settings.get_layout() != h5py.h5d.CHUNKED:
+            return
+        for number in range(settings.get_nfilters()):
+            if (code := settings.get_filter(number)[0]) not in _FILTERS:
+                raise UnsupportedError(
+                    f"{decode_path(path)!r:.200} in {self.label} needs the unknown HDF5 filter {code}, and no "
+                    "filter plugin is loaded. If you trust the file, rewrite it with `h5repack -f NONE`."
+                )
+        # A chunk is unpacked whole, however little of it the dataset uses.
+        if math.prod(settings.get_chunk()) > max(math.prod(dataset.shape), FREE_BYTES // 8):
+            raise self._unsafe(path, "a dataset whose chunks are far larger than itself")
+
+    def _unsafe(self, path: bytes, kind: str) -> BadFileError:
+        return BadFileError(
+            f"{decode_path(path)!r:.200} in {self.label} is {kind}. Keras writes none, and it could make a "
+            "reader open other files or exhaust its memory, so the file is refused."
+        )
 
 
-def _in_saved_order(layer: Holder) -> list[Weight]:
-    trainable, frozen = _by_trainability(layer)
-    return trainable + frozen
+def decode_path(path: bytes) -> str:
+    return path.decode(errors="surrogateescape")
 
 
-def _by_trainability(holder: Holder) -> tuple[list[Weight], list[Weight]]:
-    trainable = [weight for weight in holder.weights if weight.trainable]
-    frozen = [weight for weight in holder.weights if not weight.trainable]
-    for child in holder.children:
-        more_trainable, more_frozen = _by_trainability(child)
-        trainable += more_trainable
-        frozen += more_frozen
-    return (trainable, frozen) if holder.trainable else ([], trainable + frozen)
-
-
-def _tensor(name: str, dataset: h5py.Dataset) -> StoredTensor:
-    return StoredTensor(name, dataset.shape, dataset.dtype, lambda: np.asarray(dataset[()]))
-
-
-def _names(group: h5py.Group, key: str) -> list[str]:
-    """A list of names, which Keras splits over `key0`, `key1`, ... if it is long."""
-    chunks = [group.attrs[key]] if key in group.attrs else []
-    while key not in group.attrs and f"{key}{len(chunks)}" in group.attrs:
-        chunks.append(group.attrs[f"{key}{len(chunks)}"])
-    return [_text(name) or "" for chunk in chunks for name in chunk]
-
-
-def _text(value: Any) -> str | None:
-    return value.decode() if isinstance(value, bytes) else value and str(value)
+def widen_bfloat16(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    """A bfloat16 is the top half of a float32."""
+    bits = array.view("<u2").astype(np.uint32)
+    bits <<= 16
+    return bits.view(np.float32)

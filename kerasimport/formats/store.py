@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -54,8 +54,33 @@ class Holder:
         for child in self.children:
             yield from child.walk()
 
+    @property
+    def root(self) -> Holder:
+        return self.parent.root if self.parent else self
+
+    @property
+    def is_model(self) -> bool:
+        return any(not child.attribute for child in self.children)
+
+    @property
+    def is_node(self) -> bool:
+        """Whether this is an InputLayer or one of Keras 3's op nodes, which no container keeps state for."""
+        module = str(self.saved.get("module"))
+        return self.class_name == "InputLayer" or (".ops" in module and module.startswith("keras"))
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        """Equal wherever a config repeats a shared layer. Distinct layers can have it in common too."""
+        return self.class_name, self.name
+
+    def own_weights(self) -> list[Weight]:
+        """In the order in which Keras saves them."""
+        return sorted(self.weights, key=lambda weight: not weight.trainable)
+
 
 class WeightStore(ABC):
+    """The weights of one container, with that container's rule for whose they are."""
+
     @abstractmethod
     def tensors(self) -> list[StoredTensor]:
         """Everything that the store holds."""
@@ -83,8 +108,9 @@ class SavedModel:
     keras_version: str | None = None
     backend: str | None = None
     training: dict[str, Any] | None = None
-    files: list[Path] = field(default_factory=list)
+    files: Collection[Path] = ()  # It grows as vocabularies are read.
     warnings: list[str] = field(default_factory=list)
+    stored_bytes: int = 0  # The size of the files, as they are.
 
 
 def pair_in_order(
@@ -94,8 +120,22 @@ def pair_in_order(
     wanted, found = [weight.shape for weight in declared], [tensor.shape for tensor in stored]
     if wanted != found:
         needs = ", ".join(f"{weight.name} {weight.shape}" for weight in declared) or "no weights"
-        raise BadFileError(
-            f"The weights do not fit the architecture: layer {holder.path!r} ({holder.class_name}) needs "
-            f"{needs}, but the file holds {', '.join(map(str, found)) or 'none'} for it."
-        )
+        holds = ", ".join(map(str, found)) or "none"
+        raise misfit(f"{describe(holder)} needs {needs:.600}, but the file holds {holds:.600} for it")
     return {weight.path: tensor for weight, tensor in zip(declared, stored, strict=True)}
+
+
+def describe(holder: Holder) -> str:
+    return f"layer {holder.path or holder.name!r} ({holder.class_name})"
+
+
+def list_tensors(tensors: Sequence[StoredTensor], most: int = 6, separator: str = ", ") -> str:
+    lines = [f"{tensor.name!r:.120} {tensor.shape}" for tensor in tensors[:most]]
+    return separator.join(lines + [f"and {len(tensors) - most} more"] * (len(tensors) > most))
+
+
+def misfit(cause: str) -> BadFileError:
+    return BadFileError(
+        f"The weights do not fit the architecture: {cause}. Use the architecture that they were saved from; "
+        "`kerasimport inspect` shows what each file holds."
+    )

@@ -1,0 +1,95 @@
+"""Looks into zip, tar and gzip files. Nothing is ever extracted to a disk."""
+
+import gzip
+import io
+import struct
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import IO, cast
+
+from kerasimport.errors import BadFileError, UnsupportedError
+from kerasimport.formats.blobs import Blob, Folder, check_expansion, window
+from kerasimport.formats.diagnosis import truncated
+
+_LOCAL_HEADER = struct.Struct("<26xHH")  # It ends with the lengths of the name and the extra field.
+
+
+class ArchiveFolder(Folder):
+    def __init__(self, label: str, entries: dict[str, Callable[[str], Blob]]) -> None:
+        self.label = label
+        self._entries = {name.replace("\\", "/").removeprefix("./"): entry for name, entry in entries.items()}
+
+    def subfolder(self, name: str) -> Folder | None:
+        prefix = f"{name}/"
+        inside = {key[len(prefix) :]: entry for key, entry in self._entries.items() if key.startswith(prefix)}
+        return ArchiveFolder(f"{self.label}/{name}", inside) if inside else None
+
+    def _find(self, name: str) -> Blob | None:
+        if name not in self._entries:
+            return None
+        return replace(self._entries[name](f"{self.label}/{name}"), folder=self, name=name)
+
+    def _names(self) -> list[str]:
+        return list({name.partition("/")[0] for name in self._entries})
+
+
+def open_zip(blob: Blob) -> Folder:
+    file = blob.seekable()
+    try:
+        archive = blob.reading.stack.enter_context(zipfile.ZipFile(file))
+    except zipfile.BadZipFile as error:
+        raise truncated(blob.label, "it starts as a zip archive, but has no table of contents") from error
+
+    def entry(info: zipfile.ZipInfo, label: str) -> Blob:
+        # zipfile puts no bound on what the other methods give for one read.
+        if info.flag_bits & 1 or info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise UnsupportedError(
+                f"{label} is encrypted, or packed by a method other than deflate. Unzip it, and pass the folder."
+            )
+        found = Blob(label, info.file_size, blob.reading, partial(archive.open, info), compressed=True)
+        if info.compress_type == zipfile.ZIP_STORED:
+            # zipfile seeks by reading from the start, which would make HDF5's many seeks quadratic.
+            file.seek(info.header_offset)
+            start = sum(_LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))) + file.tell()
+            found.compressed, found.open_unchecked = False, partial(window, file, start, info.file_size)
+        return found
+
+    files = (info for info in archive.infolist() if not info.filename.endswith(("/", "\\")))
+    return ArchiveFolder(blob.label, {info.filename: partial(entry, info) for info in files})
+
+
+def open_tar(blob: Blob) -> Folder:
+    blob.verify()
+    file = blob.seekable()
+
+    def entry(member: tarfile.TarInfo, label: str) -> Blob:
+        return Blob(label, member.size, blob.reading, partial(window, file, member.offset_data, member.size))
+
+    with tarfile.open(fileobj=file, mode="r:") as archive:
+        files = [member for member in archive if member.isfile() and not member.issparse()]
+    return ArchiveFolder(blob.label, {member.name: partial(entry, member) for member in files})
+
+
+def gunzip(blob: Blob) -> Blob:
+    """A gzip file does not state its true size, so a first pass measures it and keeps nothing."""
+    packed, limits, size = blob.seekable(), blob.reading.limits, 0
+    part = window(packed, 0, blob.size)
+    try:
+        with gzip.GzipFile(fileobj=part) as file:
+            while chunk := file.read(2**20):
+                size += len(chunk)
+                check_expansion(limits, size, min(part.tell(), blob.reading.stored_bytes), blob.label)
+                limits.check("weight_bytes", size, f"The unpacked size of {blob.label} in bytes")
+    except EOFError as error:
+        raise truncated(blob.label, "its gzip stream breaks off") from error
+    except (gzip.BadGzipFile, zlib.error) as error:
+        raise BadFileError(f"{blob.label} is a damaged gzip file ({error}). Download it again.") from error
+
+    def unpacked() -> IO[bytes]:
+        return cast(io.BufferedReader, gzip.GzipFile(fileobj=window(packed, 0, blob.size)))
+
+    return replace(blob, size=size, open=unpacked, open_unchecked=None, compressed=True)

@@ -1,0 +1,223 @@
+"""Files and folders, wherever they lie: on a disk, in memory or in an archive."""
+
+from __future__ import annotations
+
+import io
+import os
+import shutil
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path, PureWindowsPath
+from typing import IO, Any
+
+from kerasimport.errors import BadFileError, KerasImportError
+from kerasimport.limits import Limits
+
+FREE_BYTES = 64 * 2**20  # Any file may expand to this, whatever its size.
+
+
+def check_expansion(limits: Limits, expanded: int, stored: int, label: str) -> None:
+    if expanded > FREE_BYTES:
+        factor = -((FREE_BYTES - expanded) // max(stored, 1))
+        limits.check("decompression", factor, f"The factor by which {label} expands")
+
+
+@contextmanager
+def blaming(label: str) -> Iterator[None]:
+    """Turn any failure of a parser into a BadFileError. A damaged file can provoke any exception."""
+    try:
+        yield
+    except KerasImportError:
+        raise
+    except Exception as error:
+        if isinstance(error, OSError) and error.filename is not None:
+            raise BadFileError(f"Cannot read {error.filename}: {error.strerror}.") from error
+        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error) or type(error).__name__
+        raise BadFileError(f"{label} is damaged ({cause:.300}). Download or save it again.") from error
+
+
+@dataclass
+class Reading:
+    """What the opening of one model keeps track of."""
+
+    limits: Limits
+    stack: ExitStack
+    files: dict[Path, int] = field(default_factory=dict)  # With their sizes.
+    bytes_in_memory: int = 0
+    inflated: int = 0
+
+    @property
+    def stored_bytes(self) -> int:
+        return self.bytes_in_memory + sum(self.files.values())
+
+    def inflate(self, size: int, label: str) -> None:
+        """Account for bytes that are about to be decompressed."""
+        self.inflated += size
+        self.limits.check("weight_bytes", size, f"The unpacked size of {label} in bytes")
+        check_expansion(self.limits, self.inflated, self.stored_bytes, label)
+
+
+class Window(io.RawIOBase):
+    """A part of a file, with a position of its own. Closing it leaves the file open."""
+
+    def __init__(self, file: Any, start: int, size: int) -> None:
+        self._file, self._start, self._size, self._position = file, start, size, 0
+        self.before_read: Callable[[int], None] | None = None
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        position = offset + (0, self._position, self._size)[whence]
+        if position < 0:
+            raise OSError("an offset lies before the start of the file")
+        self._position = position
+        return position
+
+    def readinto(self, buffer: Any) -> int:
+        view = memoryview(buffer).cast("B")[: max(self._size - self._position, 0)]
+        if not view:
+            return 0
+        if self.before_read:
+            self.before_read(len(view))
+        self._file.seek(self._start + self._position)
+        count: int = self._file.readinto(view)
+        self._position += count
+        return count
+
+
+def window(file: IO[bytes], start: int, size: int) -> IO[bytes]:
+    return io.BufferedReader(Window(file, start, size))
+
+
+@dataclass
+class Blob:
+    """A file. Nothing is read until it is asked for."""
+
+    label: str
+    size: int
+    reading: Reading
+    open: Callable[[], IO[bytes]]  # From the start. A checksum, if there is one, is checked at the end.
+    open_unchecked: Callable[[], IO[bytes]] | None = None  # For cheap seeking, where `open` has a checksum.
+    compressed: bool = False
+    folder: Folder | None = None
+    name: str = ""
+    _verified: bool = False
+
+    def head(self, count: int = 4096) -> bytes:
+        with self.open() as file:
+            return file.read(count)
+
+    def read_config(self) -> bytes:
+        """All of a file that describes a model, as opposed to one that holds its weights."""
+        self.reading.limits.check("config_bytes", self.size, f"The size of {self.label} in bytes")
+        self._account()
+        with self.open() as file:
+            return file.read(self.size + 1)
+
+    def seekable(self) -> IO[bytes]:
+        """The file, open until the model is closed. Call `verify` before trusting its numbers."""
+        if not self.compressed:
+            return self.reading.stack.enter_context((self.open_unchecked or self.open)())
+        self._account()
+        memory = self.reading.stack.enter_context(io.BytesIO())
+        with self.open() as file:
+            shutil.copyfileobj(file, memory)
+        memory.seek(0)
+        return memory
+
+    def verify(self) -> None:
+        if self.open_unchecked and not self._verified:
+            with self.open() as file:
+                while file.read(2**20):
+                    pass
+            self._verified = True
+
+    def beside(self, name: Any, role: str) -> Blob:
+        """The file that this one names."""
+        if self.folder is None:
+            raise BadFileError(
+                f"{self.label} needs its {role} {name!r:.200}, but was given without its folder. Pass its path."
+            )
+        return self.folder.require(name, role)
+
+    def _account(self) -> None:
+        if self.compressed:
+            self.reading.inflate(self.size, self.label)
+
+
+class Folder(ABC):
+    """The only way from one file to another, and it leads nowhere outside."""
+
+    label: str
+
+    def find(self, name: Any) -> Blob | None:
+        if not isinstance(name, str) or "\0" in name:
+            raise BadFileError(f"The model in {self.label} names the impossible file {name!r:.200}.")
+        path = PureWindowsPath(name)  # It knows both separators, and drives.
+        if path.anchor or ".." in path.parts or "://" in name:
+            raise self.escape(name)
+        return self._find(path.as_posix())
+
+    def require(self, name: Any, role: str) -> Blob:
+        blob = self.find(name)
+        if blob is None:
+            raise BadFileError(
+                f"The {role} {name!r:.200} is missing from {self.label}. Copy or download all of the model's "
+                "files, and keep their names."
+            )
+        return blob
+
+    def escape(self, name: str) -> BadFileError:
+        return BadFileError(
+            f"The model refers to {name!r:.200}, which leads outside its folder {self.label}. No such name or "
+            "link is followed: if you trust it, copy that file into the folder."
+        )
+
+    def names(self) -> list[str]:
+        """What lies directly in the folder, without the litter of file managers."""
+        litter = ("__MACOSX", "Thumbs.db", "desktop.ini")
+        return sorted(name for name in self._names() if not name.startswith(".") and name not in litter)
+
+    @abstractmethod
+    def subfolder(self, name: str) -> Folder | None: ...
+
+    @abstractmethod
+    def _find(self, name: str) -> Blob | None: ...
+
+    @abstractmethod
+    def _names(self) -> list[str]: ...
+
+
+class DiskFolder(Folder):
+    def __init__(self, path: Path, reading: Reading) -> None:
+        self.path, self.label, self._reading = path, str(path), reading
+
+    def subfolder(self, name: str) -> Folder | None:
+        path = self.path / name
+        return DiskFolder(path, self._reading) if path.is_dir() and not path.is_symlink() else None
+
+    def _find(self, name: str) -> Blob | None:
+        path = self.path / name
+        if not path.is_file():
+            return None
+        target, home = path.resolve(), self.path.resolve()
+        # In Hugging Face's cache, each file in `snapshots` is a link into `blobs` beside it.
+        cached = target.parent.name == "blobs" and home.is_relative_to(target.parent.with_name("snapshots"))
+        if not (target.is_relative_to(home) or cached):
+            raise self.escape(name)
+        return disk_blob(path, self._reading)
+
+    def _names(self) -> list[str]:
+        return os.listdir(self.path)
+
+
+def disk_blob(path: Path, reading: Reading) -> Blob:
+    size = reading.files[path] = path.stat().st_size
+    folder = DiskFolder(path.parent, reading)
+    return Blob(str(path), size, reading, lambda: path.open("rb"), folder=folder, name=path.name)

@@ -1,0 +1,251 @@
+"""Binds the weights of `.keras` and `.weights.h5` files, which go by class and position, not by name."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import h5py
+
+from kerasimport.errors import BadFileError
+from kerasimport.formats.blobs import Folder, blaming
+from kerasimport.formats.hdf5 import Hdf5File, decode_path
+from kerasimport.formats.store import (
+    Holder,
+    StoredTensor,
+    WeightStore,
+    describe,
+    list_tensors,
+    misfit,
+    pair_in_order,
+)
+from kerasimport.formats.text import LEVELS_PER_LAYER, text_of
+
+_LAYER_LISTS = ("layers", "_layer_checkpoint_dependencies")
+_TRAINING_STATE = re.compile(r"optimizer|metric|tracker|seed_generator")
+
+
+@dataclass(eq=False)
+class Group:
+    """One Keras object, or a list of them."""
+
+    path: str = ""
+    variables: dict[str, StoredTensor] = field(default_factory=dict)
+    children: dict[str, Group] = field(default_factory=dict)
+    layer_name: str | None = None  # Only later releases of Keras 3 record it.
+
+    def numbered(self) -> list[StoredTensor]:
+        return [self.variables[key] for key in sorted(filter(str.isdecimal, self.variables), key=int)]
+
+    def tensors(self) -> list[StoredTensor]:
+        """Its own and those below it, without what only training needs."""
+        found = self.numbered() + [tensor for key, tensor in self.variables.items() if not key.isdecimal()]
+        is_list = self.path.endswith(_LAYER_LISTS)
+        for key in sorted(self.children, key=_stem_and_number):
+            if is_list or not _TRAINING_STATE.search(key):
+                found += self.children[key].tensors()
+        return found
+
+    def child(self, attribute: str) -> Group | None:
+        """Releases differ in which attributes are private."""
+        if attribute == "layers":
+            lists = [self.children[key] for key in _LAYER_LISTS if key in self.children]
+            return lists[0] if lists else None
+        bare = attribute.lstrip("_")
+        return next(
+            (self.children[key] for key in (attribute, bare, f"_{bare}") if key in self.children), None
+        )
+
+
+def read_variables(file: Hdf5File, root: Group | None = None) -> Group | None:
+    """The tree of a weights file, added to `root` if that holds the shards before it."""
+    limits = file.blob.reading.limits
+    for path in file.paths:
+        # Keras 2 on Windows joins the names with backslashes.
+        *parts, last = decode_path(path).replace("\\", "/").split("/")
+        is_variable = parts[-1:] == ["vars"] and file.is_dataset(path)
+        if not is_variable and last != "vars":
+            continue
+        limits.check("nesting", len(parts) // LEVELS_PER_LAYER, f"The nesting of groups in {file.label}")
+        group = root = root or Group()
+        for part in parts[:-1] if is_variable else parts:
+            if part not in group.children:
+                group.children[part] = Group(f"{group.path}/{part}".lstrip("/"))
+            group = group.children[part]
+        if is_variable:
+            group.variables[last] = file.tensor(path, "/".join([*parts, last]))
+        elif h5py.h5a.exists(file.root.id, b"name", obj_name=path):
+            group.layer_name = text_of(file.root[path].attrs["name"])
+    return root
+
+
+class PathStore(WeightStore):
+    def __init__(self, root: Group, folder: Folder | None = None) -> None:
+        self._root, self._folder = root, folder
+        self._locator = _Locator(root)
+
+    def tensors(self) -> list[StoredTensor]:
+        return self._root.tensors()
+
+    def peek(self, holder: Holder) -> list[StoredTensor]:
+        group = self._locator.group_of(holder)
+        return group.tensors() if group else []
+
+    def vocabulary(self, holder: Holder) -> list[str] | list[int] | None:
+        group = self._locator.group_of(holder)
+        blob = group and self._folder and self._folder.find(f"assets/{group.path}/vocabulary.txt")
+        if not blob:
+            return None
+        with blaming(blob.label):
+            text = blob.read_config().decode()
+            # Only line feeds part tokens, and Windows put a carriage return before every one.
+            newline = "\r\n" if text.count("\r\n") == text.count("\n") else "\n"
+            tokens = text.rstrip(newline).split(newline) if text else []
+            return [int(token) for token in tokens] if holder.class_name == "IntegerLookup" else tokens
+
+    def bind(self, model: Holder) -> dict[str, StoredTensor]:
+        # Wrappers have gained their parts since the first look.
+        self._locator = _Locator(self._root)
+        bound: dict[str, StoredTensor] = {}
+        accounted: set[str] = set()
+        pending = list(model.children[::-1])
+        while pending:
+            holder = pending.pop()
+            if not holder.converted:
+                accounted.update(tensor.name for tensor in self.peek(holder))
+                continue
+            pending += holder.children[::-1]
+            if not holder.is_node and not holder.is_model:
+                bound |= _bind_own(holder, self._locator.group_of(holder) or Group())
+        accounted.update(tensor.name for tensor in bound.values())
+        layers = self._root.child("layers") or Group()
+        surplus = [t for t in layers.tensors() if t.name not in accounted and t.name[-1].isdecimal()]
+        if surplus:
+            raise misfit(f"no layer takes {list_tensors(surplus)}")
+        return bound
+
+
+def _bind_own(holder: Holder, group: Group) -> dict[str, StoredTensor]:
+    named = [weight for weight in holder.weights if weight.name in group.variables]
+    numbered = [weight for weight in holder.own_weights() if weight not in named]
+    tensors = [group.variables[weight.name] for weight in named] + group.numbered()
+    return pair_in_order(holder, named + numbered, tensors)
+
+
+class _Locator:
+    """Finds a holder's group.
+
+    Each release numbers the layers of one class in its own way, but all count upwards in config order.
+    A shared layer has a group only at the first place where it occurs.
+    """
+
+    def __init__(self, root: Group) -> None:
+        self._root = root
+        self._groups: dict[Holder, Group | None] = {}
+        self._model: Holder | None = None
+
+    def group_of(self, holder: Holder) -> Group | None:
+        parent = holder.parent
+        if parent is None:
+            self._model = holder
+            return self._root
+        if holder not in self._groups:
+            above = self.group_of(parent)
+            self._groups[holder] = None
+            if above is not None and not holder.is_node:
+                self._locate(holder, parent, above)
+        return self._groups[holder]
+
+    def _locate(self, holder: Holder, parent: Holder, above: Group) -> None:
+        *route, last = _route(holder)
+        place: Group | None = above
+        for attribute in route:
+            place = place and place.child(attribute)
+        own = place and place.child(last) if holder.attribute else None
+        if own or not route:
+            self._groups[holder] = own or self._shared(holder)
+            return
+        members = [child for child in parent.children if _route(child)[:-1] == route and not child.is_node]
+        stored: dict[str, dict[int, Group]] = defaultdict(dict)
+        stems = {member: _stem(member.class_name) for member in members}
+        known = set(stems.values())
+        for key, group in place.children.items() if place else ():
+            stem, number = (key, 0) if key in known else _stem_and_number(key)
+            stored[stem][number] = group
+        classes: dict[str, list[Holder]] = defaultdict(list)
+        for member in members:
+            classes[stems[member]].append(member)
+        matches = {
+            m: g for stem, alike in classes.items() for m, g in self._match(alike, stored[stem]).items()
+        }
+        self._groups |= {member: matches.get(member) for member in members}
+        for member in members:
+            self._groups[member] = matches.get(member) or self._shared(member)
+
+    def _match(self, holders: list[Holder], stored: dict[int, Group]) -> dict[Holder, Group]:
+        """Pair the layers of one class with its groups."""
+        groups = [stored[number] for number in sorted(stored)]
+        if len(groups) >= len(holders):
+            return dict(zip(holders, groups, strict=False))
+        first_seen = [holder for holder in holders if not self._earlier(holder)]
+        if len(first_seen) == len(groups):
+            return dict(zip(first_seen, groups, strict=True))
+        by_name = {group.layer_name: group for group in groups}
+        if len(by_name) == len(groups) and by_name.keys() <= {holder.name for holder in holders}:
+            return {holder: by_name[holder.name] for holder in holders if holder.name in by_name}
+        if len(first_seen) > len(groups):
+            return dict(zip(first_seen, groups, strict=False))
+        raise _ambiguous(next(holder for holder in holders if self._earlier(holder)))
+
+    def _shared(self, holder: Holder) -> Group | None:
+        groups = {group for twin in self._earlier(holder) if (group := self.group_of(twin))}
+        if len(groups) > 1 and any(group.tensors() for group in groups):
+            raise _ambiguous(holder)
+        return groups.pop() if groups else None
+
+    def _earlier(self, holder: Holder) -> list[Holder]:
+        """The layers before `holder` that may be the very same layer."""
+        if not holder.saved:
+            return []
+        alike = self._by_identity.get(holder.identity, [])
+        before = alike[: alike.index(holder)] if holder in alike else alike
+        mark = holder.saved.get("shared_object_id")
+        marked = [twin for twin in before if mark and twin.saved.get("shared_object_id") == mark]
+        return marked or [twin for twin in before if _settings(twin) == _settings(holder)]
+
+    @cached_property
+    def _by_identity(self) -> dict[object, list[Holder]]:
+        alike = defaultdict(list)
+        for holder in self._model.walk() if self._model else ():
+            if holder.attribute in ("", "layer", "cell", "activation") and holder.saved and holder.parent:
+                alike[holder.identity].append(holder)
+        return dict(alike.items())
+
+
+def _settings(holder: Holder) -> str:
+    # A policy's mark stands only on its later occurrences. Arrays in a config forbid a plain comparison.
+    return re.sub(r", 'shared_object_id': \d+", "", repr(holder.saved.get("config")))
+
+
+def _ambiguous(holder: Holder) -> BadFileError:
+    return BadFileError(
+        f"The file stores {describe(holder)} under another layer that it is shared with, but several have its "
+        "name. Give the layers distinct names and save the model again."
+    )
+
+
+def _route(holder: Holder) -> list[str]:
+    return holder.attribute.split("/") if holder.attribute else ["layers", ""]
+
+
+def _stem(class_name: str) -> str:
+    """Keras's snake case, in which PReLU is p_re_lu and Conv2DTranspose is conv2d_transpose."""
+    name = "Functional" if class_name == "Model" else class_name.rpartition(">")[2]
+    return re.sub(r"(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])", "_", name).lower()
+
+
+def _stem_and_number(key: str) -> tuple[str, int]:
+    stem, _, number = key.rpartition("_")
+    return (stem, int(number)) if stem and number.isdecimal() and len(number) < 10 else (key, 0)
