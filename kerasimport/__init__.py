@@ -8,6 +8,7 @@ from kerasimport.ir import ConvolutionMode, Tensor
 from kerasimport.limits import Limits
 from kerasimport.loading import load
 from kerasimport.model import Model
+from kerasimport.tokenizer import Tokenizer
 from kerasimport.version import VERSION
 
 __version__ = VERSION
@@ -19,6 +20,7 @@ __all__ = [
     "Limits",
     "Model",
     "Tensor",
+    "Tokenizer",
     "converts",
     "load",
     "ops",

@@ -1,14 +1,17 @@
 """Matches what a caller passes to a model's inputs: by name or order, then dtype, rank and shape."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
 from kerasimport.errors import DataError
-from kerasimport.ir import TensorType
+from kerasimport.ir import NDArray, TensorType
+from kerasimport.ir.network import Network
 from kerasimport.ir.sizes import symbol_name
 from kerasimport.ir.types import STRING, format_shape
+from kerasimport.passes.specialize import bind_sizes, resolve
 
 
 def arrange(
@@ -52,38 +55,47 @@ def in_order(x: Any, inputs: Mapping[str, TensorType]) -> list[Any]:
     return values
 
 
+def zero_states(network: Network, inputs: Sequence[Any]) -> list[NDArray]:
+    """The states that a network starts from, for a call with these inputs."""
+    sizes = bind_sizes(list(network.inputs.values()), [x.shape for x in inputs]) if network.states else {}
+    return [np.zeros(resolve(state.shape, sizes), state.dtype) for state in network.states.values()]
+
+
 def _fit(name: str, expected: TensorType, value: Any, as_array: Callable[[Any], Any]) -> Any:
     try:
-        array = _strings(value) if expected.dtype == STRING else as_array(value)
-        if (
-            expected.dtype != STRING
-            and array.dtype == STRING
-            and not any(isinstance(v, str) for v in array.flat)
-        ):
-            array = np.array(array.tolist())
+        array = _strings(value) if expected.dtype == STRING else _numbers(as_array(value))
     except (TypeError, ValueError) as error:
-        raise DataError(f"Input {name!r} expects {expected}, but got no such array: {error}.") from error
-    if expected.dtype != STRING and array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
-        raise DataError(f"Input {name!r} expects {expected}, but got values of type {array.dtype}.")
+        raise DataError(f"Input {name!r} expects {expected}, but {error}.") from error
     if array.ndim == 1 and expected.shape[1:] == (1,):
         array = array[:, None]  # As in Keras, a column may come flat.
     sizes = zip(expected.shape, array.shape, strict=False)
     if array.ndim != expected.ndim or any(isinstance(size, int) and size != got for size, got in sizes):
+        wanted, given = format_shape(expected.shape), format_shape(array.shape)
         hint = " The first axis counts the rows: pass one row as x[None]." * (array.ndim == expected.ndim - 1)
-        raise DataError(
-            f"Input {name!r} expects shape {format_shape(expected.shape)}, but got {format_shape(array.shape)}.{hint}"
-        )
-    if expected.dtype.kind in "iu" and array.size and not np.can_cast(array.dtype, expected.dtype):
-        low, high, bounds = array.min().item(), array.max().item(), np.iinfo(expected.dtype)
-        if not bounds.min - 1 < low <= high < bounds.max + 1:
-            raise DataError(f"Input {name!r} expects {expected.dtype}, but got values from {low} to {high}.")
-    return array.astype(expected.dtype, copy=False)
+        raise DataError(f"Input {name!r} expects shape {wanted}, but got {given}.{hint}")
+    # CuPy computes with an array only while that array's GPU is the current one.
+    with array.device if hasattr(array, "__cuda_array_interface__") else nullcontext():
+        if expected.dtype.kind in "iu" and array.size and not np.can_cast(array.dtype, expected.dtype):
+            low, high, bounds = array.min().item(), array.max().item(), np.iinfo(expected.dtype)
+            if not bounds.min - 1 < low <= high < bounds.max + 1:
+                raise DataError(
+                    f"Input {name!r} expects {expected.dtype}, but got values from {low} to {high}."
+                )
+        return array.astype(expected.dtype, copy=False)
+
+
+def _numbers(array: Any) -> Any:
+    if array.dtype == STRING:  # Such as a table of mixed columns gives.
+        array = np.array(array.tolist())
+    if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
+        raise TypeError(f"got {'text' if array.dtype.kind in 'US' else f'values of type {array.dtype}'}")
+    return array
 
 
 def _strings(value: Any) -> Any:
     array = np.array(value, dtype=object)
     for index, item in np.ndenumerate(array):
         if not isinstance(item, str | bytes):
-            raise TypeError(f"{item!r:.40} is not text")
+            raise TypeError(f"got {item!r:.40}, which is not text")
         array[index] = item.decode() if isinstance(item, bytes) else str(item)
     return array

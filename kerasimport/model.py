@@ -1,22 +1,31 @@
-"""An imported model."""
+"""An imported model. What only some calls need is imported there, to keep the start quick."""
 
 from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
 
-import numpy as np
+from numpy.typing import DTypeLike
 
+from kerasimport.distributed import holds_dask, predict_lazily
 from kerasimport.engines import Runner, open_runner
 from kerasimport.errors import DataError, UsageError
-from kerasimport.feeding import arrange
+from kerasimport.feeding import arrange, zero_states
 from kerasimport.importer.info import LayerInfo, Origin
 from kerasimport.ir import Graph, NDArray, Tensor, TensorType
 from kerasimport.ir.network import Network
 from kerasimport.ir.rows import rows_interact
 from kerasimport.passes import bind_weights, optimize
+
+if TYPE_CHECKING:
+    from kerasimport.gradients.problem import Gradients
+    from kerasimport.streaming.stream import Stream
+
+T = TypeVar("T")
+_PREPARED_KEPT = 8
 
 
 class Model:
@@ -40,7 +49,7 @@ class Model:
         self.layers = list(layers)
         self.warnings = list(warnings)
         self._network, self._weights, self._origin = network, weights, origin
-        self._runners: dict[object, Runner] = {}
+        self._prepared: dict[object, Any] = {}
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -72,7 +81,9 @@ class Model:
         device: int | None = None,
         precision: str | None = None,
     ) -> Any:
-        """Run the model on an array, a list or a dict of arrays. Gives one array, or a list in Keras's order.
+        """Run the model on an array, a list or a dict. Gives one array, or a list in Keras's order.
+
+        Dask arrays in give lazy Dask arrays out.
 
         Args:
             engine: "numpy", "cuda", "onnxruntime" or "onnxruntime-cuda".
@@ -80,60 +91,152 @@ class Model:
             device: The GPU's number.
             precision: "tf32" or "float16" trades digits for speed on a GPU.
         """
-        outputs = self._run(x, None, engine, threads=threads, device=device, precision=precision)
+        options: dict[str, Any] = {"threads": threads, "device": device, "precision": precision}
+        if holds_dask(x):
+            outputs = predict_lazily(self, x, engine=engine, **options)
+        else:
+            outputs = self._run(x, None, engine, options)
         return outputs[0] if len(outputs) == 1 else outputs
 
     def activations(
         self, x: Any, layers: Sequence[str] | None = None, *, engine: str = "numpy", **options: Any
     ) -> dict[str, Any]:
         """The output of every layer, or of `layers`, by name. Further outputs are `name:1`, `name:2`."""
-        names = tuple(
-            self._network.activations if layers is None else [layers] if isinstance(layers, str) else layers
-        )
+        known = self._network.activations
+        names = tuple(known if layers is None else [layers] if isinstance(layers, str) else layers)
         for name in names:
-            if name not in self._network.activations:
+            if name not in known:
                 raise UsageError(f"The model has no layer {name!r}. `kerasimport inspect` lists its layers.")
-        return dict(zip(names, self._run(x, names, engine, **options), strict=True))
+        return dict(zip(names, self._run(x, names, engine, options), strict=True))
 
-    def to_onnx(self, path: str | os.PathLike[str], *, opset: int = 17) -> None:
-        """Write the model as an ONNX file, which appears whole or not at all."""
-        from pathlib import Path
+    def stream(self, *, engine: str = "numpy", **options: Any) -> Stream:
+        """A stream whose `step(chunk)` gives, chunk by chunk, what the whole sequence would give."""
+        from kerasimport.streaming.stream import Stream
 
-        from kerasimport.export import export
-        from kerasimport.files import staged
+        return Stream(self._network, lambda graph: self._open(graph, engine, options))
 
-        network = self._network
-        names = [*network.outputs, *(f"{name}_next" for name in network.states)]
-        with staged(Path(path), sources=self._origin.files) as scratch:
-            export(self._graph(), names, opset).save(scratch)
+    def loss(
+        self, x: Any, y: Any = None, *, loss: Any = None, engine: str = "numpy", **options: Any
+    ) -> float:
+        """The stored training loss, or `loss`, as Keras's `evaluate` computes it on one batch."""
+        from kerasimport.gradients.problem import loss_problem
 
-    def _graph(self, outputs: Sequence[Tensor] | None = None) -> Graph:
-        """The optimised graph from the inputs and states to `outputs`, with the weights in it."""
+        def prepare() -> tuple[Any, Runner]:
+            problem = loss_problem(self._network, self.layers, self._origin, loss)
+            return problem, self._open(problem.value_graph(), engine, options)
+
+        problem, runner = self._once(repr(("loss", loss, engine, options)), prepare)
+        return float(runner(problem.feed(x, y))[0])
+
+    def gradients(
+        self,
+        x: Any,
+        y: Any = None,
+        *,
+        loss: Any = None,
+        output: str | None = None,
+        index: int | tuple[int, ...] | None = None,
+        weights: bool = True,
+        engine: str = "numpy",
+        **options: Any,
+    ) -> Gradients:
+        """The gradients of the loss or, without labels, of one output unit summed over the rows.
+
+        Args:
+            output: The output or layer whose unit is differentiated. A lone output needs no name.
+            index: The unit's place in a row. By default, each row's largest.
+            weights: False spares the work for the weights' gradients.
+        """
+        from kerasimport.gradients.problem import loss_problem, output_problem
+
+        of_loss = y is not None or loss is not None
+        if of_loss and (output, index) != (None, None):
+            raise UsageError("Give either labels for the loss, or an output and an index, but not both.")
+
+        def prepare() -> tuple[Any, Runner]:
+            if of_loss:
+                problem = loss_problem(self._network, self.layers, self._origin, loss)
+            else:
+                problem = output_problem(self._network, self.layers, output, index)
+            return problem, self._open(problem.gradient_graph(weights), engine, options)
+
+        problem, runner = self._once(repr((of_loss, loss, output, index, weights, engine, options)), prepare)
+        gradients: Gradients = problem.unpack(runner(problem.feed(x, y)))
+        return gradients
+
+    def to_onnx(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        opset: int = 17,
+        dtype: DTypeLike | None = None,
+        input_shapes: Mapping[str, Sequence[int | None]] | None = None,
+        inputs: Sequence[str] | None = None,
+        outputs: Sequence[str] | None = None,
+        rename_inputs: Sequence[str] | Mapping[str, str] | None = None,
+        rename_outputs: Sequence[str] | Mapping[str, str] | None = None,
+        inputs_as_nchw: Sequence[str] | None = None,
+        outputs_as_nchw: Sequence[str] | None = None,
+        streaming: bool = False,
+        from_token_ids: bool = False,
+    ) -> None:
+        """Write the model as an ONNX file, which appears whole or not at all. `verify` can check it.
+
+        Args:
+            dtype: "float16", "float32" or "float64", in place of the model's own floats.
+            input_shapes: Sizes to fix, by input and in Keras's order of axes. None leaves one open.
+            inputs, outputs: The layers at whose outputs the file starts and ends.
+            rename_inputs, rename_outputs: A new name for each in order, or new names by old name.
+            inputs_as_nchw, outputs_as_nchw: Those whose channels come right after the batch in the file.
+            streaming: Take a sequence chunk by chunk, with the states as further inputs and outputs.
+            from_token_ids: Take ids in place of text, and write the vocabularies beside the file.
+        """
+        from kerasimport.exporting import ExportOptions, write_onnx
+
+        options = ExportOptions(
+            opset, dtype, input_shapes, inputs, outputs, rename_inputs, rename_outputs,
+            inputs_as_nchw, outputs_as_nchw, streaming, from_token_ids,
+        )  # fmt: skip
+        write_onnx(self._network, self._stored_weights(), self._origin, Path(path), options)
+
+    def astype(self, dtype: DTypeLike) -> Model:
+        """A copy that computes in "float16", "float32" or "float64". A weight that overflows is an error."""
+        from kerasimport.exporting import with_dtype
+
+        network, weights = with_dtype(self._network, self._weights, dtype)
+        return Model(network, weights, self.layers, self._origin, self.warnings)
+
+    def _stored_weights(self) -> dict[str, NDArray]:
         if self._weights is None:
             raise DataError(
                 f"{self._origin.label} holds an architecture but no weights. Pass them with --weights FILE, "
                 "or weights=FILE."
             )
-        return optimize(bind_weights(self._network.graph(outputs), self._weights))
+        return self._weights
 
-    def _run(self, x: Any, layers: tuple[str, ...] | None, engine: str, **options: Any) -> list[Any]:
-        network, key = self._network, (layers, engine, *sorted(options.items()))
+    def _graph(self, outputs: Sequence[Tensor] | None = None) -> Graph:
+        """The optimised graph from the inputs and states to `outputs`, with the weights in it."""
+        return optimize(bind_weights(self._network.graph(outputs), self._stored_weights()))
+
+    def _open(self, graph: Graph, engine: str, options: Mapping[str, Any]) -> Runner:
+        return open_runner(optimize(bind_weights(graph, self._stored_weights())), engine, **options)
+
+    def _once(self, key: object, prepare: Callable[[], T]) -> T:
+        """What `prepare` gives, kept for the next calls. Each may hold its own form of the weights."""
         with self._lock:
-            if key not in self._runners:
-                wanted = (
-                    network.outputs.values()
-                    if layers is None
-                    else map(network.activations.__getitem__, layers)
-                )
-                self._runners[key] = open_runner(self._graph(list(wanted)), engine, **options)
-        runner = self._runners[key]
+            prepared: T = self._prepared.pop(key, None) or prepare()
+            self._prepared[key] = prepared
+            if len(self._prepared) > _PREPARED_KEPT:
+                del self._prepared[next(iter(self._prepared))]
+        return prepared
+
+    def _run(
+        self, x: Any, layers: tuple[str, ...] | None, engine: str, options: Mapping[str, Any]
+    ) -> list[Any]:
+        network = self._network
+        wanted = network.outputs.values() if layers is None else map(network.activations.__getitem__, layers)
+        runner = self._once(
+            (layers, engine, *options.items()), lambda: self._open(network.graph(wanted), engine, options)
+        )
         arrays = arrange(x, self.inputs, runner.as_array)
         return runner([*arrays, *zero_states(network, arrays)])
-
-
-def zero_states(network: Network, inputs: Sequence[Any]) -> list[NDArray]:
-    """The states that a stateful model starts from, for a call with these inputs."""
-    from kerasimport.passes.specialize import bind_sizes, resolve
-
-    sizes = bind_sizes(list(network.inputs.values()), [x.shape for x in inputs]) if network.states else {}
-    return [np.zeros(resolve(state.shape, sizes), state.dtype) for state in network.states.values()]

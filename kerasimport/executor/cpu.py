@@ -17,6 +17,6 @@ class CpuRunner:
     def as_array(self, value: Any) -> NDArray:
         return np.asarray(value)
 
-    def __call__(self, inputs: Sequence[NDArray]) -> list[NDArray]:
+    def __call__(self, inputs: Sequence[NDArray], states: int = 0) -> list[NDArray]:
         with np.errstate(all="ignore"):
             return [np.array(y, order="C") for y in self._program(inputs)]

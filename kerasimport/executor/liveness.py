@@ -23,7 +23,8 @@ def reusable_operands(graph: Graph) -> dict[Node, Tensor]:
         if isinstance(node.op, Scan):
             pinned += node.inputs  # A carry may come out as it went in.
         elif isinstance(node.op, VIEWS):
-            owner.update({node.outputs[0]: owner[x] for x in node.inputs if x in owner})
+            if node.inputs[0] in owner:
+                owner[node.outputs[0]] = owner[node.inputs[0]]
         elif node.inputs and len(node.types) == 1:
             owner[node.outputs[0]] = node.outputs[0]
     last_reader.update({owner[x]: None for x in pinned if x in owner})

@@ -10,6 +10,7 @@ from kerasimport.ir.primitives import Interpolate
 from kerasimport.ir.sizes import symbol_name
 from kerasimport.kernels.table import Array
 from kerasimport.passes.decompose import decompose
+from kerasimport.passes.dtypes import widen_float16
 from kerasimport.passes.simplify import simplify
 from kerasimport.passes.specialize import bind_sizes, specialize
 
@@ -27,7 +28,7 @@ class Program:
         for tensor in _with_sizes_of_their_own(graph) if staged else ():
             self.stages.append(Program(Graph(graph.inputs, [tensor]), device, staged=False))
             graph = Graph([*graph.inputs, tensor], graph.outputs)
-        self.graph = decompose(graph, lambda node: isinstance(node.op, Interpolate))
+        self.graph = decompose(widen_float16(graph), lambda node: isinstance(node.op, Interpolate))
 
     def __call__(self, inputs: Sequence[Array]) -> list[Array]:
         arrays = list(inputs)

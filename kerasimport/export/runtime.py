@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from kerasimport.errors import BadFileError, DataError, UnsupportedError
-from kerasimport.export import export
+from kerasimport.export import export, runtime_cuda
 from kerasimport.ir import Graph, NDArray
 
 _QUIET = 4  # Failures arrive as exceptions, so the log would only repeat them.
@@ -37,14 +37,12 @@ class OnnxRunner:
         precision: str | None = None,
     ) -> None:
         source = model if isinstance(model, bytes) else os.fspath(model)
-        onnxruntime = import_onnxruntime()
+        onnxruntime = runtime_cuda.import_runtime() if cuda else import_onnxruntime()
         options = onnxruntime.SessionOptions()
         options.log_severity_level = _QUIET
         options.intra_op_num_threads = threads or 0
         if cuda:
-            from kerasimport.export.runtime_cuda import cuda_session
-
-            self.session = cuda_session(source, options, device, precision)
+            self.session = runtime_cuda.cuda_session(source, options, device, precision)
         else:
             try:
                 self.session = onnxruntime.InferenceSession(
@@ -74,7 +72,7 @@ class OnnxRunner:
     def as_array(self, value: Any) -> NDArray:
         return np.asarray(value)
 
-    def __call__(self, inputs: Sequence[NDArray]) -> list[NDArray]:
+    def __call__(self, inputs: Sequence[NDArray], states: int = 0) -> list[NDArray]:
         feed = dict(zip(self.input_names, inputs, strict=True))
         try:
             return list(self.session.run(None, feed))

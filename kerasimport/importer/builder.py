@@ -47,6 +47,7 @@ class Builder:
             defines,
             limits,
         )
+        self.batch_is_fixed = False
         self.masks: dict[Tensor, Tensor] = {}
         self.states: dict[str, Tensor] = {}
         self.new_states: dict[Tensor, Tensor] = {}
@@ -69,6 +70,9 @@ class Builder:
         )
         trainable = bool(spec.config.get("trainable", True))
         holder = Holder(spec.name, spec.class_name, path, above, attribute, trainable, spec.saved)
+        if parent is None and spec.model:
+            shapes = [inner.config["batch_input_shape"] for inner in spec.model.layers if inner.is_input]
+            self.batch_is_fixed = any(shape and shape[0] for shape in shapes)
         layer = Layer(self, spec, holder, parent.dtype if parent else FLOAT32)
         if parent:
             parent._holder.children.append(holder)
@@ -115,6 +119,7 @@ class Builder:
         inputs = leaves([args, kwargs], Tensor)
         with self._blaming(layer, inputs), in_layer(layer.path), self._entering(layer, kwargs):
             layer.dtype = self._compute_dtype(layer, inputs)
+            layer.mask_is_explicit = bool(leaves(kwargs.get("mask"), Tensor))
             if args and not layer._spec.is_op and (masks := kwargs.pop("mask", None)) is not None:
                 args[0] = self._with_masks(layer, args[0], masks)
             if layer._spec.model:

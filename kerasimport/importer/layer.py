@@ -33,13 +33,16 @@ class Layer:
         writer: Answers what the Keras that wrote the file did.
         dtype: The float type that the layer computes in.
         training: Whether the call that is being converted was made with `training=True`.
+        mask_is_explicit: Whether that call names its `mask` argument.
+        batch_is_fixed: Whether the file gives the model a batch size, for which some old layers act otherwise.
     """
 
     def __init__(self, builder: Builder, spec: LayerSpec, holder: Holder, dtype: DType) -> None:
         self.name, self.class_name, self.path = spec.name, spec.class_name, holder.path
         self.writer = builder.writer
         self.dtype = dtype
-        self.training = False
+        self.training = self.mask_is_explicit = False
+        self.batch_is_fixed = builder.batch_is_fixed
         # The importer's side of the layer.
         self._builder, self._spec, self._holder = builder, spec, holder
         self._settings: dict[str, Any] = {}

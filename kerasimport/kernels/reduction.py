@@ -2,7 +2,7 @@
 
 import math
 
-from kerasimport.ir.primitives import ArgReduce, CumSum, LayerNorm, MatMul, Reduce, Softmax, TopK
+from kerasimport.ir.primitives import ArgReduce, CumSum, LayerNorm, MatMul, Reduce, Softmax, SumRows, TopK
 from kerasimport.kernels.table import Array, Namespace, kernel
 
 # numpy sums pairwise only along the last axis. Across others, float32 loses digits past this many terms.
@@ -39,6 +39,13 @@ def arg_reduce(xp: Namespace, op: ArgReduce, x: Array) -> Array:
 @kernel(CumSum)
 def cumsum(xp: Namespace, op: CumSum, x: Array) -> Array:
     return xp.cumsum(x, axis=op.axis, dtype=x.dtype)
+
+
+@kernel(SumRows)
+def sum_rows(xp: Namespace, op: SumRows, rows: Array, targets: Array) -> Array:
+    total = xp.zeros((op.count, rows.shape[1]), rows.dtype)
+    xp.add.at(total, targets, rows)
+    return total
 
 
 @kernel(TopK)

@@ -10,19 +10,30 @@ from kerasimport.ir.primitives import Activation, Binary, Cast, Identity, StopGr
 
 # Where ONNX's name is not numpy's in title case.
 _NAMES = {
-    **{"absolute": "Abs", "negative": "Neg", "rint": "Round", "isnan": "IsNaN", "isinf": "IsInf"},
-    **{"arcsin": "Asin", "arccos": "Acos", "arctan": "Atan"},
-    **{"arcsinh": "Asinh", "arccosh": "Acosh", "arctanh": "Atanh"},
-    **{"logical_not": "Not", "logical_and": "And", "logical_or": "Or", "logical_xor": "Xor"},
-    **{
-        "subtract": "Sub",
-        "multiply": "Mul",
-        "divide": "Div",
-        "power": "Pow",
-        "maximum": "Max",
-        "minimum": "Min",
-    },
-    **{"less_equal": "LessOrEqual", "linear": "Identity", "gelu_tanh": "Gelu"},
+    "absolute": "Abs",
+    "negative": "Neg",
+    "rint": "Round",
+    "isnan": "IsNaN",
+    "isinf": "IsInf",
+    "arcsin": "Asin",
+    "arccos": "Acos",
+    "arctan": "Atan",
+    "arcsinh": "Asinh",
+    "arccosh": "Acosh",
+    "arctanh": "Atanh",
+    "logical_not": "Not",
+    "logical_and": "And",
+    "logical_or": "Or",
+    "logical_xor": "Xor",
+    "subtract": "Sub",
+    "multiply": "Mul",
+    "divide": "Div",
+    "power": "Pow",
+    "maximum": "Max",
+    "minimum": "Min",
+    "less_equal": "LessOrEqual",
+    "linear": "Identity",
+    "gelu_tanh": "Gelu",
 }
 
 

@@ -21,6 +21,7 @@ from kerasimport.ir.primitives import (
     Reduce,
     Reshape,
     Softmax,
+    SumRows,
     TopK,
     constant_value,
 )
@@ -96,6 +97,12 @@ def arg_reduce(g: Builder, op: ArgReduce, x: Tensor) -> Value:
 def cumsum(g: Builder, op: CumSum, x: Tensor) -> Value:
     name, layout = in_own_layout(g, x)
     return Value(g.emit("CumSum", name, g.scalar(layout.index(op.axis))), layout)
+
+
+@rule(SumRows)
+def sum_rows(g: Builder, op: SumRows, rows: Tensor, targets: Tensor) -> str:
+    zeros = g.emit("Expand", g.constant(0, rows.dtype), g.ints(g.result.shape))
+    return g.emit("ScatterND", zeros, g.read(targets, (0, None)), g.read(rows), reduction="add")
 
 
 @rule(TopK)

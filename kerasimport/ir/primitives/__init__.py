@@ -12,7 +12,16 @@ from kerasimport.ir.primitives.elementwise import (
 )
 from kerasimport.ir.primitives.leaves import Constant, Input, Parameter, Range, SizeValue, constant_value
 from kerasimport.ir.primitives.recurrent import Cell, Direction, Recurrent, Scan
-from kerasimport.ir.primitives.reduction import ArgReduce, CumSum, LayerNorm, MatMul, Reduce, Softmax, TopK
+from kerasimport.ir.primitives.reduction import (
+    ArgReduce,
+    CumSum,
+    LayerNorm,
+    MatMul,
+    Reduce,
+    Softmax,
+    SumRows,
+    TopK,
+)
 from kerasimport.ir.primitives.shaping import (
     Broadcast,
     Concat,
@@ -29,6 +38,7 @@ __all__ = [
     "Activation", "ArgReduce", "Binary", "Broadcast", "Cast", "Cell", "Concat", "Constant", "Conv",
     "ConvTranspose", "CumSum", "Direction", "Elementwise", "Gather", "Identity", "Input", "Interpolate",
     "LayerNorm", "MatMul", "Pad", "Parameter", "Pool", "Range", "Recurrent", "Reduce", "Repeat", "Reshape",
-    "Scan", "SizeValue", "Slice", "Softmax", "StopGradient", "TakeAlong", "TopK", "Transpose", "Unary",
+    "Scan", "SizeValue", "Slice", "Softmax", "StopGradient", "SumRows",
+    "TakeAlong", "TopK", "Transpose", "Unary",
     "Where", "constant_value",
 ]  # fmt: skip

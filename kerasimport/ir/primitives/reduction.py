@@ -85,6 +85,16 @@ class TopK(AlongAxis):
 
 
 @dataclass(frozen=True)
+class SumRows(Op):
+    """Adds each row of a matrix into the one of `count` rows that its target names: Gather, run backwards."""
+
+    count: Dim
+
+    def infer(self, rows: TensorType, targets: TensorType) -> TensorType:
+        return rows.with_shape((self.count, rows.shape[1]))
+
+
+@dataclass(frozen=True)
 class LayerNorm(Op):
     """Normalises over the last axis. Operands: x, then a scale and an offset of that axis's size."""
 

@@ -1,0 +1,1 @@
+"""Losses, and reverse-mode gradients as graphs that any engine can run."""

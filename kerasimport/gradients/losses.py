@@ -1,0 +1,173 @@
+"""Keras's built-in losses. Each gives one value per row or step, from labels and predictions."""
+
+import math
+import re
+from collections.abc import Callable
+from typing import Any
+
+from kerasimport import ops
+from kerasimport.config.writer import Writer
+from kerasimport.errors import UnsupportedError
+from kerasimport.ir import Tensor
+from kerasimport.ir.primitives import Activation, Identity, Softmax
+
+_EPSILON = 1e-7
+_ALIASES = {
+    "mse": "mean_squared_error",
+    "mae": "mean_absolute_error",
+    "logcosh": "log_cosh",
+    "huber_loss": "huber",
+    "mape": "mean_absolute_percentage_error",
+    "msle": "mean_squared_logarithmic_error",
+    "kld": "kl_divergence",
+    "kullback_leibler_divergence": "kl_divergence",
+    "bce": "binary_crossentropy",
+    "cosine": "cosine_similarity",
+    "cosine_proximity": "cosine_similarity",
+}
+
+
+class Losses:
+    """The losses as one writer computes them. A method's keywords are the settings of Keras's class."""
+
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
+
+    def named(self, name: str) -> Callable[..., Tensor]:
+        """By its function's or its class's name."""
+        key = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
+        key = _ALIASES.get(key, key)
+        if key not in (known := [key for key in vars(Losses) if not key.startswith("_") and key != "named"]):
+            raise UnsupportedError(
+                f"The loss {name!r} is not built into Keras, and the file does not hold its code. "
+                f"Name another with loss=, from: {', '.join(known)}."
+            )
+        function: Callable[..., Tensor] = getattr(self, key)
+        return function
+
+    def mean_squared_error(self, true: Tensor, y: Tensor) -> Tensor:
+        return ops.mean(ops.square(y - true), -1)
+
+    def mean_absolute_error(self, true: Tensor, y: Tensor) -> Tensor:
+        return ops.mean(ops.abs(y - true), -1)
+
+    def mean_absolute_percentage_error(self, true: Tensor, y: Tensor) -> Tensor:
+        return ops.mean(ops.abs(y - true) / ops.maximum(ops.abs(true), _EPSILON), -1) * 100
+
+    def mean_squared_logarithmic_error(self, true: Tensor, y: Tensor) -> Tensor:
+        return self.mean_squared_error(*(ops.log1p(ops.maximum(value, _EPSILON)) for value in (true, y)))
+
+    def huber(self, true: Tensor, y: Tensor, delta: float = 1.0) -> Tensor:
+        error = ops.abs(y - true)
+        return ops.mean(ops.where(error <= delta, error * error / 2, delta * (error - delta / 2)), -1)
+
+    def log_cosh(self, true: Tensor, y: Tensor) -> Tensor:
+        return ops.mean(y - true + ops.softplus((true - y) * 2) - math.log(2), -1)
+
+    def poisson(self, true: Tensor, y: Tensor) -> Tensor:
+        return ops.mean(y - true * ops.log(y + _EPSILON), -1)
+
+    def kl_divergence(self, true: Tensor, y: Tensor) -> Tensor:
+        true, y = (ops.minimum(ops.maximum(value, _EPSILON), 1) for value in (true, y))
+        return ops.sum(true * ops.log(true / y), -1)
+
+    def cosine_similarity(self, true: Tensor, y: Tensor, axis: int = -1) -> Tensor:
+        combine = ops.mean if self._writer.averages_cosine_loss else ops.sum
+        return -combine(ops.l2_normalize(true, axis) * ops.l2_normalize(y, axis), axis)
+
+    def hinge(self, true: Tensor, y: Tensor) -> Tensor:
+        return ops.mean(self._margin(true, y), -1)
+
+    def squared_hinge(self, true: Tensor, y: Tensor) -> Tensor:
+        return ops.mean(ops.square(self._margin(true, y)), -1)
+
+    def categorical_hinge(self, true: Tensor, y: Tensor) -> Tensor:
+        return ops.maximum(ops.max((1 - true) * y, -1) - ops.sum(true * y, -1) + 1, 0)
+
+    def dice(self, true: Tensor, y: Tensor, axis: Any = None) -> Tensor:
+        return 1 - ops.sum(true * y, axis) * 2 / (ops.sum(true + y, axis) + _EPSILON)
+
+    def tversky(
+        self, true: Tensor, y: Tensor, alpha: float = 0.5, beta: float = 0.5, axis: Any = None
+    ) -> Tensor:
+        misses = (1 - true) * y * alpha + true * (1 - y) * beta
+        return 1 - ops.sum(true * y, axis) / (ops.sum(true * y + misses, axis) + _EPSILON)
+
+    def binary_crossentropy(
+        self, true: Tensor, y: Tensor, from_logits: bool = False, label_smoothing: float = 0, axis: int = -1
+    ) -> Tensor:
+        return ops.mean(self._binary_terms(_smoothed(true, label_smoothing, 2), y, from_logits), axis)
+
+    def binary_focal_crossentropy(
+        self,
+        true: Tensor,
+        y: Tensor,
+        apply_class_balancing: bool = False,
+        alpha: float = 0.25,
+        gamma: float = 2.0,
+        from_logits: bool = False,
+        label_smoothing: float = 0,
+        axis: int = -1,
+    ) -> Tensor:
+        true, chance = _smoothed(true, label_smoothing, 2), ops.sigmoid(y) if from_logits else y
+        terms = self._binary_terms(true, y, from_logits) * (true + chance - true * chance * 2) ** gamma
+        return ops.mean(
+            terms * (true * alpha + (1 - true) * (1 - alpha)) if apply_class_balancing else terms, axis
+        )
+
+    def categorical_crossentropy(
+        self, true: Tensor, y: Tensor, from_logits: bool = False, label_smoothing: float = 0, axis: int = -1
+    ) -> Tensor:
+        logits = y if from_logits else self._logits(y, Softmax(y.ndim - 1))
+        logs = ops.log(_probabilities(y, axis)) if logits is None else ops.log_softmax(logits, axis)
+        return -ops.sum(_smoothed(true, label_smoothing, y.shape[axis]) * logs, axis)
+
+    def sparse_categorical_crossentropy(
+        self, true: Tensor, y: Tensor, from_logits: bool = False, label_smoothing: float = 0, axis: int = -1
+    ) -> Tensor:
+        chosen = ops.moveaxis(ops.one_hot(true, y.shape[axis], y.dtype), -1, axis)
+        return self.categorical_crossentropy(chosen, y, from_logits, label_smoothing, axis)
+
+    def categorical_focal_crossentropy(
+        self,
+        true: Tensor,
+        y: Tensor,
+        alpha: Any = 0.25,
+        gamma: float = 2.0,
+        from_logits: bool = False,
+        label_smoothing: float = 0,
+        axis: int = -1,
+    ) -> Tensor:
+        chance = _probabilities(ops.softmax(y, axis) if from_logits else y, axis)
+        true = _smoothed(true, label_smoothing, y.shape[axis])
+        return -ops.sum((1 - chance) ** gamma * alpha * true * ops.log(chance), axis)
+
+    def _margin(self, true: Tensor, y: Tensor) -> Tensor:
+        if self._writer.turns_binary_hinge_labels:
+            true = ops.where(ops.all(ops.equal(true, 0) | ops.equal(true, 1)), true * 2 - 1, true)
+        return ops.maximum(1 - true * y, 0)
+
+    def _binary_terms(self, true: Tensor, y: Tensor, from_logits: bool) -> Tensor:
+        logits = y if from_logits else self._logits(y, Activation("sigmoid"))
+        if logits is not None:
+            return ops.softplus(logits) - logits * true
+        y, guard = ops.clip(y, _EPSILON, 1 - _EPSILON), _EPSILON * self._writer.guards_logarithms_twice
+        return -(true * ops.log(y + guard) + (1 - true) * ops.log(1 - y + guard))
+
+    def _logits(self, y: Tensor, squashing: object) -> Tensor | None:
+        """What went into a final softmax or sigmoid, which TensorFlow's Keras uses instead of clipping."""
+        while isinstance(y.node.op, Identity):
+            (y,) = y.node.inputs
+        return (
+            y.node.inputs[0]
+            if y.node.op == squashing and self._writer.takes_crossentropy_from_logits
+            else None
+        )
+
+
+def _smoothed(true: Tensor, amount: float, classes: Any) -> Tensor:
+    return true * (1 - amount) + amount / ops.constant(classes, true.dtype) if amount else true
+
+
+def _probabilities(y: Tensor, axis: int) -> Tensor:
+    return ops.clip(y / ops.sum(y, axis, keepdims=True), _EPSILON, 1 - _EPSILON)

@@ -1,0 +1,64 @@
+"""What a model adds to its loss by itself: regularisers, and losses that are part of its graph."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from kerasimport import ops
+from kerasimport.config.writer import Writer
+from kerasimport.errors import UnsupportedError
+from kerasimport.importer.info import LayerInfo
+from kerasimport.ir import Tensor
+from kerasimport.ir.network import Network
+
+# Keras 1 names a regulariser for the first letter of its weight.
+_KERAS1_LETTERS = {"kernel": "W", "embeddings": "W", "recurrent_kernel": "U", "bias": "b"}
+
+
+def penalties(
+    network: Network, layers: Sequence[LayerInfo], parameters: Mapping[str, Tensor], writer: Writer
+) -> Iterator[Tensor]:
+    for layer in layers:
+        for weight in layer.weights:
+            saved = _regularizer_of(weight.name, layer.config)
+            if saved and weight.path in parameters and (weight.trainable or writer.penalizes_frozen_weights):
+                yield _penalty(saved, parameters[weight.path], layer)
+        saved = layer.config.get("activity_regularizer")
+        if layer.class_name == "ActivityRegularization":
+            saved = {"class_name": "L1L2", "config": layer.config}
+        for y in _outputs(network, layer.name) if saved else ():
+            yield _penalty(saved, y, layer) / (y.shape[0] if writer.averages_activity_penalty else 1)
+        if layer.class_name == "AddLoss":
+            if layer.name not in network.activations:
+                raise UnsupportedError(f"The part of the loss in layer {layer.name!r} could not be imported.")
+            yield ops.mean(network.activations[layer.name])
+
+
+def _regularizer_of(weight: str, config: Mapping[str, Any]) -> Any:
+    owners = weight, weight.removesuffix("_kernel"), _KERAS1_LETTERS.get(weight, weight.partition("_")[0])
+    return next(filter(None, (config.get(f"{owner}_regularizer") for owner in owners)), None)
+
+
+def _outputs(network: Network, path: str) -> Iterator[Tensor]:
+    name, number = path, 0
+    while name in network.activations:
+        yield network.activations[name]
+        number += 1
+        name = f"{path}:{number}"
+
+
+def _penalty(saved: Any, x: Tensor, layer: LayerInfo) -> Tensor:
+    saved = {"class_name": str(saved)} if not isinstance(saved, dict) else saved
+    name, settings = saved.get("class_name") or saved.get("name"), saved.get("config", saved)
+    if name in ("L1", "L2", "L1L2", "L1L2Regularizer", "WeightRegularizer", "ActivityRegularizer"):
+        return ops.sum(ops.abs(x)) * (settings.get("l1") or 0) + ops.sum(x * x) * (settings.get("l2") or 0)
+    vectors = x if name != "OrthogonalRegularizer" or settings["mode"] == "rows" else ops.transpose(x)
+    if name == "OrthogonalRegularizer" and x.ndim == 2 and isinstance(count := vectors.shape[0], int):
+        vectors = ops.l2_normalize(vectors)
+        overlaps = ops.abs(vectors @ ops.transpose(vectors) * (1 - np.eye(count)))
+        penalty: Tensor = ops.sum(overlaps) * (settings["factor"] / (count * (count - 1)))
+        return penalty
+    raise UnsupportedError(
+        f"Layer {layer.name!r} has the regulariser {name!r}, whose code the file does not hold."
+    )
