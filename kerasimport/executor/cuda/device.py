@@ -1,0 +1,75 @@
+"""A GPU as the place where a plan runs."""
+
+import weakref
+
+import numpy as np
+
+from kerasimport.executor.cuda import tuned  # noqa: F401  Fills the table.
+from kerasimport.executor.cuda.context import Context
+from kerasimport.executor.cuda.fusion import fuse
+from kerasimport.executor.cuda.table import Function, count, tuned_kernel
+from kerasimport.executor.device import Device
+from kerasimport.executor.liveness import VIEWS
+from kerasimport.ir import Graph, NDArray, Node
+from kerasimport.ir.primitives import (
+    ArgReduce,
+    Constant,
+    CumSum,
+    Elementwise,
+    LayerNorm,
+    Pad,
+    Pool,
+    Range,
+    Reduce,
+    Repeat,
+    Scan,
+    SizeValue,
+    Softmax,
+)
+from kerasimport.ir.types import STRING
+from kerasimport.kernels.table import Array
+
+# The shared kernels of these ops only launch CuPy's own kernels. Others sort, wait, or use CuPy's cuBLAS.
+_ONLY_LAUNCH = (
+    *(Constant, Elementwise, Range, SizeValue, Pad, Repeat, Pool, *VIEWS),
+    *(Reduce, ArgReduce, CumSum, Softmax, LayerNorm),
+)
+
+
+class CudaDevice(Device):
+    def __init__(self, context: Context) -> None:
+        self.xp, self._context = context.xp, context
+        self._constants: dict[int, tuple[weakref.ref[NDArray], Array]] = {}
+
+    def prepare(self, graph: Graph) -> Graph:
+        return fuse(graph)
+
+    def kernel(self, node: Node) -> Function:
+        return tuned_kernel(self._context, node) or super().kernel(node)
+
+    def constant(self, value: NDArray) -> Array:
+        """One copy serves every plan. It goes with its original, as a constant made for one size does."""
+        constants, key = self._constants, id(value)
+        if key not in constants:
+            constants[key] = weakref.ref(value, lambda _: constants.pop(key)), self.upload(value)
+        return constants[key][1]
+
+    def upload(self, value: Array) -> Array:
+        return self.xp.asarray(np.asarray(value, order="C"))
+
+    def download(self, value: Array) -> Array:
+        return value.get()
+
+    def can_record(self, graph: Graph) -> bool:
+        """Whether a CUDA graph can hold all that a prepared graph does."""
+        tensors = (*graph.inputs, *(y for node in graph.nodes for y in node.outputs))
+        if any(x.dtype == STRING or not count(x.shape) for x in tensors):
+            return False
+        return all(map(self._only_launches, graph.nodes))
+
+    def _only_launches(self, node: Node) -> bool:
+        if isinstance(node.op, Scan):
+            return self.can_record(self.prepare(node.op.body))
+        return not node.op.on_host and (
+            isinstance(node.op, _ONLY_LAUNCH) or tuned_kernel(self._context, node) is not None
+        )
