@@ -31,6 +31,8 @@ def tensor_attribute(context: Context, x: Any, name: str) -> Any:
             return product(x.shape)
         case "T" if isinstance(x, _ARRAY):
             return ops.transpose(x) if isinstance(x, Tensor) else x.T
+        case "values" | "indices" if name in getattr(x, "_fields", ()):
+            return getattr(x, name)
         case "rank" | "ndims" if isinstance(x, tuple):
             return len(x)
         case "dims" if isinstance(x, tuple):
@@ -52,6 +54,8 @@ def tensor_method(context: Context, x: Any, name: str, args: Sequence[Any], kwar
     if isinstance(x, _ARRAY):
         if name in ("reshape", "transpose", "dimshuffle") and len(args) > 1:
             args = [tuple(args)]
+        if name == "flatten" and not isinstance(x, Tensor):
+            name = "ravel"
         module = "keras.ops" if isinstance(x, Tensor) else "np"
         like_numpy = name in [*_LIKE_NUMPY.split(), "reshape", "transpose"]
         for entry in (f"Tensor.{name}", f"{module}.{name}" if like_numpy else ""):

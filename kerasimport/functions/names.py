@@ -58,6 +58,8 @@ CONSTANTS: dict[str, Any] = {
 
 def canonical(name: str) -> str | None:
     """The table's name for a module, a function or a constant, or None if it has none."""
+    if name.partition(".")[0] == "Tensor":  # The methods of tensors, which no path leads to.
+        return None
     path = ""
     for part in name.split("."):
         path = f"{path}.{part}" if path else part
@@ -84,6 +86,6 @@ def constant_named(name: str) -> Any:
 
 @cache
 def _modules() -> frozenset[str]:
-    paths = [name.split(".") for name in [*functions(), *CONSTANTS] if not name.startswith("@")]
+    paths = [name.split(".") for name in [*functions(), *CONSTANTS]]
     found = {".".join(parts[:end]) for parts in paths for end in range(1, len(parts))}
     return frozenset({*found, *_PATHS, *_EMPTY_MODULES, "math"})

@@ -12,9 +12,13 @@ from kerasimport.functions.context import Context
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Loaded on first use, since most models need none of them.
-_FAMILIES: tuple[str, ...] = ()
+_FAMILIES = (
+    "activations", "constants", "creation", "elementwise", "images", "products", "randomness", "raw_ops",
+    "reductions", "selection", "shaping", "windows",
+)  # fmt: skip
 
 _functions: dict[str, Callable[..., Any]] = {}
+_aliases: dict[str, dict[str, str]] = {}
 
 
 def define(names: str, **spelling: str) -> Callable[[F], F]:
@@ -35,9 +39,6 @@ def define(names: str, **spelling: str) -> Callable[[F], F]:
     return enter
 
 
-_aliases: dict[str, dict[str, str]] = {}
-
-
 def expand(names: str) -> list[str]:
     """The names in a list with a shell's braces."""
     found = []
@@ -55,20 +56,40 @@ def functions() -> Mapping[str, Callable[..., Any]]:
     return _functions
 
 
-def invoke(context: Context, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    """Call the function that has the canonical `name`."""
+def invoke(
+    context: Context,
+    name: str,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    settings: Mapping[str, Any] | None = None,
+) -> Any:
+    """Call the function that has the canonical `name`.
+
+    `settings` are keywords that may name early parameters too; `args` then fill those that are left.
+    """
     function = functions()[name]
     signature = inspect.signature(function)
-    keywords = {}
-    for key, value in kwargs.items():
-        parameter = key if key in signature.parameters else _aliases[name].get(key, key)
-        if parameter in signature.parameters and parameter != "context":
-            keywords[parameter] = value
-        elif key != "name":
-            raise UnsupportedError(f"the argument {key!r} of {name} is not supported")
-    operands = [context, *args] if "context" in signature.parameters else args
+    operands, keywords = list(args), _keywords(name, signature, kwargs)
+    fixed = _keywords(name, signature, settings or {})
+    for place, parameter in enumerate(p for p in signature.parameters if p != "context"):
+        if parameter in fixed and place < len(operands):
+            operands.insert(place, fixed.pop(parameter))
+    if "context" in signature.parameters:
+        operands.insert(0, context)
     try:
-        signature.bind(*operands, **keywords)
+        signature.bind(*operands, **fixed | keywords)
     except TypeError as error:
         raise UnsupportedError(f"this call of {name} is not supported: {error}") from None
-    return function(*operands, **keywords)
+    return function(*operands, **fixed | keywords)
+
+
+def _keywords(name: str, signature: inspect.Signature, given: Mapping[str, Any]) -> dict[str, Any]:
+    keywords = {}
+    for key, value in given.items():
+        parameter = key if key in signature.parameters else _aliases[name].get(key, key)
+        if key == "name" or (parameter != key and value is None):
+            continue
+        if key == "context" or not (parameter in signature.parameters or "kwargs" in signature.parameters):
+            raise UnsupportedError(f"the argument {key!r:.60} of {name} is not supported")
+        keywords[parameter] = value
+    return keywords

@@ -15,6 +15,7 @@ from kerasimport.ir.arithmetic import as_dtype
 from kerasimport.ir.types import STRING
 from kerasimport.structures import leaves
 
+EPSILON = 1e-7  # Keras's default, which a file does not hold.
 MOST_ELEMENTS = 2**22
 MOST_PARTS = 4096
 

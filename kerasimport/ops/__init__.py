@@ -52,7 +52,7 @@ from kerasimport.ops.elementwise import (
     tan,
     where,
 )
-from kerasimport.ops.normalization import batch_norm, layer_norm
+from kerasimport.ops.normalization import batch_norm, layer_norm, local_response_norm
 from kerasimport.ops.recurrence import rnn
 from kerasimport.ops.reduction import (
     all,
@@ -98,6 +98,7 @@ from kerasimport.ops.spatial import (
     depthwise_conv,
     interpolate,
     max_pool,
+    pnorm_pool,
     upsample,
 )
 
@@ -106,10 +107,10 @@ __all__ = [
     "argmin", "average_pool", "batch_dot", "batch_norm", "broadcast_to", "cast", "ceil", "clip",
     "concatenate", "constant", "conv", "conv_transpose", "cos", "cosh", "cumsum", "depthwise_conv", "einsum",
     "elu", "equal", "erf", "exp", "expand_dims", "expm1", "flip", "floor", "full", "gelu", "hard_sigmoid",
-    "interpolate", "isinf", "isnan", "l2_normalize", "layer_norm", "leaky_relu", "log", "log1p",
-    "log_softmax", "logical_xor", "matmul", "max", "max_pool", "maximum", "mean", "min", "minimum",
-    "moveaxis", "not_equal", "one_hot", "ones", "pad", "prod", "relu", "repeat", "reshape", "rnn", "round",
-    "selu", "sigmoid", "sign", "silu", "sin", "sinh", "softmax", "softplus", "softsign", "split", "sqrt",
-    "square", "squeeze", "stack", "stop_gradient", "sum", "take", "take_along_axis", "tan", "tanh", "tile",
-    "top_k", "transpose", "upsample", "var", "where", "zeros",
+    "interpolate", "isinf", "isnan", "l2_normalize", "layer_norm", "leaky_relu", "local_response_norm", "log",
+    "log1p", "log_softmax", "logical_xor", "matmul", "max", "max_pool", "maximum", "mean", "min", "minimum",
+    "moveaxis", "not_equal", "one_hot", "ones", "pad", "pnorm_pool", "prod", "relu", "repeat", "reshape",
+    "rnn", "round", "selu", "sigmoid", "sign", "silu", "sin", "sinh", "softmax", "softplus", "softsign",
+    "split", "sqrt", "square", "squeeze", "stack", "stop_gradient", "sum", "take", "take_along_axis", "tan",
+    "tanh", "tile", "top_k", "transpose", "upsample", "var", "where", "zeros",
 ]  # fmt: skip

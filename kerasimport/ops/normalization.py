@@ -1,10 +1,12 @@
 """Normalisations."""
 
+from kerasimport.errors import ShapeError
 from kerasimport.ir import Tensor
 from kerasimport.ir.arithmetic import as_float, cast
 from kerasimport.ir.primitives import LayerNorm
-from kerasimport.ops.elementwise import sqrt
-from kerasimport.ops.shaping import broadcast_to, ones, zeros
+from kerasimport.ops.elementwise import sqrt, square
+from kerasimport.ops.shaping import broadcast_to, moveaxis, ones, reshape, zeros
+from kerasimport.ops.spatial import window_sums
 
 
 def batch_norm(
@@ -21,3 +23,18 @@ def layer_norm(x: Tensor, scale: Tensor | None, offset: Tensor | None, epsilon: 
     scale = ones(width, x.dtype) if scale is None else broadcast_to(cast(scale, x.dtype), width)
     offset = zeros(width, x.dtype) if offset is None else broadcast_to(cast(offset, x.dtype), width)
     return LayerNorm(float(epsilon))(x, scale, offset)
+
+
+def local_response_norm(
+    x: Tensor, size: int = 5, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0, axis: int = -1
+) -> Tensor:
+    """`x / (bias + alpha * s) ** beta`, where s sums the squares of `size` neighbouring channels.
+
+    An even window has its extra channel behind. Caffe and ONNX divide their alpha by `size`: pass the quotient.
+    """
+    if size < 1:
+        raise ShapeError(f"a window of {size} channels is not possible")
+    squares = moveaxis(square(as_float(x)), axis, -1)
+    lines = reshape(squares, (-1, squares.shape[-1], 1))
+    sums = reshape(window_sums(lines, size, 1, "same"), squares.shape)
+    return x / (moveaxis(sums, -1, axis) * alpha + bias) ** beta

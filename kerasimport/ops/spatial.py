@@ -1,6 +1,7 @@
 """Convolution, pooling and resizing of (batch, spatial..., channels) tensors."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
@@ -9,6 +10,7 @@ from kerasimport.ir import ConvolutionMode, Dim, Tensor, Window
 from kerasimport.ir.arithmetic import as_float, promote
 from kerasimport.ir.convolution import transposed_crop
 from kerasimport.ir.primitives import Conv, ConvTranspose, Interpolate, Pool, Repeat
+from kerasimport.ops.elementwise import abs
 from kerasimport.ops.shaping import as_shape, pad, reshape
 
 Ints: TypeAlias = int | Sequence[int]
@@ -86,6 +88,23 @@ def max_pool(x: Tensor, size: Ints, strides: Ints | None = None, padding: Border
 def average_pool(x: Tensor, size: Ints, strides: Ints | None = None, padding: Border = "valid") -> Tensor:
     """The average of the real cells in each window: padding does not count."""
     return _pool("average", x, size, strides, padding)
+
+
+def pnorm_pool(
+    x: Tensor, size: Ints, strides: Ints | None = None, padding: Border = "valid", p: float = 2
+) -> Tensor:
+    """`sum(abs(x) ** p) ** (1 / p)` over each window."""
+    if p <= 0:
+        raise ShapeError(f"p must be positive, not {p}")
+    return window_sums(abs(as_float(x)) ** p, size, strides, padding) ** (1 / p)
+
+
+def window_sums(x: Tensor, size: Ints, strides: Ints | None, padding: Border) -> Tensor:
+    sizes = [size] * (x.ndim - 2) if isinstance(size, int) else size
+    window = make_window(sizes, sizes if strides is None else strides, 1, padding)
+    # With the zeros in place, every window has the same number of cells.
+    padded = pad(x, [(0, 0), *window.pads(x.shape[1:-1]), (0, 0)])
+    return average_pool(padded, sizes, window.strides) * math.prod(sizes)
 
 
 def _pool(

@@ -1,0 +1,123 @@
+"""The layers that Keras makes of a function that is applied to a symbolic tensor."""
+
+import base64
+import re
+from typing import Any
+
+from kerasimport import Layer, Tensor, converts, functions
+from kerasimport.errors import BadFileError, UnsupportedError
+from kerasimport.functions import Context
+from kerasimport.functions.values import tensor
+from kerasimport.importer.converter import OP_NODE
+
+# Keras 3's op classes whose names are not those of their functions.
+_OP_FUNCTIONS = {
+    "BatchNorm": "keras.ops.batch_normalization",
+    "LayerNorm": "keras.ops.layer_normalization",
+    "RMSNorm": "keras.ops.rms_normalization",
+    "RGBToGrayscale": "keras.ops.image.rgb_to_grayscale",
+    "ReLU": "keras.activations.relu",
+    "Mish": "keras.activations.mish",
+    "Resize": "keras.ops.image.resize",
+    "ExtractPatches": "keras.ops.image.extract_patches",
+}
+# Attributes of a NodeDef that only restate its operands' types and number, or concern failures and gradients.
+_RESTATING = re.compile(r"T[a-z]*|TI|N|Index|SrcT|index_type|incompatible_shape_error|grad_[abxy]|_.*")
+_DTYPES = {"DT_FLOAT": "float32", "DT_DOUBLE": "float64", "DT_HALF": "float16"}
+
+
+def _result(context: Context, result: Any) -> Any:
+    several = isinstance(result, list | tuple)
+    return context.settle([tensor(each) for each in result] if several else tensor(result))
+
+
+def _apply(layer: Layer, name: str, args: Any, kwargs: Any, settings: Any = None) -> Any:
+    context = Context.of(layer)
+    return _result(context, functions.call(context, name, args, kwargs, settings))
+
+
+def _symbol(layer: Layer) -> str:
+    name = str(layer["function"])
+    return functions.require(name if name.startswith("keras.") else f"tf.{name}")
+
+
+@converts("TFOpLambda", "SlicingOpLambda", mask="drop", autocast=False, check=_symbol)
+def op_lambda(layer: Layer, /, *args: Any, **kwargs: Any) -> Any:
+    return _apply(layer, _symbol(layer), args, kwargs)
+
+
+@converts("InstanceProperty", mask="drop", autocast=False)
+def instance_property(layer: Layer, x: Tensor) -> Any:
+    context = Context.of(layer)
+    return _result(context, functions.tensor_attribute(context, x, layer["attr_name"]))
+
+
+@converts("InstanceMethod", mask="drop", autocast=False)
+def instance_method(layer: Layer, x: Tensor, args: Any = (), kwargs: Any = None) -> Any:
+    context = Context.of(layer)
+    return _result(context, functions.tensor_method(context, x, layer["attr_name"], args, kwargs or {}))
+
+
+@converts(
+    "AddLoss", "AddMetric", mask="drop", autocast=False, inert=("unconditional", "aggregation", "metric_name")
+)
+def loss_or_metric(layer: Layer, x: Tensor) -> Tensor:
+    return x
+
+
+def _op_function(layer: Layer) -> str:
+    snake_case = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", layer.class_name).lower()
+    return functions.require(_OP_FUNCTIONS.get(layer.class_name, f"keras.ops.{snake_case}"))
+
+
+@converts(OP_NODE, mask="drop", autocast=False, check=_op_function)
+def op_node(layer: Layer, /, *args: Any, **kwargs: Any) -> Any:
+    settings = {key: layer[key] for key in layer._spec.config}
+    # Some releases save the op's own dtype policy, which is no argument of the function.
+    if isinstance(settings.get("dtype"), dict):
+        del settings["dtype"]
+    return _apply(layer, _op_function(layer), args, kwargs, settings)
+
+
+def _raw_op(layer: Layer) -> str:
+    node = layer["node_def"]
+    if not isinstance(node, dict):
+        raise UnsupportedError("its NodeDef is stored in binary form, as only TensorFlow 1.13 and 1.14 do")
+    return functions.require(f"tf.raw_ops.{node.get('op')}")
+
+
+@converts("TensorFlowOpLayer", mask="drop", autocast=False, check=_raw_op)
+def graph_op(layer: Layer, inputs: Any) -> Any:
+    operands = list(inputs) if isinstance(inputs, list) else [inputs]
+    for place, value in sorted(
+        (int(place), value) for place, value in (layer.get("constants") or {}).items()
+    ):
+        operands.insert(place, value)
+    saved = layer["node_def"].get("attr", {})
+    attributes = {
+        key: _attribute(key, value) for key, value in saved.items() if not _RESTATING.fullmatch(key)
+    }
+    explicit = attributes.pop("explicit_paddings", None)
+    if explicit:
+        attributes["padding"] = list(zip(explicit[::2], explicit[1::2], strict=True))
+    return _apply(layer, _raw_op(layer), operands, attributes)
+
+
+def _attribute(key: str, value: Any) -> Any:
+    """An AttrValue from protobuf's JSON form, where integers are text and text is base64."""
+    match value:
+        case {"i": number}:
+            return int(number)
+        case {"f": number}:
+            return float(number)
+        case {"b": flag}:
+            return bool(flag)
+        case {"s": text}:
+            return base64.b64decode(text).decode()
+        case {"type": str(name)}:
+            return _DTYPES.get(name, name.removeprefix("DT_").lower())
+        case {"shape": {"dim": list(dims)}}:
+            return [int(dim.get("size", 0)) for dim in dims]
+        case {"list": dict(lists)}:
+            return [_attribute(key, {kind: item}) for kind, items in lists.items() for item in items]
+    raise BadFileError(f"the attribute {key!r:.60} of its NodeDef cannot be read")

@@ -1,0 +1,194 @@
+"""Functions that make tensors, and those that ask about them."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from kerasimport import ops
+from kerasimport.errors import ShapeError
+from kerasimport.functions.context import Context
+from kerasimport.functions.known import as_int, as_size, as_sizes, known
+from kerasimport.functions.table import define
+from kerasimport.functions.values import EPSILON, dtype_name, dtype_of, floatx, only, tensor
+from kerasimport.ir import Size, Tensor, sizes
+from kerasimport.ir.types import same_size
+from kerasimport.structures import leaves
+
+define("K.int_shape keras.ops.shape T.shape Tensor.get_shape")(lambda x: tensor(x).shape)
+define("K.ndim keras.ops.ndim")(lambda x: tensor(x).ndim)
+define("K.dtype keras.ops.dtype")(lambda x: dtype_name(tensor(x).dtype))
+define("K.count_params keras.ops.size")(lambda x: sizes.product(tensor(x).shape))
+define("tf.rank tf.raw_ops.Rank")(lambda input: tensor(tensor(input).ndim))
+define("K.epsilon keras.config.epsilon")(lambda: EPSILON)
+define("K.floatx keras.config.floatx")(lambda context: dtype_name(context.dtype))
+define("K.backend")(lambda context: context.writer.release.backend)
+define("tf.TensorShape")(lambda dims: tuple(dims))
+define("tf.{,dtypes.}as_dtype np.{finfo,iinfo,dtype}")(lambda dtype: dtype_name(dtype_of(dtype)))
+
+
+@define("{K,keras.config}.image_data_format")
+def image_data_format(context: Context) -> str:
+    context.warn("it asks for Keras's image_data_format, which is not saved. Assumed: channels_last")
+    return "channels_last"
+
+
+@define("{tf,K}.shape tf.raw_ops.Shape", x="input")
+def shape(x: Any, out_type: Any = None) -> Tensor:
+    return tensor(list(tensor(x).shape), out_type or "int32")
+
+
+@define("tf.size tf.raw_ops.Size")
+def size(input: Any, out_type: Any = None) -> Tensor:
+    return tensor(sizes.product(tensor(input).shape), out_type or "int32")
+
+
+@define("tf.ensure_shape tf.raw_ops.EnsureShape")
+def ensure_shape(x: Any, shape: Any) -> Tensor:
+    x = tensor(x)
+    if len(shape) != x.ndim:
+        raise ShapeError(f"a tensor of rank {x.ndim} cannot have the shape {shape!r:.60}")
+    pairs = zip(x.shape, known(shape, "the shape"), strict=True)
+    return ops.reshape(
+        x, [has if wants in (None, -1) else same_size(has, wants, "the sizes") for has, wants in pairs]
+    )
+
+
+@define("Tensor.set_shape")
+def set_shape(x: Any, shape: Any) -> None:
+    ensure_shape(x, shape)
+
+
+@define("tf.convert_to_tensor keras.ops.{convert_to_tensor,array}", value="x")
+def convert(
+    value: Any, dtype: Any = None, dtype_hint: Any = None, sparse: Any = None, ragged: Any = None
+) -> Tensor:
+    only("sparse", sparse, None, False)
+    only("ragged", ragged, None, False)
+    return tensor(value, dtype or (None if isinstance(value, Tensor) else dtype_hint))
+
+
+@define("tf.constant")
+def constant(value: Any, dtype: Any = None, shape: Any = None) -> Tensor:
+    x = tensor(value, dtype)
+    if shape is None:
+        return x
+    return ops.full(as_sizes(shape), x) if x.ndim == 0 else ops.reshape(x, as_sizes(shape))
+
+
+define("K.constant")(
+    lambda context, value, dtype=None, shape=None: constant(value, floatx(context, dtype), shape)
+)
+define("K.variable")(lambda context, value, dtype=None: tensor(value, floatx(context, dtype)))
+
+
+@define("tf.fill keras.ops.full tf.raw_ops.Fill", shape="dims", fill_value="value")
+def full(shape: Any, fill_value: Any, dtype: Any = None, layout: Any = None) -> Tensor:
+    only("layout", layout, None)
+    return ops.broadcast_to(tensor(fill_value, dtype), as_sizes(shape))
+
+
+@define("keras.ops.full_like")
+def full_like(x: Any, fill_value: Any, dtype: Any = None) -> Tensor:
+    return full(tensor(x).shape, fill_value, dtype or tensor(x).dtype)
+
+
+def _define_filled(name: str, value: int) -> None:
+    define(f"tf.{name}")(lambda shape, dtype="float32": full(shape, value, dtype))
+    define(f"{{K,keras.ops,T}}.{name}")(
+        lambda context, shape, dtype=None: full(shape, value, floatx(context, dtype))
+    )
+    define(f"{{tf,K,keras.ops,T}}.{name}_like tf.raw_ops.{name.title()}Like", x="input tensor")(
+        lambda x, dtype=None, optimize=True: full_like(x, value, dtype)
+    )
+
+
+_define_filled("zeros", 0)
+_define_filled("ones", 1)
+
+
+@define("tf.range keras.ops.arange T.arange tf.raw_ops.Range", stop="limit", step="delta")
+def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Tensor:
+    given = [0, start] if stop is None else [start, stop]
+    given.append(1 if step is None else step)
+    dtype = dtype_of(dtype) if dtype else tensor(given).dtype
+    first, end, stride = known(given, "the length of a range")
+    if leaves([first, end, stride], Size) or all(isinstance(n, int) for n in (first, end, stride)):
+        first, end, stride = as_size(first), as_size(end), as_int(stride, "the step of a range")
+        count = sizes.maximum(-((first - end) // stride), 0)
+        steps = ops.arange(count)
+    else:
+        steps = ops.arange(max(math.ceil((end - first) / stride), 0), "float64")
+    steps = steps if stride == 1 else steps * stride
+    return ops.cast(steps if first == 0 else steps + first, dtype)
+
+
+define("K.arange")(lambda start, stop=None, step=1, dtype="int32": arange(start, stop, step, dtype))
+
+
+@define("{tf,keras.ops}.linspace")
+def linspace(start: Any, stop: Any, num: Any = 50, *, endpoint: Any = True, dtype: Any = None) -> Tensor:
+    first, last, count = tensor(start), tensor(stop), as_size(num, "num")
+    fractions = ops.arange(count, "float64") / sizes.maximum(count - bool(endpoint), 1)
+    fractions = ops.reshape(fractions, [count] + [1] * max(first.ndim, last.ndim))
+    default = first.dtype if first.dtype.kind == "f" else np.dtype("float32")
+    return ops.cast(fractions * (last - first) + first, dtype_of(dtype or default))
+
+
+@define("tf.{,linalg.}eye")
+def eye(num_rows: Any, num_columns: Any = None, batch_shape: Any = None, dtype: Any = "float32") -> Tensor:
+    rows = as_size(num_rows)
+    matrix = ops.one_hot(
+        ops.arange(rows), rows if num_columns is None else as_size(num_columns), dtype_of(dtype)
+    )
+    return ops.broadcast_to(matrix, (*(() if batch_shape is None else as_sizes(batch_shape)), *matrix.shape))
+
+
+define("K.eye keras.ops.identity", size="n")(
+    lambda context, size, dtype=None: eye(size, dtype=floatx(context, dtype))
+)
+
+
+@define("keras.ops.eye")
+def shifted_eye(context: Context, N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Tensor:
+    return ops.one_hot(ops.arange(as_size(N)) + k, as_size(N if M is None else M), floatx(context, dtype))
+
+
+@define("tf.one_hot tf.raw_ops.OneHot")
+def one_hot(
+    indices: Any, depth: Any, on_value: Any = None, off_value: Any = None, axis: Any = None, dtype: Any = None
+) -> Tensor:
+    plain = on_value is None and off_value is None
+    y = ops.one_hot(tensor(indices), as_size(depth, "depth"), dtype_of(dtype or "float32") if plain else bool)
+    if not plain:
+        dtype = dtype or tensor(off_value if on_value is None else on_value).dtype
+        on, off = (
+            tensor(default if n is None else n, dtype) for n, default in ((on_value, 1), (off_value, 0))
+        )
+        y = ops.where(y, on, off)
+    return ops.moveaxis(y, -1, -1 if axis is None else as_int(axis))
+
+
+@define("{K,keras.ops}.one_hot", x="indices", num_classes="nb_classes")
+def keras_one_hot(x: Any, num_classes: Any, axis: Any = -1, dtype: Any = None, sparse: Any = False) -> Tensor:
+    only("sparse", sparse, False)
+    return one_hot(x, num_classes, axis=axis, dtype=dtype)
+
+
+@define("tf.sequence_mask")
+def sequence_mask(lengths: Any, maxlen: Any = None, dtype: Any = "bool") -> Tensor:
+    length = as_size(ops.max(tensor(lengths)) if maxlen is None else maxlen, "the length of the mask")
+    return ops.cast(ops.arange(length) < ops.cast(tensor(lengths), "int64")[..., None], dtype_of(dtype))
+
+
+@define("{tf,keras.ops}.meshgrid")
+def meshgrid(*x: Any, indexing: str = "xy") -> list[Tensor]:
+    only("indexing", indexing, "xy", "ij")
+    lines = [ops.reshape(tensor(each), [-1]) for each in x]
+    axes = list(range(len(lines)))
+    axes[:2] = axes[1::-1] if indexing == "xy" else axes[:2]
+    grid = [lines[axis].shape[0] for axis in axes]
+    return [
+        ops.broadcast_to(ops.reshape(line, [-1 if n == axis else 1 for n in range(len(grid))]), grid)
+        for line, axis in zip(lines, axes, strict=True)
+    ]

@@ -1,0 +1,224 @@
+"""Arithmetic, comparisons and casts."""
+
+import math
+import operator
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from kerasimport import ops
+from kerasimport.functions.context import Context
+from kerasimport.functions.known import as_int
+from kerasimport.functions.operators import on_tensors, true_divide
+from kerasimport.functions.table import define
+from kerasimport.functions.values import dtype_of, dtype_spelled, only, operands, tensor
+from kerasimport.ir import Tensor
+from kerasimport.ir.arithmetic import as_float
+
+
+def _isfinite(x: Tensor) -> Tensor:
+    return ~(ops.isnan(x) | ops.isinf(x))
+
+
+def _truncate(x: Tensor) -> Tensor:
+    return ops.sign(x) * ops.floor(ops.abs(x))
+
+
+def _arctan2(y: Any, x: Any) -> Tensor:
+    y, x = as_float(y), as_float(x)
+    half_turn = ops.where(y < 0, ops.constant(-math.pi, y.dtype), math.pi)
+    angle = ops.where(x < 0, ops.arctan(y / x) + half_turn, ops.arctan(y / x))
+    return ops.where(ops.equal(x, 0), ops.sign(y) * (math.pi / 2), angle)
+
+
+def _logaddexp(x: Any, y: Any) -> Tensor:
+    return ops.maximum(x, y) + ops.softplus(-ops.abs(x - y))
+
+
+def _divide_like_c(x: Any, y: Any) -> Tensor:
+    """TensorFlow's Div op rounds integers towards zero."""
+    x, y = ops.constant(x), ops.constant(y)
+    if "f" in (x.dtype.kind, y.dtype.kind):
+        return x / y
+    return ops.sign(x) * ops.sign(y) * (ops.abs(x) // ops.abs(y))
+
+
+def _divide_like_python_2(x: Any, y: Any) -> Tensor:
+    return on_tensors("/" if "f" in (tensor(x).dtype.kind, tensor(y).dtype.kind) else "//", x, y)
+
+
+_UNARY: dict[str, Callable[[Tensor], Tensor]] = {
+    "tf.{,math.}abs {K,T}.abs T.abs_ keras.ops.{abs,absolute,fabs} tf.raw_ops.Abs": ops.abs,
+    "tf.{,math.}negative keras.ops.negative tf.raw_ops.Neg": operator.neg,
+    "{tf,tf.math,K,keras.ops}.sign T.sgn tf.raw_ops.Sign": ops.sign,
+    "{tf,tf.math,K,keras.ops}.square T.{sqr,square} tf.raw_ops.Square": ops.square,
+    "{tf,tf.math,keras.ops,T}.sqrt tf.raw_ops.Sqrt": ops.sqrt,
+    "K.sqrt": lambda x: ops.sqrt(ops.relu(x)),
+    "{tf,tf.math,keras.ops}.rsqrt tf.raw_ops.Rsqrt": lambda x: 1 / ops.sqrt(x),
+    "{tf,tf.math,keras.ops}.reciprocal tf.raw_ops.{Reciprocal,Inv}": lambda x: 1 / x,
+    "{tf,tf.math,K,keras.ops,T}.exp keras.activations.exponential tf.raw_ops.Exp": ops.exp,
+    "{tf,tf.math,keras.ops,T}.expm1 tf.raw_ops.Expm1": ops.expm1,
+    "keras.ops.exp2": lambda x: 2.0**x,
+    "{tf,tf.math,K,keras.ops,T}.log tf.raw_ops.Log": ops.log,
+    "{tf,tf.math,keras.ops,T}.log1p tf.raw_ops.Log1p": ops.log1p,
+    "keras.ops.log2": lambda x: ops.log(x) / math.log(2),
+    "keras.ops.log10": lambda x: ops.log(x) / math.log(10),
+    "{tf,tf.math,keras.ops,T}.erf tf.raw_ops.Erf": ops.erf,
+    "{tf,tf.math,keras.ops}.erfc tf.raw_ops.Erfc": lambda x: 1 - ops.erf(x),
+    "{tf,tf.math,K,keras.ops,T}.sin tf.raw_ops.Sin": ops.sin,
+    "{tf,tf.math,K,keras.ops,T}.cos tf.raw_ops.Cos": ops.cos,
+    "{tf,tf.math,keras.ops,T}.tan tf.raw_ops.Tan": ops.tan,
+    "{tf,tf.math,keras.ops,T}.sinh tf.raw_ops.Sinh": ops.sinh,
+    "{tf,tf.math,keras.ops,T}.cosh tf.raw_ops.Cosh": ops.cosh,
+    "{tf,tf.math,tf.nn,K,keras.ops,keras.activations,T}.tanh tf.raw_ops.Tanh": ops.tanh,
+    "tf.{,math.}asin keras.ops.arcsin tf.raw_ops.Asin": ops.arcsin,
+    "tf.{,math.}acos keras.ops.arccos tf.raw_ops.Acos": ops.arccos,
+    "tf.{,math.}atan keras.ops.arctan tf.raw_ops.Atan": ops.arctan,
+    "tf.{,math.}asinh keras.ops.arcsinh tf.raw_ops.Asinh": ops.arcsinh,
+    "tf.{,math.}acosh keras.ops.arccosh tf.raw_ops.Acosh": ops.arccosh,
+    "tf.{,math.}atanh keras.ops.arctanh tf.raw_ops.Atanh": ops.arctanh,
+    "keras.ops.deg2rad": lambda x: x * (math.pi / 180),
+    "keras.ops.rad2deg": lambda x: x * (180 / math.pi),
+    "{tf,tf.math,keras.ops,T}.floor tf.raw_ops.Floor": ops.floor,
+    "{tf,tf.math,keras.ops,T}.ceil tf.raw_ops.Ceil": ops.ceil,
+    "tf.{,math.}{round,rint} K.round tf.raw_ops.{Round,Rint}": ops.round,
+    "keras.ops.trunc": _truncate,
+    "tf.{,math.,debugging.}is_nan {keras.ops,T}.isnan tf.raw_ops.IsNan": ops.isnan,
+    "tf.{,math.,debugging.}is_inf {keras.ops,T}.isinf tf.raw_ops.IsInf": ops.isinf,
+    "tf.{,math.,debugging.}is_finite keras.ops.isfinite tf.raw_ops.IsFinite": _isfinite,
+    "{tf,tf.math,keras.ops}.logical_not tf.raw_ops.LogicalNot": operator.invert,
+    "{tf,K,keras.ops}.stop_gradient tf.raw_ops.StopGradient": ops.stop_gradient,
+    "{tf,K}.identity keras.ops.copy keras.activations.linear tf.raw_ops.Identity Tensor.copy": lambda x: x,
+}
+_BINARY: dict[str, Callable[[Any, Any], Tensor]] = {
+    "{tf,tf.math,tf.__operators__,keras.ops}.add tf.raw_ops.{Add,AddV2}": operator.add,
+    "{tf,tf.math,keras.ops}.subtract tf.sub tf.raw_ops.Sub": operator.sub,
+    "{tf,tf.math,keras.ops}.multiply tf.mul tf.raw_ops.Mul": operator.mul,
+    "tf.{,math.}{divide,truediv}": true_divide,
+    "keras.ops.{divide,true_divide}": operator.truediv,
+    "tf.div": _divide_like_python_2,
+    "tf.{realdiv,truncatediv} tf.raw_ops.{RealDiv,Div,TruncateDiv}": _divide_like_c,
+    "tf.{floordiv,floor_div,math.floordiv} keras.ops.floor_divide tf.raw_ops.FloorDiv": operator.floordiv,
+    "tf.{,math.}{mod,floormod} keras.ops.mod tf.raw_ops.FloorMod": operator.mod,
+    "{tf,tf.math,K,T}.pow keras.ops.power tf.raw_ops.Pow": operator.pow,
+    "{tf,tf.math,K,keras.ops,T}.maximum tf.raw_ops.Maximum": ops.maximum,
+    "{tf,tf.math,K,keras.ops,T}.minimum tf.raw_ops.Minimum": ops.minimum,
+    "tf.{,math.}squared_difference tf.raw_ops.SquaredDifference": lambda x, y: ops.square(x - y),
+    "{tf.math,keras.ops}.divide_no_nan tf.div_no_nan tf.raw_ops.DivNoNan": lambda x, y: ops.where(
+        ops.equal(y, 0), 0, x / y
+    ),
+    "tf.math.multiply_no_nan tf.raw_ops.MulNoNan": lambda x, y: ops.where(ops.equal(y, 0), 0, x * y),
+    "tf.math.xlogy tf.raw_ops.Xlogy": lambda x, y: ops.where(ops.equal(x, 0), 0, x * ops.log(y)),
+    "keras.ops.hypot": lambda x, y: ops.sqrt(x * x + y * y),
+    "keras.ops.logaddexp": _logaddexp,
+    "{tf,tf.math,K,keras.ops}.greater T.gt tf.raw_ops.Greater": operator.gt,
+    "{tf,tf.math,K,keras.ops}.greater_equal T.ge tf.raw_ops.GreaterEqual": operator.ge,
+    "{tf,tf.math,K,keras.ops}.less K.lesser T.lt tf.raw_ops.Less": operator.lt,
+    "{tf,tf.math,K,keras.ops}.less_equal K.lesser_equal T.le tf.raw_ops.LessEqual": operator.le,
+    "{tf,tf.math,keras.ops}.logical_and tf.raw_ops.LogicalAnd": operator.and_,
+    "{tf,tf.math,keras.ops}.logical_or tf.raw_ops.LogicalOr": operator.or_,
+    "{tf,tf.math,keras.ops}.logical_xor": ops.logical_xor,
+    "{tf,tf.math,K,keras.ops}.equal T.eq tf.raw_ops.Equal": ops.equal,
+    "{tf,tf.math,K,keras.ops}.not_equal T.neq tf.raw_ops.NotEqual": ops.not_equal,
+}
+
+
+def define_unary(functions: dict[str, Callable[[Tensor], Tensor]]) -> None:
+    def taking_any(function: Callable[[Tensor], Tensor]) -> Callable[[Any], Tensor]:
+        return lambda x: function(tensor(x))
+
+    for names, function in functions.items():
+        define(names, x="input features variable variables")(taking_any(function))
+
+
+def _define_binary(names: str, function: Callable[[Any, Any], Tensor]) -> None:
+    define(names, x="x1", y="x2 a")(lambda x, y: function(*operands(x, y)))
+
+
+define_unary(_UNARY)
+for _names, _function in _BINARY.items():
+    _define_binary(_names, _function)
+define("tf.{,math.}scalar_mul")(lambda scalar, x: on_tensors("*", scalar, x))
+
+
+@define("tf.{,math.}atan2 keras.ops.arctan2 tf.raw_ops.Atan2", y="x1", x="x2")
+def arctan2(y: Any, x: Any) -> Tensor:
+    return _arctan2(*operands(y, x))
+
+
+@define("tf.__operators__.eq")
+def tensor_equals(self: Any, other: Any) -> Tensor:
+    return on_tensors("==", self, other)
+
+
+@define("tf.__operators__.ne")
+def tensor_differs(self: Any, other: Any) -> Tensor:
+    return on_tensors("!=", self, other)
+
+
+@define("tf.{,math.}{add_n,accumulate_n}")
+def add_n(inputs: Any) -> Tensor:
+    total: Tensor = reduce(operator.add, operands(*inputs))
+    return total
+
+
+@define("keras.ops.round")
+def round_to(x: Any, decimals: Any = 0) -> Tensor:
+    scale = 10.0 ** min(as_int(decimals, "decimals"), 300)
+    x = tensor(x)
+    return ops.round(x) if scale == 1 else ops.cast(ops.round(x * scale) / scale, x.dtype)
+
+
+@define("keras.ops.nan_to_num")
+def nan_to_num(x: Any, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Tensor:
+    x = as_float(tensor(x))
+    largest = np.finfo(x.dtype).max
+    bound = ops.where(x > 0, largest if posinf is None else posinf, -largest if neginf is None else neginf)
+    return ops.where(ops.isnan(x), nan, ops.where(ops.isinf(x), ops.cast(bound, x.dtype), x))
+
+
+@define("keras.ops.isclose")
+def isclose(x1: Any, x2: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Tensor:
+    only("equal_nan", equal_nan, False)
+    x1, x2 = operands(x1, x2)
+    return ops.equal(x1, x2) | ((ops.abs(x1 - x2) <= ops.abs(x2) * rtol + atol) & _isfinite(tensor(x2)))
+
+
+@define("keras.ops.clip T.clip", x="a", x_min="a_min min", x_max="a_max max")
+def clip(x: Any, x_min: Any = None, x_max: Any = None) -> Tensor:
+    low, high = (bound.item() if isinstance(bound, np.generic) else bound for bound in (x_min, x_max))
+    return ops.clip(tensor(x), low, high)
+
+
+@define("tf.clip_by_value K.clip", t="x", clip_value_min="min_value", clip_value_max="max_value")
+def clip_by_value(t: Any, clip_value_min: Any, clip_value_max: Any) -> Tensor:
+    """Where the bounds cross, the lower one wins."""
+    if isinstance(clip_value_min, int | float) and isinstance(clip_value_max, int | float):
+        return clip(t, clip_value_min, max(clip_value_min, clip_value_max))
+    return clip(clip(t, None, clip_value_max), clip_value_min, None)
+
+
+@define("{tf,tf.dtypes,K,keras.ops,T}.cast Tensor.astype")
+def cast(context: Context, x: Any, dtype: Any) -> Any:
+    if isinstance(x, np.ndarray | np.generic) and dtype_spelled(dtype) != "bfloat16":
+        return x.astype(dtype_of(dtype))
+    y = ops.cast(tensor(x) if isinstance(x, Tensor) else tensor(x, dtype), dtype_of(dtype))
+    if dtype_spelled(dtype) in ("float16", "bfloat16"):
+        return context.with_caveat(
+            y, "Keras computed in 16 bits; this runs in float32, so results agree only loosely"
+        )
+    return y
+
+
+define("tf.to_float")(lambda x: tensor(x, "float32"))
+define("tf.to_double")(lambda x: tensor(x, "float64"))
+define("tf.to_int32")(lambda x: tensor(x, "int32"))
+define("tf.to_int64")(lambda x: tensor(x, "int64"))
+define("K.cast_to_floatx")(lambda context, x: tensor(x, context.dtype))
+
+
+@define("tf.debugging.check_numerics tf.check_numerics K.print_tensor", x="tensor")
+def unchecked(x: Any, message: str = "") -> Tensor:
+    return tensor(x)

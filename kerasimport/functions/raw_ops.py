@@ -1,0 +1,30 @@
+"""The ops of a TensorFlow graph whose operands differ from those of the Python function."""
+
+from typing import Any
+
+from kerasimport.functions import elementwise, products, selection, shaping
+from kerasimport.functions.context import Context
+from kerasimport.functions.table import define
+from kerasimport.ir import Tensor
+
+define("tf.raw_ops.AddN")(lambda *inputs: elementwise.add_n(inputs))
+define("tf.raw_ops.ConcatV2")(lambda *inputs: shaping.concatenate(inputs[:-1], inputs[-1]))
+define("tf.raw_ops.Pack")(lambda *values, axis=0: shaping.stack(values, axis))
+define("tf.raw_ops.Split")(lambda axis, value, num_split: shaping.split(value, num_split, axis))
+define("tf.raw_ops.SplitV")(
+    lambda value, size_splits, axis, num_split: shaping.split(value, size_splits, axis)
+)
+define("tf.raw_ops.Pad{,V2}")(
+    lambda input, paddings, constant_values=0: shaping.pad(input, paddings, "constant", constant_values)
+)
+define("tf.raw_ops.GatherV2")(
+    lambda params, indices, axis, batch_dims=0: selection.gather(params, indices, None, axis, batch_dims)
+)
+define("tf.raw_ops.Einsum")(lambda *inputs, equation: products.einsum(equation, *inputs))
+define("tf.raw_ops.IdentityN")(lambda *input: list(input))
+
+
+@define("tf.raw_ops.Cast")
+def cast(context: Context, x: Tensor, DstT: str, Truncate: bool = False) -> Any:
+    """`Truncate` concerns only the last bit of a narrowed float."""
+    return elementwise.cast(context, x, DstT)

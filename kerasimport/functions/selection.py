@@ -1,0 +1,196 @@
+"""Functions that pick elements: by position, by index or by a condition."""
+
+from typing import Any
+
+from kerasimport import ops
+from kerasimport.errors import ShapeError, UnsupportedError
+from kerasimport.functions.context import Context
+from kerasimport.functions.known import as_int, as_sizes, known_value
+from kerasimport.functions.operators import subscript
+from kerasimport.functions.table import define
+from kerasimport.functions.values import only, operands, tensor
+from kerasimport.ir import Tensor, sizes
+from kerasimport.ir.types import normalize_axis
+
+
+@define("tf.__operators__.getitem keras.ops.get_item", x="tensor", key="slice_spec")
+def get_item(x: Any, key: Any, var: Any = None) -> Any:
+    """Here a list is one entry per axis, as a tuple is."""
+    only("var", var, None)
+    items = [
+        slice(item["start"], item["stop"], item["step"]) if isinstance(item, dict) else item
+        for item in (key if isinstance(key, list | tuple) else [key])
+    ]
+    return subscript(tensor(x), tuple(items))
+
+
+@define("tf.strided_slice tf.raw_ops.StridedSlice")
+def strided_slice(
+    input_: Any,
+    begin: Any,
+    end: Any,
+    strides: Any = None,
+    begin_mask: int = 0,
+    end_mask: int = 0,
+    ellipsis_mask: int = 0,
+    new_axis_mask: int = 0,
+    shrink_axis_mask: int = 0,
+    var: Any = None,
+) -> Any:
+    starts, stops = as_sizes(begin, "a slice's bound"), as_sizes(end, "a slice's bound")
+    steps = [1] * len(starts) if strides is None else as_sizes(strides, "a slice's step")
+    key: list[Any] = []
+    for place, (start, stop, step) in enumerate(zip(starts, stops, steps, strict=True)):
+        bit = 1 << place
+        if bit & (ellipsis_mask | new_axis_mask):
+            key.append(... if bit & ellipsis_mask else None)
+        elif bit & shrink_axis_mask:
+            key.append(start)
+        else:
+            key.append(slice(None if bit & begin_mask else start, None if bit & end_mask else stop, step))
+    return get_item(input_, key, var)
+
+
+@define("tf.gather")
+def gather(
+    params: Any, indices: Any, validate_indices: Any = None, axis: Any = None, batch_dims: Any = 0
+) -> Tensor:
+    """TensorFlow does not use `validate_indices` either."""
+    x, picks, shared = tensor(params), tensor(indices), as_int(batch_dims, "batch_dims")
+    shared += picks.ndim * (shared < 0)
+    along = normalize_axis(shared if axis is None else as_int(axis), x.ndim)
+    if not shared:
+        return ops.take(x, picks, along, wrap=False)
+    flat = ops.reshape(
+        picks, [*picks.shape[:shared], *[1] * (along - shared), -1, *[1] * (x.ndim - along - 1)]
+    )
+    shape = (*x.shape[:along], *picks.shape[shared:], *x.shape[along + 1 :])
+    return ops.reshape(ops.take_along_axis(x, flat, along), shape)
+
+
+define("K.gather")(lambda reference, indices: ops.take(tensor(reference), tensor(indices)))
+
+
+@define("tf.nn.embedding_lookup")
+def embedding_lookup(params: Any, ids: Any, max_norm: Any = None) -> Tensor:
+    only("max_norm", max_norm, None)
+    if isinstance(params, list | tuple) and any(isinstance(part, Tensor) for part in params):
+        raise UnsupportedError("embedding_lookup in a partitioned table is not supported")
+    return gather(params, ids)
+
+
+@define("tf.{,manip.}gather_nd tf.raw_ops.GatherNd")
+def gather_nd(params: Any, indices: Any, batch_dims: Any = 0) -> Tensor:
+    x, picks, shared = tensor(params), ops.cast(tensor(indices), "int64"), as_int(batch_dims, "batch_dims")
+    end = shared + as_int(picks.shape[-1], "the length of an index")
+    extents = list(x.shape[shared:end])
+    strides = [sizes.product(extents[place + 1 :]) for place in range(len(extents))]
+    inside = ops.all((picks >= 0) & (picks < extents), -1)
+    # An index that is out of range on one axis must not land on another element.
+    flat = ops.where(inside, ops.sum(picks * strides, -1), sizes.product(extents))
+    return gather(
+        ops.reshape(x, (*x.shape[:shared], sizes.product(extents), *x.shape[end:])), flat, batch_dims=shared
+    )
+
+
+@define("{keras.ops,T}.take")
+def take(x: Any, indices: Any, axis: Any = None) -> Tensor:
+    if axis is None:
+        return ops.take(ops.reshape(tensor(x), [-1]), tensor(indices))
+    return ops.take(tensor(x), tensor(indices), as_int(axis))
+
+
+@define("keras.ops.take_along_axis")
+def take_along_axis(x: Any, indices: Any, axis: Any = None) -> Tensor:
+    return take(x, indices) if axis is None else ops.take_along_axis(tensor(x), tensor(indices), as_int(axis))
+
+
+@define("keras.ops.where tf.where_v2 T.{switch,where} tf.raw_ops.SelectV2", x="x1", y="x2")
+def where(condition: Any, x: Any = None, y: Any = None) -> Tensor:
+    if x is None or y is None:
+        raise UnsupportedError("where() with one argument is not supported: its shape depends on the values")
+    return ops.where(tensor(condition), *operands(x, y))
+
+
+@define("tf1.where tf.select tf.raw_ops.Select", x="t", y="e")
+def where_by_rows(condition: Any, x: Any = None, y: Any = None) -> Tensor:
+    """A condition of lower rank lines up with the first axes, not with the last."""
+    test = tensor(condition)
+    missing = 0 if x is None else tensor(x).ndim - test.ndim
+    return where(ops.reshape(test, test.shape + (1,) * missing), x, y)
+
+
+@define("tf.where")
+def where_by_version(context: Context, condition: Any, x: Any = None, y: Any = None) -> Tensor:
+    differs = x is not None and tensor(condition).ndim == 1 < tensor(x).ndim
+    return (where_by_rows if differs and context.on_tensorflow_1("tf.where") else where)(condition, x, y)
+
+
+def value_of(branch: Any) -> Any:
+    return branch() if callable(branch) else branch
+
+
+@define(
+    "K.switch {tf,keras.ops}.cond",
+    condition="pred",
+    then_expression="true_fn fn1",
+    else_expression="false_fn fn2",
+)
+def switch(context: Context, condition: Any, then_expression: Any, else_expression: Any) -> Any:
+    decided = known_value(condition)
+    if isinstance(decided, int | float):
+        return value_of(then_expression if decided else else_expression)
+    x, y = value_of(then_expression), value_of(else_expression)
+    if (
+        tensor(condition).ndim == 0
+        and tensor(x).shape != tensor(y).shape
+        and not context.writer.computes_with_theano
+    ):
+        raise ShapeError("the two branches have different shapes, and the choice depends on a tensor's value")
+    broadcasts = context.writer.has_keras1_backend and context.writer.computes_with_theano
+    return (where if broadcasts else where_by_rows)(condition, x, y)
+
+
+def _diagonal_offsets(x: Tensor) -> Tensor:
+    """For each cell of a matrix, its column minus its row."""
+    return ops.arange(x.shape[-1]) - ops.arange(x.shape[-2])[:, None]
+
+
+def _kept(x: Tensor, keep: Tensor) -> Tensor:
+    return x & keep if x.dtype.kind == "b" else ops.where(keep, x, 0)
+
+
+define("keras.ops.tril")(lambda x, k=0: _kept(tensor(x), _diagonal_offsets(tensor(x)) <= k))
+define("keras.ops.triu")(lambda x, k=0: _kept(tensor(x), _diagonal_offsets(tensor(x)) >= k))
+
+
+@define("tf.{matrix_band_part,linalg.band_part} tf.raw_ops.MatrixBandPart")
+def band_part(input: Any, num_lower: Any, num_upper: Any) -> Tensor:
+    offsets, below, above = _diagonal_offsets(tensor(input)), tensor(num_lower), tensor(num_upper)
+    return _kept(tensor(input), ((below < 0) | (-offsets <= below)) & ((above < 0) | (offsets <= above)))
+
+
+@define("tf.{matrix_diag,linalg.diag} tf.raw_ops.MatrixDiag")
+def diagonal_matrix(diagonal: Any) -> Tensor:
+    x = tensor(diagonal)
+    square = ops.broadcast_to(x[..., None], (*x.shape, x.shape[-1]))
+    return _kept(square, ops.equal(_diagonal_offsets(square), 0))
+
+
+@define("keras.ops.diagonal")
+def diagonal(x: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Tensor:
+    y, shift = tensor(x), as_int(offset, "offset")
+    axes = [normalize_axis(as_int(axis), y.ndim) for axis in (axis1, axis2)]
+    y = ops.transpose(y, [axis for axis in range(y.ndim) if axis not in axes] + axes)
+    y = y[..., max(-shift, 0) :, max(shift, 0) :]
+    places = ops.arange(sizes.minimum(*y.shape[-2:])) * (y.shape[-1] + 1)
+    return ops.take(ops.reshape(y, (*y.shape[:-2], y.shape[-2] * y.shape[-1])), places, -1)
+
+
+define("tf.{matrix_diag_part,linalg.diag_part} tf.raw_ops.MatrixDiagPart")(
+    lambda input: diagonal(input, 0, -2, -1)
+)
+define("tf.{,linalg.}trace")(lambda x: ops.sum(diagonal(x, 0, -2, -1), -1))
+define("keras.ops.trace")(
+    lambda x, offset=0, axis1=0, axis2=1: ops.sum(diagonal(x, offset, axis1, axis2), -1)
+)
