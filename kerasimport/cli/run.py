@@ -10,13 +10,14 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from kerasimport.cli.common import PATH, Loader, engine_options, load_options, printable, say, with_options
+from kerasimport.cli.common import PATH, Loader, engine_options, load_options, say, with_options
 from kerasimport.data import jobs
 from kerasimport.data.images import RESIZE_METHODS, SCALINGS, ImageOptions
 from kerasimport.data.inputs import ReadOptions, open_inputs
 from kerasimport.data.outputs import write_table
 from kerasimport.data.table_layout import TableOptions
 from kerasimport.data.texts import Tokenizing
+from kerasimport.printing import printable
 from kerasimport.tokenizer import MATRIX_MODES, SIDES, Tokenizer
 
 _DELIMITERS = {",": ",", ";": ";", "|": "|", "tab": "\t", "space": " "}

@@ -1,0 +1,227 @@
+"""What `inspect` reports, as plain data. The names of the fields are the keys of its JSON."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from kerasimport.errors import KerasImportError, UnsupportedError
+from kerasimport.formats import open_model
+from kerasimport.formats.store import SavedModel, StoredTensor, Weight
+from kerasimport.importer.imported import Imported
+from kerasimport.importer.info import LayerInfo
+from kerasimport.importer.policies import activation_name
+from kerasimport.inspection.receptive_field import Field, receptive_fields
+from kerasimport.inspection.training import Training, read_training
+from kerasimport.ir import Dim, TensorType, Window
+from kerasimport.ir.rows import rows_interact
+from kerasimport.ir.types import STRING
+from kerasimport.limits import Limits
+from kerasimport.loading import examine
+
+Sizes: TypeAlias = list[int | None]  # None is a size that is not known until the data arrives.
+
+
+@dataclass(frozen=True)
+class Array:
+    name: str
+    dtype: str
+    shape: Sizes
+
+    @property
+    def size(self) -> int:
+        return math.prod(size or 0 for size in self.shape)
+
+
+@dataclass(frozen=True)
+class Port(Array):
+    """An input or an output, with the top-level layer that it is."""
+
+    layer: str | None
+
+
+@dataclass(frozen=True)
+class Geometry:
+    mode: str
+    size: list[int]
+    strides: list[int]
+    dilation: list[int]
+    padding: list[Sizes] | None  # In front and behind, for each axis.
+    dropped: Sizes | None
+
+
+@dataclass(frozen=True)
+class Reach:
+    layer: str
+    steps: int
+    causal: bool
+
+
+@dataclass(frozen=True)
+class LayerSummary:
+    name: str
+    class_name: str
+    parent: str | None
+    inputs: list[str]
+    output_shapes: list[Sizes]
+    parameters: int
+    weights: list[Array]
+    activation: str | None
+    window: Geometry | None
+    receptive_field: int | None
+    source: str | None
+    problem: str | None
+
+
+@dataclass
+class Summary:
+    file: str
+    container: str
+    keras_version: str | None
+    backend: str | None
+    writer_guessed: bool = False
+    has_architecture: bool = True
+    has_weights: bool = True
+    importable: bool = False
+    problem: str | None = None  # One that is no single layer's fault.
+    inputs: list[Port] = field(default_factory=list)
+    outputs: list[Port] = field(default_factory=list)
+    parameters: int = 0
+    trainable_parameters: int | None = None
+    stateful: bool = False
+    rows_interact: bool | None = None
+    receptive_field: Reach | None = None
+    training: Training | None = None
+    layers: list[LayerSummary] = field(default_factory=list)
+    stored: list[Array] = field(default_factory=list)  # The file's tensors, if no layers account for them.
+    warnings: list[str] = field(default_factory=list)
+
+
+def inspect_file(path: Path, **options: Any) -> tuple[Summary, list[Path]]:
+    """The summary, and the files that were read. `options` are those of `load`. No weight's values are read."""
+    try:
+        found = examine(path, **options)
+    except UnsupportedError as error:  # Such as a subclassed model, or a ragged input.
+        with open_model(path, options.get("weights"), options.get("limits") or Limits()) as saved:
+            return _summarize_container(str(path), saved, error), [path, *saved.files]
+    files = [path, *found.saved.files]
+    if found.imported is None:
+        return _summarize_container(str(path), found.saved), files
+    return _summarize(found.saved, found.imported, found.obstacle), files
+
+
+def _summarize_container(label: str, saved: SavedModel, problem: KerasImportError | None = None) -> Summary:
+    """What can be said of a file without its layers."""
+    stored = _arrays(saved.store.tensors() if saved.store else ())
+    return Summary(
+        label,
+        saved.container,
+        saved.keras_version,
+        saved.backend,
+        has_architecture=saved.config is not None,
+        has_weights=saved.store is not None,
+        problem=str(problem) if problem else None,
+        parameters=sum(array.size for array in stored),
+        training=read_training(saved.training),
+        stored=stored,
+        warnings=list(saved.warnings),
+    )
+
+
+def _summarize(saved: SavedModel, imported: Imported, obstacle: KerasImportError | None) -> Summary:
+    network, writer = imported.network, imported.origin.writer
+    fields = receptive_fields(network)
+    layers = _layers(saved, imported, fields)
+    listed = {layer.name for layer in layers}
+    unlisted = "; ".join(f"{p.layer}: {p.error}" for p in imported.problems if p.layer not in listed)
+    misfit = None if imported.problems or obstacle is None else str(obstacle)
+    top = {layer.name for layer in imported.layers if layer.parent is None}
+    makers = {y: name if name in top else name.rpartition(":")[0] for name, y in network.activations.items()}
+    weights = [weight for layer in imported.layers for weight in layer.weights]
+    reaches = [Reach(name, field.steps, field.causal) for name, field in fields.items()]
+    return Summary(
+        imported.origin.label,
+        saved.container,
+        writer.release.name,
+        writer.release.backend,
+        writer_guessed=bool(writer.rivals),
+        has_weights=saved.store is not None,
+        importable=obstacle is None,
+        problem=misfit or unlisted or None,
+        inputs=[_port(name, x.type, name) for name, x in network.inputs.items()],
+        outputs=[_port(name, y.type, makers.get(y) or None) for name, y in network.outputs.items()],
+        parameters=sum(layer.parameters for layer in layers),
+        trainable_parameters=None
+        if imported.problems
+        else sum(math.prod(w.shape) for w in weights if w.trainable),
+        stateful=bool(network.states),
+        rows_interact=None if imported.problems else bool(network.states) or rows_interact(network.graph()),
+        receptive_field=max(reaches, key=lambda reach: reach.steps, default=None),
+        training=read_training(saved.training),
+        layers=layers,
+        stored=_arrays(saved.store.tensors() if saved.store and misfit else ()),
+        warnings=imported.warnings,
+    )
+
+
+def _layers(saved: SavedModel, imported: Imported, fields: dict[str, Field]) -> list[LayerSummary]:
+    problems = {problem.layer: str(problem.error) for problem in imported.problems}
+    holders = {holder.path: holder for holder in reversed(list(imported.holder.walk()))}
+    parents = {layer.parent for layer in imported.layers}
+    summaries = []
+    for layer in imported.layers:
+        weights = _arrays(layer.weights)
+        # A layer that could not be converted declared nothing, but the file shows what it holds.
+        if saved.store and not layer.outputs and layer.name not in parents and layer.name in holders:
+            weights = _arrays(saved.store.peek(holders[layer.name])) or weights
+        activation = activation_name(layer.config.get("activation") or "linear")
+        summaries.append(
+            LayerSummary(
+                layer.name,
+                layer.class_name,
+                layer.parent,
+                list(layer.inputs),
+                [_sizes(y.shape) for y in layer.outputs],
+                sum(weight.size for weight in weights),
+                weights,
+                None if activation == "linear" else activation,
+                _geometry(layer),
+                fields[layer.name].steps if layer.name in fields else None,
+                layer.source,
+                problems.get(layer.name),
+            )
+        )
+    return summaries
+
+
+def _geometry(layer: LayerInfo) -> Geometry | None:
+    window, pads, dropped = (layer.settings.get(key) for key in ("window", "pads", "dropped"))
+    if not isinstance(window, Window):
+        return None
+    return Geometry(
+        window.mode.value,
+        list(window.size),
+        list(window.strides),
+        list(window.dilation),
+        pads and [_sizes(pair) for pair in pads],
+        dropped and _sizes(dropped),
+    )
+
+
+def _port(name: str, type: TensorType, layer: str | None) -> Port:
+    return Port(name, _dtype_name(type.dtype), _sizes(type.shape), layer)
+
+
+def _arrays(tensors: Iterable[StoredTensor | Weight]) -> list[Array]:
+    return [Array(tensor.name, _dtype_name(tensor.dtype), _sizes(tensor.shape)) for tensor in tensors]
+
+
+def _dtype_name(dtype: Any) -> str:
+    return "string" if dtype == STRING else str(dtype)
+
+
+def _sizes(shape: Sequence[Dim]) -> Sizes:
+    return [size if isinstance(size, int) else None for size in shape]

@@ -1,0 +1,131 @@
+"""A summary as text: the facts, a table of the layers, then what needs more room than a cell has."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from kerasimport.inspection.summary import LayerSummary, Port, Summary
+from kerasimport.inspection.wording import counted, shapes_text, size_text, width_of, window_text
+from kerasimport.printing import printable
+
+_WIDEST_COLUMN = 60  # A longer cell pushes its own line aside, and leaves the other lines alone.
+
+
+def as_text(summary: Summary, style: Callable[[str, str], str] = lambda text, role: text) -> str:
+    """`style` dresses a line whose role is "heading" or "fault". Whatever comes from the file is escaped."""
+    sections = [_aligned(list(_facts(summary)))]
+    if summary.layers:
+        heading, *lines = _layer_table(summary.layers)
+        marked = zip(lines, summary.layers, strict=True)
+        sections.append(
+            [style(heading, "heading"), *(style(t, "fault") if x.problem else t for t, x in marked)]
+        )
+    if summary.stored:
+        rows = [[array.name, array.dtype, shapes_text([array.shape])] for array in summary.stored]
+        heading, *lines = _aligned([["Stored weight", "Type", "Shape"], *rows])
+        sections.append([style(heading, "heading"), *lines])
+    notes = [
+        ("Cells that no window reaches", "heading", [(x.name, _dropped(x)) for x in summary.layers]),
+        ("Lambda functions", "heading", [(x.name, x.source) for x in summary.layers]),
+        ("Layers that cannot be imported", "fault", [(x.name, x.problem) for x in summary.layers]),
+    ]
+    for title, role, entries in notes:
+        rows = [
+            ["", "" if number else name, line]
+            for name, text in entries
+            for number, line in enumerate(text.split("\n") if text else ())
+        ]
+        sections += [[style(f"{title}:", role), *_aligned(rows)]] if rows else []
+    return "\n\n".join("\n".join(lines) for lines in sections)
+
+
+def _facts(summary: Summary) -> Iterator[list[str]]:
+    holds = "" if summary.has_weights else ", no weights"
+    yield [
+        "File",
+        f"{summary.file} ({summary.container}{holds if summary.has_architecture else ', weights only'})",
+    ]
+    writer = f"Keras {summary.keras_version or '(release not recorded)'}"
+    writer += f" on {summary.backend}" if summary.backend else ""
+    yield ["Written by", writer + " (inferred: the file does not say it all)" * summary.writer_guessed]
+    yield from _ports("Input", summary.inputs)
+    yield from _ports("Output", summary.outputs)
+    trainable = summary.trainable_parameters
+    yield [
+        "Parameters",
+        f"{summary.parameters:,}" + ("" if trainable is None else f" ({trainable:,} trainable)"),
+    ]
+    if reach := summary.receptive_field:
+        looks = "causal" if reach.causal else "looking ahead too"
+        yield ["Receptive field", f"{counted(reach.steps, 'step')} at {reach.layer}, {looks}"]
+    if summary.rows_interact:
+        yield ["Rows", "keep their state between calls" if summary.stateful else "affect each other"]
+    if training := summary.training:
+        rate = training.learning_rate
+        rate_text = f", learning rate {rate:.6g}" if isinstance(rate, float) else f", learning rate {rate}"
+        optimizer = training.optimizer and training.optimizer + (rate_text if rate is not None else "")
+        facts = {"Loss": training.loss, "Metrics": training.metrics, "Optimizer": optimizer}
+        yield from ([label, _flat(value)] for label, value in facts.items() if value)
+    faults = sum(layer.problem is not None for layer in summary.layers)
+    if faults:
+        yield ["Problem", f"{counted(faults, 'layer')} cannot be imported; see the lines marked with !"]
+    if summary.problem:
+        yield ["Problem", summary.problem]
+
+
+def _ports(label: str, ports: Sequence[Port]) -> Iterator[list[str]]:
+    return ([label, f"{port.name}: {port.dtype} {shapes_text([port.shape])}"] for port in ports)
+
+
+def _flat(value: Any) -> str:
+    if isinstance(value, dict):
+        return "; ".join(f"{key}: {_flat(item)}" for key, item in value.items())
+    return ", ".join(map(_flat, value)) if isinstance(value, list) else str(value or "none")
+
+
+def _layer_table(layers: Sequence[LayerSummary]) -> list[str]:
+    heading = ["", "Layer", "Class", "Output shape", "Parameters", "Window", "Mode", "Padding", "Field"]
+    rows = []
+    for layer in layers:
+        window = layer.window
+        padding = window.padding or [] if window else []
+        rows.append(
+            [
+                "!" if layer.problem else "",
+                layer.name,
+                layer.class_name,
+                shapes_text(layer.output_shapes) or "?",
+                f"{layer.parameters:,}" if layer.parameters else "",
+                window_text(window) if window else "",
+                window.mode.title() if window else "",
+                ", ".join("+".join(map(size_text, pair)) for pair in padding)
+                * any(p != [0, 0] for p in padding),
+                str(layer.receptive_field or ""),
+            ]
+        )
+    used = [column for column in range(len(heading)) if any(row[column] for row in rows)]
+    right = [place for place, column in enumerate(used) if heading[column] in ("Parameters", "Field")]
+    return _aligned([[row[column] for column in used] for row in [heading, *rows]], right)
+
+
+def _dropped(layer: LayerSummary) -> str | None:
+    if not (layer.window and layer.window.dropped):
+        return None
+    window = layer.window
+    nouns = {1: ["step"], 2: ["row", "column"], 3: ["plane", "row", "column"]}[len(window.size)]
+    parts = [
+        f"up to {counted(stride - 1, noun)}" if count is None else f"the last {counted(count, noun)}"
+        for count, stride, noun in zip(window.dropped or (), window.strides, nouns, strict=True)
+        if count != 0
+    ]
+    return f"drops {' and '.join(parts)} of its input".replace("last 1 ", "last ") if parts else None
+
+
+def _aligned(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> list[str]:
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [min(max(map(width_of, column)), _WIDEST_COLUMN) for column in zip(*cells, strict=True)]
+
+    def padded(column: int, cell: str) -> str:
+        space = " " * (widths[column] - width_of(cell))
+        return space + cell if column in right else cell + space
+
+    return ["  ".join(padded(*pair) for pair in enumerate(row)).rstrip() for row in cells]
