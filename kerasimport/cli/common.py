@@ -14,16 +14,12 @@ from kerasimport.engines import ENGINES
 from kerasimport.limits import Limits
 from kerasimport.loading import load
 from kerasimport.model import Model
+from kerasimport.printing import printable
 
 Callback: TypeAlias = Callable[..., Any]
 
 # Whether a file exists is for the library to say, with the exit status of a bad file.
 PATH = click.Path(path_type=Path, readable=False)
-
-
-def printable(text: object) -> str:
-    """One line in which a name from a file cannot steer the terminal: control characters are escaped."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
 
 
 def show(text: str = "", *, err: bool = False) -> None:

@@ -1,0 +1,83 @@
+"""Finds sizes at which a graph runs, for the axes that a model leaves open."""
+
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Mapping
+
+from kerasimport.errors import DataError
+from kerasimport.ir import Dim, Graph, Size
+from kerasimport.ir.sizes import product, substitute, symbol_name, symbols_in
+from kerasimport.limits import Limits
+from kerasimport.passes.specialize import specialize
+
+# Odd sizes come first, since they show mistakes in padding. Encoders with skip connections need round ones.
+_LIKELY = (13, 6, 16, 32, 64, 96, 128, 224, 256, 299, 512, 1024, 2048, 4096, 2**14, 2**16)
+_OTHERS = range(1, 301)
+_LARGEST_GUESS = 2**26  # Elements in one tensor.
+_SMALL_ROW = 2**14
+
+
+def workable_sizes(graph: Graph, fixed: Mapping[str, int], limits: Limits) -> Iterator[dict[str, int]]:
+    """Values for the inputs' symbols that fit every op and leave no tensor empty, the likeliest first."""
+    names = dict.fromkeys(name for x in graph.inputs for size in x.shape if (name := symbol_name(size)))
+    open_names = [name for name in names if name not in fixed and name != "batch"]
+    shapes = {x.shape for x in graph.inputs} | {y.shape for node in graph.nodes for y in node.types}
+    formulas = {size for shape in shapes for size in shape if isinstance(size, Size)}
+    is_first = True
+    for guess in _guesses(open_names):
+        sizes = {"batch": 1, **guess, **fixed}
+        if "batch" not in fixed:
+            sizes["batch"] = 3 if _largest((x.shape for x in graph.inputs), sizes) < _SMALL_ROW else 2
+        if any(isinstance(size := substitute(formula, sizes), int) and size < 1 for formula in formulas):
+            continue
+        largest = _largest(shapes, sizes)
+        if is_first:
+            limits.check("tensor_elements", largest, "The largest tensor of a run on random inputs")
+        elif largest > min(_LARGEST_GUESS, limits.tensor_elements):
+            continue
+        is_first = False
+        if not open_names or _fits(graph, sizes):
+            yield sizes
+
+
+def solve_sizes(wanted: Iterable[tuple[Dim, int]]) -> dict[str, int]:
+    """Values of the symbols that give these formulas these results. A formula never falls as a size grows."""
+    sizes: dict[str, int] = {}
+    for formula, result in sorted(wanted, key=lambda pair: len(str(pair[0]))):
+        rest = substitute(formula, sizes)
+        if len(names := symbols_in(rest)) == 1:
+            sizes |= _solve(rest, names.pop(), result)
+    return sizes
+
+
+def _solve(formula: Dim, name: str, result: int) -> dict[str, int]:
+    def value(size: int) -> int:
+        known = substitute(formula, {name: size})
+        assert isinstance(known, int)
+        return known
+
+    return {name: bisect_left(range(2**31), result, lo=1, key=value)}
+
+
+def _guesses(names: list[str]) -> Iterator[dict[str, int]]:
+    if not names:
+        yield {}
+        return
+    for size in _LIKELY:
+        if len(names) > 1:  # Unequal sizes show swapped axes.
+            step = 2 if size < 16 else 16 if size < 64 else 32
+            yield {name: size + step * (number % 3) for number, name in enumerate(names)}
+        yield dict.fromkeys(names, size)
+    yield from (dict.fromkeys(names, size) for size in _OTHERS if size not in _LIKELY)
+
+
+def _largest(shapes: Iterable[tuple[Dim, ...]], sizes: Mapping[str, int]) -> int:
+    counts = (product(substitute(size, sizes) for size in shape) for shape in shapes)
+    return max((count for count in counts if isinstance(count, int)), default=0)
+
+
+def _fits(graph: Graph, sizes: Mapping[str, int]) -> bool:
+    try:
+        specialize(graph, sizes)
+    except DataError:
+        return False
+    return True

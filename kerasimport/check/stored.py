@@ -1,0 +1,207 @@
+"""Reads and writes stored inputs and outputs: Deeplearning4j's HDF5 layout, or an .npz."""
+
+import json
+import re
+import zipfile
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeAlias
+from urllib.parse import quote, unquote
+
+import h5py
+import numpy as np
+
+from kerasimport.errors import BadFileError, DataError, KerasImportError, UnsupportedError
+from kerasimport.ir import NDArray
+from kerasimport.ir.network import Network
+from kerasimport.ir.types import STRING
+from kerasimport.limits import Limits
+
+Arrays: TypeAlias = dict[str, NDArray]
+
+FORMAT = 1
+_FORMAT_KEY, _AUTHOR_KEY = "kerasimport_format", "recorded_by"
+_ACTIVATIONS = "activations/"
+_GROUPS = ("inputs", "predictions", "activations", "outputs", "scores")  # `outputs` holds the labels.
+
+
+@dataclass
+class Stored:
+    """One batch, under the model's names and in its order."""
+
+    inputs: Arrays
+    outputs: Arrays
+    activations: Arrays = field(default_factory=dict)
+    labels: Arrays = field(default_factory=dict)
+    loss: float | None = None
+    recorded_by: str | None = None
+    ignored: list[str] = field(default_factory=list)  # Arrays that stand for nothing in the model.
+
+
+def read_stored(path: Path, network: Network, limits: Limits) -> Stored:
+    try:
+        if not path.is_file():
+            raise BadFileError("it is a folder" if path.is_dir() else "there is no such file")
+        if h5py.is_hdf5(path):
+            stored = _from_hdf5(path, network, limits)
+        elif zipfile.is_zipfile(path):
+            stored = _from_npz(path, network, limits)
+        else:
+            raise BadFileError("it is neither an HDF5 file nor an .npz, or it is cut short")
+    except KerasImportError as error:
+        raise type(error)(f"Cannot check against {path}: {str(error).removesuffix('.')}.") from error
+    except Exception as error:  # h5py, zipfile, zlib and numpy each have errors of their own for damage.
+        raise BadFileError(f"Cannot read {path}: {error}.") from error
+    stored.ignored += [
+        name for name in stored.activations if name not in network.activations | network.inputs
+    ]
+    stored.activations = {name: y for name, y in stored.activations.items() if name in network.activations}
+    return stored
+
+
+def write_stored(stored: Stored, path: Path) -> None:
+    """An .npz if the name says so, and HDF5 otherwise."""
+    if path.suffix == ".npz":
+        arrays: dict[str, Any] = {_FORMAT_KEY: FORMAT, _AUTHOR_KEY: stored.recorded_by}
+        arrays |= {f"input_{number}": x for number, x in enumerate(stored.inputs.values())}
+        arrays |= {f"output_{number}": y for number, y in enumerate(stored.outputs.values())}
+        arrays |= {_ACTIVATIONS + _escape(name): y for name, y in stored.activations.items()}
+        np.savez(path, **{key: without_objects(value) for key, value in arrays.items()})
+        return
+    with h5py.File(path, "w") as file:
+        file.attrs.update({_FORMAT_KEY: FORMAT, _AUTHOR_KEY: stored.recorded_by})
+        file.attrs["inputs"] = json.dumps({"inputs": list(stored.inputs)})
+        file.attrs["outputs"] = json.dumps({"outputs": list(stored.outputs)})
+        groups = {"inputs": stored.inputs, "predictions": stored.outputs, "activations": stored.activations}
+        for group, values in groups.items():
+            for name, value in values.items():
+                dtype = h5py.string_dtype() if value.dtype == STRING else None
+                file.create_dataset(f"{group}/{_escape(name)}", data=value, dtype=dtype)
+
+
+def without_objects(value: Any) -> NDArray:
+    """Text as numpy's own strings, which an .npz holds without pickle."""
+    array = np.asarray(value)
+    return array.astype(str) if array.dtype == STRING else array
+
+
+def _escape(name: str) -> str:
+    """`encoder` and `encoder/dense` are both arrays, so a slash must not make a group."""
+    return quote(name, safe=":")
+
+
+def _from_hdf5(path: Path, network: Network, limits: Limits) -> Stored:
+    groups: dict[str, Arrays] = defaultdict(dict)
+    with h5py.File(path, "r") as file:
+        is_ours = _is_ours(file.attrs.get(_FORMAT_KEY))
+
+        def read(key: str, item: Any) -> None:
+            group, _, name = key.partition("/")
+            if isinstance(item, h5py.Dataset) and group in _GROUPS:
+                if item.external or item.is_virtual:
+                    raise BadFileError(f"{key!r} refers to data in another file")
+                limits.check("tensor_elements", item.size or 0, f"the size of {key!r}")
+                groups[group][unquote(name) if is_ours else name] = _plain(key, item[()])
+
+        file.visititems(read)  # It follows neither soft nor external links.
+        input_order, output_order = (
+            json.loads(file.attrs[key])[key] if key in file.attrs else [] for key in ("inputs", "outputs")
+        )
+        author = str(file.attrs[_AUTHOR_KEY]) if _AUTHOR_KEY in file.attrs else None
+    if not groups["inputs"]:
+        raise DataError("it has no group `inputs`, so it is not a file of stored inputs and outputs")
+    if not groups["predictions"] and not groups["activations"]:
+        hint = " (the group `outputs` holds labels)" * bool(groups["outputs"])
+        raise DataError(f"it has no `predictions`{hint}, so there is nothing to compare")
+    loss = groups["scores"].get("loss")
+    return Stored(
+        _complete(_match(groups["inputs"], input_order, list(network.inputs), "input"), network),
+        _match(groups["predictions"], output_order, list(network.outputs), "output"),
+        groups["activations"],
+        _match(groups["outputs"], output_order, list(network.outputs), "output"),
+        None if loss is None or not loss.size else float(loss.flat[0]),
+        author,
+    )
+
+
+def _from_npz(path: Path, network: Network, limits: Limits) -> Stored:
+    with np.load(path, allow_pickle=False) as archive:
+        for member in archive.zip.infolist():
+            limits.check("tensor_elements", member.file_size // 8, f"the size of {member.filename!r}")
+        arrays = {key: _plain(key, archive[key]) for key in archive.files}
+    is_ours = _is_ours(arrays.pop(_FORMAT_KEY, None))
+    author = arrays.pop(_AUTHOR_KEY, None)
+    inputs = _complete(_take(arrays, list(network.inputs), "input", numbered=is_ours), network)
+    outputs = _take(arrays, list(network.outputs), "output", numbered=is_ours)
+    labels = _take(arrays, list(network.outputs), "label", numbered=True)
+    loss = arrays.pop("loss") if labels and "loss" in arrays else None
+    activations = {
+        unquote(key.removeprefix(_ACTIVATIONS)) if is_ours else key: y for key, y in arrays.items()
+    }
+    if not outputs and not set(activations) & set(network.activations):
+        raise DataError(
+            f"it holds no `output_0` and no {' or '.join(map(repr, network.outputs))}, "
+            "so there is nothing to compare"
+        )
+    return Stored(
+        inputs,
+        outputs,
+        activations,
+        labels,
+        None if loss is None else float(loss.flat[0]),
+        None if author is None else str(author),
+    )
+
+
+def _is_ours(version: Any) -> bool:
+    if version is not None and int(version) > FORMAT:
+        raise UnsupportedError(f"a later kerasimport recorded it, in format {version}; upgrade to read it")
+    return version is not None
+
+
+def _plain(key: str, value: Any) -> NDArray:
+    """Numbers as they are, and text as Python's strings."""
+    array = np.asarray(value)
+    if array.dtype.kind in "biuf":
+        return array
+    if not all(isinstance(item, str | bytes) for item in array.flat):
+        raise DataError(f"{key!r} holds neither numbers nor text")
+    texts = [item.decode() if isinstance(item, bytes) else str(item) for item in array.flat]
+    return np.array(texts, STRING).reshape(array.shape)
+
+
+def _take(arrays: Arrays, names: list[str], kind: str, *, numbered: bool) -> Arrays:
+    """Remove the arrays for `names` from `arrays`, by name or by number."""
+    # Keras itself names inputs `input_1`, `input_2`. Only `input_0` tells that keys are numbers.
+    first = f"{kind}_0"
+    if not numbered and (first not in arrays or first in names):
+        by_name = {name: arrays.pop(name) for name in names if name in arrays}
+        if by_name:
+            return by_name
+    keys = {int(found[1]): key for key in arrays if (found := re.fullmatch(rf"{kind}_(\d+)", key))}
+    if max(keys, default=0) >= len(names):
+        raise DataError(f"it holds `{keys[max(keys)]}`, but the model has {_count(names, kind)}")
+    return {names[number]: arrays.pop(keys[number]) for number in sorted(keys)}
+
+
+def _match(arrays: Arrays, order: Sequence[str], names: list[str], kind: str) -> Arrays:
+    """By name or, since Keras renames some layers as it loads them, by the stored order."""
+    if set(arrays) <= set(names):
+        return {name: arrays[name] for name in names if name in arrays}
+    order = list(arrays) if len(arrays) == 1 else order
+    if len(order) != len(names) or set(order) != set(arrays):
+        raise DataError(f"it holds {_count(list(arrays), kind)}, but the model has {_count(names, kind)}")
+    return {name: arrays[key] for name, key in zip(names, order, strict=True)}
+
+
+def _complete(inputs: Arrays, network: Network) -> Arrays:
+    for number, name in enumerate(network.inputs):
+        if name not in inputs:
+            raise DataError(f"it holds nothing for the input {name!r}, by that name or as `input_{number}`")
+    return inputs
+
+
+def _count(names: list[str], kind: str) -> str:
+    return f"{len(names)} {kind}{'s' * (len(names) != 1)} ({', '.join(map(repr, names))})"

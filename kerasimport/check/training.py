@@ -1,0 +1,64 @@
+"""Checks the loss against the stored one, and the gradients against central differences."""
+
+import numpy as np
+
+from kerasimport.check.comparison import Comparison, Tolerance, compare
+from kerasimport.check.probe import Probe, policy_share
+from kerasimport.check.report import Report
+from kerasimport.check.stored import Arrays, Stored
+from kerasimport.errors import DataError, UnsupportedError, UsageError
+from kerasimport.gradients.numeric import TOLERANCE, TensorCheck, check_gradients, projection
+from kerasimport.gradients.problem import loss_problem, scalar_problem
+
+_ROWS = 3
+_PAIR = ("reverse mode", "central differences")
+
+
+def check_loss(report: Report, probe: Probe, stored: Stored, tolerance: Tolerance) -> None:
+    try:
+        loss = probe.model.loss(stored.inputs, stored.labels, **probe.options)
+    except (UsageError, UnsupportedError, DataError) as error:
+        report.warnings.append(f"The stored loss is not checked. {error}")
+        return
+    tolerance = tolerance.at_least(policy_share(probe.model, against_keras=True))
+    report.loss = compare("loss", probe.engine, "stored", np.array(loss), np.array(stored.loss), tolerance)
+
+
+def check_slopes(report: Report, probe: Probe, labels: Arrays) -> None:
+    """Differentiate the loss if there are labels for it, and a weighted sum of the outputs otherwise."""
+    model = probe.model.astype("float64")
+    network, rows = model._network, slice(None if probe.model.rows_interact else _ROWS)
+    if not any(y.dtype.kind == "f" for y in network.outputs.values()):
+        raise UnsupportedError("The model has no output of floats, so it has no gradients to check.")
+    x = [values[rows] if values.ndim else values for values in probe.inputs]
+    try:
+        problem, subject = loss_problem(network, model.layers, model._origin), "the loss"
+        arrays = problem.feed(x, {name: y[rows] for name, y in labels.items()})
+    except (UsageError, UnsupportedError, DataError):
+        problem = scalar_problem(network, model.layers, projection(list(network.outputs.values())))
+        arrays, subject = problem.feed(x, None), "a weighted sum of the outputs"
+    checks = check_gradients(problem, model._stored_weights(), arrays)
+    report.gradients = [_as_comparison(check) for check in checks if check.checked]
+    if not report.gradients:
+        report.gradients = [Comparison("all", *_PAIR, False, "has no element with a slope to compare")]
+    checked, kinks = sum(check.checked for check in checks), sum(check.kinks for check in checks)
+    report.notes.append(
+        f"The gradients of {subject} were compared in float64 at {checked} sampled elements, "
+        + "by relative error."
+        + f" At {kinks} more the function has a kink, and so no one slope." * bool(kinks)
+    )
+
+
+def _as_comparison(check: TensorCheck) -> Comparison:
+    return Comparison(
+        check.name,
+        *_PAIR,
+        passed=not check.failed,
+        problem=f"differs in {check.failed} of {check.checked} sampled elements" if check.failed else None,
+        error=float(check.worst_error),
+        atol=0.0,
+        rtol=TOLERANCE,
+        index=check.worst_index,
+        got=check.computed,
+        expected=float(check.numeric),
+    )

@@ -1,0 +1,137 @@
+"""Which tensors of a model the inputs and outputs of an ONNX file stand for."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from kerasimport.check.onnx_file import OnnxFile
+from kerasimport.check.random_sizes import solve_sizes
+from kerasimport.check.streamed import Chunker
+from kerasimport.errors import BadFileError, CheckError, UsageError
+from kerasimport.exporting import OPTIONS_KEY, ExportOptions, Port, Target, channels_last, make_target
+from kerasimport.ir import NDArray, Tensor
+from kerasimport.ir.network import Network
+
+Sizes: TypeAlias = Sequence[int | None]
+
+_CHUNKS = 4
+
+
+@dataclass(frozen=True)
+class Wiring:
+    """Ports in the file's order. `shapes` holds the sizes that it fixes, in the model's order of axes."""
+
+    inputs: list[Port]
+    outputs: list[Port]
+    shapes: list[Sizes]
+    has_states: bool = False
+    chunker: Chunker | None = None  # Of a file that takes its sequences in chunks.
+
+    def computed(self, network: Network) -> list[Tensor]:
+        """The tensors that the executor must supply, to feed the file and to compare with it."""
+        inner = [port.tensor for port in self.inputs if port.tensor not in network.sources]
+        return [port.tensor for port in self.outputs] + inner
+
+    def sizes(self) -> dict[str, int]:
+        """The model's open sizes, as far as the file fixes them."""
+        wanted = [
+            (size, fixed)
+            for port, shape in zip(self.inputs, self.shapes, strict=True)
+            for size, fixed in zip(port.tensor.shape, shape, strict=False)
+            if fixed is not None
+        ]
+        if self.chunker and self.chunker.unit > 1:
+            timed = zip(self.inputs, self.chunker.axes, strict=True)
+            wanted += [(port.tensor.shape[axis], self.chunker.unit * _CHUNKS) for port, axis in timed if axis]
+        return solve_sizes(wanted)
+
+    def takes(self, arrays: Sequence[NDArray], *, any_rows: bool) -> bool:
+        if self.chunker and self.chunker.length(arrays) < self.chunker.unit:
+            return False
+        return all(
+            _fits(shape[any_rows:], array.shape[any_rows:])
+            for shape, array in zip(self.shapes, arrays, strict=True)
+        )
+
+    @property
+    def rows(self) -> int | None:
+        """The batch size, if the file fixes it and the model does not."""
+        pairs = zip(self.inputs, self.shapes, strict=True)
+        return next(
+            (shape[0] for port, shape in pairs if shape and str(port.tensor.shape[0]) == "batch"), None
+        )
+
+
+def wire_target(target: Target, original: Network) -> Wiring:
+    shapes = [
+        _in_model_order(port, [size if isinstance(size, int) else None for size in x.shape])
+        for port, x in zip(target.inputs, target.network.inputs.values(), strict=True)
+    ]
+    if target.streamed:
+        # Along time, a fixed size is the length of a chunk, and binds no sequence.
+        chunker = Chunker(target)
+        shapes = [
+            [None if axis == time else size for axis, size in enumerate(shape)]
+            for time, shape in zip(chunker.axes, shapes, strict=True)
+        ]
+        return Wiring(target.inputs, target.outputs, shapes, chunker=chunker)
+    states = list(target.network.states)
+    next_names = target.output_names[len(target.outputs) :]
+    return Wiring(
+        target.inputs + [Port(name, original.states[name]) for name in states],
+        target.outputs + [Port(n, original.new_states[s]) for n, s in zip(next_names, states, strict=True)],
+        shapes + [[None] * original.states[name].ndim for name in states],
+        has_states=bool(states),
+    )
+
+
+def wire_file(file: OnnxFile, network: Network) -> Wiring:
+    """A file of ours tells its options. Any other is matched by name or else by order."""
+    if OPTIONS_KEY in file.metadata:
+        try:
+            options = ExportOptions(**json.loads(file.metadata[OPTIONS_KEY]))
+            target = make_target(network, options)
+        except UsageError as error:
+            raise CheckError(f"{file.label} was exported from another model. {error}") from error
+        except (TypeError, ValueError, AttributeError) as error:
+            raise BadFileError(f"{file.label} holds export options that cannot be read: {error}.") from error
+        if (len(file.inputs), len(file.outputs)) != (len(target.network.sources), len(target.output_names)):
+            raise CheckError(f"{file.label} was exported from another model: its inputs or outputs differ.")
+        return wire_target(target, network)
+    has_states = bool(network.states) and len(file.inputs) == len(network.sources)
+    next_states = {f"{name}_next": y for name, y in network.new_states.items()}
+    inputs = _ports(file, "input", network.inputs | (network.states if has_states else {}))
+    outputs = _ports(file, "output", network.outputs | (next_states if has_states else {}))
+    shapes = [_in_model_order(port, value.shape) for port, value in zip(inputs, file.inputs, strict=True)]
+    return Wiring(inputs, outputs, shapes, has_states)
+
+
+def _ports(file: OnnxFile, kind: str, tensors: dict[str, Tensor]) -> list[Port]:
+    values = file.inputs if kind == "input" else file.outputs
+    names = [value.name if value.name in tensors else value.name.removesuffix(":0") for value in values]
+    if len(names) != len(tensors):
+        raise CheckError(
+            f"The {kind}s of {file.label} are {', '.join(repr(value.name) for value in values) or 'none'}, "
+            f"but the model's are {', '.join(map(repr, tensors))}."
+        )
+    ports = []
+    for name, value in zip(names if set(names) == set(tensors) else tensors, values, strict=True):
+        port, known = (
+            Port(name, tensors[name]),
+            [n if isinstance(n, int) else None for n in tensors[name].shape],
+        )
+        moved = replace(port, channels_first=True)
+        only_moved_fits = len(known) == len(value.shape) > 2 and not _fits(value.shape[1:], known[1:])
+        ports.append(
+            moved if only_moved_fits and _fits(_in_model_order(moved, value.shape)[1:], known[1:]) else port
+        )
+    return ports
+
+
+def _in_model_order(port: Port, shape: Sizes) -> Sizes:
+    return [shape[axis] for axis in channels_last(len(shape))] if port.channels_first else shape
+
+
+def _fits(a: Sizes, b: Sizes) -> bool:
+    return all(None in pair or pair[0] == pair[1] for pair in zip(a, b, strict=False))

@@ -1,0 +1,87 @@
+"""What `convert` and `verify` share: the tolerance options, printing a report, and working through many."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from kerasimport.check.report import FailedCheckError, Report
+from kerasimport.cli.common import Loader, complain, show, show_json, warn, with_options
+from kerasimport.errors import CheckError, KerasImportError
+from kerasimport.model import Model
+
+tolerance_options = with_options(
+    click.option("--rtol", type=float, metavar="X", help="A value passes within atol + rtol * |expected|."),
+    click.option(
+        "--atol", type=float, metavar="X", help="By default 1e-4 of each output's largest expected value."
+    ),
+)
+
+
+def show_report(report: Report) -> None:
+    if report.passed or report.failed:
+        show(str(report))
+    for message in report.warnings:
+        warn(message)
+
+
+def load_with(loader: Loader, path: Path, weights: Path | None) -> Model:
+    return replace(loader, weights=loader.weights or weights).load(path)
+
+
+class Tally:
+    """The outcomes of many jobs. One that fails does not stop the rest."""
+
+    def __init__(self, as_json: bool = False) -> None:
+        self._as_json = as_json
+        self._results: list[dict[str, Any]] = []
+
+    def run(self, label: str, files: dict[str, Path | None], job: Callable[[], Report | None]) -> None:
+        report, failure = None, None
+        try:
+            report = job()
+            status = CheckError.exit_status if report is not None and report.failed else 0
+        except KerasImportError as error:
+            report, failure, status = (
+                error.report if isinstance(error, FailedCheckError) else None,
+                error,
+                error.exit_status,
+            )
+        result = {"passed": not status, "status": status, "error": failure and str(failure)}
+        names = {key: path and str(path) for key, path in files.items()}
+        self._results.append((report.as_dict() if report is not None else {}) | names | result)
+        if self._as_json:
+            return
+        show(f"{_verdict(status):8}{label}")
+        if report is not None:
+            if status:
+                show("\n".join(f"        {line}" for line in str(report).split("\n")[1:-1]))
+            for message in report.warnings:
+                warn(message)
+        if failure:
+            complain(failure)
+
+    def finish(self, skipped: Sequence[Path] = ()) -> None:
+        """Print the totals. The lowest status of a failure wins: a wrong number outranks a bad file."""
+        statuses = [result["status"] for result in self._results]
+        if self._as_json:
+            show_json(
+                {"passed": not any(statuses), "results": self._results, "skipped": list(map(str, skipped))}
+            )
+        else:
+            for path in skipped:
+                show(f"{'skipped':8}{path}: it has no stored outputs")
+            counts = Counter(map(_verdict, statuses))
+            show(
+                f"{counts['ok']} ok, {counts['FAILED']} failed, {counts['ERROR']} with errors"
+                + f", {len(skipped)} skipped" * bool(skipped)
+                + "."
+            )
+        click.get_current_context().exit(min(filter(None, statuses), default=0))
+
+
+def _verdict(status: int) -> str:
+    return {0: "ok", CheckError.exit_status: "FAILED"}.get(status, "ERROR")

@@ -1,0 +1,85 @@
+"""The export options on the command line, spelt as tf2onnx spells them."""
+
+import functools
+import re
+from collections.abc import Iterable
+from dataclasses import fields
+from typing import Any
+
+import click
+
+from kerasimport.cli.common import Callback, assignments, with_options
+from kerasimport.exporting import ExportOptions
+from kerasimport.passes.dtypes import FLOAT_DTYPES
+
+_COMMA = re.compile(r",(?![^\[]*\])")  # But not one inside `name[1,28,28,3]`.
+_WITH_SHAPE = re.compile(r"(.+)\[([^\[\]]*)\]")
+
+
+def _names(_context: click.Context, _option: click.Parameter, texts: Iterable[str]) -> list[str]:
+    return [name.strip() for text in texts for name in _COMMA.split(text)]
+
+
+def _renames(
+    context: click.Context, option: click.Parameter, texts: Iterable[str]
+) -> list[str] | dict[str, str]:
+    names = _names(context, option, texts)
+    return assignments(names) if any("=" in name for name in names) else names
+
+
+def _shapes(
+    _context: click.Context, _option: click.Parameter, texts: Iterable[str]
+) -> dict[str, list[int | None]]:
+    return {name: _shape(text) for name, text in assignments(texts).items()}
+
+
+def _shape(text: str) -> list[int | None]:
+    sizes = [size.strip() for size in text.strip("[]() ").split(",")]
+    if not all(size.isdecimal() or size in ("-1", "None") for size in sizes):
+        raise click.BadParameter(f"{text!r} is no shape. Write it as 1,224,224,3, with -1 for an open size.")
+    return [int(size) if size.isdecimal() else None for size in sizes]
+
+
+def _names_option(flag: str, help: str, callback: Callback = _names) -> Any:
+    return click.option(flag, multiple=True, metavar="A,B", callback=callback, help=help)
+
+
+def export_options(function: Callback) -> Callback:
+    """Add the options of `Model.to_onnx`. The command gets them as one argument, `options`."""
+
+    @with_options(
+        click.option(
+            "--opset", type=int, default=ExportOptions.opset, show_default=True, help="13 or later."
+        ),
+        click.option("--dtype", type=click.Choice(FLOAT_DTYPES), help="In place of the model's own floats."),
+        click.option(
+            "--input-shape",
+            "input_shapes",
+            multiple=True,
+            metavar="NAME=1,224,224,3",
+            callback=_shapes,
+            help="Fix an input's sizes, in Keras's order of axes. -1 leaves one open. Repeatable.",
+        ),
+        _names_option("--inputs", "Start at the outputs of these layers, or at these inputs."),
+        _names_option("--outputs", "End at the outputs of these layers."),
+        _names_option("--rename-inputs", "New names in order, or OLD=NEW.", _renames),
+        _names_option("--rename-outputs", "New names in order, or OLD=NEW.", _renames),
+        _names_option("--inputs-as-nchw", "Take these inputs with their channels first."),
+        _names_option("--outputs-as-nchw", "Give these outputs with their channels first."),
+        click.option("--streaming", is_flag=True, help="Take sequences in chunks, with explicit states."),
+        click.option(
+            "--from-token-ids",
+            is_flag=True,
+            help="Take ids in place of text, and write the vocabularies too.",
+        ),
+    )
+    @functools.wraps(function)
+    def wrapper(**arguments: Any) -> Any:
+        given = {field.name: arguments.pop(field.name) for field in fields(ExportOptions)}
+        for number, text in enumerate(given["inputs"]):
+            if found := _WITH_SHAPE.fullmatch(text):
+                given["inputs"][number] = found[1]
+                given["input_shapes"][found[1]] = _shape(found[2])
+        return function(options=ExportOptions(**given), **arguments)
+
+    return wrapper

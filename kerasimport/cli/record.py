@@ -1,0 +1,68 @@
+"""`kerasimport record`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from kerasimport.cli.common import PATH, Loader, load_options, say
+from kerasimport.files import staged
+
+
+@click.command("record")
+@click.argument("path", metavar="MODEL", type=PATH)
+@click.argument("inputs", metavar="[INPUT]...", nargs=-1)
+@click.option("-o", "--output", type=PATH, required=True, help="The file to write: HDF5, or an .npz.")
+@click.option(
+    "--python",
+    metavar="PATH",
+    help="Record from the real Keras, 1.2 to 3, in this interpreter. Keras loads the model and runs any code "
+    "in it, so use this for trusted files only.",
+)
+@click.option("--rows", type=click.IntRange(min=1), metavar="N", help="How many random rows to make.")
+@click.option("--seed", type=click.IntRange(min=0), metavar="N", help="The seed of the random inputs.")
+@click.option("--no-activations", is_flag=True, help="Store only the inputs and the outputs.")
+@load_options
+def command(
+    path: Path,
+    inputs: Sequence[str],
+    output: Path,
+    python: str | None,
+    rows: int | None,
+    seed: int | None,
+    no_activations: bool,
+    loader: Loader,
+) -> None:
+    """Store inputs, activations and outputs, for `verify` and `convert --check`.
+
+    The inputs are the INPUT files, as `run` takes them, or else seeded random ones. The numbers come from
+    kerasimport's executor or, with --python, from the real Keras; the file says which.
+
+    \b
+    Examples:
+      kerasimport record model.h5 -o inputs_and_outputs.h5 --python ~/keras2/bin/python
+      kerasimport record model.h5 samples.npy -o baseline.npz
+    """
+    from kerasimport.check.probe import probe_on
+    from kerasimport.check.random_inputs import random_probe
+    from kerasimport.check.recording import record_executor, record_keras
+    from kerasimport.check.stored import write_stored
+    from kerasimport.data.inputs import open_inputs
+
+    if inputs and (rows, seed) != (None, None):
+        raise click.UsageError("--rows and --seed apply to random inputs, but INPUT is given.")
+    model = loader.load(path)
+    feed = open_inputs(inputs, model.inputs) if inputs else None
+    sources = [*model._origin.files, *(feed.files if feed else ()), *map(Path, loader.converters)]
+    with staged(output, sources=sources) as scratch:
+        if feed:
+            probe = probe_on(model, {name: each.whole() for name, each in feed.rows.items()})
+        else:
+            outputs, sizes = list(model._network.outputs.values()), {"batch": rows} if rows else {}
+            probe = random_probe(model, outputs, loader.limits, sizes=sizes, seed=seed or 0)
+        if python:
+            stored = record_keras(probe, python, path, loader.weights, activations=not no_activations)
+        else:
+            stored = record_executor(probe, activations=not no_activations)
+        write_stored(stored, scratch)
+    say(f"Wrote {output}: {probe.rows} and {len(stored.activations)} layers, from {stored.recorded_by}.")

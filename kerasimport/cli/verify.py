@@ -1,0 +1,83 @@
+"""`kerasimport verify`."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any, NoReturn
+
+import click
+
+from kerasimport.check import Report, verify
+from kerasimport.check.suite import find_models, is_collection
+from kerasimport.cli.checking import Tally, load_with, show_report, tolerance_options
+from kerasimport.cli.common import PATH, Loader, engine_options, load_options, show_json
+from kerasimport.errors import BadFileError, CheckError, UsageError
+
+
+@click.command("verify")
+@click.argument("model", type=PATH)
+@click.argument("stored", type=PATH, required=False)
+@click.option(
+    "--onnx", type=PATH, metavar="FILE", help="Check this export, of any tool, in place of a fresh one."
+)
+@tolerance_options
+@click.option("--gradients", is_flag=True, help="Also compare the gradients with central differences.")
+@click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+@engine_options
+@load_options
+def command(
+    model: Path, stored: Path | None, as_json: bool, engine: dict[str, Any], loader: Loader, **options: Any
+) -> None:
+    """Check a model against stored Keras outputs. It writes nothing.
+
+    Both the executor and the ONNX export are compared with STORED: Deeplearning4j's inputs_and_outputs.h5,
+    an .npz keyed by name or by input_0, output_0 and so on, or what `record` wrote. If it holds activations,
+    the first layer that differs is named. Given a folder, every model in it is checked with its stored file.
+
+    \b
+    Examples:
+      kerasimport verify model.h5 inputs_and_outputs.h5
+      kerasimport verify model.h5 --onnx from_tf2onnx.onnx
+      kerasimport verify models/ --json
+    """
+
+    def check(path: Path, weights: Path | None, stored: Path | None) -> Report:
+        return verify(load_with(loader, path, weights), stored, limits=loader.limits, **options, **engine)
+
+    if stored is None and is_collection(model):
+        if options["onnx"] or loader.weights:
+            raise UsageError("--onnx and --weights belong to one model, not to a folder of them.")
+        _check_folder(model, check, Tally(as_json))
+        return
+    if stored is None and model.exists() and not (options["onnx"] or options["gradients"]):
+        raise click.UsageError("Give STORED, the stored inputs and outputs, or --onnx FILE, or --gradients.")
+    report = check(model, None, stored)
+    if as_json:
+        show_json(report.as_dict())
+    else:
+        show_report(report)
+    click.get_current_context().exit(0 if report.passed else CheckError.exit_status)
+
+
+def _check_folder(folder: Path, check: Callable[[Path, Path | None, Path], Report], tally: Tally) -> None:
+    entries, orphans = find_models(folder)
+    if not orphans and not any(entry.stored for entry in entries):
+        raise BadFileError(
+            f"The folder {folder} holds no model with stored outputs beside it, such as model.h5 with "
+            "inputs_and_outputs.h5 or expected.npz."
+        )
+    for entry in entries:
+        for stored in entry.stored:
+            files: dict[str, Path | None] = {"model": entry.model, "stored": stored}
+            tally.run(
+                f"{entry.model} with {stored.name}", files, partial(check, entry.model, entry.weights, stored)
+            )
+    for stored in orphans:
+        tally.run(str(stored), {"model": None, "stored": stored}, partial(_refuse_orphan, stored))
+    tally.finish([entry.model for entry in entries if not entry.stored])
+
+
+def _refuse_orphan(stored: Path) -> NoReturn:
+    raise BadFileError(
+        f"It is not clear which model {stored} belongs to. Give both files the same name before the suffix."
+    )
