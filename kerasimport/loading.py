@@ -131,8 +131,8 @@ def _read(weight: Weight, tensor: StoredTensor) -> NDArray:
         tensor.dtype.itemsize,
     ):
         raise BadFileError(
-            f"The weights do not fit the architecture: {weight.path!r} is {weight.dtype}, but the file holds it "
-            f"as {tensor.dtype}. Use the architecture that was saved with them, after quantising."
+            f"The weights do not fit the architecture: {weight.path!r} is {weight.dtype}, but the file holds "
+            f"it as {tensor.dtype}. Use the architecture that was saved with them, after quantising."
         )
     return tensor.read().astype(weight.dtype, copy=False)
 
@@ -148,7 +148,8 @@ def _weights_only(saved: SavedModel, label: str) -> BadFileError:
     lines = [
         f"{label} holds weights only, and no architecture. Its {len(tensors)} tensors:",
         "  " + list_tensors(tensors, 20, "\n  "),
-        "Name the architecture as the model (JSON from model.to_json(), or YAML), and this file as its weights:",
+        "Name the architecture as the model (JSON from model.to_json(), or YAML), and this file as its "
+        "weights:",
         f"  kerasimport convert {beside[0] if beside else 'ARCHITECTURE.json'} --weights {label}",
         "In Python, that is load(architecture, weights=...).",
     ]

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 
 from kerasimport.config.spec import Ref
+from kerasimport.structures import leaves
 
 
-def decode(value: Any) -> Any:
+def decode(value: Any, in_lambda: bool = False) -> Any:
     """A copy of a config with its tuples, slices, arrays and tensor references restored."""
     if isinstance(value, list):
-        return [decode(item) for item in value]
+        return [decode(item, in_lambda) for item in value]
     if not isinstance(value, dict):
         return value
     match value:
@@ -21,7 +22,7 @@ def decode(value: Any) -> Any:
             "class_name": "__tuple__",
             "config": {"value": list(items)},
         }:
-            return tuple(decode(items))
+            return tuple(decode(items, in_lambda))
         case {"class_name": "__ellipsis__"}:
             return Ellipsis
         case {"class_name": "__slice__", "config": dict(bounds)}:
@@ -31,8 +32,9 @@ def decode(value: Any) -> Any:
         case {"class_name": "__numpy__" | "__tensor__", "config": {"value": items, "dtype": str(dtype)}}:
             return _array(decode(items), dtype)
         case {"type": "ndarray", "value": items} if len(value) == 2:
-            return items
-    return {key: decode(item) for key, item in value.items()}
+            # A layer's settings take a list just as well, but a Lambda would repeat one that it multiplies.
+            return np.array(items) if in_lambda and not leaves(items, str) else items
+    return {key: decode(item, in_lambda or key in ("arguments", "function")) for key, item in value.items()}
 
 
 def _array(items: Any, dtype: str) -> Any:

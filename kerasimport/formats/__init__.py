@@ -19,7 +19,7 @@ Source: TypeAlias = str | os.PathLike[str] | bytes | IO[bytes]
 
 @contextmanager
 def open_model(source: Source, weights: Source | None, limits: Limits) -> Iterator[SavedModel]:
-    """The contents of `source`, with the store of `weights` if given. Tensors can be read inside the block."""
+    """The contents of `source`, with the store of `weights` if given. Read tensors inside the block."""
     with ExitStack() as stack:
         reading = Reading(limits, stack)
         saved = _open(source, label_of(source), reading)
@@ -28,8 +28,8 @@ def open_model(source: Source, weights: Source | None, limits: Limits) -> Iterat
             other = _open(weights, label, reading)
             if other.store is None:
                 raise BadFileError(
-                    f"{label} was given as the weights, but holds only an architecture. The architecture comes "
-                    "first, and the weights after --weights."
+                    f"{label} was given as the weights, but holds only an architecture. The architecture "
+                    "comes first, and the weights after --weights."
                 )
             saved.store = other.store
             saved.keras_version = saved.keras_version or other.keras_version
@@ -54,6 +54,8 @@ def _open(source: Source, label: str, reading: Reading) -> SavedModel:
 def _open_path(path: Path, reading: Reading) -> SavedModel:
     if str(path).lstrip().startswith("{") and not os.path.exists(path):
         raise UsageError("A str is taken as a path. Pass JSON text as bytes: load(text.encode()).")
+    if not os.path.exists(path) and os.path.isfile(f"{path}.index"):
+        path = Path(f"{path}.index")  # TensorFlow names a checkpoint by the prefix of its files.
     if not os.path.exists(path):
         remote = str(path).startswith(("http:", "https:", "gs:", "s3:", "hf:"))
         step = "Only local files are opened: download it first." if remote else "Check the path."
@@ -71,7 +73,8 @@ def _in_memory(source: Any, label: str, reading: Reading) -> Blob:
         source = io.BytesIO(source)
     if isinstance(source, io.TextIOBase) or not hasattr(source, "read") or getattr(source, "closed", False):
         raise UsageError(
-            f"A model must be a path, bytes or an open binary file (mode 'rb'), not this {type(source).__name__}."
+            "A model must be a path, bytes or an open binary file (mode 'rb'), not this "
+            f"{type(source).__name__}."
         )
     plain = isinstance(source, io.BytesIO | io.BufferedReader | io.BufferedRandom) and source.seekable()
     if not plain and hasattr(source, "seekable") and source.seekable():

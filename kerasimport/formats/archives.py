@@ -31,7 +31,9 @@ class ArchiveFolder(Folder):
     def _find(self, name: str) -> Blob | None:
         if name not in self._entries:
             return None
-        return replace(self._entries[name](f"{self.label}/{name}"), folder=self, name=name)
+        parent, _, last = name.rpartition("/")
+        blob = self._entries[name](f"{self.label}/{name}")
+        return replace(blob, folder=None if parent else self, name=last)
 
     def _names(self) -> list[str]:
         return list({name.partition("/")[0] for name in self._entries})
@@ -48,7 +50,8 @@ def open_zip(blob: Blob) -> Folder:
         # zipfile puts no bound on what the other methods give for one read.
         if info.flag_bits & 1 or info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise UnsupportedError(
-                f"{label} is encrypted, or packed by a method other than deflate. Unzip it, and pass the folder."
+                f"{label} is encrypted, or packed by a method other than deflate. Unzip it, and pass the "
+                "folder."
             )
         found = Blob(label, info.file_size, blob.reading, partial(archive.open, info), compressed=True)
         if info.compress_type == zipfile.ZIP_STORED:

@@ -7,7 +7,7 @@ import os
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
 from typing import IO, Any
@@ -108,6 +108,7 @@ class Blob:
     folder: Folder | None = None
     name: str = ""
     _verified: bool = False
+    _unpacked: IO[bytes] | None = None
 
     def head(self, count: int = 4096) -> bytes:
         with self.open() as file:
@@ -131,6 +132,14 @@ class Blob:
         memory.seek(0)
         return memory
 
+    def read_into(self, buffer: memoryview, offset: int) -> None:
+        """It keeps no file open, since a model may have more shards than a process may have files."""
+        if self.compressed:
+            self._unpacked = self._unpacked or self.seekable()
+        with nullcontext(self._unpacked) if self._unpacked else (self.open_unchecked or self.open)() as file:
+            if Window(file, offset, len(buffer)).readinto(buffer) != len(buffer):
+                raise OSError("it ends early")
+
     def verify(self) -> None:
         if self.open_unchecked and not self._verified:
             with self.open() as file:
@@ -142,7 +151,8 @@ class Blob:
         """The file that this one names."""
         if self.folder is None:
             raise BadFileError(
-                f"{self.label} needs its {role} {name!r:.200}, but was given without its folder. Pass its path."
+                f"{self.label} needs its {role} {name!r:.200}, but was given without its folder. Pass its "
+                "path."
             )
         return self.folder.require(name, role)
 
@@ -175,8 +185,8 @@ class Folder(ABC):
 
     def escape(self, name: str) -> BadFileError:
         return BadFileError(
-            f"The model refers to {name!r:.200}, which leads outside its folder {self.label}. No such name or "
-            "link is followed: if you trust it, copy that file into the folder."
+            f"The model refers to {name!r:.200}, which leads outside its folder {self.label}. No such name "
+            "or link is followed: if you trust it, copy that file into the folder."
         )
 
     def names(self) -> list[str]:

@@ -92,8 +92,8 @@ class Hdf5File:
         for number in range(settings.get_nfilters()):
             if (code := settings.get_filter(number)[0]) not in _FILTERS:
                 raise UnsupportedError(
-                    f"{decode_path(path)!r:.200} in {self.label} needs the unknown HDF5 filter {code}, and no "
-                    "filter plugin is loaded. If you trust the file, rewrite it with `h5repack -f NONE`."
+                    f"{decode_path(path)!r:.200} in {self.label} needs the unknown HDF5 filter {code}, and "
+                    "no filter plugin is loaded. If you trust the file, rewrite it with `h5repack -f NONE`."
                 )
         # A chunk is unpacked whole, however little of it the dataset uses.
         if math.prod(settings.get_chunk()) > max(math.prod(dataset.shape), FREE_BYTES // 8):

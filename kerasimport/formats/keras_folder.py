@@ -22,8 +22,8 @@ def read_keras_folder(folder: Folder) -> SavedModel:
     metadata = _read_json(blob) if (blob := folder.find("metadata.json")) else {}
     if folder.find("model.weights.npz"):
         raise UnsupportedError(
-            f"{folder.label} keeps its weights as pickled objects in model.weights.npz, which is never opened. "
-            "Save the model again in the default weights format."
+            f"{folder.label} keeps its weights as pickled objects in model.weights.npz, which is never "
+            "opened. Save the model again in the default weights format."
         )
     if shard_map := folder.find(_SHARD_MAP):
         root = _read_shards(shard_map, _read_json(shard_map))

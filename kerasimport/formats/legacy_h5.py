@@ -52,8 +52,8 @@ def _tensors(file: Hdf5File, weights: h5py.Group, layer: bytes) -> Iterator[Stor
             yield file.tensor(name if name.startswith(b"/") else here + b"/" + name, decode_path(name))
     except KeyError as error:
         raise BadFileError(
-            f"{file.label} is damaged: it lists weights for layer {decode_path(layer)!r:.200} that it does not "
-            "hold. Download or save it again."
+            f"{file.label} is damaged: it lists weights for layer {decode_path(layer)!r:.200} that it does "
+            "not hold. Download or save it again."
         ) from error
 
 

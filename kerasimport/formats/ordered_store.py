@@ -37,9 +37,7 @@ class OrderedStore(WeightStore):
         if parent is None:
             return self.tensors()
         if holder.attribute:
-            tensors = self.peek(parent)
-            named = [tensor for tensor in tensors if holder.name in _scopes(tensor)]
-            return named or (tensors if holder.attribute in ("layer", "cell") else [])
+            return _share_of_part(holder, self.peek(parent))
         if parent not in self._shares:
             self._shares[parent] = (
                 share_by_name(parent, self.peek(parent)) if parent.parent else self._guess_groups(parent)
@@ -79,6 +77,38 @@ class OrderedStore(WeightStore):
                 needs, holds = ", ".join(map(str, shapes[:6])), list_tensors(tensors) or "nothing"
                 return f"{counts}. First, {describe(layer)} needs {needs}, where the file holds {holds}"
         return counts
+
+
+class NamedStore(WeightStore):
+    """One list for the whole model, in which only names tell the layers apart. Their order means nothing."""
+
+    def __init__(self, tensors: list[StoredTensor]) -> None:
+        self._tensors = tensors
+        self._shares: dict[Holder, dict[Holder, list[StoredTensor]]] = {}
+
+    def tensors(self) -> list[StoredTensor]:
+        return self._tensors
+
+    def peek(self, holder: Holder) -> list[StoredTensor]:
+        parent = holder.parent
+        if parent is None:
+            return self._tensors
+        if holder.attribute:
+            return _share_of_part(holder, self.peek(parent))
+        if parent not in self._shares:
+            self._shares[parent] = share_by_name(parent, self.peek(parent))
+        return self._shares[parent].get(holder, [])
+
+    def bind(self, model: Holder) -> dict[str, StoredTensor]:
+        if bound := _bind_by_layer_names(model, self._tensors):
+            return bound
+        for layer in model.children:
+            if layer.converted:
+                bind_list(layer, self.peek(layer))
+        named = {tensor.name for layer in model.children for tensor in self.peek(layer)}
+        if surplus := [tensor for tensor in self._tensors if tensor.name not in named]:
+            raise misfit(f"no layer takes {list_tensors(surplus)}")
+        return {}
 
 
 def bind_list(layer: Holder, tensors: Sequence[StoredTensor]) -> dict[str, StoredTensor]:
@@ -128,6 +158,10 @@ def leaf_name(tensor: StoredTensor) -> str:
 def _bind_by_layer_names(layer: Holder, tensors: Sequence[StoredTensor]) -> dict[str, StoredTensor] | None:
     if not layer.weights and [child.attribute for child in layer.children] == ["layer"]:
         return _bind_by_layer_names(layer.children[0], tensors)
+    if [child.attribute for child in layer.children] == ["forward_layer", "backward_layer"]:
+        sides = {side: _share_of_part(side, tensors) for side in layer.children}
+        if len(tensors) == sum(map(len, sides.values())) and all(sides.values()):
+            return {path: t for side, share in sides.items() for path, t in bind_list(side, share).items()}
     if not layer.is_model:
         return None
     names = {holder.name for holder in layer.walk()}
@@ -142,6 +176,13 @@ def _bind_by_layer_names(layer: Holder, tensors: Sequence[StoredTensor]) -> dict
         ):
             return {path: t for part in parts for path, t in bind_list(part, shares.get(part, [])).items()}
     return None
+
+
+def _share_of_part(part: Holder, tensors: Sequence[StoredTensor]) -> list[StoredTensor]:
+    """The tensors of a layer that seem to be those of one of its attributes."""
+    if part.attribute in ("layer", "cell"):
+        return list(tensors)
+    return [tensor for tensor in tensors if part.name in _scopes(tensor)]
 
 
 def _scopes(tensor: StoredTensor) -> list[str]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import h5py
 
@@ -145,11 +144,13 @@ class _Locator:
         self._root = root
         self._groups: dict[Holder, Group | None] = {}
         self._model: Holder | None = None
+        self._by_identity: dict[object, list[Holder]] | None = None
 
     def group_of(self, holder: Holder) -> Group | None:
         parent = holder.parent
         if parent is None:
-            self._model = holder
+            if holder is not self._model:
+                self._model, self._by_identity = holder, None
             return self._root
         if holder not in self._groups:
             above = self.group_of(parent)
@@ -209,19 +210,21 @@ class _Locator:
         """The layers before `holder` that may be the very same layer."""
         if not holder.saved:
             return []
+        if self._by_identity is None:
+            self._by_identity = _by_identity(holder.root)
         alike = self._by_identity.get(holder.identity, [])
         before = alike[: alike.index(holder)] if holder in alike else alike
         mark = holder.saved.get("shared_object_id")
         marked = [twin for twin in before if mark and twin.saved.get("shared_object_id") == mark]
         return marked or [twin for twin in before if _settings(twin) == _settings(holder)]
 
-    @cached_property
-    def _by_identity(self) -> dict[object, list[Holder]]:
-        alike = defaultdict(list)
-        for holder in self._model.walk() if self._model else ():
-            if holder.attribute in ("", "layer", "cell", "activation") and holder.saved and holder.parent:
-                alike[holder.identity].append(holder)
-        return dict(alike.items())
+
+def _by_identity(model: Holder) -> dict[object, list[Holder]]:
+    alike: dict[object, list[Holder]] = {}
+    for holder in model.walk():
+        if holder.attribute in ("", "layer", "cell", "activation") and holder.saved and holder.parent:
+            alike.setdefault(holder.identity, []).append(holder)
+    return alike
 
 
 def _settings(holder: Holder) -> str:
@@ -231,8 +234,8 @@ def _settings(holder: Holder) -> str:
 
 def _ambiguous(holder: Holder) -> BadFileError:
     return BadFileError(
-        f"The file stores {describe(holder)} under another layer that it is shared with, but several have its "
-        "name. Give the layers distinct names and save the model again."
+        f"The file stores {describe(holder)} under another layer that it is shared with, but several have "
+        "its name. Give the layers distinct names and save the model again."
     )
 
 

@@ -1,18 +1,33 @@
 """Tells containers apart by their content, and hands each to its reader."""
 
+import re
 from typing import Any
 
 from kerasimport.errors import BadFileError
 from kerasimport.formats import diagnosis
 from kerasimport.formats.blobs import Blob, Folder, blaming
+from kerasimport.formats.checkpoint import MAGIC
 from kerasimport.formats.hdf5 import SIGNATURE, Hdf5File, is_hdf5
 from kerasimport.formats.keras_folder import is_keras_folder, read_keras_folder, read_sharded, training_of
 from kerasimport.formats.legacy_h5 import read_hdf5
+from kerasimport.formats.saved_model import (
+    METADATA,
+    PROGRAM,
+    is_saved_model,
+    read_checkpoint,
+    read_saved_model,
+)
 from kerasimport.formats.store import SavedModel
 from kerasimport.formats.text import parse_json, text_of
+from kerasimport.formats.tfjs import read_tfjs
 
 _MOST_WRAPPINGS = 8  # Archives and folders around a model. An archive can hold itself.
 _BEFORE_TEXT = b"\xef\xbb\xbf\xff\xfe\0 \t\r\n"  # Byte order marks, the zeros of UTF-16, and blanks.
+# Schema version 1, then a MetaGraphDef that starts with its MetaInfoDef.
+_SAVED_MODEL = re.compile(rb"\x08\x01\x12[\x80-\xff]*[\0-\x7f]\x0a")
+_YAML = re.compile(
+    rb"(?m)^(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?(!!python/|(class_name|config|backend|keras_version):\s)"
+)
 
 
 def read_blob(blob: Blob, wrappings: int = 0) -> SavedModel:
@@ -22,6 +37,8 @@ def read_blob(blob: Blob, wrappings: int = 0) -> SavedModel:
             return read_hdf5(Hdf5File(blob))
         if head.startswith((b"PK\3\4", b"PK\5\6", b"\x1f\x8b")) or head.startswith(b"ustar", 257):
             return _read_archive(blob, head, _deeper(wrappings, blob.label))
+        if _SAVED_MODEL.match(head) or (blob.name in (PROGRAM, METADATA) and not head.startswith(b"{")):
+            return _read_saved_model_around(blob, head)
         if foreigner := diagnosis.known_foreigner(blob.label, head):
             raise foreigner
         if SIGNATURE.startswith(head):
@@ -30,6 +47,14 @@ def read_blob(blob: Blob, wrappings: int = 0) -> SavedModel:
             return _read_document(
                 blob, parse_json(blob.read_config(), blob.label, blob.reading.limits), "JSON"
             )
+        if _YAML.search(head.replace(b"\0", b"")):
+            from kerasimport.formats.yaml_text import parse_yaml
+
+            return _read_document(
+                blob, parse_yaml(blob.read_config(), blob.label, blob.reading.limits), "YAML"
+            )
+        if blob.folder and _has_checkpoint_footer(blob):
+            return read_checkpoint(blob)
     raise diagnosis.unknown_file(blob.label)
 
 
@@ -38,11 +63,36 @@ def read_folder(folder: Folder, is_archive: bool = False, wrappings: int = 0) ->
         names = folder.names()
         if is_keras_folder(names):
             return read_keras_folder(folder)
+        if is_saved_model(names):
+            return read_saved_model(folder)
+        if "model.json" in names and (blob := folder.find("model.json")) and (saved := _read_if_tfjs(blob)):
+            return saved
         if len(names) == 1 and (inner := folder.subfolder(names[0])):
             return read_folder(inner, is_archive, _deeper(wrappings, folder.label))
         if is_archive and len(names) == 1 and not names[0].endswith(".npy"):
             return read_blob(folder.require(names[0], "model"), wrappings)
         raise diagnosis.unknown_folder(folder, is_archive)
+
+
+def _read_saved_model_around(blob: Blob, head: bytes) -> SavedModel:
+    if blob.folder is None:
+        raise BadFileError(
+            f"{blob.label} is the saved_model.pb of a SavedModel, without the folder that holds the weights. "
+            "Pass the folder's path, or the folder as a zip archive."
+        )
+    return read_saved_model(blob.folder, blob if _SAVED_MODEL.match(head) else None)
+
+
+def _has_checkpoint_footer(blob: Blob) -> bool:
+    tail = bytearray(len(MAGIC))
+    if blob.size >= len(tail) and not blob.compressed:
+        blob.read_into(memoryview(tail), blob.size - len(tail))
+    return tail == MAGIC
+
+
+def _read_if_tfjs(blob: Blob) -> SavedModel | None:
+    saved = read_blob(blob, _MOST_WRAPPINGS - 1)
+    return saved if saved.container == "TF.js" else None
 
 
 def _deeper(wrappings: int, label: str) -> int:
@@ -63,6 +113,8 @@ def _read_archive(blob: Blob, head: bytes, wrappings: int) -> SavedModel:
 
 def _read_document(blob: Blob, value: Any, container: str) -> SavedModel:
     match value:
+        case {"modelTopology": _} | {"weightsManifest": _}:
+            return read_tfjs(blob, value)
         case {"weight_map": dict()}:
             return read_sharded(blob, value)
         case {"class_name": str(), "config": dict() | list()} | {"layers": list()} | {"name": "Graph"}:

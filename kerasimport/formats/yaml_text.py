@@ -1,0 +1,63 @@
+"""Parses what `model.to_yaml()` wrote, with PyYAML's safe loader."""
+
+from typing import Any
+
+import yaml
+
+from kerasimport.errors import BadFileError
+from kerasimport.formats.text import LEVELS_PER_LAYER
+from kerasimport.limits import Limits
+
+_BYTES_PER_VALUE = 16  # What a value counts for against the config's size, so that aliases count in full.
+_PYTHON = "tag:yaml.org,2002:python/"
+
+
+class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    """The safe loader, with the tags that Python's plain values are dumped under."""
+
+
+def _refuse_tag(loader: Any, node: yaml.Node) -> None:
+    raise BadFileError(
+        f"The YAML holds the tag {node.tag!r:.120}, which asks for a Python object. None is ever made, since "
+        "that can run code. Replace it by a plain value, or save the architecture with model.to_json()."
+    )
+
+
+_Loader.add_constructor(f"{_PYTHON}tuple", lambda loader, node: loader.construct_sequence(node, deep=True))
+for _tag, _read in {"unicode": str, "str": str, "long": int}.items():
+    _Loader.add_constructor(
+        _PYTHON + _tag, lambda loader, node, read=_read: read(loader.construct_scalar(node))
+    )
+_Loader.add_constructor(None, _refuse_tag)
+
+
+def parse_yaml(text: bytes, label: str, limits: Limits) -> Any:
+    limits.check("layers", text.count(b" trainable: ") - 1, "The number of layers")
+    try:
+        _check_size(text, label, limits)
+        return yaml.load(text, _Loader)
+    except yaml.YAMLError as error:
+        raise BadFileError(f"{label} holds invalid YAML: {error}\nMend it, or save it again.") from error
+
+
+def _check_size(text: bytes, label: str, limits: Limits) -> None:
+    """From the events alone: building the tree recurses in C, and aliases can multiply it."""
+    sizes: dict[str | None, int] = {}
+    opened: list[tuple[str | None, int]] = []
+    total = 0
+    for event in yaml.parse(text, _Loader):
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in sizes:
+                raise BadFileError(f"{label} holds invalid YAML: an alias is undefined, or part of a cycle.")
+            total += sizes[event.anchor]
+            limits.check("config_bytes", total, f"The size of {label} with its aliases written out")
+        elif isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, total))
+            total += _BYTES_PER_VALUE
+            limits.check("nesting", len(opened) // LEVELS_PER_LAYER - 1, "The nesting of the config")
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, start = opened.pop()
+            sizes[anchor] = total - start
+        elif isinstance(event, yaml.ScalarEvent):
+            sizes[event.anchor] = max(len(event.value), _BYTES_PER_VALUE)
+            total += sizes[event.anchor]

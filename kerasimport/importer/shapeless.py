@@ -1,0 +1,97 @@
+"""Works out the input shape of a Sequential that saved none, from its first layers and their weights."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from kerasimport.config.spec import LayerSpec
+from kerasimport.formats.store import Holder, WeightStore
+
+# Layers that keep the rank and the channels, and have no weights that tell them.
+_TRANSPARENT = re.compile(
+    r"Activation|ActivityRegularization|(Alpha|Gaussian)?Dropout|GaussianNoise|Identity|Masking|Rescaling"
+    r"|ELU|(Leaky|Thresholded)?ReLU|Softmax|UnitNormalization|Lambda"
+)
+_SPATIAL = re.compile(r".*([123])D(Transpose)?")
+_IMAGES = re.compile(r"Resizing|CenterCrop|Random[A-Z]\w+")
+_KEEPS_CHANNELS = re.compile(r"Flatten|\w*(Pooling|Padding|Cropping|UpSampling|Dropout)[123]D")
+_RECURRENT = re.compile(r"(CuDNN|Unified)?(LSTM|GRU)|(Simple)?RNN|TimeDistributedDense")
+_NORMALIZING = re.compile(r"(Batch|Layer|Group|RMS)?Normalization(V[12])?")
+
+
+def infer_input_shape(model: LayerSpec, store: WeightStore | None) -> list[int | None] | None:
+    """Sizes that nothing fixes stay None. Gives None if not even the channels can be told."""
+    chain = list(_chain(model, Holder(model.name, model.class_name, "", saved=model.saved)))
+    rank, channels_first = _rank(chain)
+    shape: list[int | None] = [None] * rank
+    for holder in chain:
+        kind, config, steps = _unwrap(holder)
+        if kind == "Embedding":
+            length = config.get("input_length")
+            return [None, length] if rank == 2 and isinstance(length, int) else shape
+        stored = [tensor.shape for tensor in store.peek(holder) if tensor.shape] if store else []
+        if channels := _channels(kind, config, stored[0]) if stored else config.get("input_dim"):
+            after_steps = 1 + steps + kind.startswith("ConvLSTM")
+            shape[min(after_steps, rank - 1) if channels_first else -1] = channels
+            return shape
+        if kind == "Reshape" and holder is chain[0]:
+            return [None, None]
+        if not any(pattern.fullmatch(kind) for pattern in (_TRANSPARENT, _IMAGES, _KEEPS_CHANNELS)):
+            return None
+        if kind == "Flatten" and rank > 2:
+            break
+    return shape
+
+
+def _chain(model: LayerSpec, holder: Holder) -> Iterator[Holder]:
+    """The layers in turn, with nested Sequentials laid flat, each as a holder that a store can look up."""
+    layers = model.model.layers if model.model else []
+    holder.children = [
+        Holder(spec.name, spec.class_name, spec.name, holder, saved=spec.saved) for spec in layers
+    ]
+    for spec, child in zip(layers, holder.children, strict=True):
+        if spec.class_name == "Sequential":
+            yield from _chain(spec, child)
+        elif not spec.is_input:
+            yield child
+
+
+def _unwrap(holder: Holder) -> tuple[str, dict[str, Any], int]:
+    """The class and config inside any wrappers, and the number of time axes that those add."""
+    kind, config, steps = holder.class_name, holder.saved.get("config") or {}, 0
+    while kind in ("TimeDistributed", "Bidirectional"):
+        steps += kind == "TimeDistributed"
+        kind, config = config["layer"]["class_name"], config["layer"]["config"]
+    return kind, config, steps
+
+
+def _rank(chain: list[Holder]) -> tuple[int, bool]:
+    """From the first layer that takes only one rank; with whether the channels come first."""
+    added = 0
+    for holder in chain:
+        kind, config, steps = _unwrap(holder)
+        if rank := _rank_of(kind) or (2 if steps else 0):
+            return max(rank + steps - added, 2), config.get("data_format") == "channels_first"
+        added += kind == "Embedding"
+        if not (
+            kind in ("Dense", "Embedding") or _TRANSPARENT.fullmatch(kind) or _NORMALIZING.fullmatch(kind)
+        ):
+            break
+    return 2, False
+
+
+def _rank_of(kind: str) -> int:
+    if spatial := _SPATIAL.fullmatch(kind):
+        return int(spatial[1]) + 2 + kind.startswith("ConvLSTM")
+    return 3 if _RECURRENT.fullmatch(kind) else 4 if _IMAGES.fullmatch(kind) else 0
+
+
+def _channels(kind: str, config: dict[str, Any], first_weight: tuple[int, ...]) -> int | None:
+    if kind in ("Dense", "Highway") or _RECURRENT.fullmatch(kind):
+        return first_weight[0]
+    if _NORMALIZING.fullmatch(kind):
+        return first_weight[-1]
+    if "Conv" in kind and len(first_weight) > 2:
+        groups: int = config.get("groups", 1)
+        return first_weight[-1] if kind.endswith("Transpose") else first_weight[-2] * groups
+    return None
