@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from kerasimport import Layer, Tensor, converts, ops
+from kerasimport.errors import UnsupportedError
 from kerasimport.importer.converter import Converter
 
 
@@ -89,9 +90,14 @@ def thresholded_relu(layer: Layer, x: Tensor) -> Tensor:
     return ops.where(x > layer.get("theta", 1.0), x, 0)
 
 
-@converts("ReLU", mask="keep")
+@converts("ReLU", mask="own")
 def relu(layer: Layer, x: Tensor) -> Tensor:
-    cap, slope, threshold = layer.get("max_value"), layer.get("negative_slope", 0), layer.get("threshold", 0)
+    mask = layer.mask_of(x)
+    y = _relu(x, layer.get("max_value"), layer.get("negative_slope", 0), layer.get("threshold", 0))
+    return layer.masked(y, None if mask is None or layer.writer.relu_drops_mask else mask)
+
+
+def _relu(x: Tensor, cap: float | None, slope: float, threshold: float) -> Tensor:
     if cap is None and not threshold:
         return ops.leaky_relu(x, slope) if slope else ops.relu(x)
     y = ops.where(x > threshold, x, 0) if threshold else x
@@ -106,10 +112,25 @@ def prelu(layer: Layer, x: Tensor) -> Tensor:
 
 @converts("Softmax", mask="keep")
 def softmax(layer: Layer, x: Tensor) -> Tensor:
-    mask = layer.mask_of(x)
-    if mask is not None and layer.writer.softmax_reads_mask:
-        x = ops.where(mask, x, -1e9)
-    return ops.softmax(x, layer.get("axis", -1))
+    mask, axis = layer.mask_of(x), layer.get("axis", -1)
+    if mask is not None and mask.ndim < x.ndim and not layer.mask_is_explicit:
+        if layer.writer.softmax_reads_mask:
+            raise UnsupportedError(
+                "a sequence's mask reaches it, whose batch axis Keras would lay along the time axis"
+            )
+        mask = None
+    return ops.softmax(x, axis) if mask is None else _masked_softmax(layer, x, mask, axis)
+
+
+def _masked_softmax(layer: Layer, x: Tensor, mask: Tensor, axis: int | list[int]) -> Tensor:
+    x = ops.where(mask, x, -1e9)
+    y = ops.softmax(x, axis)
+    if layer.writer.softmax_zeroes_masked_values:
+        return ops.where(mask, y, 0)
+    if isinstance(axis, int) or len(axis) == 1:
+        return y
+    # Keras subtracts a logsumexp here, whose logarithm is lost beside -1e9.
+    return ops.where(ops.max(x, axis, keepdims=True) > -1e9, y, 1)
 
 
 def per_cell_weight(layer: Layer, name: str, x: Tensor) -> Tensor:

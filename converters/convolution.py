@@ -1,12 +1,11 @@
-"""Plain, transposed, depthwise, separable and locally connected convolution."""
+"""Plain, transposed, depthwise and separable convolution."""
 
 from dataclasses import replace
 
 from kerasimport import ConvolutionMode, Layer, Tensor, converts, ops
 from kerasimport.errors import ShapeError
-from kerasimport.ir import Shape, Window
-from kerasimport.ir.sizes import product
-from kerasimport.ops.spatial import make_window, window_taps
+from kerasimport.ir import Dim, Shape, Window
+from kerasimport.ops.spatial import make_window
 
 from .windows import (
     add_bias,
@@ -23,6 +22,7 @@ from .windows import (
     *("Conv1D", "Conv2D", "Conv3D", "Convolution1D", "Convolution2D", "Convolution3D"),
     *("AtrousConvolution1D", "AtrousConvolution2D"),
     mask="drop",
+    inert="rank",
 )
 def convolution(layer: Layer, x: Tensor) -> Tensor:
     def convolve(x: Tensor) -> Tensor:
@@ -33,36 +33,49 @@ def convolution(layer: Layer, x: Tensor) -> Tensor:
     return layer.activate(in_channels_last(layer, x, convolve))
 
 
-@converts("DepthwiseConv1D", "DepthwiseConv2D", mask="drop", inert=("groups", "filters"))
+@converts("DepthwiseConv1D", "DepthwiseConv2D", mask="drop", inert=("groups", "filters", "rank"))
 def depthwise(layer: Layer, x: Tensor) -> Tensor:
     return layer.activate(in_channels_last(layer, x, lambda x: add_bias(layer, _depthwise(layer, x))))
 
 
-@converts("SeparableConv1D", "SeparableConv2D", "SeparableConvolution2D", mask="drop", inert="groups")
+@converts(
+    "SeparableConv1D", "SeparableConv2D", "SeparableConvolution2D", mask="drop", inert=("groups", "rank")
+)
 def separable(layer: Layer, x: Tensor) -> Tensor:
     def convolve(x: Tensor) -> Tensor:
-        y = _depthwise(layer, x)
+        y = _depthwise(layer, x, theano_trims=False)
         kernel = kernel_weight(layer, "pointwise_kernel", [1] * (x.ndim - 2), y.shape[-1], layer["filters"])
         return add_bias(layer, ops.conv(y, kernel))
 
     return layer.activate(in_channels_last(layer, x, convolve))
 
 
-def _depthwise(layer: Layer, x: Tensor) -> Tensor:
-    window = convolution_window(layer, x.shape[1:-1])
-    kernel = kernel_weight(
-        layer, "depthwise_kernel", window.size, x.shape[-1], layer.get("depth_multiplier", 1)
+def _depthwise(layer: Layer, x: Tensor, theano_trims: bool = True) -> Tensor:
+    window, multiplier = (
+        convolution_window(layer, x.shape[1:-1], theano_trims),
+        layer.get("depth_multiplier", 1),
     )
+    if layer.writer.has_keras1_weights and is_channels_first(layer):
+        stored = layer.weight("depthwise_kernel", (multiplier, x.shape[-1], *window.size))
+        kernel = ops.transpose(stored, (2, 3, 1, 0))
+    else:
+        # Keras undoes Theano's flip for these kernels.
+        kernel = layer.weight("depthwise_kernel", (*window.size, x.shape[-1], multiplier))
     return ops.depthwise_conv(x, kernel, *sliding(window))
 
 
-@converts("Conv1DTranspose", "Conv2DTranspose", "Conv3DTranspose", mask="drop", inert="groups")
+@converts("Conv1DTranspose", "Conv2DTranspose", "Conv3DTranspose", mask="drop", inert=("groups", "rank"))
 def transposed(layer: Layer, x: Tensor) -> Tensor:
     def scatter(x: Tensor) -> Tensor:
         rank = x.ndim - 2
         window = _transposed_window(layer, rank)
         extra = None if layer.get("output_padding") is None else layer.ints("output_padding", rank)
         kernel = kernel_weight(layer, "kernel", window.size, layer["filters"], x.shape[-1])
+        if window.padding and extra:
+            crop = [
+                (front, behind - more) for (front, behind), more in zip(window.padding, extra, strict=True)
+            ]
+            return add_bias(layer, ops.conv_transpose(x, kernel, window.strides, crop, window.dilation))
         y = ops.conv_transpose(x, kernel, *sliding(window), extra)
         if window.mode is ConvolutionMode.SAME and layer.writer.pads_like_theano:
             y = _scatter_to(layer, x, kernel, window, y.shape[1:-1])
@@ -103,8 +116,9 @@ def _transposed_window(layer: Layer, rank: int) -> Window:
 def _scatter_to(layer: Layer, x: Tensor, kernel: Tensor, window: Window, outputs: Shape) -> Tensor:
     """The gradient of the forward convolution of an input of these sizes."""
     fronts = [front for front, _ in window.pads(outputs)]
-    if window.mode is ConvolutionMode.SAME and layer.writer.pads_like_theano:
-        fronts = [reach // 2 for reach in window.reach]
+    centred: list[Dim] = [reach // 2 for reach in window.reach]
+    if window.mode is ConvolutionMode.SAME and fronts != centred and layer.writer.pads_like_theano:
+        fronts = centred
     crop = []
     for size, output, front, stride, reach in zip(
         x.shape[1:-1], outputs, fronts, window.strides, window.reach, strict=True
@@ -114,25 +128,3 @@ def _scatter_to(layer: Layer, x: Tensor, kernel: Tensor, window: Window, outputs
             raise ShapeError("its output has a fixed size, but its input's size is unknown")
         crop.append((front, behind))
     return ops.conv_transpose(x, kernel, window.strides, crop, window.dilation)
-
-
-@converts("LocallyConnected1D", "LocallyConnected2D", mask="drop")
-def locally_connected(layer: Layer, x: Tensor) -> Tensor:
-    layer.choice("implementation", [1], 1)
-    channels_first, filters = is_channels_first(layer), layer["filters"]
-
-    def connect(x: Tensor) -> Tensor:
-        window = convolution_window(layer, x.shape[1:-1])
-        patches = ops.stack(window_taps(x, window), axis=-1 if channels_first else -2)
-        positions, patch = product(patches.shape[1:-2]), product(patches.shape[-2:])
-        rows = ops.reshape(patches, (x.shape[0], positions, patch))
-        y = ops.einsum("bpk,pkf->bpf", rows, layer.weight("kernel", (positions, patch, filters)))
-        return ops.reshape(y, (*patches.shape[:-2], filters))
-
-    y = in_channels_last(layer, x, connect)
-    if layer.get("use_bias", True):
-        sizes = y.shape[2:] if channels_first else y.shape[1:-1]
-        y = y + ops.reshape(
-            layer.weight("bias", (*sizes, filters)), y.shape[1:]
-        )  # Reshaped, never transposed.
-    return layer.activate(y)

@@ -21,8 +21,14 @@ _ELEMENTWISE: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 
 @converts(*_ELEMENTWISE, mask="own")
 def elementwise(layer: Layer, *inputs: Any) -> Tensor:
-    # Keras 3's HDF5 files may spread the list over several arguments.
-    return merge(layer, layer.class_name, leaves(inputs, Tensor))
+    return merge(layer, layer.class_name, _operands(layer, inputs))
+
+
+def _operands(layer: Layer, arguments: Sequence[Any]) -> list[Tensor]:
+    """Keras 3's HDF5 files may spread the list over several arguments, and tf.keras allows constants in it."""
+    (first, *others) = arguments
+    given = first if isinstance(first, list | tuple) and not others else arguments
+    return [x if isinstance(x, Tensor) else ops.constant(x, layer.dtype) for x in given]
 
 
 def merge(layer: Layer, kind: str, inputs: list[Tensor]) -> Tensor:
@@ -30,7 +36,10 @@ def merge(layer: Layer, kind: str, inputs: list[Tensor]) -> Tensor:
     rank = max(x.ndim for x in inputs)
     operands = [x[:, *[None] * (rank - x.ndim)] if x.ndim else x for x in inputs]
     if kind in ("Multiply", "Maximum", "Minimum") and _any(masks) and layer.writer.merges_skip_masked_values:
-        y = _skipping_masked(kind, operands, masks)
+        # An operand that Keras has to give more axes loses its mask on the way.
+        y = _skipping_masked(
+            kind, operands, [m if x.ndim == rank else None for x, m in zip(inputs, masks, strict=True)]
+        )
     else:
         y = reduce(_ELEMENTWISE[kind], operands)
     return layer.masked(y / len(inputs) if kind == "Average" else y, _merged_mask(layer, masks))
@@ -67,7 +76,7 @@ def _skipping_masked(kind: str, operands: list[Tensor], masks: list[Tensor | Non
 
 @converts("Concatenate", mask="own")
 def concatenate(layer: Layer, *inputs: Any) -> Tensor:
-    return join(layer, leaves(inputs, Tensor), layer.get("axis", -1))
+    return join(layer, _operands(layer, inputs), layer.get("axis", -1))
 
 
 def join(layer: Layer, inputs: list[Tensor], axis: int) -> Tensor:
@@ -90,9 +99,22 @@ def join(layer: Layer, inputs: list[Tensor], axis: int) -> Tensor:
 
 @converts("Dot", mask="drop")
 def dot(layer: Layer, *inputs: Any) -> Tensor:
-    operands, axes = leaves(inputs, Tensor), layer.ints("axes", 2)
+    operands, axes = _operands(layer, inputs), layer.ints("axes", 2)
     if len(operands) != 2:
         raise BadFileError(f"it needs 2 inputs, but gets {len(operands)}")
     if layer.get("normalize", False):
-        operands = [ops.l2_normalize(x, axis) for x, axis in zip(operands, axes, strict=True)]
-    return ops.batch_dot(operands[0], operands[1], axes)
+        floor = 1e-7 if layer.writer.computes_with_theano else 1e-14 if layer.writer.has_keras3_ops else 1e-12
+        operands = [ops.l2_normalize(x, axis, floor) for x, axis in zip(operands, axes, strict=True)]
+    return batch_dot(layer, operands[0], operands[1], axes)
+
+
+def batch_dot(layer: Layer, a: Tensor, b: Tensor, axes: Sequence[int]) -> Tensor:
+    """Old TensorFlow backends multiply the last two axes as matrices, and pair up all the others."""
+    rank = max(a.ndim, b.ndim)
+    if rank <= 3 or not layer.writer.dots_by_matmul:
+        return ops.batch_dot(a, b, axes)
+    left, right = (ops.reshape(x, x.shape + (1,) * (rank - x.ndim)) for x in (a, b))
+    left = left if axes[0] % a.ndim == rank - 1 else ops.moveaxis(left, -1, -2)
+    right = ops.moveaxis(right, -1, -2) if axes[1] % b.ndim == rank - 1 else right
+    first = a.ndim + b.ndim - 3 if a.ndim > b.ndim else a.ndim - 1
+    return ops.squeeze(left @ right, range(first, first + abs(a.ndim - b.ndim)))

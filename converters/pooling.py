@@ -18,7 +18,14 @@ def pooling(layer: Layer, x: Tensor) -> Tensor:
         if border == "same":
             fronts = [n - 2 if n > 2 and n % 2 else n - 1 for n in size]
             border = same_padding(layer, make_window(size, strides, 1, "valid"), sizes, fronts)
-        shown(layer, make_window(size, strides, 1, border), sizes)
+        window = shown(layer, make_window(size, strides, 1, border), sizes)
+        if (
+            "Average" in layer.class_name
+            and border != "valid"
+            and len(sizes) < 3
+            and layer.writer.averages_padding
+        ):
+            return ops.average_pool(ops.pad(x, [(0, 0), *window.pads(sizes), (0, 0)]), size, strides)
         return (ops.max_pool if "Max" in layer.class_name else ops.average_pool)(x, size, strides, border)
 
     return in_channels_last(layer, x, pool)

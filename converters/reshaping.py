@@ -5,7 +5,19 @@ from typing import Any
 from kerasimport import Layer, Tensor, converts, ops
 from kerasimport.errors import BadFileError
 
+from .images import resized
 from .windows import in_channels_last, spatial_rank
+
+_INTERPOLATIONS = (
+    "nearest",
+    "bilinear",
+    "bicubic",
+    "lanczos3",
+    "lanczos5",
+    "area",
+    "gaussian",
+    "mitchellcubic",
+)
 
 
 @converts("Flatten", mask="drop")
@@ -45,17 +57,15 @@ def cropping(layer: Layer, x: Tensor) -> Tensor:
 @converts("UpSampling1D", "UpSampling2D", "UpSampling3D", mask="drop")
 def upsampling(layer: Layer, x: Tensor) -> Tensor:
     factors = layer.ints("size", spatial_rank(layer))
-    method = layer.choice("interpolation", ["nearest", "bilinear", "bicubic"], "nearest")
+    method = layer.choice("interpolation", _INTERPOLATIONS, "nearest")
 
     def enlarge(x: Tensor) -> Tensor:
         if method == "nearest":
             return ops.upsample(x, factors)
         sizes = [size * factor for size, factor in zip(x.shape[1:-1], factors, strict=True)]
-        if method == "bicubic":
-            return ops.interpolate(x, sizes, "cubic")
-        return ops.interpolate(
-            x, sizes, "linear", "half_pixel" if layer.writer.resizes_at_half_pixels else "asymmetric"
-        )
+        if method == "bilinear" and not layer.writer.resizes_at_half_pixels:
+            return ops.interpolate(x, sizes, "linear", "asymmetric")
+        return resized(layer, x, sizes, method)
 
     return in_channels_last(layer, x, enlarge)
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from kerasimport import ConvolutionMode, Layer, Tensor, ops
-from kerasimport.errors import ShapeError, UnsupportedError
+from kerasimport.errors import ShapeError, UnsupportedError, UsageError
 from kerasimport.ir import Dim, Shape, Window
 from kerasimport.ops.spatial import Border, make_window
 
@@ -16,8 +16,23 @@ def spatial_rank(layer: Layer) -> int:
 
 def is_channels_first(layer: Layer) -> bool:
     if "data_format" not in layer and layer.writer.has_keras1_spelling and spatial_rank(layer) > 1:
-        return layer.writer.defaults_to_channels_first
+        return _unsaved_ordering(layer) == "th"
     return layer.choice("data_format", ["channels_last", "channels_first", None], None) == "channels_first"
+
+
+def _unsaved_ordering(layer: Layer) -> str:
+    """Keras 1 saves no dim_ordering for padding, cropping and upsampling."""
+    if (given := layer.defines.get("dim_ordering")) is not None:
+        if given not in ("th", "tf"):
+            raise UsageError(f'dim_ordering must be "th" or "tf", not {given!r}')
+        return str(given)
+    guess = layer.get("likely_dim_ordering") or ("th" if layer.writer.defaults_to_channels_first else "tf")
+    other = "tf" if guess == "th" else "th"
+    layer.warn(
+        f"The file does not say which dim_ordering it has. Assumed: {guess}. If it was {other}, "
+        f'pass --define dim_ordering={other} or defines={{"dim_ordering": "{other}"}}'
+    )
+    return guess
 
 
 def in_channels_last(layer: Layer, x: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:
@@ -30,7 +45,8 @@ def in_channels_last(layer: Layer, x: Tensor, function: Callable[[Tensor], Tenso
     return ops.moveaxis(y, -1, 1) if y.ndim == x.ndim else y
 
 
-def convolution_window(layer: Layer, sizes: Shape) -> Window:
+def convolution_window(layer: Layer, sizes: Shape, theano_trims: bool = True) -> Window:
+    """Theano pads 'same' evenly, and all but its separable convolution then trim the surplus output."""
     rank = len(sizes)
     geometry = (
         layer.ints("kernel_size", rank),
@@ -41,6 +57,13 @@ def convolution_window(layer: Layer, sizes: Shape) -> Window:
     border: Border = layer.get("padding", "valid")
     if border == "full":
         border = [(reach - 1, reach - 1) for reach in window.reach]
+    elif (
+        border == "same"
+        and not theano_trims
+        and any(n % 2 == 0 for n in window.reach)
+        and layer.writer.pads_like_theano
+    ):
+        border = [(reach // 2, reach // 2) for reach in window.reach]
     elif border == "same":
         border = same_padding(layer, window, sizes, [reach // 2 for reach in window.reach])
     elif not isinstance(border, str):

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from kerasimport import Layer, Tensor, converts, ops
-from kerasimport.errors import UnsupportedError
 from kerasimport.structures import leaves
+
+from .loop import mask_in, mask_out, refuse_constants
 
 _MERGES: dict[str | None, Callable[[Tensor, Tensor], list[Tensor]]] = {
     "concat": lambda a, b: [ops.concatenate([a, b])],
@@ -17,31 +18,34 @@ _MERGES: dict[str | None, Callable[[Tensor, Tensor], list[Tensor]]] = {
 
 
 @converts("Bidirectional", mask="own")
-def bidirectional(layer: Layer, *inputs: Any, initial_state: Any = None) -> Tensor | list[Tensor]:
-    if layer.get("num_constants"):
-        raise UnsupportedError("an RNN with constants is not supported")
-    x, *states = leaves(inputs, Tensor)
-    states, mask = states or leaves(initial_state, Tensor), layer.mask_of(x)
+def bidirectional(
+    layer: Layer, *inputs: Any, initial_state: Any = None, constants: Any = None
+) -> Tensor | list[Tensor]:
+    refuse_constants(layer, constants)
+    source, *states = leaves(inputs, Tensor)
+    states = states or leaves(initial_state, Tensor)
+    mask = mask_in(layer, source, bool(states))
     saved, own_backward = layer["layer"], layer.get("backward_layer")
     sequences = saved["config"].get("return_sequences", False)
     settings: dict[str, Any] = {}
-    if mask is not None and layer.writer.zeroes_masked_bidirectional_steps:
+    # The inner layers are made once, and a later call may bring a mask.
+    if (layer.writer.undoubted if mask is None else layer.writer).zeroes_masked_bidirectional_steps:
         settings["zero_output_for_mask"] = sequences
     turned = {} if own_backward else {"go_backwards": not saved["config"].get("go_backwards", False)}
 
     def run(side: str, saved: dict[str, Any], states: list[Tensor], **more: Any) -> list[Tensor]:
         name = f"{side}_{saved['config'].get('name', 'layer').removeprefix(f'{side}_')}"
-        return leaves(
-            layer.sublayer(f"{side}_layer", saved, name=name, **settings, **more)([x, *states]), Tensor
-        )
+        inner = layer.sublayer(f"{side}_layer", saved, name=name, **settings, **more)
+        return leaves(inner([layer.masked(source, None), *states], mask=mask), Tensor)
 
     ahead, *forward_states = run("forward", saved, states[: len(states) // 2])
     behind, *backward_states = run("backward", own_backward or saved, states[len(states) // 2 :], **turned)
     if sequences:
-        behind = ops.flip(behind, 0 if saved["config"].get("time_major") else 1)
+        time_major = saved["config"].get("time_major") and layer.writer.bidirectional_knows_time_major
+        behind = ops.flip(behind, 0 if time_major else 1)
     merged = _MERGES[layer.choice("merge_mode", _MERGES, "concat")](ahead, behind)
     outputs = [
-        *(layer.masked(y, mask if sequences else None) for y in merged),
+        *(layer.masked(y, mask_out(layer, source) if sequences else None) for y in merged),
         *forward_states,
         *backward_states,
     ]

@@ -8,7 +8,7 @@ from kerasimport.ir import Dim, TensorType
 from kerasimport.ir.primitives import Activation, Cell, Input, Recurrent
 from kerasimport.ops.recurrence import Function, Step, cell_step
 
-from .loop import CELL_INERT, LOOP_INERT, recur, sequence_and_states
+from .loop import CELL_INERT, LOOP_INERT, recur, refuse_constants, sequence_and_states
 
 Kind = Literal["simple", "gru", "lstm"]
 KINDS: dict[str, Kind] = {"SimpleRNN": "simple", "GRU": "gru", "LSTM": "lstm"}
@@ -84,14 +84,20 @@ def read_cell(layer: Layer, kind: Kind, features: Dim, within: str | None) -> Bu
 
 
 @converts(*KINDS, "UnifiedGRU", "UnifiedLSTM", mask="own", inert=LOOP_INERT + CELL_INERT)
-def recurrent(layer: Layer, *inputs: Any, initial_state: Any = None) -> Tensor | list[Tensor]:
+def recurrent(
+    layer: Layer, *inputs: Any, initial_state: Any = None, constants: Any = None
+) -> Tensor | list[Tensor]:
+    refuse_constants(layer, constants)
     x, _ = sequence_and_states(layer, inputs, initial_state)
     cell = read_cell(layer, KINDS[layer.class_name.removeprefix("Unified")], x.shape[-1], within="cell")
     return recur(layer, inputs, initial_state, cell.state_shapes, cell.run)
 
 
 @converts("CuDNNGRU", "CuDNNLSTM", mask="own", inert="unit_forget_bias")
-def cudnn(layer: Layer, *inputs: Any, initial_state: Any = None) -> Tensor | list[Tensor]:
+def cudnn(
+    layer: Layer, *inputs: Any, initial_state: Any = None, constants: Any = None
+) -> Tensor | list[Tensor]:
+    refuse_constants(layer, constants)
     features = sequence_and_states(layer, inputs, initial_state)[0].shape[-1]
     kind, units = KINDS[layer.class_name.removeprefix("CuDNN")], layer["units"]
     gates = len(_GATES[kind])

@@ -13,11 +13,14 @@ from ..windows import (
     same_padding,
     sliding,
 )
-from .loop import CELL_INERT, LOOP_INERT, recur, sequence_and_states
+from .loop import CELL_INERT, LOOP_INERT, recur, refuse_constants, sequence_and_states
 
 
 @converts("ConvLSTM1D", "ConvLSTM2D", "ConvLSTM3D", mask="own", inert=LOOP_INERT + CELL_INERT)
-def conv_lstm(layer: Layer, *inputs: Any, initial_state: Any = None) -> Tensor | list[Tensor]:
+def conv_lstm(
+    layer: Layer, *inputs: Any, initial_state: Any = None, constants: Any = None
+) -> Tensor | list[Tensor]:
+    refuse_constants(layer, constants)
     x, _ = sequence_and_states(layer, inputs, initial_state)
     channels_first, filters = is_channels_first(layer), layer["filters"]
     channels, sizes = (x.shape[2], x.shape[3:]) if channels_first else (x.shape[-1], x.shape[2:-1])
@@ -51,7 +54,8 @@ def conv_lstm(layer: Layer, *inputs: Any, initial_state: Any = None) -> Tensor |
         return outward(outputs, 2), [outward(state) for state in last]
 
     shape = (filters, *cells) if channels_first else (*cells, filters)
-    return recur(layer, inputs, initial_state, [shape, shape], run)
+    can_zero = bool(layer.get("zero_output_for_mask")) and layer.writer.conv_lstm_zeroes_masked_steps
+    return recur(layer, inputs, initial_state, [shape, shape], run, can_zero=can_zero)
 
 
 def _weights(layer: Layer, size: tuple[int, ...], channels: Dim, filters: int) -> list[Tensor]:

@@ -8,47 +8,73 @@ from kerasimport.ir import Dim
 from kerasimport.structures import leaves
 
 from .cells import KINDS, BuiltInCell, read_cell
-from .loop import CELL_INERT, LOOP_INERT, recur, sequence_and_states
+from .loop import (
+    CELL_INERT,
+    LOOP_INERT,
+    mask_in,
+    recur,
+    refuse_constants,
+    sequence_and_states,
+    start_from_state,
+    warn_of_dropout,
+)
 
 _CELLS = {f"{name}Cell": kind for name, kind in KINDS.items()}
 
 
 @converts("RNN", mask="own", inert=LOOP_INERT)
-def rnn(layer: Layer, *inputs: Any, initial_state: Any = None) -> Tensor | list[Tensor]:
-    x, _ = sequence_and_states(layer, inputs, initial_state)
-    cells = _read_cells(layer.sublayer("cell", layer["cell"]), x.shape[-1])
+def rnn(
+    layer: Layer, *inputs: Any, initial_state: Any = None, constants: Any = None
+) -> Tensor | list[Tensor]:
+    refuse_constants(layer, constants)
+    x, given = sequence_and_states(layer, inputs, initial_state)
+    cells = _read_cells(layer, layer.sublayer("cell", layer["cell"]), x.shape[-1])
+    order = list(range(len(cells)))
+    if len(cells) > 1 and (given or layer.get("return_state")) and layer.writer.reverses_stacked_states:
+        order.reverse()
+    shapes = [shape for number in order for shape in cells[number].state_shapes]
+    owners = [number for number in order for _ in cells[number].state_shapes]
+    masked = mask_in(layer, leaves(inputs, Tensor)[0], bool(given)) is not None
+    shows_first = len(cells) > 1 and masked and not layer.get("unroll") and layer.writer.repeats_first_cell
 
     def run(
         x: Tensor, states: list[Tensor], mask: Tensor | None, reverse: bool, hold: bool
     ) -> tuple[Tensor, list[Tensor]]:
         # A masked step changes no cell's state, so the cells can run one after the other.
-        last: list[Tensor] = []
-        for cell in cells:
-            x, after = cell.run(
-                x, states[len(last) : len(last) + len(cell.state_shapes)], mask, reverse, hold
-            )
-            last += after
-        return x, last
+        last: dict[int, list[Tensor]] = {}
+        sequences = []
+        for number, cell in enumerate(cells):
+            own = [state for state, owner in zip(states, owners, strict=True) if owner == number]
+            x, last[number] = cell.run(x, own, mask, reverse, hold)
+            sequences.append(x)
+        if shows_first and mask is not None:
+            x = ops.where(mask[..., None], x, start_from_state(sequences[0], states[0], mask, reverse))
+        return x, [state for number in order for state in last[number]]
 
-    shapes = [shape for cell in cells for shape in cell.state_shapes]
-    return recur(layer, inputs, initial_state, shapes, run, outputs_h=len(cells) == 1)
+    output_state = None if shows_first else owners.index(len(cells) - 1)
+    return recur(layer, inputs, initial_state, shapes, run, output_state=output_state)
 
 
-def _read_cells(cell: Layer, features: Dim) -> list[BuiltInCell]:
+def _read_cells(layer: Layer, cell: Layer, features: Dim) -> list[BuiltInCell]:
     if cell.class_name in _CELLS:
+        warn_of_dropout(layer, cell)
         return [read_cell(cell, _CELLS[cell.class_name], features, within=None)]
     if cell.class_name != "StackedRNNCells":
-        raise UnsupportedError(f"its cell is a {cell.class_name}: the file holds its name, but not its code")
+        raise UnsupportedError(
+            f"its cell is a {cell.class_name}: the file holds its name, but not its code. "
+            "Write a converter for this RNN layer (docs/custom-layers.md)"
+        )
     cells: list[BuiltInCell] = []
     for number, saved in enumerate(cell["cells"]):
         width = cells[-1].state_shapes[0][0] if cells else features
-        cells += _read_cells(cell.sublayer(f"cells/{number}", saved), width)
+        cells += _read_cells(layer, cell.sublayer(f"cells/{number}", saved), width)
     return cells
 
 
 @converts(*_CELLS, mask="drop", inert=CELL_INERT)
 def single_step(layer: Layer, *inputs: Any, states: Any = None) -> list[Tensor]:
     """A cell that is called by itself, on one step's input and the states."""
+    warn_of_dropout(layer, layer)
     x, *before = leaves([inputs, states], Tensor)
     cell = read_cell(layer, _CELLS[layer.class_name], x.shape[-1], within=None)
     y, after = cell.step()(cell.project(x), [ops.cast(state, layer.dtype) for state in before])

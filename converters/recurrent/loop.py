@@ -11,16 +11,54 @@ from kerasimport.structures import leaves
 # From (x, states, mask, reverse, hold) to the outputs in x's order and the last states, as `ops.rnn` does.
 Run: TypeAlias = Callable[[Tensor, list[Tensor], Tensor | None, bool, bool], tuple[Tensor, list[Tensor]]]
 
-LOOP_INERT = ("unroll", "dropout", "recurrent_dropout", "dropout_W", "dropout_U", "use_cudnn")
-CELL_INERT = ("dropout", "recurrent_dropout", "implementation", "unit_forget_bias")
+LOOP_INERT = (
+    "unroll",
+    "dropout",
+    "recurrent_dropout",
+    "dropout_W",
+    "dropout_U",
+    "use_cudnn",
+    "enable_caching_device",
+)
+CELL_INERT = ("dropout", "recurrent_dropout", "implementation", "unit_forget_bias", "enable_caching_device")
+
+
+def refuse_constants(layer: Layer, constants: Any) -> None:
+    if layer.get("num_constants") or leaves(constants, Tensor):
+        raise UnsupportedError("it is called with constants, which only a custom cell can read")
 
 
 def sequence_and_states(layer: Layer, inputs: Any, initial_state: Any) -> tuple[Tensor, list[Tensor]]:
     """The input, batch first, and any initial states: Keras 2 appends those to the inputs."""
-    if layer.get("num_constants"):
-        raise UnsupportedError("an RNN with constants is not supported")
     x, *states = leaves(inputs, Tensor)
     return ops.moveaxis(x, 0, 1) if layer.get("time_major") else x, states or leaves(initial_state, Tensor)
+
+
+def mask_in(layer: Layer, x: Tensor, has_initial_state: bool) -> Tensor | None:
+    """The mask that the loop sees. Keras 3 passes one on its own only to a call with one tensor argument."""
+    mask = layer.mask_of(x)
+    hidden = mask is not None and has_initial_state and not layer.mask_is_explicit
+    return None if hidden and layer.writer.initial_state_hides_mask else mask
+
+
+def mask_out(layer: Layer, x: Tensor) -> Tensor | None:
+    """The mask that travels on with the sequence of outputs."""
+    mask = layer.mask_of(x)
+    return None if mask is None or layer.writer.recurrent_layers_drop_mask else mask
+
+
+def warn_of_dropout(layer: Layer, cell: Layer) -> None:
+    if layer.training and any(cell.get(key) for key in ("dropout", "recurrent_dropout")):
+        layer.warn(
+            "Keras applies dropout, as it is called with training=True; here it runs deterministically"
+        )
+
+
+def start_from_state(outputs: Tensor, state: Tensor, mask: Tensor, reverse: bool) -> Tensor:
+    """`outputs`, with `state` at the masked steps that come before the first real one."""
+    counts = ops.cast(mask, "int32")
+    seen = ops.flip(ops.cumsum(ops.flip(counts, 1), 1), 1) if reverse else ops.cumsum(counts, 1)
+    return ops.where((seen > 0)[..., *[None] * (outputs.ndim - mask.ndim)], outputs, state[:, None])
 
 
 def recur(
@@ -30,18 +68,24 @@ def recur(
     state_shapes: Sequence[Shape],
     run: Run,
     *,
-    outputs_h: bool = True,
+    output_state: int | None = 0,
+    can_zero: bool = True,
 ) -> Tensor | list[Tensor]:
-    """Run a cell as the layer's settings say. `outputs_h` tells that the cell's output is its first state."""
-    x, given = sequence_and_states(layer, inputs, initial_state)
+    """Run a cell as the layer's settings say.
+
+    Args:
+        output_state: Which of the states is the cell's output, if any.
+        can_zero: Whether the layer heeds `zero_output_for_mask`.
+    """
+    (x, given), source = sequence_and_states(layer, inputs, initial_state), leaves(inputs, Tensor)[0]
     time_major, reverse = layer.get("time_major", False), bool(layer.get("go_backwards", False))
-    hold = not layer.get("zero_output_for_mask", False)
-    saved_mask = layer.mask_of(leaves(inputs, Tensor)[0])
-    mask = ops.moveaxis(saved_mask, 0, 1) if time_major and saved_mask is not None else saved_mask
-    if layer.training and any(layer.get(key) for key in ("dropout", "recurrent_dropout")):
-        layer.warn(
-            "Keras applies dropout, as it is called with training=True; here it runs deterministically"
-        )
+    mask = mask_in(layer, source, bool(given))
+    mask = ops.moveaxis(mask, 0, 1) if time_major and mask is not None else mask
+    if mask is not None and mask.ndim != 2:
+        raise UnsupportedError(f"its mask is {mask.type}, and not one flag for each step")
+    hold = not (layer.get("zero_output_for_mask", False) and can_zero and mask is not None)
+    hold = hold or (bool(layer.get("unroll")) and layer.writer.unrolling_repeats_masked_steps)
+    warn_of_dropout(layer, layer)
     if given and len(given) != len(state_shapes):
         raise BadFileError(f"it has {len(state_shapes)} states, but is given {len(given)}")
 
@@ -56,11 +100,19 @@ def recur(
     for state, value in zip(kept, last, strict=False):
         layer.update_state(state, value)
 
+    final = outputs[:, 0 if reverse else -1]
+    if output_state is not None and (mask is None or (hold and not first)):
+        final = last[output_state]  # Which spares the back ends the other steps' outputs.
+    elif output_state is not None and mask is not None and hold and _repeats_state(layer):
+        outputs, final = start_from_state(outputs, first[output_state], mask, reverse), last[output_state]
     if layer.get("return_sequences", False):
         y = ops.flip(outputs, 1) if reverse else outputs
-        y = layer.masked(ops.moveaxis(y, 1, 0) if time_major else y, saved_mask)
-    elif outputs_h and (mask is None or (hold and not first)):
-        y = last[0]  # Which spares the back ends the other steps' outputs.
+        y = layer.masked(ops.moveaxis(y, 1, 0) if time_major else y, mask_out(layer, source))
     else:
-        y = outputs[:, 0 if reverse else -1]
+        y = final
     return [y, *last] if layer.get("return_state", False) else y
+
+
+def _repeats_state(layer: Layer) -> bool:
+    """Whether a masked step outputs a state, and not the output before it, which is zero at first."""
+    return not layer.get("unroll") and layer.writer.repeats_state_when_masked

@@ -9,6 +9,7 @@ from kerasimport.config.writer import Release, Writer
 from kerasimport.errors import UsageError
 
 BACKENDS = ("tensorflow", "theano", "cntk", "mxnet", "plaidml", "jax", "torch", "numpy", "openvino")
+_SHARED_NAME = "2.2.4-tf"  # What TensorFlow 1.13 to 2.1 all call their Keras. "2.2.4-tf1.14" names one.
 _KERAS1_KEYS = {"input_dtype", "nb_filter", "border_mode", "W_regularizer", "inner_activation", "init"}
 
 
@@ -25,11 +26,14 @@ def identify_writer(
         raise UsageError(f"{version!r} is no Keras version. Write it as in 1.2.2, 2.2.4-tf or 3.8.0.")
     if backend is not None and backend not in BACKENDS:
         raise UsageError(f"{backend!r} is no Keras backend. Choose one of {', '.join(BACKENDS)}.")
-    version = version or (stored_version if stored_version and _numbers(stored_version) else None)
+    stored_version = stored_version if stored_version and _numbers(stored_version) else None
+    names = [version] if version else [stored_version] if stored_version else _possible_versions(config)
+    if names == [_SHARED_NAME]:
+        names = _possible_tensorflows(config)[: 1 if version else None]
     backend = backend or stored_backend
     releases = [
-        Release(name, _numbers(name), engine, _tensorflow_major(name, config))
-        for name in ([version] if version else _possible_versions(config))
+        Release(re.sub(r"(?<=-tf).*", "", name), _numbers(name), engine, _numbers(name.partition("-tf")[2]))
+        for name in names
         for engine in ([backend] if backend else _possible_backends(name, config, weight_names))
     ]
     return Writer(releases[0], tuple(releases[1:]))
@@ -40,11 +44,17 @@ def _numbers(version: str) -> tuple[int, ...]:
     return tuple(int(part or 0) for part in found.groups()) if found else ()
 
 
-def _tensorflow_major(version: str, config: Any) -> int:
-    """TensorFlow 1.13 to 2.1 all call their Keras 2.2.4-tf, but only 1.x saves an initializer's dtype."""
-    entries = layer_entries(config) if version == "2.2.4-tf" else ()
-    usual = [settings for class_name, settings in entries if class_name in ("Zeros", "GlorotUniform")]
-    return 0 if not usual else 1 if any("dtype" in settings for settings in usual) else 2
+def _possible_tensorflows(config: Any) -> list[str]:
+    """Only TensorFlow 1 saves an initializer's dtype, and 1.15 is its first to save `ragged` for an input."""
+    entries = list(layer_entries(config))
+    initializers = [settings for name, settings in entries if name in ("Zeros", "GlorotUniform")]
+    inputs = [settings for name, settings in entries if name == "InputLayer"]
+    if not initializers:
+        return [_SHARED_NAME]
+    if not any("dtype" in settings for settings in initializers):
+        return [f"{_SHARED_NAME}2"]
+    minors = [15, 14] if not inputs else [15] if "ragged" in inputs[0] else [14]
+    return [f"{_SHARED_NAME}1.{minor}" for minor in minors]
 
 
 def _possible_versions(config: Any) -> list[str]:
@@ -66,8 +76,9 @@ def _possible_versions(config: Any) -> list[str]:
 
 
 def _possible_backends(version: str, config: Any, weight_names: Sequence[str]) -> list[str]:
-    if not Release(version, _numbers(version), "").multi_backend:
-        return ["tensorflow"]
+    release = Release(version, _numbers(version), "")
+    if not release.multi_backend:
+        return ["tensorflow"] if release.tf_keras else ["tensorflow", "jax"]
     if weight_names:
         theano = not any(name.endswith(":0") for name in weight_names)
     else:

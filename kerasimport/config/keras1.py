@@ -44,10 +44,23 @@ def upgrade(model: Any) -> None:
     for class_name, config in layers:
         if class_name in _BUILT_IN:
             _respell(config)
-    formats = {config["data_format"] for _, config in layers if "data_format" in config}
-    for class_name, config in layers:
-        if class_name in _UNORDERED and len(formats) == 1:
-            config.setdefault("data_format", *formats)
+    _infer_orderings(layers[::-1])
+
+
+def _infer_orderings(layers: list[tuple[str, dict[str, Any]]]) -> None:
+    """Take an unsaved ordering from the other layers. Where those disagree, the nearest gives a guess."""
+    known = {
+        place: config["data_format"] for place, (_, config) in enumerate(layers) if "data_format" in config
+    }
+    for place, (class_name, config) in enumerate(layers):
+        if class_name not in _UNORDERED or place in known or not known:
+            continue
+        # Padding usually stands just before the layer that it serves.
+        nearest = known[min(known, key=lambda other: abs(other - place - 0.25))]
+        if set(known.values()) == {nearest}:
+            config["data_format"] = nearest
+        else:
+            config["likely_dim_ordering"] = "th" if nearest == "channels_first" else "tf"
 
 
 def layer_entries(value: Any) -> Iterator[tuple[str, dict[str, Any]]]:

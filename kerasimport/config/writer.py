@@ -11,7 +11,7 @@ class Release:
     name: str
     version: tuple[int, ...]
     backend: str
-    tensorflow: int = 0  # Its major version, where the file's spelling tells and the name does not.
+    tensorflow: tuple[int, ...] = ()  # As much of its version as the file or the user tells.
 
     @property
     def generation(self) -> int:
@@ -30,12 +30,17 @@ class Release:
     def tensorflow_majors(self) -> tuple[int, ...]:
         """The major versions of TensorFlow that it may have run on, the likeliest first."""
         if self.tensorflow:
-            return (self.tensorflow,)
+            return self.tensorflow[:1]
         if self.name == "2.2.4-tf":
             return (1, 2)
         if self.version < (2, 3):
             return (1,)
         return (2, 1) if self.multi_backend else (2,)
+
+    @property
+    def full_name(self) -> str:
+        """The name as `keras_version` takes it, such as 2.2.4-tf1.14."""
+        return self.name + ".".join(map(str, self.tensorflow))
 
     def __str__(self) -> str:
         return f"Keras {self.name} on {self.backend}"
@@ -68,6 +73,29 @@ def _keras3(release: Release) -> bool:
     return release.generation >= 3
 
 
+def _before_tf_keras(release: Release, *version: int) -> bool:
+    """Whether it is standalone Keras up to 2.2.4 on TensorFlow, or a tf.keras older than `version`."""
+    if release.multi_backend:
+        return release.backend == "tensorflow" and release.version < (2, 2, 5)
+    return release.version < version
+
+
+def _repeats_state(release: Release) -> bool:
+    return release.backend in ("jax", "numpy") or _before_tf_keras(release, 2, 2)
+
+
+def _resizes_at_half_pixels(release: Release) -> bool:
+    return not release.multi_backend and not (1, 0) < release.tensorflow < (1, 15)
+
+
+def _has_loss_classes(release: Release) -> bool:
+    return release.tf_keras or release.version >= (2, 3)
+
+
+def _dots_by_matmul(release: Release) -> bool:
+    return release.tensorflow_majors[0] == 1 and _before_tf_keras(release, 2, 3)
+
+
 def _since(*version: int) -> Callable[[Release], bool]:
     return lambda release: release.version >= version
 
@@ -88,17 +116,44 @@ class Writer:
     flips_kernels = Question("the orientation of convolution kernels", _theano)
     pads_like_theano = Question("the placing of 'same' padding", _theano)
     defaults_to_channels_first = Question("the unsaved dim_ordering", _theano)
-    resizes_at_half_pixels = Question("bilinear resizing", lambda r: not r.multi_backend)
-    freezing_fixes_batch_statistics = Question("a frozen BatchNormalization", lambda r: not r.multi_backend)
+    resizes_at_half_pixels = Question("bilinear resizing", _resizes_at_half_pixels)
+    averages_padding = Question(
+        "whether an average counts the padding", lambda r: _theano(r) and (2, 0, 4) <= r.version < (2, 1, 5)
+    )
+    dots_by_matmul = Question("a Dot of more than three axes", _dots_by_matmul)
+    batch_dot_is_matmul = dots_by_matmul
+    freezing_fixes_batch_statistics = Question(
+        "a frozen BatchNormalization", lambda r: not r.multi_backend and r.tensorflow_majors[0] == 2
+    )
+    batch_statistics_read_mask = Question("BatchNormalization's use of a mask", _since(2, 12))
+    fuses_batch_normalization = Question("BatchNormalization of images", lambda r: r.tf_keras)
     hard_sigmoid_spans_six = Question("the slope of hard_sigmoid", _keras3)
 
     zeroes_masked_bidirectional_steps = Question(
-        "Bidirectional's masked steps", lambda r: not r.multi_backend
+        "Bidirectional's masked steps", lambda r: not r.multi_backend and r.version >= (2, 2)
     )
+    repeats_state_when_masked = Question("an RNN's output at masked first steps", _repeats_state)
+    unrolling_repeats_masked_steps = Question(
+        "an unrolled RNN's masked steps", lambda r: r.backend in ("jax", "numpy")
+    )
+    conv_lstm_zeroes_masked_steps = Question("a ConvLSTM's masked steps", _keras3)
+    initial_state_hides_mask = Question("the mask of an RNN with an initial state", _keras3)
+    recurrent_layers_drop_mask = Question("whether an RNN passes its mask on", _since(3, 16))
+    reverses_stacked_states = Question("the order of stacked cells' states", lambda r: r.version < (2, 2, 3))
+    repeats_first_cell = Question(
+        "the masked steps of stacked cells", lambda r: r.version >= (2, 2, 3) and _before_tf_keras(r, 2, 2)
+    )
+    bidirectional_knows_time_major = Question("a time-major Bidirectional", _since(2, 4))
+    time_distributed_hands_mask_in = Question("TimeDistributed's inner mask", _since(2, 2))
+    time_distributed_steps = Question("TimeDistributed's way through time", _keras3)
+    time_distributed_steps_fixed_batches = Question(
+        "TimeDistributed with a fixed batch size", lambda r: r.multi_backend or r.version < (2, 2)
+    )
+    relu_drops_mask = Question("the ReLU layer's mask", lambda r: r.tf_keras and r.version < (2, 5))
     merges_masks_with_or = Question("the mask of a merge", _since(3, 4))
     merges_skip_masked_values = Question("the merging of masked values", _since(3, 4))
     time_distributed_drops_mask = Question("TimeDistributed's mask", _since(3, 16))
-    softmax_reads_mask = Question("Softmax's use of a mask", _since(2, 4))
+    softmax_reads_mask = Question("Softmax's use of a mask", _since(2, 5))
     softmax_zeroes_masked_values = Question("Softmax's fully masked rows", _since(3, 10))
     masks_stay_on_tensors = Question(
         "the mask of an input that a layer returns", lambda r: not r.multi_backend
@@ -122,6 +177,40 @@ class Writer:
         "== between tensors", lambda r: r.tensorflow_majors[0] == 2 and not _theano(r)
     )
 
+    tells_lambdas_of_training = Question(
+        "whether a Lambda is told of training", lambda r: not r.multi_backend
+    )
+
+    predict_overrides_training = Question("calls with training=True", lambda r: (3,) <= r.version < (3, 16))
+    training_leaks_to_later_layers = Question("the layers after a call with training=True", _since(3, 16))
+    attention_strips_input_masks = Question("the masks of MultiHeadAttention's inputs", _since(3, 8))
+    resizes_like_jax = Question("the rounding in resizing", lambda r: r.backend == "jax")
+    resizing_keeps_integers = Question("Resizing of integers", _since(3, 6))
+    random_crop_resizes_first = Question("RandomCrop at inference", lambda r: r.version < (2, 7))
+    random_crop_cuts_without_resizing = Question(
+        "RandomCrop at inference", lambda r: (3, 6) <= r.version < (3, 8)
+    )
+    random_crop_is_inert = Question("RandomCrop at inference", _since(3, 8))
+
+    averages_loss_over_kept_steps = Question(
+        "the loss of a masked output", lambda r: not _has_loss_classes(r) or r.version >= (2, 10)
+    )
+    takes_crossentropy_from_logits = Question(
+        "the clipping in a cross-entropy", lambda r: _has_loss_classes(r) and r.backend == "tensorflow"
+    )
+    averages_activity_penalty = Question("the activity penalty", lambda r: r.tf_keras or r.version >= (3, 14))
+    penalizes_frozen_weights = Question("the penalty of frozen weights", lambda r: r.generation < 3)
+    averages_cosine_loss = Question("the cosine loss", lambda r: r.version < (2, 0, 9))
+    turns_binary_hinge_labels = Question("the labels of a hinge loss", _has_loss_classes)
+    guards_logarithms_twice = Question(
+        "the clipping in a binary cross-entropy", lambda r: r.generation == 2 and _has_loss_classes(r)
+    )
+
+    @property
+    def undoubted(self) -> "Writer":
+        """The same answers, for a question that must be asked before it is known to matter."""
+        return Writer(self.release)
+
     def warnings(self) -> list[str]:
         """One line for each guess that changed the numbers."""
         lines = []
@@ -129,9 +218,15 @@ class Writer:
             if rival.backend != self.release.backend:
                 unknown, guess, flag, other = "backend", self.release.backend, "backend", rival.backend
             else:
-                unknown, guess, flag, other = "Keras version", self.release.name, "keras-version", rival.name
+                unknown, guess, flag, other = (
+                    "Keras version",
+                    self.release.full_name,
+                    "keras-version",
+                    rival.full_name,
+                )
             lines.append(
-                f"The file does not say which {unknown} wrote it, and that decides {subject}. Assumed: {guess}. "
-                f'If it was another, such as {other}, pass --{flag} {other} or {flag.replace("-", "_")}="{other}".'
+                f"The file does not say which {unknown} wrote it, and that decides {subject}. "
+                f"Assumed: {guess}. If it was another, such as {other}, pass --{flag} {other} "
+                f'or {flag.replace("-", "_")}="{other}".'
             )
         return lines
