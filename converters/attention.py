@@ -52,6 +52,11 @@ def multi_head_attention(
     masks = [mask for mask in [*steps, attention_mask] if mask is not None]
     masks += _position_masks(query.shape[1], value.shape[1], use_causal_mask, layer.get("sliding_window"))
 
+    for x in (query, value, key):
+        if x is not None and not grouped and layer.mask_of(x) is not None:
+            if layer.writer.attention_strips_input_masks:
+                layer.strip_mask(x)
+
     # In the order in which Keras builds them, which is that of their weights.
     q = _dense(layer, "query", query, 1, [heads, width])
     k = _dense(layer, "key", value if key is None else key, 1, [shared_heads, width])
@@ -124,6 +129,8 @@ def _dense(
         output_shape=list(units),
         bias_axes=new if layer.get("use_bias", True) else None,
         activation=activation,
+        # `quantize` leaves no trace in this layer's config.
+        dtype=f"int8_from_{layer.dtype}" if any(w.dtype == "int8" for w in layer.stored) else None,
     )
     y: Tensor = inner(x)
     return y

@@ -1,5 +1,7 @@
 """Dense, Embedding, Masking, and the layers that do nothing at inference."""
 
+from collections.abc import Callable
+
 from kerasimport import Layer, Tensor, converts, ops
 
 from .projection import Projection, int8_product, project, quantization
@@ -9,9 +11,26 @@ _EMBEDDING_INERT = ("dropout", "sparse", "mask_zero", "reverse_dtype", "logit_so
 
 @converts("Dense", "TimeDistributedDense", mask="keep", check=quantization)
 def dense(layer: Layer, x: Tensor) -> Tensor:
+    return _fully_connected(layer, x, ops.matmul)
+
+
+@converts("TernaryDense", mask="keep", check=quantization)
+def ternary_dense(layer: Layer, x: Tensor) -> Tensor:
+    """The form that is saved before `quantize`."""
+
+    def contract(x: Tensor, kernel: Tensor) -> Tensor:
+        magnitude, threshold = ops.mean(ops.abs(kernel)), layer.get("threshold")
+        large = ops.abs(kernel) > (magnitude / 2 if threshold is None else threshold)
+        y = x @ (kernel + ops.stop_gradient(ops.where(large, ops.sign(kernel), 0) - kernel))
+        return y * magnitude if threshold is None else y
+
+    return _fully_connected(layer, x, contract)
+
+
+def _fully_connected(layer: Layer, x: Tensor, contract: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
     units = (layer["units"],)
     bias_shape = units if layer.get("use_bias", True) else None
-    return project(layer, x, Projection(ops.matmul, (x.shape[-1], *units), bias_shape, units))
+    return project(layer, x, Projection(contract, (x.shape[-1], *units), bias_shape, units))
 
 
 @converts(

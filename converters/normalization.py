@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from kerasimport import Layer, Tensor, converts, ops
 from kerasimport.errors import ShapeError, UnsupportedError
+from kerasimport.ir import Graph
+from kerasimport.ir.primitives import Parameter
 from kerasimport.ir.sizes import product
 from kerasimport.ir.types import format_shape, normalize_axis
 
@@ -67,6 +69,11 @@ def spectral_normalization(layer: Layer, x: Tensor) -> Tensor:
         raise UnsupportedError("it is called with training=True, so Keras changes its kernel at every call")
     inner = layer.sublayer("layer", layer["layer"])
     y: Tensor = inner(x)
+    weights = [node.op for node in Graph([x], [y]).nodes if isinstance(node.op, Parameter)]
+    shape = next(w.type.shape for w in weights if w.path.rpartition("/")[2] in ("kernel", "embeddings"))
+    if len(layer.stored) > len(weights) + 1:  # A .keras file holds the kernel under the wrapper as well.
+        layer.weight("kernel", shape, trainable=False)
+    layer.weight("vector_u", (1, shape[-1]), trainable=False)
     return y
 
 

@@ -1,0 +1,108 @@
+"""Augmentation layers at inference. Most pass their images on, but two contrast layers still act."""
+
+import itertools
+from typing import Any
+
+from kerasimport import Layer, Tensor, converts, ops
+from kerasimport.errors import UnsupportedError
+from kerasimport.ir.primitives.text import Bincount
+from kerasimport.ir.sizes import ceil_divide
+
+from .core import warn_of_randomness
+from .images import IMAGE_INERT, on_images
+
+_LEVELS = 256
+_CASTING = (
+    *("AugMix", "CutMix", "RandAugment", "RandomElasticTransform", "RandomErasing", "RandomFlip"),
+    *("RandomGaussianBlur", "RandomPerspective", "RandomRotation", "RandomSharpness", "RandomShear"),
+    *("RandomTranslation", "RandomZoom", "Solarization", "RandomBrightness", "RandomContrast"),
+)
+_NOT_CASTING = (
+    *("Equalization", "MaxNumBoundingBoxes", "MixUp", "Mosaic", "RandomColorDegeneration"),
+    *("RandomColorJitter", "RandomGrayscale", "RandomHeight", "RandomHue", "RandomInvert"),
+    *("RandomPosterization", "RandomSaturation", "RandomWidth"),
+)
+_TRAINING_ONLY = (
+    *("factor", "value_range", "mode", "fill_mode", "fill_value", "interpolation", "scale", "alpha", "bins"),
+    *("height_factor", "width_factor", "x_factor", "y_factor", "addition_factor", "threshold_factor"),
+    *("brightness_factor", "contrast_factor", "saturation_factor", "hue_factor", "kernel_size", "sigma"),
+    *("num_chains", "chain_depth", "all_ops", "num_ops", "max_number", "offset", "padding_value"),
+    *("segmentation_classes", "random_erasing", "antialias"),
+)
+
+
+@converts(*_CASTING, *_NOT_CASTING, mask="keep", inert=(*IMAGE_INERT, *_TRAINING_ONLY))
+def augmentation(layer: Layer, x: Any) -> Any:
+    """Passes its images on. With `training=True` it does so too, and warns. Bounding boxes are refused."""
+    if isinstance(x, dict) and "bounding_boxes" in x:
+        raise UnsupportedError(
+            "it is given bounding boxes, which Keras pads and converts; that is not supported"
+        )
+    if layer.training and layer.class_name == "Equalization":
+        raise UnsupportedError(
+            "it is called with training=True; only its behaviour at inference is supported"
+        )
+    warn_of_randomness(layer)
+    return ops.cast(x, layer.dtype) if layer.class_name in _CASTING and isinstance(x, Tensor) else x
+
+
+@converts("AutoContrast", mask="drop", inert=IMAGE_INERT)
+def auto_contrast(layer: Layer, x: Tensor) -> Tensor:
+    """Acts at inference too, as in Keras."""
+    x, (bottom, top) = ops.cast(x, layer.dtype), layer.get("value_range", (0, 255))
+    # Keras takes these axes whatever the data format.
+    low, high = ops.min(x, (-3, -2), keepdims=True), ops.max(x, (-3, -2), keepdims=True)
+    return ops.where(
+        high > low, (x - low) / ops.where(high > low, high - low, 1) * (top - bottom) + bottom, x
+    )
+
+
+@converts("ContrastLimitedAdaptiveHistogramEqualization", mask="drop", inert=IMAGE_INERT)
+def clahe(layer: Layer, x: Tensor) -> Tensor:
+    """Acts at inference too, as in Keras."""
+    (bottom, top), grid = layer.get("value_range", (0, 255)), layer.ints("tile_grid_size", 2)
+
+    def equalize(x: Tensor) -> Tensor:
+        height, width = x.shape[1:3]
+        levels = x if (bottom, top) == (0, 255) else (ops.cast(x, "float32") - bottom) / (top - bottom) * 255
+        margins = [
+            (0, ceil_divide(size, n) * n - size) for size, n in zip((height, width), grid, strict=True)
+        ]
+        levels = ops.pad(ops.cast(ops.clip(levels, 0, 255), "int64"), [(0, 0), *margins, (0, 0)], "symmetric")
+        y = _blend_tiles(levels, _tile_curves(levels, grid, layer["clip_limit"]), grid)
+        return ops.cast(y[:, :height, :width] / 255 * (top - bottom) + bottom, x.dtype)
+
+    return on_images(layer, x, equalize)
+
+
+def _tile_curves(levels: Tensor, grid: tuple[int, ...], clip_limit: float) -> Tensor:
+    """What each level becomes, as (batch, tile row, tile column, channel, level)."""
+    batch, height, width, channels = levels.shape
+    rows, columns = height // grid[0], width // grid[1]
+    tiles = ops.reshape(levels, (batch, grid[0], rows, grid[1], columns, channels))
+    tiles = ops.reshape(ops.transpose(tiles, (0, 1, 3, 5, 2, 4)), (batch, *grid, channels, rows * columns))
+    counts, total = ops.cast(Bincount(_LEVELS)(tiles), "float32"), ops.constant(rows * columns, "float32")
+    if clip_limit > 0:
+        kept = ops.minimum(counts, total * (clip_limit / _LEVELS))
+        counts = kept + ops.sum(counts - kept, -1, keepdims=True) / _LEVELS
+    running, darkest = ops.cumsum(counts, -1), counts[..., :1]
+    return ops.clip(
+        (running - darkest) * 255 / ops.where(ops.equal(darkest, total), 1, total - darkest), 0, 255
+    )
+
+
+def _blend_tiles(levels: Tensor, curves: Tensor, grid: tuple[int, ...]) -> Tensor:
+    """Each pixel through the curves of the four nearest tiles, weighted by its distance from them."""
+    batch, height, width, channels = levels.shape
+    neighbours = []
+    for size, count in zip((height, width), grid, strict=True):
+        position = ops.arange(size, "float32") / (size // count) - 0.5
+        before, share = ops.cast(ops.floor(position), "int64"), position - ops.floor(position)
+        neighbours.append([(ops.maximum(before, 0), 1 - share), (ops.minimum(before + 1, count - 1), share)])
+    terms = []
+    for (row, row_share), (column, column_share) in itertools.product(*neighbours):
+        curve = (row[:, None] * grid[1] + column)[..., None] * channels + ops.arange(channels)
+        picks = ops.reshape(curve * _LEVELS + levels, (batch, -1))
+        values = ops.reshape(ops.take_along_axis(ops.reshape(curves, (batch, -1)), picks, 1), levels.shape)
+        terms.append(values * (row_share[:, None] * column_share)[..., None])
+    return sum(terms[1:], terms[0])

@@ -1,0 +1,117 @@
+"""The layers that resize and crop images."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from kerasimport import Layer, Tensor, converts, ops
+from kerasimport.errors import ShapeError, UnsupportedError
+from kerasimport.ir import Dim
+from kerasimport.ir.sizes import maximum, minimum
+from kerasimport.ops import image
+
+from .core import warn_of_randomness
+
+IMAGE_INERT = ("bounding_box_format", "data_format")
+
+
+@converts("Resizing", mask="drop", inert=(*IMAGE_INERT, "fill_value"))
+def resizing(layer: Layer, x: Tensor) -> Tensor:
+    """Every interpolation, with antialiasing, cropping or padding to the aspect ratio."""
+    size, method = (layer["height"], layer["width"]), layer.choice("interpolation", image.METHODS, "bilinear")
+    layer.choice("fill_mode", ["constant"], "constant")
+    crop, pad = layer.get("crop_to_aspect_ratio"), layer.get("pad_to_aspect_ratio")
+
+    def resize(x: Tensor) -> Tensor:
+        if crop:
+            x = image.crop_centre(x, image.aspect_box(x, size))
+        elif pad:
+            x = image.pad_to_aspect(x, size, layer.get("fill_value", 0.0))
+        return resized(layer, x, size, method, layer.get("antialias", False))
+
+    y = on_images(layer, x, resize)
+    # Under TensorFlow the layer casts its input to floats first.
+    if x.dtype.kind in "iu" and layer.writer.resizing_keeps_integers and layer.writer.resizes_like_jax:
+        bounds = np.iinfo(x.dtype)
+        return ops.cast(ops.clip(ops.round(y), int(bounds.min), int(bounds.max)), x.dtype)
+    return ops.cast(y, layer.dtype)
+
+
+@converts("CenterCrop", mask="drop", inert=IMAGE_INERT)
+def center_crop(layer: Layer, x: Tensor) -> Tensor:
+    """An image that is too small is cropped to the aspect ratio and enlarged."""
+    size = (layer["height"], layer["width"])
+
+    def crop(x: Tensor) -> Tensor:
+        # 1 or 0, as a formula, since the sizes may be unknown.
+        fits = maximum(minimum(x.shape[1] - size[0] + 1, x.shape[2] - size[1] + 1, 1), 0)
+        box = [fits * n + (1 - fits) * m for n, m in zip(size, image.aspect_box(x, size), strict=True)]
+        return image.resize(image.crop_centre(x, box), size)
+
+    return on_images(layer, ops.cast(x, layer.dtype), crop)
+
+
+@converts("RandomCrop", mask="drop", inert=IMAGE_INERT)
+def random_crop(layer: Layer, x: Tensor) -> Tensor:
+    """Crops to the aspect ratio and resizes, each release in its way. From Keras 3.8 it does nothing."""
+    size, writer = (layer["height"], layer["width"]), layer.writer
+    warn_of_randomness(layer)
+    if writer.random_crop_is_inert:
+        return center_crop.function(layer, x) if layer.training else x
+
+    def crop(x: Tensor) -> Tensor:
+        (height, width), box = x.shape[1:3], image.aspect_box(x, size)
+        if writer.random_crop_resizes_first:
+            covering = (
+                maximum(size[0], size[1] * height // width),
+                maximum(size[1], size[0] * width // height),
+            )
+            return image.crop_centre(image.resize(x, covering), size)
+        if writer.random_crop_cuts_without_resizing:
+            top, left = (height - box[0]) // 2, (width - box[1]) // 2
+            return image.resize(x[:, top : top + size[0], left : left + size[1]], size)
+        return image.resize(image.crop_centre(x, box), size)
+
+    return on_images(layer, ops.cast(x, layer.dtype), crop)
+
+
+def resized(layer: Layer, x: Tensor, size: Sequence[Dim], method: str, antialias: bool = False) -> Tensor:
+    """Resize channels-last images as the writer's backend does. It is asked only where backends differ."""
+    writer, pairs = layer.writer, list(zip(x.shape[1:3], size, strict=True))
+    like_jax = True
+    if method == "nearest" and not all(_nearest_is_the_same(*pair) for pair in pairs):
+        like_jax = writer.resizes_like_jax
+    elif method == "bicubic" and not antialias and not all(_bicubic_is_the_same(*pair) for pair in pairs):
+        if any(rival.backend != writer.release.backend for rival in writer.rivals):
+            layer.warn(
+                "the file does not name its backend, so bicubic resizing is exact, as under JAX. TensorFlow's "
+                'differs in the fourth digit; to match it, pass --backend tensorflow or backend="tensorflow"'
+            )
+        else:
+            like_jax = writer.resizes_like_jax
+    return image.resize(x, size, method, antialias=antialias, like_jax=like_jax)
+
+
+def _nearest_is_the_same(before: Dim, after: Dim) -> bool:
+    if not isinstance(before, int) or not isinstance(after, int):
+        return isinstance(after // before, int) and after % before == 0
+    centres, old, new = np.arange(after, dtype="float32") + 0.5, np.float32(before), np.float32(after)
+    return np.array_equal(np.floor(centres * (old / new)), np.floor(centres * (old * (1 / new))))
+
+
+def _bicubic_is_the_same(before: Dim, after: Dim) -> bool:
+    """Whether every position is one of those in TensorFlow's table."""
+    return before * (image.BICUBIC_STEPS // 2) % after == 0
+
+
+def on_images(layer: Layer, x: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:
+    """Apply a function of (batch, height, width, channels). Keras takes a tensor of rank 3 as one image."""
+    if not isinstance(x, Tensor):
+        raise UnsupportedError("it is called with a dict; only plain images are supported")
+    if x.ndim == 3:
+        return on_images(layer, x[None], function)[0]
+    if x.ndim != 4:
+        raise ShapeError(f"it needs images of rank 3 or 4, but gets {x.type}")
+    if layer.choice("data_format", ["channels_last", "channels_first", None], None) == "channels_first":
+        return ops.moveaxis(function(ops.moveaxis(x, 1, -1)), -1, 1)
+    return function(x)

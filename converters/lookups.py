@@ -1,0 +1,131 @@
+"""StringLookup, IntegerLookup and TextVectorization."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from kerasimport import Layer, Tensor, converts, ops
+from kerasimport.errors import BadFileError, ShapeError, UnsupportedError
+from kerasimport.ir.primitives.text import Lookup, Standardize, Tokenize, Vocabulary
+from kerasimport.ir.sizes import maximum
+from kerasimport.ir.types import INT64, STRING
+
+from .categories import as_keys, encode, output_mode, salt_of
+
+_INERT = (
+    *("sparse", "vocabulary_size", "vocabulary_dtype", "has_input_vocabulary", "has_static_table"),
+    *("max_tokens", "max_values", "pad_to_max_tokens", "idf_weights", "encoding", "salt", "oov_method"),
+)
+_STANDARDIZATIONS = (None, "lower", "strip_punctuation", "lower_and_strip_punctuation")
+_call_counts: WeakKeyDictionary[Layer, int] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class SpecialTokens:
+    mask: Any
+    unknown: Any
+    unknown_slots: int
+
+
+@converts("StringLookup", "IntegerLookup", mask="drop", inert=_INERT, autocast=False)
+def lookup(layer: Layer, x: Tensor) -> Tensor:
+    """In ONNX too, unless unknown tokens are hashed into several slots."""
+    of_text, inverted = layer.class_name == "StringLookup", layer.get("invert", False)
+    special = SpecialTokens(
+        layer.get("mask_token", layer.get("mask_value")),
+        layer.get("oov_token", layer.get("oov_value")),
+        layer.get("num_oov_indices", 1),
+    )
+    if (x.dtype == STRING) != (of_text and not inverted):
+        raise ShapeError(f"it cannot look up values of {x.type}")
+    vocabulary = _vocabulary(layer, special, str if of_text else int)
+    if inverted:
+        ids, size = ops.cast(x, INT64), len(vocabulary.tokens)
+        tokens = np.array([*vocabulary.tokens, special.unknown], STRING if of_text else INT64)
+        return ops.take(ops.constant(tokens), ops.where((ids >= 0) & (ids < size), ids, size))
+    hashed = of_text or layer.choice("oov_method", ["floormod", "farmhash"], "floormod") == "farmhash"
+    return _encoded(layer, Lookup(vocabulary, hashed, salt_of(layer))(as_keys(x)), vocabulary)
+
+
+def _check_text_steps(layer: Layer) -> None:
+    for key, known in (("standardize", _STANDARDIZATIONS), ("split", (None, "whitespace", "character"))):
+        if layer.get(key) not in known:
+            raise UnsupportedError(
+                f"its {key} is a custom function, which is not supported. Apply that function to the texts "
+                f"yourself, and save the layer with {key}=None"
+            )
+    if layer.get("ragged"):
+        raise UnsupportedError("it gives a ragged tensor, which is not supported; save it with ragged=False")
+
+
+@converts("TextVectorization", mask="drop", inert=_INERT, autocast=False, check=_check_text_steps)
+def text_vectorization(layer: Layer, x: Tensor) -> Tensor:
+    """A custom `standardize` or `split`, and ragged output, are refused. ONNX export starts from the ids."""
+    if x.dtype != STRING:
+        raise ShapeError(f"it takes strings, but gets {x.type}")
+    if steps := layer.get("standardize"):
+        x = Standardize("lower" in steps, "strip" in steps)(x)
+    split, ngrams, length = layer.get("split"), layer.get("ngrams"), layer.get("output_sequence_length")
+    if split and x.ndim > 1:
+        x = ops.reshape(x, x.shape[:-1])
+    if split or ngrams:
+        widths = tuple(ngrams) if isinstance(ngrams, list | tuple) else tuple(range(1, (ngrams or 1) + 1))
+        x = Tokenize(split, widths, length or _length_name(layer))(x)
+    vocabulary = _vocabulary(layer, SpecialTokens("", "[UNK]", 1), str)
+    ids = Lookup(vocabulary, hashed=True)(x)
+    if length and ids.shape[-1] != length:
+        ids = ops.pad(ids, [*[(0, 0)] * (ids.ndim - 1), (0, maximum(length - ids.shape[-1], 0))])
+        ids = ops.reshape(ids[..., :length], (*ids.shape[:-1], length))
+    return _encoded(layer, ids, vocabulary)
+
+
+def _length_name(layer: Layer) -> str:
+    """A name for the number of tokens in the longest text, which differs for each call."""
+    earlier = _call_counts.get(layer, 0)
+    _call_counts[layer] = earlier + 1
+    return re.sub(r"\W", "_", f"tokens_of_{layer.path}", flags=re.ASCII) + f"_call{earlier}" * bool(earlier)
+
+
+def _vocabulary(layer: Layer, special: SpecialTokens, kind: type) -> Vocabulary:
+    if str(layer.get("encoding") or "utf-8").lower().replace("-", "") not in ("utf8", "ascii"):
+        raise UnsupportedError(f"its vocabulary is encoded as {layer['encoding']}; only UTF-8 is supported")
+    given = layer.get("vocabulary")
+    saved = list(given) if isinstance(given, list | tuple | np.ndarray) else layer.vocabulary()
+    if saved is None:
+        raise BadFileError(
+            "its vocabulary is neither in its config nor among the file's assets. Save the whole model as "
+            ".keras or as a SavedModel, after `adapt`"
+        )
+    mask_has_id = special.mask is not None and output_mode(layer) == "int"
+    front = [special.mask] * mask_has_id + [special.unknown] * special.unknown_slots
+    tokens = [kind(token) for token in saved]
+    tokens = tokens if tokens[: len(front)] == front else front + tokens
+    if layer.get("vocabulary_size") not in (None, len(tokens)):
+        raise BadFileError(
+            f"its vocabulary has {len(tokens)} tokens, but its config says {layer['vocabulary_size']}"
+        )
+    if repeated := [token for token, count in Counter(tokens[len(front) :]).items() if count > 1]:
+        raise BadFileError(f"its vocabulary holds {repeated[0]!r:.60} more than once")
+    return Vocabulary(tokens, range(mask_has_id, len(front)), special.mask)
+
+
+def _encoded(layer: Layer, ids: Tensor, vocabulary: Vocabulary) -> Tensor:
+    limit = layer.get("max_tokens", layer.get("max_values"))
+    depth = limit if limit and layer.get("pad_to_max_tokens") else len(vocabulary.tokens)
+    y, mode = encode(layer, ids, depth), output_mode(layer)
+    if mode == "tf_idf":
+        return ops.cast(y, layer.dtype) * _idf_weights(layer, len(vocabulary.tokens), depth)
+    return ops.cast(y, INT64) if mode != "int" and layer.writer.has_keras3_preprocessing else y
+
+
+def _idf_weights(layer: Layer, size: int, depth: int) -> Tensor:
+    given = layer.get("idf_weights")
+    if given is None or layer.stored:
+        return layer.weight("idf_weights", (depth,), trainable=False)
+    # Special tokens that the given vocabulary left out get the mean weight.
+    weights = np.pad(np.asarray(given, float), (max(size - len(given), 0), 0), constant_values=np.mean(given))
+    return ops.constant(np.pad(weights, (0, depth - len(weights))), layer.dtype)

@@ -1,0 +1,26 @@
+"""Built-in layers that are refused, each with its reason."""
+
+from typing import NoReturn
+
+from kerasimport import Layer, converts
+from kerasimport.errors import UnsupportedError
+from kerasimport.importer.converter import Converter
+
+REASONS = {
+    "TFSMLayer": "it loads a TensorFlow SavedModel from another path, and a model file is never followed elsewhere",
+    "TorchModuleWrapper": "it holds a pickled PyTorch module, and nothing in a model file is unpickled",
+    "JaxLayer": "it calls a JAX function, whose code is not in the file",
+    "FlaxLayer": "it calls a Flax module, whose code is not in the file",
+    "DenseFeatures": "it runs TensorFlow's feature columns; rebuild it from Keras's preprocessing layers",
+    "FeatureSpace": "it is a tool for data pipelines; save the model that takes its encoded features",
+}
+
+
+def _refusal(class_name: str, reason: str) -> Converter:
+    def refuse(layer: Layer, *args: object, **kwargs: object) -> NoReturn:
+        raise UnsupportedError(reason)
+
+    return converts(class_name, check=refuse)(refuse)
+
+
+CONVERTERS = [_refusal(*pair) for pair in REASONS.items()]

@@ -1,0 +1,48 @@
+"""Rescaling and Normalization, and the Pipeline that chains preprocessing layers."""
+
+from typing import Any
+
+import numpy as np
+
+from kerasimport import Layer, Tensor, converts, ops
+from kerasimport.ir.sizes import product
+from kerasimport.ir.types import normalize_axes
+
+
+@converts("Rescaling", mask="own")
+def rescaling(layer: Layer, x: Tensor) -> Tensor:
+    return _with_mask_of(layer, x, ops.cast(x, layer.dtype) * layer["scale"] + layer.get("offset", 0.0))
+
+
+@converts("Normalization", mask="own")
+def normalization(layer: Layer, x: Tensor) -> Tensor:
+    """With adapted or given statistics, also inverted."""
+    axis = layer.get("axis", -1)
+    axes = () if axis is None else normalize_axes(axis, x.ndim)
+    shape = [x.shape[axis] for axis in axes]
+    spread = [size if axis in axes else 1 for axis, size in enumerate(x.shape)][min(axes, default=x.ndim) :]
+
+    def statistic(name: str) -> Tensor:
+        if layer.get(name) is None:
+            return ops.reshape(layer.weight(name, shape, trainable=False), spread)
+        given = ops.constant(layer[name], layer.dtype)
+        return ops.reshape(
+            given if np.size(layer[name]) == product(shape) else ops.broadcast_to(given, shape), spread
+        )
+
+    mean, deviation = statistic("mean"), ops.maximum(ops.sqrt(statistic("variance")), 1e-7)
+    if layer.get("mean") is None:
+        layer.weight("count", (), "int64", trainable=False)
+    return _with_mask_of(layer, x, x * deviation + mean if layer.get("invert") else (x - mean) / deviation)
+
+
+def _with_mask_of(layer: Layer, x: Tensor, y: Tensor) -> Tensor:
+    mask = layer.mask_of(x)
+    return layer.masked(y, mask) if mask is not None and layer.writer.has_keras3_preprocessing else y
+
+
+@converts("Pipeline", mask="own", autocast=False)
+def pipeline(layer: Layer, x: Any) -> Any:
+    for step in [layer.sublayer(f"layers/{place}", saved) for place, saved in enumerate(layer["layers"])]:
+        x = step(x)
+    return x

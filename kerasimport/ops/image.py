@@ -1,0 +1,185 @@
+"""Resizing of (batch, height, width, channels) images, as TensorFlow and JAX compute it.
+
+Positions are worked out in float32, step by step as there, since a tie decides which pixel is read.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Literal, TypeAlias
+
+from kerasimport.errors import ShapeError, UnsupportedError
+from kerasimport.ir import Dim, Tensor
+from kerasimport.ir import sizes as dims
+from kerasimport.ir.arithmetic import as_float, cast, constant
+from kerasimport.ir.types import format_shape
+from kerasimport.ops.activations import clip
+from kerasimport.ops.elementwise import abs, exp, floor, maximum, minimum, round, sin, where
+from kerasimport.ops.reduction import sum
+from kerasimport.ops.shaping import arange, as_shape, one_hot, pad, reshape, take
+from kerasimport.ops.spatial import interpolate, upsample
+
+Coordinates: TypeAlias = Literal["half_pixel", "asymmetric", "align_corners"]
+METHODS = ("nearest", "bilinear", "bicubic", "lanczos3", "lanczos5", "gaussian", "mitchellcubic", "area")
+
+# TensorFlow reads its bicubic weights from a table with this many steps between two pixels.
+BICUBIC_STEPS = 1024
+
+
+def resize(
+    x: Tensor,
+    sizes: Sequence[Dim],
+    method: str = "bilinear",
+    *,
+    antialias: bool = False,
+    coordinates: Coordinates = "half_pixel",
+    like_jax: bool = False,
+) -> Tensor:
+    """`tf.image.resize`; with other coordinates, TensorFlow 1's resizing. Only nearest keeps integers.
+
+    JAX differs in the last digits of bicubic, and in which pixel is nearest at a few sizes.
+    """
+    new = as_shape(sizes)
+    if x.ndim != 4 or len(new) != 2:
+        raise ShapeError(f"cannot resize {format_shape(x.shape)} to {format_shape(new)}")
+    if method not in METHODS:
+        raise UnsupportedError(f"the interpolation {method!r} is not one of {', '.join(METHODS)}")
+    if method == "nearest":
+        return _nearest(x, new, coordinates, like_jax)
+    x = as_float(x)
+    if method == "bilinear" and not antialias:
+        return x if new == x.shape[1:3] else interpolate(x, new, "linear", coordinates)
+    if method == "bicubic" and not antialias and like_jax:
+        return interpolate(x, new, "cubic", coordinates)
+    weights: Callable[[Dim, Dim], Tensor]
+    if method == "bicubic" and not antialias:
+        weights = partial(_tabled_bicubic_weights, coordinates=coordinates)
+    elif coordinates == "align_corners":
+        raise UnsupportedError(f"{method} resizing with aligned corners is not supported")
+    else:
+        weights = _area_weights if method == "area" else partial(_kernel_weights, method, antialias)
+    batch, height, width, channels = x.shape
+    rows = cast(weights(height, new[0]), x.dtype) @ reshape(x, (batch, height, width * channels))
+    return cast(weights(width, new[1]), x.dtype) @ reshape(rows, (batch, new[0], width, channels))
+
+
+def resize_like_keras(
+    x: Tensor,
+    sizes: Sequence[Dim],
+    method: str = "bilinear",
+    *,
+    antialias: bool = False,
+    crop_to_aspect_ratio: bool = False,
+    pad_to_aspect_ratio: bool = False,
+    fill_value: float = 0.0,
+    like_jax: bool = True,
+) -> Tensor:
+    """`keras.ops.image.resize`, without its rounding of integer images."""
+    if crop_to_aspect_ratio:
+        x = crop_centre(x, aspect_box(x, sizes))
+    elif pad_to_aspect_ratio:
+        x = pad_to_aspect(x, sizes, fill_value)
+    return resize(x, sizes, method, antialias=antialias, like_jax=like_jax)
+
+
+def aspect_box(x: Tensor, target: Sequence[Dim]) -> list[Dim]:
+    """The largest box within x that has the target's aspect ratio."""
+    pairs = zip(x.shape[1:3], _matching_sizes(x, target), strict=True)
+    return [dims.maximum(dims.minimum(size, matching), 1) for size, matching in pairs]
+
+
+def crop_centre(x: Tensor, box: Sequence[Dim]) -> Tensor:
+    top, left = ((size - kept) // 2 for size, kept in zip(x.shape[1:3], box, strict=True))
+    return reshape(x[:, top : top + box[0], left : left + box[1]], (x.shape[0], *box, x.shape[3]))
+
+
+def pad_to_aspect(x: Tensor, target: Sequence[Dim], value: float) -> Tensor:
+    pairs = zip(x.shape[1:3], _matching_sizes(x, target), strict=True)
+    margins = [dims.maximum(matching - size, 0) // 2 for size, matching in pairs]
+    return pad(x, [(0, 0), *((margin, margin) for margin in margins), (0, 0)], value=value)
+
+
+def _matching_sizes(x: Tensor, target: Sequence[Dim]) -> tuple[Dim, Dim]:
+    """The height that suits x's width, and the width that suits its height."""
+    return x.shape[2] * target[0] // target[1], x.shape[1] * target[1] // target[0]
+
+
+def _nearest(x: Tensor, new: Sequence[Dim], coordinates: Coordinates, like_jax: bool) -> Tensor:
+    factors = [after // before for before, after in zip(x.shape[1:3], new, strict=True)]
+    whole = [n for n in factors if isinstance(n, int)]
+    if coordinates == "half_pixel" and [n * m for n, m in zip(whole, x.shape[1:], strict=False)] == list(new):
+        return upsample(x, whole)
+    for axis, after in enumerate(new, 1):
+        before, cells = x.shape[axis], arange(after, "float32")
+        # XLA multiplies by the reciprocal where the source divides.
+        step = _float(before) * (1 / _float(after)) if like_jax else _step(before, after, coordinates)
+        source = (cells + 0.5) * step if coordinates == "half_pixel" else cells * step
+        source = source + 0.5 if coordinates == "align_corners" else source
+        x = take(x, minimum(cast(source, "int64"), before - 1), axis)
+    return x
+
+
+def _tabled_bicubic_weights(before: Dim, after: Dim, coordinates: Coordinates) -> Tensor:
+    """With half pixels, taps outside the image are dropped. Otherwise they repeat the edge."""
+    cells, step = arange(after, "float32")[:, None], _step(before, after, coordinates)
+    source = (cells + 0.5) * step - 0.5 if coordinates == "half_pixel" else cells * step
+    source = floor(source) + round((source - floor(source)) * BICUBIC_STEPS) / BICUBIC_STEPS
+    if coordinates == "half_pixel":
+        return _normalized(_keys_cubic(abs(arange(before, "float32") - source)))
+    taps = floor(source) + constant([-1.0, 0.0, 1.0, 2.0])
+    weights = _keys_cubic(abs(taps - source), -0.75)
+    return sum(one_hot(clip(cast(taps, "int64"), 0, before - 1), before) * weights[..., None], 1)
+
+
+def _area_weights(before: Dim, after: Dim) -> Tensor:
+    step, pixels = _step(before, after), arange(before, "float32")
+    cells = arange(after, "float32")[:, None]
+    return maximum(minimum((cells + 1) * step, pixels + 1) - maximum(cells * step, pixels), 0) / step
+
+
+def _kernel_weights(method: str, antialias: bool, before: Dim, after: Dim) -> Tensor:
+    """An (after, before) matrix. Antialiasing widens the kernel as much as the image shrinks."""
+    step = 1 / (_float(after) / _float(before))
+    distances = abs(arange(before, "float32") + 0.5 - (arange(after, "float32")[:, None] + 0.5) * step)
+    return _normalized(_KERNELS[method](distances * (1 / maximum(step, 1)) if antialias else distances))
+
+
+def _normalized(weights: Tensor) -> Tensor:
+    return weights / sum(weights, 1, keepdims=True)
+
+
+def _step(before: Dim, after: Dim, coordinates: Coordinates = "half_pixel") -> Tensor:
+    if coordinates == "align_corners":
+        return _float(before - 1) / maximum(_float(after - 1), 1)
+    return _float(before) / _float(after)
+
+
+def _float(size: Dim) -> Tensor:
+    return constant(size, "float32")
+
+
+def _keys_cubic(d: Tensor, a: float = -0.5) -> Tensor:
+    near, far = ((a + 2) * d - (a + 3)) * d * d + 1, (((d - 5) * d + 8) * d - 4) * a
+    return where(d < 1, near, where(d < 2, far, 0))
+
+
+def _mitchell_cubic(d: Tensor) -> Tensor:
+    near, far = (d * (7 / 6) - 2) * d * d + 8 / 9, ((d * (-7 / 18) + 2) * d - 10 / 3) * d + 16 / 9
+    return where(d < 1, near, where(d < 2, far, 0))
+
+
+def _lanczos(radius: int, d: Tensor) -> Tensor:
+    angle = maximum(d, 1e-3) * math.pi
+    return where(
+        d <= 1e-3, 1, where(d > radius, 0, sin(angle) * sin(angle / radius) * radius / (angle * angle))
+    )
+
+
+_KERNELS: dict[str, Callable[[Tensor], Tensor]] = {
+    "bilinear": lambda d: maximum(1 - d, 0),
+    "bicubic": _keys_cubic,
+    "mitchellcubic": _mitchell_cubic,
+    "lanczos3": partial(_lanczos, 3),
+    "lanczos5": partial(_lanczos, 5),
+    "gaussian": lambda d: where(d < 1.5, exp(d * d * -2), 0),
+}
