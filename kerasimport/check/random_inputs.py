@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 import numpy as np
@@ -12,12 +12,12 @@ from kerasimport.check.random_sizes import workable_sizes
 from kerasimport.errors import DataError
 from kerasimport.ir import Graph, NDArray, Node, Tensor
 from kerasimport.ir import primitives as p
+from kerasimport.ir.primitives.text import Bincount, Lookup, Standardize, Tokenize
 from kerasimport.ir.types import BOOL, STRING
 from kerasimport.limits import Limits
 from kerasimport.model import Model
 from kerasimport.passes.dtypes import MOVES
 from kerasimport.passes.specialize import resolve
-from kerasimport.structures import leaves
 
 _SIZES_TRIED = 4
 _SMALL_INTEGERS = 10
@@ -31,7 +31,7 @@ class _Use:
     bound: int | None = None  # They are indices below this.
     is_whole: bool = False
     markers: list[float] = field(default_factory=list)  # They are compared with these, as masks do.
-    known: list[object] = field(default_factory=list)  # They are looked up among these.
+    known: Sequence[object] = ()  # They are looked up among these.
     is_split: bool = False
 
     def add(self, other: "_Use", offset: int = 0) -> None:
@@ -114,19 +114,13 @@ def _operand_uses(node: Node, uses: dict[Tensor, _Use]) -> Iterator[tuple[Tensor
             yield from ((x, inner[inside], 0) for x, inside in zip(operands, body.inputs, strict=True))
         case p.Where():
             yield from ((x, onward, 0) for x in operands[1:])
-        case _ if op.on_host:
-            vocabulary = max(
-                (list(v) for v in vars(op).values() if isinstance(v, tuple)), key=len, default=[]
-            )
-            splits = any(y.dtype == STRING and y.ndim > operands[0].ndim for y in node.types)
-            if node.types[0].dtype == STRING:
-                yield operands[0], onward, 0
-            yield (
-                operands[0],
-                _Use(known=leaves(vocabulary, str) or leaves(vocabulary, int), is_split=splits),
-                0,
-            )
-        case _ if isinstance(op, MOVES):
+        case Lookup(vocabulary):
+            yield operands[0], _Use(known=vocabulary.tokens[vocabulary.unknown.stop :]), 0
+        case Bincount(depth):
+            yield operands[0], _Use(depth, is_whole=True), 0
+        case Tokenize(split):
+            yield operands[0], replace(onward, is_split=split is not None), 0
+        case _ if isinstance(op, (*MOVES, Standardize)):
             yield from ((x, onward, 0) for x in operands)
 
 
@@ -152,10 +146,10 @@ def _values(rng: np.random.Generator, x: Tensor, shape: tuple[int, ...], use: _U
 
 
 def _texts(rng: np.random.Generator, shape: tuple[int, ...], use: _Use) -> NDArray:
-    words = [word for word in use.known if isinstance(word, str) and word] or ["alpha", "beta", "gamma"]
+    words = use.known or ["alpha", "beta", "gamma"]  # Hashing needs no vocabulary.
 
     def word() -> str:
-        return _UNKNOWN_WORD if rng.random() < 0.1 else words[rng.integers(len(words))]
+        return _UNKNOWN_WORD if rng.random() < 0.1 else str(words[rng.integers(len(words))])
 
     texts = [
         " ".join(word() for _ in range(rng.integers(3, 9) if use.is_split else 1))
