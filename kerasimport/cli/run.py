@@ -138,15 +138,14 @@ def command(
       kerasimport run model.h5 reviews.txt --tokenizer tokenizer.json
     """
     _refuse_if(not saliency, "without --saliency", "saliency_output", "saliency_index")
-    _refuse_if(saliency, "with --saliency", "layers", "threads", "device", "precision")
-    _refuse_if(saliency and engine["engine"] != "numpy", "with --saliency", "engine")
+    _refuse_if(saliency, "with --saliency", "layers")
     _refuse_if(
         not reading["tokenizer"], "without --tokenizer", "text_mode", "maxlen", "padding", "truncating"
     )
     _refuse_if(reading["text_mode"] != "sequences", "on a matrix", "maxlen", "padding", "truncating")
     model = loader.load(path)
     if saliency:
-        job = jobs.saliency(model, saliency_output, saliency_index)
+        job = jobs.saliency(model, saliency_output, saliency_index, **engine)
     else:
         job = jobs.activations(model, layers, **engine) if layers else jobs.prediction(model, **engine)
     feed = open_inputs(inputs, model.inputs, _read_options(reading))

@@ -49,14 +49,15 @@ def activations(model: Model, layers: Sequence[str], **engine: Any) -> Job:
     return Job(names, lambda x: list(model.activations(x, names, **engine).values()), interact)
 
 
-def saliency(model: Model, output: str | None, index: int | None) -> Job:
+def saliency(model: Model, output: str | None, index: int | None, **engine: Any) -> Job:
     """The gradient of one output unit with respect to each input that has one."""
     names = [name for name, expected in model.inputs.items() if expected.dtype.kind == "f"]
     if not names:
         raise UsageError("Saliency needs an input of floating-point numbers, and this model has none.")
 
     def compute(x: dict[str, NDArray]) -> Sequence[Any]:
-        found = dict(zip(model.inputs, model.gradients(x, output=output, index=index).inputs, strict=True))
+        gradients = model.gradients(x, output=output, index=index, weights=False, **engine)
+        found = dict(zip(model.inputs, gradients.inputs, strict=True))
         return [found[name] for name in names]
 
     return Job(names, compute, model.rows_interact)

@@ -39,6 +39,7 @@ class Layout:
     path: Path
     encoding: str
     delimiter: str
+    text: bool  # Whether cells are read as texts, whose spaces count.
     first_line: int = 0  # Records that end before this line are titles or the header.
     header: list[str] | None = None
     filled: tuple[int, ...] = ()  # The columns that hold something, in the header or the first rows.
@@ -47,7 +48,8 @@ class Layout:
         """Every record from the first line on that is not blank."""
         with reading(self.path), self.path.open(encoding=self.encoding, newline="") as file:
             lines = map(str.strip, file) if self.delimiter == " " else file
-            reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=strict)
+            trim = self.delimiter == " " or not self.text
+            reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=trim, strict=strict)
             try:
                 for cells in reader:
                     if reader.line_num >= self.first_line and any(map(str.strip, cells)):
@@ -63,12 +65,12 @@ def find_layout(
     path: Path, options: TableOptions, *, names: Collection[str], text: bool, one_column: bool
 ) -> Layout:
     """`names` prove a header by standing in it. With `text`, the data may be words too."""
-    layout = Layout(path, options.encoding, ",")
+    layout = Layout(path, options.encoding, ",", text)
     first = next(layout.records(strict=False), None)
     if first and (hint := re.fullmatch(r"sep=(.)", ",".join(first.cells))):  # Excel's own convention.
         layout = replace(layout, delimiter=options.delimiter or hint[1], first_line=first.line + 1)
     else:
-        layout = replace(layout, delimiter=options.delimiter or _delimiter(layout, options, text, one_column))
+        layout = replace(layout, delimiter=options.delimiter or _delimiter(layout, options, one_column))
     sample = layout.sample()
     if options.header is not False and not text:
         sample = _without_titles(sample)
@@ -96,8 +98,8 @@ def find_layout(
     )
 
 
-def _delimiter(layout: Layout, options: TableOptions, text: bool, one_column: bool) -> str:
-    candidates = _DELIMITERS + " " * (not text and not one_column)
+def _delimiter(layout: Layout, options: TableOptions, one_column: bool) -> str:
+    candidates = _DELIMITERS + " " * (not layout.text and not one_column)
     for delimiter in candidates:
         sample = replace(layout, delimiter=delimiter).sample(strict=False)
         below = sample[len(sample) // 2 :]  # Clear of any titles.

@@ -51,7 +51,7 @@ class Card(Box):
 
 
 def panels(summary: Summary) -> dict[str | None, list[Card]]:
-    """The cards of the model, then those of each nested model by its path. Sources come before their users."""
+    """The cards of the model, then those of each nested model by its path. Sources come first."""
     children: dict[str | None, list[LayerSummary]] = defaultdict(list)
     for layer in summary.layers:
         children[layer.parent].append(layer)
@@ -78,7 +78,7 @@ def _cards(
 ) -> list[Card]:
     uses = Counter([*(name for layer in layers for name in layer.inputs), *(y.layer for y in outputs)])
     prefix = f"{layers[0].parent}/" if layers[0].parent else ""
-    names, shapes = {layer.name for layer in layers}, {x.name: x for x in inputs}
+    names, shapes = {layer.name for layer in layers}, {x.layer: x for x in inputs}
     card_of: dict[str | None, Card] = {
         name: _port_card("Input", name.removeprefix(prefix), shapes.get(name))
         for name in uses
@@ -116,7 +116,7 @@ def _cards(
 
 
 def _in_order(layers: Sequence[LayerSummary]) -> list[LayerSummary]:
-    """Each layer after its inputs. A shared layer can close a circle; it then waits for its first input only."""
+    """Each layer after its inputs. A shared layer that closes a circle waits only for its first."""
     pending = {layer.name: layer for layer in layers}
     ordered: list[LayerSummary] = []
     while pending:
@@ -149,7 +149,7 @@ def _footer(card: Card, outer: set[str]) -> Line:
 
 
 def _port_card(role: str, name: str, port: Port | None) -> Card:
-    details = [Line(shapes_text([port.shape]), port.dtype)] if port else []
+    details = [Line(shapes_text([port.shape]), port.dtype or "")] if port and port.shape is not None else []
     return Card(0, 0, kind="port", lines=[Line(role, name), *details])
 
 

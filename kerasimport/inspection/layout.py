@@ -123,7 +123,8 @@ def _untangle(rows: list[list[Box]], above: dict[Box, list[Box]], below: dict[Bo
     place = {box: (number + 0.5) / len(row) for row in rows for number, box in enumerate(row)}
     for neighbours, order in ((above, rows), (below, rows[::-1]), (above, rows)):
         for row in order:
-            row.sort(key=lambda box: fmean(place[other] for other in neighbours[box] or [box]))
+            wishes = {box: fmean(place[other] for other in neighbours[box] or [box]) for box in row}
+            row.sort(key=wishes.__getitem__)
             place |= {box: (number + 0.5) / len(row) for number, box in enumerate(row)}
 
 

@@ -126,12 +126,14 @@ def _edges(column: Column) -> Iterator[str]:
     for edge in column.edges:
         arrivals.setdefault(edge[-1], []).append(edge)
     for target, edges in arrivals.items():
-        spacing = min(target.width / (len(edges) + 1), 28)
-        for number, (source, *passages, _) in enumerate(sorted(edges, key=lambda edge: edge[-2].x)):
+        edges.sort(key=lambda edge: edge[-2].x)
+        spacing = min(target.width / (2 * len(edges)), 28)
+        nearest = min(range(len(edges)), key=[abs(edge[-2].x - target.x) for edge in edges].__getitem__)
+        for number, (source, *passages, _) in enumerate(edges):
             # Straight down past taller neighbours; all turns lie in the gaps between the rows.
             x, y = source.x, row_ends[source.y]
             path = f"M{x:.0f} {source.y + source.height:.0f}V{y:.0f}"
-            end = (target.x + (number - (len(edges) - 1) / 2) * spacing, target.y - 8, 2.0)
+            end = (target.x + (number - nearest) * spacing, target.y - 8, 2.0)
             for next_x, next_y, drop in [*((box.x, box.y, box.height) for box in passages), end]:
                 middle = (y + next_y) / 2
                 path += (

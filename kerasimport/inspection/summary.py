@@ -8,15 +8,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from kerasimport.config.models import read_model
+from kerasimport.config.spec import Ref
 from kerasimport.errors import KerasImportError, UnsupportedError
 from kerasimport.formats import open_model
 from kerasimport.formats.store import SavedModel, StoredTensor, Weight
 from kerasimport.importer.imported import Imported
 from kerasimport.importer.info import LayerInfo
 from kerasimport.importer.policies import activation_name
+from kerasimport.importer.signature import named_refs
 from kerasimport.inspection.receptive_field import Field, receptive_fields
 from kerasimport.inspection.training import Training, read_training
-from kerasimport.ir import Dim, TensorType, Window
+from kerasimport.ir import Dim, Tensor, Window
 from kerasimport.ir.rows import rows_interact
 from kerasimport.ir.types import STRING
 from kerasimport.limits import Limits
@@ -37,10 +40,13 @@ class Array:
 
 
 @dataclass(frozen=True)
-class Port(Array):
-    """An input or an output, with the top-level layer that it is."""
+class Port:
+    """An input or an output, with its top-level layer. Its type is unknown behind a layer at fault."""
 
-    layer: str | None
+    name: str
+    layer: str
+    dtype: str | None = None
+    shape: Sizes | None = None
 
 
 @dataclass(frozen=True)
@@ -82,7 +88,7 @@ class Summary:
     container: str
     keras_version: str | None
     backend: str | None
-    writer_guessed: bool = False
+    inferred: list[str] = field(default_factory=list)  # Which of those two the file does not record.
     has_architecture: bool = True
     has_weights: bool = True
     importable: bool = False
@@ -101,7 +107,7 @@ class Summary:
 
 
 def inspect_file(path: Path, **options: Any) -> tuple[Summary, list[Path]]:
-    """The summary, and the files that were read. `options` are those of `load`. No weight's values are read."""
+    """The summary, and the files that it comes from. `options` are those of `load`."""
     try:
         found = examine(path, **options)
     except UnsupportedError as error:  # Such as a subclassed model, or a ragged input.
@@ -110,7 +116,10 @@ def inspect_file(path: Path, **options: Any) -> tuple[Summary, list[Path]]:
     files = [path, *found.saved.files]
     if found.imported is None:
         return _summarize_container(str(path), found.saved), files
-    return _summarize(found.saved, found.imported, found.obstacle), files
+    summary = _summarize(found.saved, found.imported, found.obstacle)
+    told = {"keras_version": found.saved.keras_version, "backend": found.saved.backend}
+    summary.inferred = [key for key, value in told.items() if not (value or options.get(key))]
+    return summary, files
 
 
 def _summarize_container(label: str, saved: SavedModel, problem: KerasImportError | None = None) -> Summary:
@@ -138,8 +147,9 @@ def _summarize(saved: SavedModel, imported: Imported, obstacle: KerasImportError
     listed = {layer.name for layer in layers}
     unlisted = "; ".join(f"{p.layer}: {p.error}" for p in imported.problems if p.layer not in listed)
     misfit = None if imported.problems or obstacle is None else str(obstacle)
-    top = {layer.name for layer in imported.layers if layer.parent is None}
-    makers = {y: name if name in top else name.rpartition(":")[0] for name, y in network.activations.items()}
+    # From the config, since the network has no outputs once a layer is at fault.
+    spec = read_model(saved.config, writer).model
+    assert spec is not None
     weights = [weight for layer in imported.layers for weight in layer.weights]
     reaches = [Reach(name, field.steps, field.causal) for name, field in fields.items()]
     return Summary(
@@ -147,12 +157,11 @@ def _summarize(saved: SavedModel, imported: Imported, obstacle: KerasImportError
         saved.container,
         writer.release.name,
         writer.release.backend,
-        writer_guessed=bool(writer.rivals),
         has_weights=saved.store is not None,
         importable=obstacle is None,
         problem=misfit or unlisted or None,
-        inputs=[_port(name, x.type, name) for name, x in network.inputs.items()],
-        outputs=[_port(name, y.type, makers.get(y) or None) for name, y in network.outputs.items()],
+        inputs=_ports(spec.inputs, network.inputs, {}),
+        outputs=_ports(spec.outputs, network.outputs, network.activations),
         parameters=sum(layer.parameters for layer in layers),
         trainable_parameters=None
         if imported.problems
@@ -211,8 +220,13 @@ def _geometry(layer: LayerInfo) -> Geometry | None:
     )
 
 
-def _port(name: str, type: TensorType, layer: str | None) -> Port:
-    return Port(name, _dtype_name(type.dtype), _sizes(type.shape), layer)
+def _ports(refs: Any, by_name: dict[str, Tensor], by_layer: dict[str, Tensor]) -> list[Port]:
+    ports = []
+    for name, ref in named_refs(refs, {}):
+        tensor = by_name.get(name, by_layer.get(ref.layer) if ref == Ref(ref.layer) else None)
+        type = (None, None) if tensor is None else (_dtype_name(tensor.dtype), _sizes(tensor.shape))
+        ports.append(Port(name, ref.layer, *type))
+    return ports
 
 
 def _arrays(tensors: Iterable[StoredTensor | Weight]) -> list[Array]:

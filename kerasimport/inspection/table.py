@@ -44,9 +44,9 @@ def _facts(summary: Summary) -> Iterator[list[str]]:
         "File",
         f"{summary.file} ({summary.container}{holds if summary.has_architecture else ', weights only'})",
     ]
-    writer = f"Keras {summary.keras_version or '(release not recorded)'}"
-    writer += f" on {summary.backend}" if summary.backend else ""
-    yield ["Written by", writer + " (inferred: the file does not say it all)" * summary.writer_guessed]
+    doubts = {key: " (inferred)" * (key in summary.inferred) for key in ("keras_version", "backend")}
+    writer = f"Keras {summary.keras_version or '(release not recorded)'}{doubts['keras_version']}"
+    yield ["Written by", writer + (f" on {summary.backend}{doubts['backend']}" if summary.backend else "")]
     yield from _ports("Input", summary.inputs)
     yield from _ports("Output", summary.outputs)
     trainable = summary.trainable_parameters
@@ -73,7 +73,11 @@ def _facts(summary: Summary) -> Iterator[list[str]]:
 
 
 def _ports(label: str, ports: Sequence[Port]) -> Iterator[list[str]]:
-    return ([label, f"{port.name}: {port.dtype} {shapes_text([port.shape])}"] for port in ports)
+    for port in ports:
+        yield [
+            label,
+            port.name + ("" if port.shape is None else f": {port.dtype} {shapes_text([port.shape])}"),
+        ]
 
 
 def _flat(value: Any) -> str:

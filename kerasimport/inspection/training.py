@@ -46,6 +46,6 @@ def _names(saved: Any, depth: int = 0) -> Any:
     if kind in ("function", "__tuple__"):
         inner = config.get("value") if isinstance(config, dict) else config
         return _names(saved.get("items", inner), depth + 1)
-    if isinstance(config, dict) and isinstance(config.get("fn"), str | dict):
-        return _names(config["fn"], depth + 1)  # A wrapper around a function.
+    if str(kind).endswith("Wrapper") and isinstance(config, dict) and config.get("fn"):
+        return _names(config["fn"], depth + 1)
     return str(kind).rpartition(">")[2]
