@@ -45,6 +45,8 @@ class CudaDevice(Device):
         return fuse(graph)
 
     def kernel(self, node: Node) -> Function:
+        if not any(count(y.shape) for y in node.types):  # CuPy refuses some work on nothing that numpy does.
+            return lambda *_: tuple(self.xp.empty(y.shape, y.dtype) for y in node.types)
         return tuned_kernel(self._context, node) or super().kernel(node)
 
     def constant(self, value: NDArray) -> Array:

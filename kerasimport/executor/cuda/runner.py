@@ -41,7 +41,7 @@ class CudaRunner:
             try:
                 array = cupy.from_dlpack(value)
             except (BufferError, RuntimeError) as error:  # As for a tensor that tracks its gradient.
-                raise ValueError(error) from error
+                raise ValueError(f"its owner does not lend it through DLPack: {error}") from error
         else:
             return np.asarray(value)
         if array.device.id != self._gpu.number:

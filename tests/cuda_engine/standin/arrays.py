@@ -51,6 +51,12 @@ def mod(a, b):
     return a - floor_divide(a, b) * b if np.result_type(a, b).kind == "f" else np.mod(a, b)
 
 
+def power(a, b):
+    if np.result_type(a, b).kind == "f":
+        return np.power(a, b)
+    return np.power(a, np.abs(b)) * ((b >= 0) | (np.abs(a) == 1))
+
+
 def matmul(a, b):
     current_stream().refuse_in_capture("CuPy's cuBLAS")
     assert isinstance(a, DeviceArray)

@@ -10,7 +10,7 @@ from .machine import COUNTS, current_stream, submit
 
 UFUNCS = """absolute add arccos arccosh arcsin arcsinh arctan arctanh ceil cos cosh divide equal exp expm1
 floor fmod isinf isnan less less_equal log log1p logical_and logical_not logical_or logical_xor maximum
-minimum multiply negative positive power rint sign sin sinh sqrt subtract tan tanh"""
+minimum multiply negative positive rint sign sin sinh sqrt subtract tan tanh"""
 
 
 def ufunc(function):
@@ -75,13 +75,19 @@ def from_dlpack(array):
     return array.__dlpack__(stream=current_stream().ptr or 1, max_version=(1, 0), copy=None)
 
 
+def dispatch(array, function, types, args, kwargs):
+    """numpy hands its functions over to CuPy's of the same name."""
+    return NAMESPACE[function.__name__](*args, **kwargs)
+
+
 def view(function):
     return lambda a, *settings: a.view_as(function(unwrap(a), *settings))
 
 
 NAMESPACE = {name: ufunc(getattr(np, name)) for name in [*UFUNCS.split(), "clip"]}
+DeviceArray.__array_function__ = dispatch
 NAMESPACE["add"].at = add_at
-NAMESPACE |= {f.__name__: ufunc(f) for f in (arrays.mod, arrays.floor_divide)}
+NAMESPACE |= {f.__name__: ufunc(f) for f in (arrays.mod, arrays.floor_divide, arrays.power)}
 NAMESPACE |= {f.__name__: view(f) for f in (np.broadcast_to, np.moveaxis)}
 NAMESPACE |= {
     f.__name__: f

@@ -50,6 +50,11 @@ class Pool:
     def used_bytes(self):
         return sum(block.bytes.size for block in list(self.blocks.values()))
 
+    total_bytes = used_bytes
+
+    def free_all_blocks(self):
+        """There are none: this pool keeps no idle blocks."""
+
     def malloc(self, size):
         if self.limit and self.used_bytes() + size > self.limit:
             raise OutOfMemoryError(f"Out of memory allocating {size:,} bytes.")
