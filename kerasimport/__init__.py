@@ -1,6 +1,7 @@
 """Open any Keras model file without TensorFlow: run it, export it to ONNX, and check the numbers."""
 
 from kerasimport import ops
+from kerasimport.check import Report, verify
 from kerasimport.errors import KerasImportError, KerasImportWarning
 from kerasimport.importer.converter import converts
 from kerasimport.importer.layer import Layer
@@ -19,9 +20,11 @@ __all__ = [
     "Layer",
     "Limits",
     "Model",
+    "Report",
     "Tensor",
     "Tokenizer",
     "converts",
     "load",
     "ops",
+    "verify",
 ]

@@ -16,7 +16,7 @@ class Runner(Protocol):
         """A caller's value as an array that this engine takes."""
 
     def __call__(self, inputs: Sequence[Any], states: int = 0) -> list[Any]:
-        """The last `states` results come back as the last inputs of the next call, so they may stay on a GPU."""
+        """The last `states` results are the last inputs of the next call, so they may stay on a GPU."""
 
 
 def open_runner(

@@ -55,7 +55,7 @@ class Builder:
         self.graph = OnnxGraph()
         self.values: dict[Tensor, Value] = {}
         self.constants: dict[str, NDArray] = {}
-        self.layer = outer.layer if outer else ""
+        self.layer: str = outer.layer if outer else ""
         self._node: Node | None = None
         self._names: Counter[str] = Counter()
         self._made: dict[object, str] = {}

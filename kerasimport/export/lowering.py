@@ -66,8 +66,9 @@ def _is_composite(node: Node, opset: int) -> bool:
             ]
             native = {cell.activation.function, cell.gate_activation.function} <= _CELL_ACTIVATIONS
             return double or not native or any(constant_value(weight) is None for weight in weights)
-        case Interpolate():
-            return double
+        case Interpolate(method=method):
+            # ONNX Runtime moves Transposes across a cubic Resize, and then cannot run it.
+            return double or method == "cubic"
         case Repeat(factors):
             return dtype != FLOAT32 or len(factors) != 2
     return False

@@ -22,7 +22,7 @@ def import_onnxruntime() -> Any:
         import onnxruntime
     except ImportError as error:
         raise UnsupportedError(
-            "ONNX Runtime is not installed. Install kerasimport's [cpu] extra, or run `pip install onnxruntime`."
+            "ONNX Runtime is not installed. Add the [cpu] extra, or run `pip install onnxruntime`."
         ) from error
     return onnxruntime
 

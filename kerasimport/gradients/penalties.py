@@ -37,6 +37,8 @@ def penalties(
 
 def _regularizer_of(weight: str, config: Mapping[str, Any]) -> Any:
     owners = weight, weight.removesuffix("_kernel"), _KERAS1_LETTERS.get(weight, weight.partition("_")[0])
+    if weight == "kernel" and "depthwise_regularizer" in config:  # As Keras 3 calls a depthwise kernel.
+        return config["depthwise_regularizer"]
     return next(filter(None, (config.get(f"{owner}_regularizer") for owner in owners)), None)
 
 

@@ -158,10 +158,11 @@ def _fit_labels(
         labels = labels.reshape(shape)
     if labels.shape != shape:
         raise DataError(
-            f"The labels of {term.output!r} must have shape {format_shape(shape)}, not {format_shape(labels.shape)}."
+            f"The labels of {term.output!r} must have shape {format_shape(shape)}, "
+            f"not {format_shape(labels.shape)}."
         )
-    classes = network.outputs[term.output].shape[term.settings.get("axis", -1)]
-    if term.is_sparse and isinstance(classes, int):
+    sizes = network.outputs[term.output].shape
+    if term.is_sparse and isinstance(classes := sizes[term.settings.get("axis", -1)], int):
         wrong = labels[~((labels >= 0) & (labels < classes)) & (labels != term.settings.get("ignore_class"))]
         if wrong.size:
             raise DataError(f"The label {wrong[0]:g} of {term.output!r} is outside 0 to {classes - 1}.")

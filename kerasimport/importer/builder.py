@@ -250,12 +250,16 @@ class Builder:
         self._call_count += 1
         self.limits.check("layers", self._call_count, "The number of layer calls")
         self.limits.check("nesting", self._depth, "The nesting of layers")
+        if given and self.writer.predict_overrides_training:
+            given = None
         layer.training = self._training = outer if given is None else bool(given)
         self._depth += 1
         try:
             yield
         finally:
-            self._training, self._depth = outer, self._depth - 1
+            self._depth -= 1
+            if self._training != outer and not self.writer.training_leaks_to_later_layers:
+                self._training = outer
 
     @contextmanager
     def _blaming(self, layer: Layer, inputs: list[Tensor]) -> Iterator[None]:

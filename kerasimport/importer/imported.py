@@ -8,7 +8,7 @@ from typing import Any
 from kerasimport.config.authorship import identify_writer
 from kerasimport.config.models import read_model
 from kerasimport.config.spec import Ref
-from kerasimport.errors import BadFileError, KerasImportError
+from kerasimport.errors import KerasImportError
 from kerasimport.formats.store import Holder, SavedModel, Weight
 from kerasimport.importer.builder import AbandonedError, Builder
 from kerasimport.importer.info import LayerInfo, Origin, Problem
@@ -20,6 +20,7 @@ from kerasimport.ir.network import Network
 from kerasimport.limits import Limits
 from kerasimport.structures import leaves
 
+_WIDEST_COLUMN = 40
 _STATEFUL = (
     "The model is stateful: `predict` starts from zero each time, and `model.stream()` carries the state."
 )
@@ -36,16 +37,12 @@ class Imported:
 
     def error(self) -> KerasImportError:
         """One error that lists every problem."""
+        source = f"{self.origin.label} (Keras {self.origin.writer.release.name})"
         count = f"{len(self.problems)} layer{'s' * (len(self.problems) != 1)}"
-        lines = [
-            f"{self.origin.label} (Keras {self.origin.writer.release.name}) has {count} that cannot be imported:"
-        ]
-        name_width = max(len(problem.layer) for problem in self.problems)
-        class_width = max(len(problem.class_name) for problem in self.problems)
-        for problem in self.problems:
-            lines.append(
-                f"  {problem.layer:{min(name_width, 40)}}  {problem.class_name:{min(class_width, 40)}}  {problem.error}"
-            )
+        names = min(max(len(problem.layer) for problem in self.problems), _WIDEST_COLUMN)
+        classes = min(max(len(problem.class_name) for problem in self.problems), _WIDEST_COLUMN)
+        lines = [f"{source} has {count} that cannot be imported:"]
+        lines += [f"  {p.layer:{names}}  {p.class_name:{classes}}  {p.error}" for p in self.problems]
         if any("but not its code" in str(problem.error) for problem in self.problems):
             lines.append(
                 f"`kerasimport inspect {self.origin.label} --scaffold > layers.py` writes a start; "
@@ -67,14 +64,12 @@ def import_model(
     keras_version: str | None = None,
     backend: str | None = None,
 ) -> Imported:
-    if saved.config is None:
-        raise BadFileError(f"{label} holds weights only. Give the architecture, and this file as --weights.")
     names = [tensor.name for tensor in saved.store.tensors()] if saved.store else []
     writer = identify_writer(saved.config, saved.keras_version, saved.backend, names, keras_version, backend)
     spec = read_model(saved.config, writer)
     assert spec.model is not None
     builder = Builder(writer, registry, saved.store, defines, limits)
-    inputs = make_inputs(spec, spec.model)
+    inputs = make_inputs(spec, spec.model, saved)
     root = builder.add_layer(spec, None)
     outputs: dict[str, Tensor] = {}
     with suppress(AbandonedError):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from numpy.typing import DTypeLike
@@ -34,7 +34,7 @@ class Layer:
         dtype: The float type that the layer computes in.
         training: Whether the call that is being converted was made with `training=True`.
         mask_is_explicit: Whether that call names its `mask` argument.
-        batch_is_fixed: Whether the file gives the model a batch size, for which some old layers act otherwise.
+        batch_is_fixed: Whether the file gives the model a batch size, which some old layers heed.
     """
 
     def __init__(self, builder: Builder, spec: LayerSpec, holder: Holder, dtype: DType) -> None:
@@ -58,6 +58,9 @@ class Layer:
 
     def __contains__(self, key: str) -> bool:
         return key in self._spec.config
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._spec.config)
 
     def __getitem__(self, key: str) -> Any:
         return self.get(key, _REQUIRED)
@@ -159,7 +162,9 @@ class Layer:
         A layer in a list goes by the list's attribute and its position: "blocks/0".
         """
         if attribute not in self._parts:
-            saved = {"class_name": layer, "config": {}} if isinstance(layer, str) else dict(layer)
+            saved: dict[str, Any] = (
+                {"class_name": layer, "config": {}} if isinstance(layer, str) else dict(layer)
+            )
             if config:
                 inner = saved.get("config") or {}
                 saved["config"] = ({"layers": inner} if isinstance(inner, list) else inner) | config
@@ -186,6 +191,10 @@ class Layer:
         if mask is not None:
             self._builder.masks[carrier] = cast(mask, bool)
         return carrier
+
+    def strip_mask(self, x: Tensor) -> None:
+        """Take an input's mask away for the layers that run later, as Keras 3's MultiHeadAttention does."""
+        self._builder.masks.pop(x, None)
 
     def state(self, name: str, shape: Sequence[Dim]) -> Tensor:
         """A value that a stateful layer keeps between calls of the model. It starts at zero."""

@@ -12,7 +12,8 @@ def rows_interact(graph: Graph) -> bool:
             return True
     # A size that the data decides, such as that of the longest text, depends on all rows.
     given = {symbol_name(size) for tensor in graph.inputs for size in tensor.shape}
-    found = {name for node in graph.nodes for y in node.types for n in y.shape for name in symbols_in(n)}
+    results = [y for node in graph.nodes if not node.op.on_host for y in node.outputs] + [*graph.outputs]
+    found = {name for y in results for size in y.shape for name in symbols_in(size)}
     return not found <= given or mixing_node(graph) is not None
 
 

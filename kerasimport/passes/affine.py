@@ -39,9 +39,7 @@ def _absorb(x: Tensor, function: str, value: NDArray, shared: set[Tensor], depth
     with in_layer(x.node.layer):
         match op, function:
             case Conv() | ConvTranspose(), "add":
-                bias = channels + (
-                    weights[1] if weights[1:] else np.zeros_like(weights[0], shape=x.type.shape[-1:])
-                )
+                bias = channels + sum(weights[1:], np.zeros(_filters(op, weights[0]), x.dtype))
                 return op(*operands[:2], Constant(bias)())
             case Conv() | ConvTranspose() | MatMul(), "multiply":
                 kernel = weights[0] * (channels[:, None] if isinstance(op, ConvTranspose) else channels)
@@ -54,6 +52,10 @@ def _absorb(x: Tensor, function: str, value: NDArray, shared: set[Tensor], depth
                 scaled = _absorb(operands[0], function, value, shared, depth + 1)
                 return None if scaled is None else op(scaled, Constant(weights[0] * channels)())
     return None
+
+
+def _filters(op: Conv | ConvTranspose, kernel: NDArray) -> int:
+    return int(kernel.shape[-2 if isinstance(op, ConvTranspose) else -1])
 
 
 def _follows_a_product(x: Tensor) -> bool:

@@ -46,7 +46,7 @@ def simplify(graph: Graph) -> Graph:
     return graph.rewrite(rule)
 
 
-def _shortcut(op: Op, inputs: tuple[Tensor, ...]) -> tuple[Tensor] | None:
+def _shortcut(op: Op, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...] | None:
     if not inputs:
         return None
     x = inputs[0]

@@ -47,7 +47,7 @@ def _padded(x: Tensor, window: Window) -> Tensor:
 def _taps(
     x: Tensor, window: Window, strides: Sequence[int], sizes: Shape, place: tuple[int, ...] = ()
 ) -> Iterator[tuple[tuple[int, ...], Tensor]]:
-    """Each place in the window, with the cells that it sees. Gathering keeps unknown sizes' formulas short."""
+    """Each place in the window, with the cells that it sees. Gathering keeps the size formulas short."""
     if (axis := len(place)) == len(sizes):
         yield place, x
         return

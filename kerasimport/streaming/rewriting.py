@@ -76,7 +76,6 @@ class Chunked:
         return Input(name, x.type.with_shape((*x.shape[:axis], TIME, *x.shape[axis + 1 :])))()
 
     def _rewrite(self, node: Node, inputs: tuple[Tensor, ...]) -> Sequence[Tensor]:
-        self.nodes_done += 1
         timed = [x for x in node.inputs if x in self._clocks]
         sums_up = any(x in self._summaries for x in node.inputs)
         try:
@@ -85,6 +84,7 @@ class Chunked:
             results = self._step(node, inputs, timed[0]) if timed else self._untimed(node, inputs)
         except ShapeError as error:
             raise UnsupportedError(f"layer {node.layer!r} looks ahead: {error}") from None
+        self.nodes_done += bool(timed)
         for old, new in zip(node.outputs, results, strict=True):
             if len(axes := time_axes(new.shape)) == 1:
                 outer = self._clocks[timed[0]].outer if timed else 1
@@ -108,7 +108,8 @@ class Chunked:
         if isinstance(op, Broadcast) and op.shape[axis - x.ndim] == first.shape[axis]:
             place = len(op.shape) - x.ndim + axis
             return [Broadcast((*op.shape[:place], x.shape[axis], *op.shape[place + 1 :]))(x)]
-        if clock.outer == 1 and first == node.inputs[0]:
+        weights = inputs[1 + (isinstance(op, Recurrent) and op.masked) :]
+        if clock.outer == 1 and first == node.inputs[0] and not any(time_axes(w.shape) for w in weights):
             if isinstance(op, Conv | Pool) and 0 < axis < x.ndim - 1:
                 return [self._windowed(node, op, axis, *inputs)]
             if isinstance(op, Recurrent) and axis == 1:
@@ -184,6 +185,8 @@ class Chunked:
         return names, firsts
 
     def _state(self, node: Node, kind: str, shape: Sequence[Dim], like: Tensor) -> tuple[str, Tensor]:
+        if time_axes(shape):
+            raise ShapeError("what it must remember grows with time")
         name = unique_name(f"{node.layer}/{kind}", self._states)
         return name, self._states.setdefault(name, Input(name, like.type.with_shape(shape))())
 

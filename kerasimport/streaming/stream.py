@@ -45,7 +45,7 @@ class Stream:
         self._pending: list[Any] = []  # Steps that do not yet fill a stride, and so have changed no state.
 
     def step(self, chunk: Any) -> Any:
-        """The outputs for this chunk's steps. An output without a time axis is that of the sequence so far."""
+        """The outputs for this chunk's steps. One without a time axis is that of the sequence so far."""
         network = self._network
         arrays = arrange(chunk, {name: x.type for name, x in network.inputs.items()}, self._advance.as_array)
         rows = [len(x) for x in arrays]
@@ -68,7 +68,7 @@ class Stream:
         return results[:count], results[count:]
 
     def _run_strided(self, arrays: list[Any], states: list[Any]) -> tuple[list[Any], list[Any]]:
-        """Whole strides advance the states. The rest is run for its outputs, and again with the next chunk."""
+        """Whole strides advance the states. The rest runs for its outputs, and again with the next chunk."""
         repeated = self._length(self._pending) if self._pending else 0
         if repeated:
             both = zip(self._pending, arrays, self._axes, strict=True)

@@ -137,7 +137,7 @@ def _activations(cell: Cell, directions: int) -> dict[str, Any]:
         alphas += [1.0 if linear else activation.alpha] * (
             names[-1] in ("Affine", "HardSigmoid", "LeakyRelu", "Elu")
         )
-        betas += [activation.beta] * (names[-1] in ("Affine", "HardSigmoid"))
+        betas += [0.0 if linear else activation.beta] * (names[-1] in ("Affine", "HardSigmoid"))
     return {"activations": names, "activation_alpha": alphas or None, "activation_beta": betas or None}
 
 

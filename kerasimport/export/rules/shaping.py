@@ -73,7 +73,7 @@ def slice_axis(g: Builder, op: Slice, x: Tensor) -> Value:
 def pad(g: Builder, op: Pad, x: Tensor) -> Value:
     name, layout = in_own_layout(g, x)
     pads = [0 if axis is None else op.pads[axis][side] for side in (0, 1) for axis in layout]
-    # ONNX Runtime merges a Pad of +0 into a pool that follows, and then ignores the zeros. It leaves -0 alone.
+    # ONNX Runtime merges a Pad of +0 into a pool that follows, which then ignores the zeros. It leaves -0.
     value = -0.0 if op.value == 0 and x.dtype.kind == "f" and x.ndim > 2 else op.value
     return Value(g.emit("Pad", name, g.ints(pads), g.constant(value, x.dtype)), layout)
 

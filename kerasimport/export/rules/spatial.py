@@ -65,7 +65,6 @@ def repeat(g: Builder, op: Repeat, x: Tensor) -> Value:
 @rule(Interpolate)
 def interpolate(g: Builder, op: Interpolate, x: Tensor) -> Value:
     layout = channels_first(x.ndim)
-    cubic = {"cubic_coeff_a": -0.5, "exclude_outside": 1} if op.method == "cubic" else {}
     operands = g.read(x, layout), "", "", g.ints(stored_shape(g.result.shape, layout))
-    y = g.emit("Resize", *operands, mode=op.method, coordinate_transformation_mode=op.coordinates, **cubic)
+    y = g.emit("Resize", *operands, mode=op.method, coordinate_transformation_mode=op.coordinates)
     return Value(y, layout)
