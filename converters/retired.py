@@ -3,7 +3,8 @@
 from kerasimport import Layer, Tensor, converts, ops
 
 from .activations import per_cell_weight
-from .merging import join, merge
+from .lambda_layer import apply_function, check_function, with_saved_masks
+from .merging import batch_dot, join, merge
 
 _ELEMENTWISE_MODES = {"sum": "Add", "mul": "Multiply", "ave": "Average", "max": "Maximum"}
 _MERGE_KEYS = (
@@ -16,9 +17,24 @@ _MERGE_KEYS = (
 )
 
 
-@converts("Merge", mask="own", inert=(*_MERGE_KEYS, "arguments"))
+def _has_function(layer: Layer) -> bool:
+    return layer.choice("mode_type", ["raw", "lambda", "function"], "raw") != "raw"
+
+
+def _check_merge(layer: Layer) -> None:
+    if _has_function(layer):
+        check_function(layer, "mode")
+
+
+@converts("Merge", mask="own", inert=(*_MERGE_KEYS, "arguments"), check=_check_merge)
 def keras1_merge(layer: Layer, inputs: list[Tensor]) -> Tensor:
-    layer.choice("mode_type", ["raw"], "raw")
+    if _has_function(layer):
+        y: Tensor = apply_function(layer, "mode", inputs)
+        masks = [layer.mask_of(x) for x in inputs]
+        if layer.get("output_mask") is None or all(mask is None for mask in masks):
+            return layer.masked(y, None)
+        y = with_saved_masks(layer, y, "output_mask", masks)
+        return y
     mode = layer.choice("mode", [*_ELEMENTWISE_MODES, "concat", "dot", "cos"])
     if mode in _ELEMENTWISE_MODES:
         return merge(layer, _ELEMENTWISE_MODES[mode], inputs)
@@ -26,9 +42,9 @@ def keras1_merge(layer: Layer, inputs: list[Tensor]) -> Tensor:
         return join(layer, inputs, layer.get("concat_axis", -1))
     (a, b), axes = inputs, layer.ints("dot_axes", 2, -1)
     if mode == "dot":
-        return ops.batch_dot(a, b, axes)
-    lengths = ops.sqrt(ops.batch_dot(a, a, axes) * ops.batch_dot(b, b, axes))
-    return (ops.batch_dot(a, b, axes) / ops.maximum(lengths, 1e-7))[:, None]
+        return batch_dot(layer, a, b, axes)
+    lengths = ops.sqrt(batch_dot(layer, a, a, axes) * batch_dot(layer, b, b, axes))
+    return (batch_dot(layer, a, b, axes) / ops.maximum(lengths, 1e-7))[:, None]
 
 
 @converts("Highway", mask="drop", inert="transform_bias")
@@ -55,7 +71,10 @@ def srelu(layer: Layer, x: Tensor) -> Tensor:
     names = ("t_left", "a_left", "t_right", "a_right")
     left, left_slope, width, right_slope = (per_cell_weight(layer, name, x) for name in names)
     right = left + ops.abs(width)
-    return ops.clip(x, left, right) - ops.relu(left - x) * left_slope + ops.relu(x - right) * right_slope
+    below = ops.clip(x, left, right) - ops.relu(left - x) * left_slope
+    if layer.writer.computes_with_theano:  # Its cap comes after the left slope, which may be negative.
+        below = ops.minimum(below, right)
+    return below + ops.relu(x - right) * right_slope
 
 
 @converts("ParametricSoftplus", mask="keep")

@@ -1,0 +1,99 @@
+"""Lambda, and the other places where Keras saves a Python function as bytecode."""
+
+from typing import Any
+
+from kerasimport import Layer, Tensor, converts
+from kerasimport.errors import BadFileError, UnsupportedError
+from kerasimport.importer.converter import MissingCodeError
+from kerasimport.structures import leaves, replace_leaves
+
+# The shapes are worked out from the function itself.
+_SHAPE_KEYS = ("output_shape", "output_shape_type", "output_shape_module")
+
+
+def check_lambda(layer: Layer) -> None:
+    check_function(layer, "function")
+
+
+@converts("Lambda", mask="own", inert=(*_SHAPE_KEYS, "module"), check=check_lambda)
+def lambda_layer(layer: Layer, inputs: Any) -> Any:
+    outputs = apply_function(layer, "function", inputs)
+    if layer.get("mask") is not None:
+        return with_saved_masks(layer, outputs, "mask", inputs, masks_of(layer, inputs))
+    # Where a mask is an attribute of its tensor, an input that is returned as it came still has it.
+    return replace_leaves(
+        outputs,
+        Tensor,
+        lambda y: (
+            y if layer.mask_of(y) is None or layer.writer.masks_stay_on_tensors else layer.masked(y, None)
+        ),
+    )
+
+
+@converts(activation="<lambda>")
+def lambda_activation(layer: Layer, x: Tensor) -> Tensor:
+    from kerasimport import functions, lambdas
+
+    saved = [layer.get(key) for key in ("activation", "recurrent_activation")]
+    saved = [each for each in saved if isinstance(each, dict) and each.get("class_name") == "__lambda__"]
+    if not saved:
+        message = "its activation is a lambda: the file holds the name '<lambda>', but not its code"
+        raise MissingCodeError(message, ("activation", "<lambda>"))
+    if saved[0] != saved[-1]:
+        raise UnsupportedError("two different lambdas as activations of one layer are not supported")
+    function = lambdas.read_function(saved[0])
+    layer.show(**lambdas.describe(function))
+    y = lambdas.replay(function, functions.Context.of(layer), layer.defines, [x], {})
+    if not isinstance(y, Tensor):
+        raise BadFileError("its activation does not give one tensor")
+    return y
+
+
+def check_function(layer: Layer, key: str) -> None:
+    """Show the function under `key`, and refuse it if no input could get through it."""
+    from kerasimport import functions, lambdas
+
+    try:
+        function = _read(layer, key)
+    except lambdas.UndecodedError as error:
+        layer.show(**lambdas.describe_refused(error))
+        raise
+    layer.show(**lambdas.describe(function))
+    lambdas.check(function, functions.Context.of(layer), layer.defines)
+
+
+def apply_function(layer: Layer, key: str, inputs: Any) -> Any:
+    """Call the function under `key` as Keras does: with `arguments`, and any mask or flag that it takes."""
+    from kerasimport import functions, lambdas
+
+    function, arguments = _read(layer, key), dict(layer.get("arguments") or {})
+    if "mask" in function.parameters:
+        arguments["mask"] = masks_of(layer, inputs)
+    if "training" in function.parameters and layer.writer.tells_lambdas_of_training:
+        arguments["training"] = layer.training
+    return lambdas.replay(function, functions.Context.of(layer), layer.defines, [inputs], arguments)
+
+
+def masks_of(layer: Layer, inputs: Any) -> Any:
+    masks = replace_leaves(inputs, Tensor, layer.mask_of)
+    return masks if leaves(masks, Tensor) or (masks and layer.writer.passes_lists_of_absent_masks) else None
+
+
+def with_saved_masks(layer: Layer, outputs: Any, key: str, *args: Any) -> Any:
+    """`outputs`, with the masks that the function under `key` makes of `args`."""
+    from kerasimport import functions, lambdas
+
+    masks = lambdas.replay(_read(layer, key), functions.Context.of(layer), layer.defines, list(args), {})
+    tensors = leaves(outputs, Tensor)
+    each = [masks[name] for name in sorted(masks)] if isinstance(masks, dict) else masks
+    each = [*(each if isinstance(each, list) else [each]), *[None] * len(tensors)]
+    masked = [layer.masked(y, mask) for y, mask in zip(tensors, each, strict=False)]
+    return masked[0] if isinstance(outputs, Tensor) else masked
+
+
+def _read(layer: Layer, key: str) -> Any:
+    from kerasimport import lambdas  # Most models have no use for it, and it is slow to import.
+
+    saved, kind = layer[key], layer.get(f"{key}_type")
+    module = layer.get("module" if key == "function" else f"{key}_module")
+    return lambdas.read_function(saved, by_name=kind == "function", module=str(module or ""))
