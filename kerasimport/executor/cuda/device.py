@@ -7,7 +7,7 @@ import numpy as np
 from kerasimport.executor.cuda import tuned  # noqa: F401  Fills the table.
 from kerasimport.executor.cuda.context import Context
 from kerasimport.executor.cuda.fusion import fuse
-from kerasimport.executor.cuda.table import Function, count, tuned_kernel
+from kerasimport.executor.cuda.table import Function, tuned_kernel
 from kerasimport.executor.device import Device
 from kerasimport.executor.liveness import VIEWS
 from kerasimport.ir import Graph, NDArray, Node
@@ -45,7 +45,7 @@ class CudaDevice(Device):
         return fuse(graph)
 
     def kernel(self, node: Node) -> Function:
-        if not any(count(y.shape) for y in node.types):  # CuPy refuses some work on nothing that numpy does.
+        if all(0 in y.shape for y in node.types):  # CuPy refuses some work on nothing that numpy does.
             return lambda *_: tuple(self.xp.empty(y.shape, y.dtype) for y in node.types)
         return tuned_kernel(self._context, node) or super().kernel(node)
 
@@ -65,7 +65,7 @@ class CudaDevice(Device):
     def can_record(self, graph: Graph) -> bool:
         """Whether a CUDA graph can hold all that a prepared graph does."""
         tensors = (*graph.inputs, *(y for node in graph.nodes for y in node.outputs))
-        if any(x.dtype == STRING or not count(x.shape) for x in tensors):
+        if any(x.dtype == STRING or 0 in x.shape for x in tensors):
             return False
         return all(map(self._only_launches, graph.nodes))
 

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias, TypeVar
 from kerasimport.executor.cuda.context import Context
 from kerasimport.ir import Node, Op
 from kerasimport.ir.primitives import Conv, ConvTranspose, Pool, Recurrent
+from kerasimport.ir.sizes import product
 from kerasimport.ir.types import BOOL, FLOAT32
 
 Function: TypeAlias = Callable[..., Any]
@@ -47,7 +48,8 @@ def fits_kernels(node: Node) -> bool:
     """The kernels count elements in ints, know three spatial axes, and cannot be launched on nothing."""
     if isinstance(node.op, Conv | ConvTranspose | Pool) and len(node.op.window.size) > 3:
         return False
-    return all(0 < count(x.shape) < 2**31 - 2**10 for x in node.inputs + node.outputs)
+    counts = [product(x.shape) for x in node.inputs + node.outputs]  # A text's length may yet be unknown.
+    return all(isinstance(n, int) and 0 < n < 2**31 - 2**10 for n in counts)
 
 
 def count(shape: tuple[Any, ...]) -> int:

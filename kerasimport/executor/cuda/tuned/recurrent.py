@@ -57,15 +57,14 @@ def recurrent(context: Context, op: Recurrent, node: Node) -> Function | None:
         x, mask, directions = op.unpack(inputs)
         x, projected = as_rows(x), context.result((ways, rows * steps, columns))
         states = [context.result((ways, rows, units)) for _ in range(cell.states)]
-        outputs = context.result((ways, rows, steps, units)) if op.sequences else None
+        outputs = [context.result((ways, rows, steps, units))] if op.sequences else []
         for way, direction in enumerate(directions):
             context.multiply(x, direction.kernel, projected[way])
             add_bias(context, projected[way], direction.bias[0] if cell.reset_after else direction.bias)
             for state, initial in zip(states, direction.states, strict=True):
                 state[way] = initial
-        tracks = Tracks(
-            states[0], states[1] if kind == "lstm" else None, outputs, projected, context.dense(mask)
-        )
+        c = states[1] if kind == "lstm" else None
+        tracks = Tracks(states[0], c, outputs[0] if outputs else None, projected, context.dense(mask))
         weights = [context.dense(each.recurrent_kernel) for each in directions]
         biases = [context.dense(each.bias[1]) if cell.reset_after else None for each in directions]
         if units <= NARROW_UNITS:
@@ -73,7 +72,7 @@ def recurrent(context: Context, op: Recurrent, node: Node) -> Function | None:
             context.launch_blocks("run_cell", ways * rows, threads, *tracks, *both, recurrence)
         else:
             _step_by_step(context, tracks, weights, biases, steps, kind == "gru reset before", recurrence)
-        return tuple(y[way] for way in range(ways) for y in [outputs] * op.sequences + states)
+        return tuple(y[way] for way in range(ways) for y in outputs + states)
 
     return run
 
@@ -88,7 +87,7 @@ def _step_by_step(
     recurrence: NDArray,
 ) -> None:
     h, (units, columns) = tracks.h, weights[0].shape
-    seen, reset = context.result((*h.shape[:2], columns)), context.result(h.shape) if resets_first else None
+    seen, reset = context.result((*h.shape[:2], columns)), context.result(h.shape)
     early, late = slice(2 * units if resets_first else columns), slice(2 * units, None)
     for step in range(steps):
         for way, (factors, bias) in enumerate(zip(weights, biases, strict=True)):
