@@ -52,10 +52,9 @@ def multi_head_attention(
     masks = [mask for mask in [*steps, attention_mask] if mask is not None]
     masks += _position_masks(query.shape[1], value.shape[1], use_causal_mask, layer.get("sliding_window"))
 
-    for x in (query, value, key):
-        if x is not None and not grouped and layer.mask_of(x) is not None:
-            if layer.writer.attention_strips_input_masks:
-                layer.strip_mask(x)
+    for x in () if grouped else (query, value, key):
+        if x is not None and layer.mask_of(x) is not None and layer.writer.attention_strips_input_masks:
+            layer.strip_mask(x)
 
     # In the order in which Keras builds them, which is that of their weights.
     q = _dense(layer, "query", query, 1, [heads, width])

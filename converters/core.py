@@ -30,7 +30,9 @@ def ternary_dense(layer: Layer, x: Tensor) -> Tensor:
 def _fully_connected(layer: Layer, x: Tensor, contract: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
     units = (layer["units"],)
     bias_shape = units if layer.get("use_bias", True) else None
-    return project(layer, x, Projection(contract, (x.shape[-1], *units), bias_shape, units))
+    # A Sequential may record no input shape.
+    features = x.shape[-1] if isinstance(x.shape[-1], int) or not layer.stored else layer.stored[0].shape[0]
+    return project(layer, x, Projection(contract, (features, *units), bias_shape, units))
 
 
 @converts(

@@ -84,7 +84,7 @@ def resized(layer: Layer, x: Tensor, size: Sequence[Dim], method: str, antialias
     elif method == "bicubic" and not antialias and not all(_bicubic_is_the_same(*pair) for pair in pairs):
         if any(rival.backend != writer.release.backend for rival in writer.rivals):
             layer.warn(
-                "the file does not name its backend, so bicubic resizing is exact, as under JAX. TensorFlow's "
+                "the file names no backend, so bicubic resizing is exact, as under JAX. TensorFlow's "
                 'differs in the fourth digit; to match it, pass --backend tensorflow or backend="tensorflow"'
             )
         else:

@@ -95,6 +95,11 @@ def _vocabulary(layer: Layer, special: SpecialTokens, kind: type) -> Vocabulary:
         raise UnsupportedError(f"its vocabulary is encoded as {layer['encoding']}; only UTF-8 is supported")
     given = layer.get("vocabulary")
     saved = list(given) if isinstance(given, list | tuple | np.ndarray) else layer.vocabulary()
+    if saved is None and isinstance(given, str):
+        raise UnsupportedError(
+            f"its vocabulary is given as the path {given!r:.100}, and a model file is never followed to "
+            "another file. Give the layer the tokens as a list, and save it again"
+        )
     if saved is None:
         raise BadFileError(
             "its vocabulary is neither in its config nor among the file's assets. Save the whole model as "

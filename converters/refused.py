@@ -7,7 +7,7 @@ from kerasimport.errors import UnsupportedError
 from kerasimport.importer.converter import Converter
 
 REASONS = {
-    "TFSMLayer": "it loads a TensorFlow SavedModel from another path, and a model file is never followed elsewhere",
+    "TFSMLayer": "it loads a SavedModel from another path, and a model file is never followed elsewhere",
     "TorchModuleWrapper": "it holds a pickled PyTorch module, and nothing in a model file is unpickled",
     "JaxLayer": "it calls a JAX function, whose code is not in the file",
     "FlaxLayer": "it calls a Flax module, whose code is not in the file",

@@ -112,7 +112,7 @@ def _nearest(x: Tensor, new: Sequence[Dim], coordinates: Coordinates, like_jax: 
     for axis, after in enumerate(new, 1):
         before, cells = x.shape[axis], arange(after, "float32")
         # XLA multiplies by the reciprocal where the source divides.
-        step = _float(before) * (1 / _float(after)) if like_jax else _step(before, after, coordinates)
+        step = _float(before) * _reciprocal(_float(after)) if like_jax else _step(before, after, coordinates)
         source = (cells + 0.5) * step if coordinates == "half_pixel" else cells * step
         source = source + 0.5 if coordinates == "align_corners" else source
         x = take(x, minimum(cast(source, "int64"), before - 1), axis)
@@ -139,9 +139,11 @@ def _area_weights(before: Dim, after: Dim) -> Tensor:
 
 def _kernel_weights(method: str, antialias: bool, before: Dim, after: Dim) -> Tensor:
     """An (after, before) matrix. Antialiasing widens the kernel as much as the image shrinks."""
-    step = 1 / (_float(after) / _float(before))
+    step = _reciprocal(_float(after) / _float(before))
     distances = abs(arange(before, "float32") + 0.5 - (arange(after, "float32")[:, None] + 0.5) * step)
-    return _normalized(_KERNELS[method](distances * (1 / maximum(step, 1)) if antialias else distances))
+    return _normalized(
+        _KERNELS[method](distances * _reciprocal(maximum(step, 1)) if antialias else distances)
+    )
 
 
 def _normalized(weights: Tensor) -> Tensor:
@@ -152,6 +154,11 @@ def _step(before: Dim, after: Dim, coordinates: Coordinates = "half_pixel") -> T
     if coordinates == "align_corners":
         return _float(before - 1) / maximum(_float(after - 1), 1)
     return _float(before) / _float(after)
+
+
+def _reciprocal(x: Tensor) -> Tensor:
+    # ONNX Runtime would turn a product with `1 / x` into a division, which rounds differently.
+    return 2 / (x + x)
 
 
 def _float(size: Dim) -> Tensor:
