@@ -21,6 +21,12 @@ _OP_FUNCTIONS = {
     "Resize": "keras.ops.image.resize",
     "ExtractPatches": "keras.ops.image.extract_patches",
 }
+# Keras 2 saves only the arguments that it can name. What to use instead:
+_OPERANDS_LOST = {
+    "tf.einsum": "a Lambda layer around it",
+    "tf.__operators__.eq": "tf.equal",
+    "tf.__operators__.ne": "tf.not_equal",
+}
 # Attributes of a NodeDef that only restate its operands' types and number, or concern failures and gradients.
 _RESTATING = re.compile(r"T[a-z]*|TI|N|Index|SrcT|index_type|incompatible_shape_error|grad_[abxy]|_.*")
 _DTYPES = {"DT_FLOAT": "float32", "DT_DOUBLE": "float64", "DT_HALF": "float16"}
@@ -43,7 +49,13 @@ def _symbol(layer: Layer) -> str:
 
 @converts("TFOpLambda", "SlicingOpLambda", mask="drop", autocast=False, check=_symbol)
 def op_lambda(layer: Layer, /, *args: Any, **kwargs: Any) -> Any:
-    return _apply(layer, _symbol(layer), args, kwargs)
+    name = _symbol(layer)
+    if name in _OPERANDS_LOST and len(args) + len(kwargs.keys() - {"name", "optimize"}) < 2:
+        raise UnsupportedError(
+            f"Keras did not save all operands of {name}, and cannot load this file either. "
+            f"Rebuild the model with {_OPERANDS_LOST[name]}"
+        )
+    return _apply(layer, name, args, kwargs)
 
 
 @converts("InstanceProperty", mask="drop", autocast=False)
@@ -72,7 +84,7 @@ def _op_function(layer: Layer) -> str:
 
 @converts(OP_NODE, mask="drop", autocast=False, check=_op_function)
 def op_node(layer: Layer, /, *args: Any, **kwargs: Any) -> Any:
-    settings = {key: layer[key] for key in layer._spec.config}
+    settings = {key: layer[key] for key in layer}
     # Some releases save the op's own dtype policy, which is no argument of the function.
     if isinstance(settings.get("dtype"), dict):
         del settings["dtype"]

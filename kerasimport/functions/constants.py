@@ -18,10 +18,10 @@ from kerasimport.structures import leaves
 _LIKE_KERAS = """
     abs absolute add all amax amin any append arange arccos arcsin arctan arctan2 argmax argmin argsort
     broadcast_to ceil clip concatenate cos cosh cumprod cumsum deg2rad diff divide dot exp expand_dims expm1
-    flip floor full hstack isinf isnan log log10 log1p log2 matmul max maximum mean median meshgrid min minimum mod
-    moveaxis multiply negative outer pad power prod rad2deg ravel repeat reshape roll round sign sin sinh
-    sort sqrt square squeeze stack std subtract sum swapaxes take tan tanh tile transpose tril triu var
-    vstack where ones zeros ones_like zeros_like eye identity linspace ndim size shape
+    flip floor full hstack isinf isnan log log10 log1p log2 matmul max maximum mean median meshgrid min
+    minimum mod moveaxis multiply negative outer pad power prod rad2deg ravel repeat reshape roll round sign
+    sin sinh sort sqrt square squeeze stack std subtract sum swapaxes take tan tanh tile transpose tril triu
+    var vstack where ones zeros ones_like zeros_like eye identity linspace ndim size shape
 """
 _MATH = {
     "sqrt": "sqrt", "exp": "exp", "log": "log", "log2": "log2", "log10": "log10", "log1p": "log1p",

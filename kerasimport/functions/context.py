@@ -49,8 +49,9 @@ class Context:
         """For a function that TensorFlow 2 changed. Ask only where the answer changes the numbers."""
         first = bool(self.writer.runs_tensorflow_1)
         if self.writer.may_run_either_tensorflow:
+            assumed, other = (1, "2.3.0-tf") if first else (2, "2.1.6-tf")
             self.warn(
-                f"{name} differs between TensorFlow 1 and 2, and this Keras ran on both. Assumed: TensorFlow "
-                f"{1 if first else 2}. If it was the other, pass --keras-version {'2.3.0-tf' if first else '2.1.6-tf'}"
+                f"{name} differs between TensorFlow 1 and 2, and this Keras ran on both. "
+                f"Assumed: TensorFlow {assumed}. If it was the other, pass --keras-version {other}"
             )
         return first

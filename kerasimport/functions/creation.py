@@ -83,8 +83,7 @@ define("K.variable")(lambda context, value, dtype=None: tensor(value, floatx(con
 
 
 @define("tf.fill keras.ops.full tf.raw_ops.Fill", shape="dims", fill_value="value")
-def full(shape: Any, fill_value: Any, dtype: Any = None, layout: Any = None) -> Tensor:
-    only("layout", layout, None)
+def full(shape: Any, fill_value: Any, dtype: Any = None) -> Tensor:
     return ops.broadcast_to(tensor(fill_value, dtype), as_sizes(shape))
 
 

@@ -15,7 +15,7 @@ from kerasimport.functions.operators import on_tensors, true_divide
 from kerasimport.functions.table import define
 from kerasimport.functions.values import dtype_of, dtype_spelled, only, operands, tensor
 from kerasimport.ir import Tensor
-from kerasimport.ir.arithmetic import as_float
+from kerasimport.ir.arithmetic import as_float, promote
 
 
 def _isfinite(x: Tensor) -> Tensor:
@@ -39,10 +39,8 @@ def _logaddexp(x: Any, y: Any) -> Tensor:
 
 def _divide_like_c(x: Any, y: Any) -> Tensor:
     """TensorFlow's Div op rounds integers towards zero."""
-    x, y = ops.constant(x), ops.constant(y)
-    if "f" in (x.dtype.kind, y.dtype.kind):
-        return x / y
-    return ops.sign(x) * ops.sign(y) * (ops.abs(x) // ops.abs(y))
+    a, b = promote(x, y)
+    return a / b if a.dtype.kind == "f" else ops.sign(a) * ops.sign(b) * (ops.abs(a) // ops.abs(b))
 
 
 def _divide_like_python_2(x: Any, y: Any) -> Tensor:

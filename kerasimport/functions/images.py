@@ -13,6 +13,7 @@ from kerasimport.functions.values import check_parts, dtype_of, only, tensor
 from kerasimport.functions.windows import per_axis, with_channels_last
 from kerasimport.ir import Tensor, sizes
 from kerasimport.ir.arithmetic import as_float
+from kerasimport.ops.image import resize, resize_like_keras
 from kerasimport.ops.spatial import make_window, window_taps
 
 _NUMBERED_METHODS = {0: "bilinear", 1: "nearest", 2: "bicubic", 3: "area"}
@@ -27,8 +28,6 @@ def _batched(images: Any, function: Callable[[Tensor], Tensor]) -> Tensor:
 
 
 def _resized(images: Any, size: Any, method: Any, **how: Any) -> Tensor:
-    from kerasimport.ops.image import resize
-
     name = _NUMBERED_METHODS.get(method, method)
     return _batched(images, lambda x: resize(x, as_sizes(size, "the size of an image"), name, **how))
 
@@ -91,8 +90,6 @@ def resize_in_keras(
     fill_value: Any = 0.0,
     data_format: Any = None,
 ) -> Tensor:
-    from kerasimport.ops.image import resize_like_keras
-
     only("fill_mode", fill_mode, "constant")
 
     def resized(x: Tensor) -> Tensor:
@@ -142,7 +139,7 @@ def enlarge_volume(
 
 
 @define(
-    "tf.image.{extract_patches,extract_image_patches} tf.extract_image_patches tf.raw_ops.ExtractImagePatches",
+    "tf.image.extract_patches tf.{,image.}extract_image_patches tf.raw_ops.ExtractImagePatches",
     sizes="ksizes",
 )
 def extract_patches(images: Any, sizes: Any, strides: Any, rates: Any, padding: str) -> Tensor:

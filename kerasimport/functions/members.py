@@ -16,7 +16,8 @@ from kerasimport.ir.sizes import product
 
 _ARRAY = Tensor | np.ndarray | np.generic
 # Methods that JAX, Theano and numpy spell like numpy's functions.
-_LIKE_NUMPY = "sum mean max min prod std var all any argmax argmin cumsum squeeze swapaxes clip dot repeat round ravel take"
+_LIKE_NUMPY = "sum mean max min prod std var all any argmax argmin cumsum squeeze swapaxes clip dot repeat round "
+    "ravel take"
 
 
 def tensor_attribute(context: Context, x: Any, name: str) -> Any:

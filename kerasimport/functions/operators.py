@@ -36,9 +36,9 @@ def operate(context: Context, symbol: str, *values: Any) -> Any:
         raise UnsupportedError(f"the operator {symbol} is not supported on tensors")
     if not is_symbolic(values):
         return _on_arrays(symbol, *values)
-    if symbol in ("==", "!=") and any(value is None or isinstance(value, str) for value in values):
-        if not any(isinstance(value, Tensor) and value.dtype.kind == "O" for value in values):
-            return symbol == "!="
+    strings = any(isinstance(value, Tensor) and value.dtype.kind == "O" for value in values)
+    if symbol in ("==", "!=") and not strings and any(isinstance(value, str | None) for value in values):
+        return symbol == "!="
     if not leaves(values, Tensor):
         return _on_sizes(symbol, *values)
     if symbol in ("==", "!=") and not context.writer.compares_tensors_by_value:

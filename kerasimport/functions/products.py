@@ -53,6 +53,7 @@ def matvec(a: Any, b: Any, transpose_a: Any = False, adjoint_a: Any = False) -> 
 
 @define("{tf,tf.linalg,keras.ops}.einsum", equation="subscripts")
 def einsum(equation: str, *inputs: Any, optimize: Any = None) -> Tensor:
+    """`optimize` concerns only the order of the products."""
     return ops.einsum(equation, *promote(*operands(*inputs)))
 
 
@@ -92,9 +93,9 @@ def batch_dot(context: Context, x: Any, y: Any, axes: Any = None) -> Tensor:
     a, b = _pair(x, y)
     pair = [a.ndim - 1, b.ndim - 2] if axes is None else (as_ints(axes) * 2)[:2]
     unusual = max(a.ndim, b.ndim) > 3 or (min(pair) <= 0 and max(a.ndim, b.ndim) > 2)
-    if unusual and context.writer.batch_dot_is_matmul and context.on_tensorflow_1("K.batch_dot"):
+    if unusual and context.writer.dots_by_matmul:
         return _batch_dot_as_matmul(a, b, pair)
-    if axes is None and b.ndim == 2 and not context.writer.batch_dot_is_matmul:
+    if axes is None and b.ndim == 2:
         pair = [a.ndim - 1, 1]
     return ops.batch_dot(a, b, pair)
 

@@ -72,7 +72,9 @@ define("K.gather")(lambda reference, indices: ops.take(tensor(reference), tensor
 
 
 @define("tf.nn.embedding_lookup")
-def embedding_lookup(params: Any, ids: Any, max_norm: Any = None) -> Tensor:
+def embedding_lookup(
+    params: Any, ids: Any, max_norm: Any = None, *, partition_strategy: Any = None
+) -> Tensor:
     only("max_norm", max_norm, None)
     if isinstance(params, list | tuple) and any(isinstance(part, Tensor) for part in params):
         raise UnsupportedError("embedding_lookup in a partitioned table is not supported")

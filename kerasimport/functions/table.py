@@ -87,7 +87,7 @@ def _keywords(name: str, signature: inspect.Signature, given: Mapping[str, Any])
     keywords = {}
     for key, value in given.items():
         parameter = key if key in signature.parameters else _aliases[name].get(key, key)
-        if key == "name" or (parameter != key and value is None):
+        if key == "name" or (value is None and (parameter != key or key == "layout")):
             continue
         if key == "context" or not (parameter in signature.parameters or "kwargs" in signature.parameters):
             raise UnsupportedError(f"the argument {key!r:.60} of {name} is not supported")

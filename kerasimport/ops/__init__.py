@@ -52,6 +52,7 @@ from kerasimport.ops.elementwise import (
     tan,
     where,
 )
+from kerasimport.ops.image import resize
 from kerasimport.ops.normalization import batch_norm, layer_norm, local_response_norm
 from kerasimport.ops.recurrence import rnn
 from kerasimport.ops.reduction import (
@@ -110,7 +111,7 @@ __all__ = [
     "interpolate", "isinf", "isnan", "l2_normalize", "layer_norm", "leaky_relu", "local_response_norm", "log",
     "log1p", "log_softmax", "logical_xor", "matmul", "max", "max_pool", "maximum", "mean", "min", "minimum",
     "moveaxis", "not_equal", "one_hot", "ones", "pad", "pnorm_pool", "prod", "relu", "repeat", "reshape",
-    "rnn", "round", "selu", "sigmoid", "sign", "silu", "sin", "sinh", "softmax", "softplus", "softsign",
-    "split", "sqrt", "square", "squeeze", "stack", "stop_gradient", "sum", "take", "take_along_axis", "tan",
-    "tanh", "tile", "top_k", "transpose", "upsample", "var", "where", "zeros",
+    "resize", "rnn", "round", "selu", "sigmoid", "sign", "silu", "sin", "sinh", "softmax", "softplus",
+    "softsign", "split", "sqrt", "square", "squeeze", "stack", "stop_gradient", "sum", "take",
+    "take_along_axis", "tan", "tanh", "tile", "top_k", "transpose", "upsample", "var", "where", "zeros",
 ]  # fmt: skip
