@@ -16,8 +16,10 @@ from kerasimport.ir.sizes import product
 
 _ARRAY = Tensor | np.ndarray | np.generic
 # Methods that JAX, Theano and numpy spell like numpy's functions.
-_LIKE_NUMPY = "sum mean max min prod std var all any argmax argmin cumsum squeeze swapaxes clip dot repeat round "
-    "ravel take"
+_LIKE_NUMPY = """
+    sum mean max min prod std var all any argmax argmin cumsum squeeze swapaxes clip dot repeat round ravel
+    take reshape transpose
+"""
 
 
 def tensor_attribute(context: Context, x: Any, name: str) -> Any:
@@ -58,7 +60,7 @@ def tensor_method(context: Context, x: Any, name: str, args: Sequence[Any], kwar
         if name == "flatten" and not isinstance(x, Tensor):
             name = "ravel"
         module = "keras.ops" if isinstance(x, Tensor) else "np"
-        like_numpy = name in [*_LIKE_NUMPY.split(), "reshape", "transpose"]
+        like_numpy = name in _LIKE_NUMPY.split()
         for entry in (f"Tensor.{name}", f"{module}.{name}" if like_numpy else ""):
             if entry in functions():
                 return invoke(context, entry, [x, *args], kwargs)

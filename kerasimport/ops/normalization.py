@@ -30,7 +30,7 @@ def local_response_norm(
 ) -> Tensor:
     """`x / (bias + alpha * s) ** beta`, where s sums the squares of `size` neighbouring channels.
 
-    An even window has its extra channel behind. Caffe and ONNX divide their alpha by `size`: pass the quotient.
+    An even window has its extra channel behind. For Caffe's or ONNX's alpha, pass `alpha / size`.
     """
     if size < 1:
         raise ShapeError(f"a window of {size} channels is not possible")

@@ -49,10 +49,10 @@ def reshape(x: Tensor, shape: Sequence[Dim]) -> Tensor:
         if known == 0:
             raise ShapeError(f"cannot reshape {format_shape(x.shape)} to {format_shape(sizes)}")
         sizes = tuple(total // known if size == -1 else size for size in sizes)
-    if sizes[:1] == x.shape[:1] and all(isinstance(size, int) for size in sizes[1:] + x.shape[1:]):
-        # With the unknown batch set aside, a mismatch shows now rather than at the first run.
-        if product(sizes[1:]) != product(x.shape[1:]):
-            raise ShapeError(f"cannot reshape {format_shape(x.shape)} to {format_shape(shape)}")
+    # With the unknown batch set aside, a mismatch shows now rather than at the first run.
+    rows_known = sizes[:1] == x.shape[:1] and all(isinstance(size, int) for size in sizes[1:] + x.shape[1:])
+    if rows_known and product(sizes[1:]) != product(x.shape[1:]):
+        raise ShapeError(f"cannot reshape {format_shape(x.shape)} to {format_shape(shape)}")
     return x if sizes == x.shape else Reshape(sizes)(x)
 
 
