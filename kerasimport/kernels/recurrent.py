@@ -31,11 +31,18 @@ def recurrent(xp: Namespace, op: Recurrent, *inputs: Array) -> tuple[Array, ...]
         )
         if op.sequences:
             outputs[time] = states[0]
+    return step_results(xp, op, outputs, kept, states)
+
+
+def step_results(
+    xp: Namespace, op: Recurrent, outputs: Array, kept: Array, states: list[Array]
+) -> tuple[Array, ...]:
+    """The op's results, from the h after every step and the mask, both (step, direction, batch, ...)."""
     if op.sequences and kept is not None:
         outputs = xp.where(xp.cumsum(kept, axis=0) > 0 if op.hold else kept, outputs, 0)
     results = []
-    for number, direction in enumerate(directions):
-        sequence = outputs[:: -1 if direction.reverse else 1, number].swapaxes(0, 1)
+    for number, reverse in enumerate(op.reverse):
+        sequence = outputs[:: -1 if reverse else 1, number].swapaxes(0, 1)
         results += [sequence] * op.sequences + [state[number] for state in states]
     return tuple(results)
 

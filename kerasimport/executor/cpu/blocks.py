@@ -1,0 +1,52 @@
+"""Cuts an array into blocks that stay in the cache through a kernel's passes, and that threads can share."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from kerasimport.executor.cpu.threads import thread_share
+from kerasimport.ir import NDArray
+from kerasimport.ir.primitives import Activation
+from kerasimport.kernels.elementwise import activation
+
+CACHED_ELEMENTS = 2**16
+# Below this many multiply-adds, waking a thread costs more than it gains.
+_WORTH_A_THREAD = 2**22
+_SHORTEST_RUN = 2048
+
+
+def cuts(length: int, elements: int, work: int, block: int = CACHED_ELEMENTS) -> list[slice]:
+    """Even slices of an axis, along which lie `elements` and `work` in all."""
+    threads = thread_share() if work >= _WORTH_A_THREAD else 1
+    count = min(math.ceil(max(elements, 1) / block / threads) * threads, max(length, 1))
+    return [slice(length * part // count, length * (part + 1) // count) for part in range(count)]
+
+
+class Finish:
+    """Adds a bias and applies an activation, in place."""
+
+    def __init__(self, bias: NDArray | None, function: Activation | None) -> None:
+        self.function, self.bias = function, bias
+        # numpy pays for every run of its inner loop, so a short bias is laid end to end many times.
+        self.repeated = None if bias is None else np.tile(bias, math.ceil(_SHORTEST_RUN / max(bias.size, 1)))
+
+    def __call__(self, y: NDArray, columns: Any = slice(None)) -> None:
+        if self.bias is not None and self.repeated is not None:
+            if y.flags.c_contiguous and columns == slice(None):
+                flat, run = y.reshape(-1), self.repeated.size
+                whole = flat.size - flat.size % run
+                flat[:whole].reshape(-1, run).__iadd__(self.repeated)
+                flat[whole:] += self.repeated[: flat.size - whole]
+            else:
+                y += self.bias[columns]
+        if self.function:
+            activate(self.function, y, y)
+
+
+def activate(op: Activation, x: NDArray, out: NDArray) -> None:
+    if op.function in ("relu", "clip"):  # `maximum` with a scalar misses numpy's SIMD loop.
+        low, high = (0, math.inf) if op.function == "relu" else (op.alpha, op.beta)
+        x.clip(low, high, out=out)
+    else:
+        activation(np, op, x, out)

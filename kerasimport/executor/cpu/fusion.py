@@ -1,0 +1,49 @@
+"""Joins each product with the bias, the sum and the activation after it, which then run block by block."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kerasimport.ir import Graph, NDArray, Node, Op, Tensor, TensorType
+from kerasimport.ir.primitives import Activation, Binary, Conv, MatMul, constant_value
+
+
+@dataclass(frozen=True, eq=False)
+class Product(Op):
+    """`activation(product(x, kernel) + bias + addend)`. Operands: x, the kernel, and optionally the addend."""
+
+    product: Conv | MatMul
+    bias: NDArray | None = None
+    activation: Activation | None = None
+
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
+    def infer(self, x: TensorType, kernel: TensorType, *addend: TensorType) -> TensorType:
+        return self.product.infer(x, kernel)
+
+
+def fuse_products(graph: Graph) -> Graph:
+    def rule(node: Node, inputs: tuple[Tensor, ...]) -> Tensor | None:
+        op, values = node.op, [constant_value(x) for x in inputs]
+        if node.types[0].dtype not in (np.float32, np.float64) or 0 in node.types[0].shape:
+            return None
+        if isinstance(op, Conv) and all(value is not None for value in values[1:]):
+            plain = op.groups == 1 or inputs[1].shape[-2:] == (1, op.groups)
+            return Product(op, *values[2:])(*inputs[:2]) if plain else None
+        if isinstance(op, MatMul) and values[1] is not None and inputs[1].ndim == 2:
+            return Product(op)(*inputs)
+        for place, x in enumerate(inputs):
+            fused = x.node.op
+            if not isinstance(fused, Product) or fused.activation or graph.uses[node.inputs[place]] > 1:
+                continue
+            if isinstance(op, Activation):
+                return replace(fused, activation=op)(*x.node.inputs)
+            if op == Binary("add") and len(x.node.inputs) == 2:
+                other, value = inputs[1 - place], values[1 - place]
+                if value is not None and fused.bias is None and other.shape == x.shape[-1:]:
+                    return replace(fused, bias=value)(*x.node.inputs)
+                if other.shape == x.shape:
+                    return fused(*x.node.inputs, other)
+        return None
+
+    return graph.rewrite(rule)

@@ -1,0 +1,109 @@
+"""Spreads work over the cores. numpy lets go of the GIL while it computes, so threads suffice."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from functools import cache
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_share: ContextVar[int] = ContextVar("threads", default=1)  # How many threads the running call may use.
+
+
+class _BlasLimit:
+    """BLAS has one limit for the whole process: the first call in sets it, and the last call out restores it."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.calls = 0
+        self.original: list[int] = []
+
+    def enter(self) -> int:
+        with self.lock:
+            if not self.calls:
+                self.original = [library.get_num_threads() for library in _blas_libraries()]
+                for library in _blas_libraries():
+                    library.set_num_threads(1)
+            self.calls += 1
+            return min(self.original, default=os.cpu_count() or 1)
+
+    def leave(self) -> None:
+        with self.lock:
+            self.calls -= 1
+            for library, threads in (
+                zip(_blas_libraries(), self.original, strict=True) if not self.calls else ()
+            ):
+                library.set_num_threads(threads)
+
+
+_blas = _BlasLimit()
+
+
+@contextmanager
+def using_threads(threads: int | None) -> Iterator[int]:
+    """Let `for_each` use this many threads, by default as many as BLAS may. Each runs BLAS single-threaded."""
+    allowed = _blas.enter()
+    token = _share.set(threads or allowed)
+    try:
+        yield _share.get()
+    finally:
+        _share.reset(token)
+        _blas.leave()
+
+
+def thread_share() -> int:
+    return _share.get()
+
+
+def for_each(function: Callable[[T], object], items: Sequence[T]) -> None:
+    """Call `function` on every item. The calling thread takes part, and no item spreads any further."""
+    helpers = min(_share.get(), len(items)) - 1
+    if helpers < 1:
+        for item in items:
+            function(item)
+        return
+    pending = list(reversed(items))
+
+    def drain() -> None:
+        _share.set(1)
+        try:
+            while True:
+                try:
+                    item = pending.pop()
+                except IndexError:
+                    return
+                function(item)
+        finally:
+            pending.clear()  # After a failure or Ctrl-C, the others stop too.
+
+    # A copied context carries numpy's error state along.
+    futures = [_pool().submit(copy_context().run, drain) for _ in range(helpers)]
+    copy_context().run(drain)
+    for future in futures:
+        if not future.cancel():
+            future.result()
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max(os.cpu_count() or 1, 2), "kerasimport")
+
+
+@cache
+def _blas_libraries() -> list[Any]:
+    from threadpoolctl import ThreadpoolController
+
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+
+def _forget_threads() -> None:
+    _pool.cache_clear()
+    _blas.lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_threads)
