@@ -21,7 +21,8 @@ def penalties(
 ) -> Iterator[Tensor]:
     for layer in layers:
         for weight in layer.weights:
-            saved = _regularizer_of(weight.name, layer.config)
+            as_kernel = weight.name.startswith("U_") and writer.penalizes_gates_as_kernels
+            saved = _regularizer_of("kernel" if as_kernel else weight.name, layer.config)
             if saved and weight.path in parameters and (weight.trainable or writer.penalizes_frozen_weights):
                 yield _penalty(saved, parameters[weight.path], layer)
         saved = layer.config.get("activity_regularizer")

@@ -45,6 +45,7 @@ class Chunked:
         self.whole, self.graph, self.axes = whole, graph, axes
         self.period = 1
         self.nodes_done = 0
+        self._slides = False
         self._states, self._new_states = dict(whole.states), dict[str, Tensor]()
         self._clocks: dict[Tensor, Clock] = {}  # By the whole sequence's tensor.
         self._summaries: set[Tensor] = set()  # What sums up the sequence so far, such as an RNN's last state.
@@ -56,6 +57,8 @@ class Chunked:
             for (name, x), axis in zip(self.whole.inputs.items(), self.axes, strict=True)
         }
         results = self.graph.rewrite(self._rewrite, [*inputs.values(), *self.whole.states.values()]).outputs
+        if 2 in self.axes and not self._slides:
+            raise UnsupportedError("no layer steps along the last axis, so it holds features")
         outputs = dict(zip(self.whole.outputs, results, strict=False))
         for name, y in outputs.items():
             if time_axes(y.shape)[:1] == [0]:
@@ -64,7 +67,7 @@ class Chunked:
         if self.period > 1:  # An index out of range is the one way to make a graph fail.
             guard = ops.take(ops.constant([1]), ops.constant(TIME % self.period))
             new_states = {name: state * ops.cast(guard, state.dtype) for name, state in new_states.items()}
-        self.network = Network(inputs, outputs, self._states, new_states)
+        self.network = Network(inputs, outputs, self._states, {name: new_states[name] for name in self._states})
         return self
 
     def _input(self, name: str, x: Tensor, axis: int | None) -> Tensor:
@@ -84,7 +87,7 @@ class Chunked:
             results = self._step(node, inputs, timed[0]) if timed else self._untimed(node, inputs)
         except ShapeError as error:
             raise UnsupportedError(f"layer {node.layer!r} looks ahead: {error}") from None
-        self.nodes_done += bool(timed)
+        self.nodes_done += bool(timed) and (self._slides or 2 not in self.axes)
         for old, new in zip(node.outputs, results, strict=True):
             if len(axes := time_axes(new.shape)) == 1:
                 outer = self._clocks[timed[0]].outer if timed else 1
@@ -126,7 +129,7 @@ class Chunked:
         return results
 
     def _windowed(self, node: Node, op: Conv | Pool, axis: int, x: Tensor, *weights: Tensor) -> Tensor:
-        window, along = op.window, axis - 1
+        window, along, self._slides = op.window, axis - 1, True
         pads = list(window.pads(x.shape[1:-1]))
         history, stride = window.reach[along] - 1, window.strides[along]
         if pads[along] != (history, 0) or (history and isinstance(op, Pool)):
@@ -167,7 +170,7 @@ class Chunked:
 
     def _carried(self, node: Node, initial: Sequence[Tensor]) -> tuple[list[str], list[Tensor]]:
         """The states that a loop's initial values become. A stateful model's own keep their place."""
-        names, firsts = [], []
+        names, firsts, self._slides = [], [], True
         for number, value in enumerate(initial):
             if _source(value) in self.whole.states.values():
                 names.append("")
