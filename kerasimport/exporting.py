@@ -23,7 +23,7 @@ from kerasimport.passes.dtypes import change_dtype, change_network_dtype, float_
 from kerasimport.passes.specialize import specialize_input, specialize_node
 
 if TYPE_CHECKING:
-    from kerasimport.export import OnnxModel
+    from kerasimport.export.model import OnnxModel
 
 Weights: TypeAlias = Mapping[str, NDArray]
 Renames: TypeAlias = Sequence[str] | Mapping[str, str]
@@ -112,7 +112,7 @@ def save(target: Target, graph: Graph, origin: Origin, path: Path, options: Expo
     as_onnx(target, graph, origin, options).save(path)
     if options.from_token_ids:
         text = json.dumps(target.vocabularies, ensure_ascii=False, indent=0)
-        vocabulary_path(path).write_text(text + "\n", encoding="utf-8")
+        vocabulary_path(path).write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
 
 
 def vocabulary_path(path: Path) -> Path:
@@ -152,7 +152,8 @@ def with_dtype(
 
 
 def make_target(original: Network, options: ExportOptions) -> Target:
-    network, originals, vocabularies = original, original.inputs, {}
+    network, originals = original, original.inputs
+    vocabularies: dict[str, list[str]] = {}
     if options.from_token_ids:
         from kerasimport.token_ids import from_token_ids, token_id_graph
 

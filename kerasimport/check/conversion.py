@@ -1,5 +1,6 @@
 """Exports a model and checks the file before it takes its place."""
 
+import gc
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -47,7 +48,8 @@ def convert_checked(
         else:
             wiring = wire_target(target, network)
             report, file_probe = probe_for_file(model, wiring, report, probe, limits, own_graph)
-            del own_graph  # ONNX Runtime is about to hold the weights again.
+            del own_graph
+            gc.collect()  # Drops the executor's folded weights, before ONNX Runtime loads its own.
             file = OnnxFile(scratch, str(path))
             check_file(report, file_probe, stored if file_probe is probe else None, file, wiring, tolerance)
             del file  # Windows cannot move a file that is mapped.

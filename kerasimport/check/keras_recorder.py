@@ -48,7 +48,7 @@ def flatten(value: Any) -> Any:
 
 def layer_outputs(model: Any) -> Any:
     """The tensors of the layers that this model calls once, by kerasimport's names for them."""
-    graph = next(
+    graph: Any = next(
         each
         for each in (getattr(model, "_functional", None), model, getattr(model, "model", None))
         if getattr(each, "_nodes_by_depth", None) or getattr(each, "nodes_by_depth", None)

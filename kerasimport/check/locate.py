@@ -5,7 +5,7 @@ A layer that is missing, though a later one is found, was merely fused into that
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import permutations
 
 import numpy as np
@@ -13,6 +13,7 @@ import numpy as np
 from kerasimport.check.comparison import Comparison, Tolerance, compare
 from kerasimport.check.probe import Probe
 from kerasimport.ir import Graph, NDArray, Tensor
+from kerasimport.ir.primitives import Identity, Reshape, Transpose
 
 _SAMPLE = 256
 _MOST_AXES = 5
@@ -29,9 +30,9 @@ def first_missing_layer(
     for tensor in tensors:
         by_size[tensor.size].append(tensor)
     missing: dict[Tensor, Comparison] = {}
-    found = []
+    found, outputs = [], set(layers.values())
     for (name, y), expected in zip(layers.items(), probe.fetch(layers.values()), strict=True):
-        if expected.dtype.kind == "O" or not expected.size:
+        if expected.dtype.kind == "O" or not expected.size or _only_reorders(y, outputs):
             continue
         nearest = _nearest(expected, by_size[expected.size])
         if nearest is None:
@@ -44,11 +45,21 @@ def first_missing_layer(
             found.append(y)
     cleared = set(Graph(network.sources, found).nodes)
     suspects = [result for y, result in missing.items() if y.node not in cleared]
-    return next(iter(suspects), None)
+    # A layer of whose shape the file has nothing, such as a padding, is likelier fused than wrong.
+    return min(suspects, key=lambda result: result.atol is None, default=None)
 
 
 def in_running_order(layers: dict[str, Tensor]) -> dict[str, Tensor]:
     return dict(sorted(layers.items(), key=lambda item: item[1].node.serial))
+
+
+def _only_reorders(y: Tensor, layers: Collection[Tensor]) -> bool:
+    """Such a layer, like Flatten, may hold its elements in any order in the file."""
+    while isinstance(y.node.op, Identity | Reshape | Transpose):
+        y = y.node.inputs[0]
+        if y in layers:
+            return True
+    return False
 
 
 def _nearest(expected: NDArray, candidates: list[NDArray]) -> NDArray | None:

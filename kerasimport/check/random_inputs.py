@@ -149,7 +149,7 @@ def _texts(rng: np.random.Generator, shape: tuple[int, ...], use: _Use) -> NDArr
     words = use.known or ["alpha", "beta", "gamma"]  # Hashing needs no vocabulary.
 
     def word() -> str:
-        return _UNKNOWN_WORD if rng.random() < 0.1 else str(words[rng.integers(len(words))])
+        return _UNKNOWN_WORD if rng.random() < 0.1 else str(words[int(rng.integers(len(words)))])
 
     texts = [
         " ".join(word() for _ in range(rng.integers(3, 9) if use.is_split else 1))

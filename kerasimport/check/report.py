@@ -77,7 +77,7 @@ class Report:
                 yield f"{each.name!r}, {_pair(each)}: {_detail(each)}"
         for each in self.first_differences:
             yield f"The first layer that differs, {_pair(each)}, is {each.name!r}: {_detail(each)}"
-        yield from self.notes
+        yield from dict.fromkeys(self.notes)
         yield "Passed." if self.passed else "FAILED." if self._comparisons else "Nothing was compared."
 
 

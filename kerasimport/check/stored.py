@@ -63,12 +63,16 @@ def read_stored(path: Path, network: Network, limits: Limits) -> Stored:
 
 def write_stored(stored: Stored, path: Path) -> None:
     """An .npz if the name says so, and HDF5 otherwise."""
+    for name, x in stored.inputs.items():
+        if x.dtype == STRING and any("\0" in text for text in x.flat):
+            raise DataError(f"A text of input {name!r} holds a NUL character, which a stored file cannot.")
     if path.suffix == ".npz":
         arrays: dict[str, Any] = {_FORMAT_KEY: FORMAT, _AUTHOR_KEY: stored.recorded_by}
         arrays |= {f"input_{number}": x for number, x in enumerate(stored.inputs.values())}
         arrays |= {f"output_{number}": y for number, y in enumerate(stored.outputs.values())}
         arrays |= {_ACTIVATIONS + _escape(name): y for name, y in stored.activations.items()}
-        np.savez(path, **{key: without_objects(value) for key, value in arrays.items()})
+        arrays = {key: without_objects(value) for key, value in arrays.items()}
+        np.savez(path, **arrays)
         return
     with h5py.File(path, "w") as file:
         file.attrs.update({_FORMAT_KEY: FORMAT, _AUTHOR_KEY: stored.recorded_by})
@@ -106,9 +110,7 @@ def _from_hdf5(path: Path, network: Network, limits: Limits) -> Stored:
                 groups[group][unquote(name) if is_ours else name] = _plain(key, item[()])
 
         file.visititems(read)  # It follows neither soft nor external links.
-        input_order, output_order = (
-            json.loads(file.attrs[key])[key] if key in file.attrs else [] for key in ("inputs", "outputs")
-        )
+        order = {key: json.loads(file.attrs[key])[key] for key in ("inputs", "outputs") if key in file.attrs}
         author = str(file.attrs[_AUTHOR_KEY]) if _AUTHOR_KEY in file.attrs else None
     if not groups["inputs"]:
         raise DataError("it has no group `inputs`, so it is not a file of stored inputs and outputs")
@@ -117,10 +119,10 @@ def _from_hdf5(path: Path, network: Network, limits: Limits) -> Stored:
         raise DataError(f"it has no `predictions`{hint}, so there is nothing to compare")
     loss = groups["scores"].get("loss")
     return Stored(
-        _complete(_match(groups["inputs"], input_order, list(network.inputs), "input"), network),
-        _match(groups["predictions"], output_order, list(network.outputs), "output"),
+        _complete(_match(groups["inputs"], order.get("inputs", []), list(network.inputs), "input"), network),
+        _match(groups["predictions"], order.get("outputs", []), list(network.outputs), "output"),
         groups["activations"],
-        _match(groups["outputs"], output_order, list(network.outputs), "output"),
+        _match(groups["outputs"], order.get("outputs", []), list(network.outputs), "output"),
         None if loss is None or not loss.size else float(loss.flat[0]),
         author,
     )

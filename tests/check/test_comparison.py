@@ -1,0 +1,87 @@
+import numpy as np
+import pytest
+
+import kerasimport
+from kerasimport.check import verify
+from kerasimport.check.comparison import Tolerance, compare
+
+NAN, INF = np.nan, np.inf
+
+
+def judge(got, expected, **tolerance):
+    return compare("y", "a", "b", np.array(got), np.array(expected), Tolerance(**tolerance))
+
+
+@pytest.mark.parametrize("scale", [1e-4, 1, 1e6])
+def test_the_default_tolerance_scales_with_the_output(scale):
+    expected = np.array([1.0, 0.0]) * scale
+    assert judge(expected + 5e-5 * scale, expected).passed
+    assert not judge(expected + 2e-4 * scale, expected).passed
+
+
+@pytest.mark.parametrize(
+    ("got", "expected", "passed"),
+    [
+        ([NAN, 1.0], [0.0, 1.0], False),
+        ([0.0, 1.0], [NAN, 1.0], False),
+        ([NAN, 1.0], [NAN, 1.0], True),
+        ([INF, 1.0], [INF, 1.0], True),
+        ([-INF, 1.0], [INF, 1.0], False),
+        ([[1.0], [1.0]], [1.0, 1.0], False),
+        ([2**60], [2**60 + 1], False),
+        (["a"], [1.0], False),
+    ],
+)
+def test_what_no_tolerance_excuses(got, expected, passed):
+    assert judge(got, expected, atol=1e30).passed is passed
+
+
+def test_an_infinite_reference_does_not_widen_the_tolerance():
+    assert not judge([INF, 1.1], [INF, 1.0]).passed
+
+
+def test_rtol_is_per_element_and_a_small_one_tightens_the_default():
+    assert judge([1010.0, 1.01], [1000.0, 1.0], rtol=0.02, atol=0).passed
+    assert not judge([1010.0, 1.1], [1000.0, 1.0], rtol=0.02, atol=0).passed
+    assert not judge([1.00001], [1.0], rtol=1e-9).passed
+
+
+def test_the_worst_element_and_the_passing_tolerance():
+    result = judge([[0.0, 1.0], [2.5, 3.1]], [[0.0, 1.0], [2.0, 3.0]])
+    assert (result.index, result.got, result.expected, result.passing_atol) == ((1, 0), 2.5, 2.0, 0.5)
+
+
+@pytest.mark.parametrize("value", [-1, NAN, INF])
+def test_a_tolerance_that_means_nothing_is_refused(value):
+    with pytest.raises(kerasimport.KerasImportError, match="atol must be"):
+        Tolerance(atol=value)
+
+
+@pytest.mark.parametrize(("index", "passed"), [(1, True), (2, False)])
+def test_an_argmax_may_differ_only_where_scores_tie(sequential, tmp_path, index, passed):
+    argmax = kerasimport.converts("Argmax", mask="drop")(lambda layer, x: kerasimport.ops.argmax(x, -1))
+    model = kerasimport.load(sequential([3], ("Argmax", {})), converters=[argmax])
+    np.savez(tmp_path / "s.npz", input_0=[[0.5, 0.4999999, 0.1]], output_0=[index])
+    assert verify(model, tmp_path / "s.npz").passed is passed
+
+
+@pytest.mark.parametrize(("shift", "passed"), [(0, True), (0.02, False)])
+def test_rounding_that_the_model_magnifies_is_no_failure(sequential, tmp_path, shift, passed):
+    """Adding 8192 and taking it off again leaves float32 about three digits."""
+    up, down = (("Rescaling", {"scale": 1.0, "offset": offset}) for offset in (8192.0, -8192.0))
+    model = kerasimport.load(sequential([40], up, ("ReLU", {}), down))
+    x = np.random.default_rng(0).uniform(0, 1, (2, 40)).astype("float32")
+    np.savez(tmp_path / "s.npz", input_0=x, output_0=x + shift)
+    report = verify(model, tmp_path / "s.npz")
+    assert report.outputs[0].error > 2e-4
+    assert report.passed is passed
+    assert not verify(model, tmp_path / "s.npz", atol=1e-4).passed
+
+
+@pytest.mark.parametrize(("policy", "passed"), [("mixed_float16", True), ("float32", False)])
+@pytest.mark.filterwarnings("ignore::kerasimport.KerasImportWarning")
+def test_keras_in_16_bits_is_held_to_a_wider_tolerance(sequential, tmp_path, policy, passed):
+    dtype = {"class_name": "Policy", "config": {"name": policy}}
+    model = kerasimport.load(sequential([2], ("ReLU", {"dtype": dtype})))
+    np.savez(tmp_path / "s.npz", input_0=[[1.0, 2.0]], output_0=[[1.002, 2.0]])
+    assert verify(model, tmp_path / "s.npz").passed is passed
