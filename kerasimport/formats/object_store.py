@@ -16,6 +16,7 @@ from kerasimport.formats.store import (
     Weight,
     WeightStore,
     describe,
+    first_difference,
     list_tensors,
     misfit,
     pair_in_order,
@@ -111,7 +112,7 @@ class ObjectStore(WeightStore):
         nodes = {holder: self._node_of(holder) or Trackable(-1) for holder in holders}
         for holder in holders:
             if holder.is_model and not self._layers_of(holder, nodes[holder]):
-                raise misfit(self._explain_count(holder, nodes[holder]))
+                raise misfit(_explain_count(holder, nodes[holder]))
         bound: dict[str, StoredTensor] = {}
         for holder in holders:
             bound |= _bind_by_attribute(holder, nodes[holder])
@@ -143,14 +144,17 @@ class ObjectStore(WeightStore):
         """Empty if the counts differ. A Sequential's InputLayer may be on one side only."""
         if model not in self._layers:
             ours, theirs = model.children, node.layers()
-            if len(ours) == len(theirs) + 1 and ours[0].is_node:
+            if ours[0].is_node and (len(ours) > len(theirs) or theirs[0].variables()):
                 ours = ours[1:]
             self._layers[model] = dict(zip(ours, theirs, strict=True)) if len(ours) == len(theirs) else {}
         return self._layers[model]
 
-    def _explain_count(self, model: Holder, node: Trackable) -> str:
-        counts = f"{describe(model)} has {len(model.children)} layers, but the file has {len(node.layers())}"
-        return f"{counts}, which hold {list_tensors(node.variables()) or 'nothing'}"
+
+def _explain_count(model: Holder, node: Trackable) -> str:
+    ours = [(layer, [w.shape for holder in layer.walk() for w in holder.weights]) for layer in model.children]
+    theirs = [tensors for layer in node.layers() if (tensors := layer.variables())]
+    counts = f"{describe(model)} has {len(ours)} layers, but the file has {len(node.layers())}"
+    return counts + first_difference([pair for pair in ours if pair[1]], theirs)
 
 
 def _in_sequential(node: Trackable, attribute: str) -> Trackable | None:

@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from itertools import zip_longest
 
 from kerasimport.formats.store import (
     Holder,
@@ -11,6 +10,7 @@ from kerasimport.formats.store import (
     Weight,
     WeightStore,
     describe,
+    first_difference,
     list_tensors,
     misfit,
     pair_in_order,
@@ -52,7 +52,9 @@ class OrderedStore(WeightStore):
         if {layer.name for layer in layers} == set(names):
             names = [layer.name for layer in layers]
         elif len(layers) != len(names):
-            raise misfit(self._explain_count(layers, names))
+            counts = f"it has {len(layers)} layers with weights, but the file has {len(names)}"
+            needs = [(layer, [weight.shape for weight in _declared(layer)]) for layer in layers]
+            raise misfit(counts + first_difference(needs, [self.layers[name] for name in names]))
         bound: dict[str, StoredTensor] = {}
         for layer, name in zip(layers, names, strict=True):
             bound |= bind_list(layer, self.layers[name])
@@ -65,18 +67,6 @@ class OrderedStore(WeightStore):
         if not self.layers.keys() <= set(names) and len(self._names) >= len(layers):
             names = self._names[len(self._names) - len(layers) :]  # InputLayers may come first.
         return {layer: self.layers.get(name, []) for layer, name in zip(layers, names, strict=True)}
-
-    def _explain_count(self, layers: list[Holder], names: list[str]) -> str:
-        counts = f"it has {len(layers)} layers with weights, but the file has {len(names)}"
-        for layer, name in zip_longest(layers, names):
-            if layer is None:
-                return f"{counts}. No layer takes those of {name!r}: {list_tensors(self.layers[name])}"
-            shapes = [weight.shape for weight in _declared(layer)]
-            tensors = self.layers.get(name, [])
-            if sorted(shapes) != sorted(tensor.shape for tensor in tensors):
-                needs, holds = ", ".join(map(str, shapes[:6])), list_tensors(tensors) or "nothing"
-                return f"{counts}. First, {describe(layer)} needs {needs}, where the file holds {holds}"
-        return counts
 
 
 class NamedStore(WeightStore):
@@ -140,7 +130,7 @@ def share_by_name(
     """The tensors of each of a model's layers, as far as their names tell."""
     owners: dict[str, list[Holder]] = defaultdict(list)
     for layer in model.children:
-        for name in {holder.name for holder in layer.walk() if not holder.attribute}:
+        for name in {holder.name for holder in layer.walk() if holder is layer or not holder.attribute}:
             owners[name].append(layer)
     shares = defaultdict(list)
     for tensor in tensors:
@@ -156,14 +146,10 @@ def leaf_name(tensor: StoredTensor) -> str:
 
 
 def _bind_by_layer_names(layer: Holder, tensors: Sequence[StoredTensor]) -> dict[str, StoredTensor] | None:
-    if not layer.weights and [child.attribute for child in layer.children] == ["layer"]:
-        return _bind_by_layer_names(layer.children[0], tensors)
-    if [child.attribute for child in layer.children] == ["forward_layer", "backward_layer"]:
-        sides = {side: _share_of_part(side, tensors) for side in layer.children}
-        if len(tensors) == sum(map(len, sides.values())) and all(sides.values()):
-            return {path: t for side, share in sides.items() for path, t in bind_list(side, share).items()}
-    if not layer.is_model:
+    if layer.weights or not layer.children:
         return None
+    if len(layer.children) == 1:
+        return _bind_by_layer_names(layer.children[0], tensors)
     names = {holder.name for holder in layer.walk()}
     # TensorFlow numbers a scope whose name is taken: a model that was loaded twice has `dense_1_1`.
     readings: list[Callable[[str], str]] = [str, lambda s: s if s in names else _unnumbered(s), _unnumbered]

@@ -57,7 +57,7 @@ def read_checkpoint(index: Blob) -> SavedModel:
 
 def _read_metadata(folder: Folder, program: Blob | None, graph: Callable[[], Message]) -> dict[str, Any]:
     """The JSON of the root object. Up to TensorFlow 2.4 it lies in saved_model.pb."""
-    text = ""
+    text, was_keras = "", False
     if blob := folder.find(METADATA):
         with blaming(blob.label):
             records = _read_message(blob).messages(1)
@@ -65,13 +65,19 @@ def _read_metadata(folder: Folder, program: Blob | None, graph: Callable[[], Mes
     if not text and (blob := program):
         with blaming(blob.label):
             root = next(graph().message(7).messages(1), Message()).message(4)
-            text = root.text(3) if root.text(1).startswith("_tf_keras") else ""
+            was_keras = root.text(1).startswith("_tf_keras")
+            text = root.text(3) if was_keras else ""
     if not text or not blob:
+        source = (
+            f"It was made from one, but {METADATA} is missing: it got lost, or tf.saved_model.save wrote the "
+            "folder"
+            if was_keras
+            else "tf.saved_model.save and Keras 3's export write such folders"
+        )
         raise UnsupportedError(
-            f"{folder.label} is a SavedModel that holds no Keras model, only a TensorFlow graph, as "
-            "tf.saved_model.save and Keras 3's export write it. Use the .keras or .h5 file that it was made "
-            f"from, or convert it with tf2onnx: python -m tf2onnx.convert --saved-model {folder.label} "
-            "--output model.onnx"
+            f"{folder.label} is a SavedModel that holds no Keras model, only a TensorFlow graph. {source}. "
+            "Use the .keras or .h5 file that it was made from, or convert it with tf2onnx: python -m "
+            f"tf2onnx.convert --saved-model {folder.label} --output model.onnx"
         )
     return dict(parse_json(text, blob.label, blob.reading.limits))
 

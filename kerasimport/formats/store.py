@@ -134,6 +134,18 @@ def list_tensors(tensors: Sequence[StoredTensor], most: int = 6, separator: str 
     return separator.join(lines + [f"and {len(tensors) - most} more"] * (len(tensors) > most))
 
 
+def first_difference(
+    needs: Sequence[tuple[Holder, list[tuple[int, ...]]]], stored: Sequence[Sequence[StoredTensor]]
+) -> str:
+    """A sentence on where two lists of layers part, to follow one on their lengths."""
+    for number, (layer, shapes) in enumerate(needs):
+        tensors = stored[number] if number < len(stored) else []
+        if sorted(shapes) != sorted(tensor.shape for tensor in tensors):
+            wanted, found = ", ".join(map(str, shapes[:6])), list_tensors(tensors) or "nothing"
+            return f". First, {describe(layer)} needs {wanted}, where the file holds {found}"
+    return f". No layer takes {list_tensors(stored[len(needs)])}" if len(stored) > len(needs) else ""
+
+
 def misfit(cause: str) -> BadFileError:
     return BadFileError(
         f"The weights do not fit the architecture: {cause}. Use the architecture that they were saved from; "

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from kerasimport.errors import BadFileError
+from kerasimport.errors import BadFileError, LimitError
 from kerasimport.formats.diagnosis import truncated
 from kerasimport.limits import Limits
 
@@ -29,7 +29,7 @@ def parse_json(text: str | bytes, label: str, limits: Limits) -> Any:
             raise truncated(label, f"its JSON breaks off in line {error.lineno}") from error
         raise BadFileError(f"{label} holds invalid JSON: {error}. Mend it, or save it again.") from error
     except RecursionError:
-        raise BadFileError(
+        raise LimitError(
             f"The nesting of the JSON in {label} is past the limit of what can be read."
         ) from None
     return value

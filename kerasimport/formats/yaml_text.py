@@ -1,5 +1,6 @@
 """Parses what `model.to_yaml()` wrote, with PyYAML's safe loader."""
 
+import re
 from typing import Any
 
 import yaml
@@ -9,26 +10,29 @@ from kerasimport.formats.text import LEVELS_PER_LAYER
 from kerasimport.limits import Limits
 
 _BYTES_PER_VALUE = 16  # What a value counts for against the config's size, so that aliases count in full.
-_PYTHON = "tag:yaml.org,2002:python/"
+_SCALARS = {"unicode": str, "str": str, "long": int}
+# tf.keras dumps a list that it tracks as a call of its wrapper's class, with the list as the argument.
+_TRACKED = re.compile(r"object/apply:tensorflow\.[\w.]+\.data_structures\._?(List|Tuple|Dict)Wrapper")
 
 
 class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
     """The safe loader, with the tags that Python's plain values are dumped under."""
 
 
-def _refuse_tag(loader: Any, node: yaml.Node) -> None:
+def _plain_value(loader: Any, tag: str, node: yaml.Node) -> Any:
+    if tag == "tuple":
+        return loader.construct_sequence(node, deep=True)
+    if tag in _SCALARS:
+        return _SCALARS[tag](loader.construct_scalar(node))
+    if _TRACKED.fullmatch(tag):
+        return loader.construct_sequence(node, deep=True)[0]
     raise BadFileError(
-        f"The YAML holds the tag {node.tag!r:.120}, which asks for a Python object. None is ever made, since "
-        "that can run code. Replace it by a plain value, or save the architecture with model.to_json()."
+        f"The YAML holds the tag '!!python/{tag:.120}', which asks for a Python object. None is ever made, "
+        "since that can run code. Replace it by a plain value, or save the architecture with model.to_json()."
     )
 
 
-_Loader.add_constructor(f"{_PYTHON}tuple", lambda loader, node: loader.construct_sequence(node, deep=True))
-for _tag, _read in {"unicode": str, "str": str, "long": int}.items():
-    _Loader.add_constructor(
-        _PYTHON + _tag, lambda loader, node, read=_read: read(loader.construct_scalar(node))
-    )
-_Loader.add_constructor(None, _refuse_tag)
+_Loader.add_multi_constructor("tag:yaml.org,2002:python/", _plain_value)
 
 
 def parse_yaml(text: bytes, label: str, limits: Limits) -> Any:

@@ -2,10 +2,16 @@
 
 import math
 from collections.abc import Iterable
+from functools import cache
 
+from kerasimport.errors import ShapeError
 from kerasimport.formats.store import Weight
-from kerasimport.ir import Dim, Graph
+from kerasimport.ir import BATCH, Graph, Size
+from kerasimport.ir.primitives import Constant, Parameter
+from kerasimport.ir.sizes import substitute, symbol, symbols_in
 from kerasimport.limits import Limits
+
+_SMALL = 8  # What each unknown size counts as.
 
 
 def weight_bytes(weights: Iterable[Weight]) -> int:
@@ -13,14 +19,20 @@ def weight_bytes(weights: Iterable[Weight]) -> int:
 
 
 def check_tensors(graph: Graph, limits: Limits) -> None:
-    """Bound what one row of the smallest input would need."""
+    """Bound what one row of a small input would need."""
+    estimate = cache(_estimate)
     for node in graph.nodes:
-        for type in node.types:
-            count = math.prod(map(_least, type.shape))
-            if count > limits.tensor_elements and node.inputs:
+        for type in () if isinstance(node.op, Parameter | Constant) else node.types:
+            count = math.prod(size if isinstance(size, int) else estimate(size) for size in type.shape)
+            if count > limits.tensor_elements:
                 what = f"The number of elements in a tensor of layer {node.layer!r:.100}, {type},"
                 limits.check("tensor_elements", count, what)
 
 
-def _least(size: Dim) -> int:
-    return size if isinstance(size, int) else 1
+def _estimate(size: Size) -> int:
+    values = {name: 1 if symbol(name) == BATCH else _SMALL for name in symbols_in(size)}
+    try:
+        value = substitute(size, values)
+    except (ShapeError, ZeroDivisionError):  # The model needs a larger input than that.
+        return 1
+    return max(value, 1) if isinstance(value, int) else 1
