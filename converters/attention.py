@@ -12,14 +12,17 @@ from kerasimport.ir import Dim
 from kerasimport.ir.types import normalize_axis
 
 from .core import warn_of_randomness
+from .namesakes import saved_with
 
 _MASKED_SCORE = -1e9
 
 
 @converts(
-    *("MultiHeadAttention", "GroupedQueryAttention", "GroupQueryAttention"),
+    "MultiHeadAttention",
+    "GroupedQueryAttention",
     mask="own",
     inert=("query_shape", "key_shape", "value_shape", "flash_attention", "dropout"),
+    check=saved_with("key_dim", "num_query_heads"),
 )
 def multi_head_attention(
     layer: Layer,
@@ -34,7 +37,7 @@ def multi_head_attention(
     use_causal_mask: bool = False,
 ) -> Tensor | list[Tensor]:
     """Masks, `use_causal_mask`, `sliding_window`, `use_gate` and `attention_axes` act as in the writer."""
-    grouped = layer.class_name != "MultiHeadAttention" and "num_query_heads" in layer
+    grouped = "num_query_heads" in layer
     heads, width = (
         (layer["num_query_heads"], layer["head_dim"]) if grouped else (layer["num_heads"], layer["key_dim"])
     )
@@ -81,7 +84,7 @@ def multi_head_attention(
     return [y, weights] if return_attention_scores else y
 
 
-@converts("Attention", "AdditiveAttention", mask="own", inert="dropout")
+@converts("Attention", "AdditiveAttention", mask="own", inert="dropout", check=saved_with("use_scale"))
 def attention(
     layer: Layer, inputs: list[Tensor], return_attention_scores: bool = False, use_causal_mask: bool = False
 ) -> Tensor | list[Tensor]:
@@ -105,7 +108,7 @@ def attention(
 
 
 def _pair_scores(layer: Layer, query: Tensor, key: Tensor) -> Tensor:
-    if layer.class_name == "AdditiveAttention":
+    if layer.class_name.endswith("AdditiveAttention"):
         terms = ops.tanh(query[..., None, :] + key[..., None, :, :])
         return terms @ layer.weight("scale", query.shape[-1:]) if layer["use_scale"] else ops.sum(terms, -1)
     scale = layer.weight("scale", ()) if layer.get("use_scale") else 1

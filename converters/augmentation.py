@@ -31,7 +31,7 @@ _TRAINING_ONLY = (
 )
 
 
-@converts(*_CASTING, *_NOT_CASTING, mask="keep", inert=(*IMAGE_INERT, *_TRAINING_ONLY))
+@converts(*_CASTING, *_NOT_CASTING, mask="own", inert=(*IMAGE_INERT, *_TRAINING_ONLY))
 def augmentation(layer: Layer, x: Any) -> Any:
     """Passes its images on. With `training=True` it does so too, and warns. Bounding boxes are refused."""
     if isinstance(x, dict) and "bounding_boxes" in x:
@@ -43,7 +43,14 @@ def augmentation(layer: Layer, x: Any) -> Any:
             "it is called with training=True; only its behaviour at inference is supported"
         )
     warn_of_randomness(layer)
-    return ops.cast(x, layer.dtype) if layer.class_name in _CASTING and isinstance(x, Tensor) else x
+    if not isinstance(x, Tensor):
+        return x
+    # Keras 3 adds a batch axis to a lone image and takes it off again, which loses the mask.
+    mask = layer.mask_of(x)
+    lost = mask is not None and x.ndim == 3 and layer.writer.has_keras3_preprocessing
+    return layer.masked(
+        ops.cast(x, layer.dtype) if layer.class_name in _CASTING else x, None if lost else mask
+    )
 
 
 @converts("AutoContrast", mask="drop", inert=IMAGE_INERT)

@@ -80,7 +80,8 @@ def _fourier_kernel(layer: Layer, size: int) -> NDArray:
     window = centre - (1 - centre) * np.cos(2 * np.pi * np.arange(length) / max(period, 1))
     window = np.pad(window, ((size - length) // 2, (size - length + 1) // 2))
     angles = np.outer(np.arange(size), np.arange(size // 2 + 1)) * (2 * np.pi / size)
-    return np.hstack([np.cos(angles), np.sin(angles)])[:, None] * window[:, None, None]
+    waves: NDArray = np.hstack([np.cos(angles), np.sin(angles)]) * window[:, None]
+    return waves[:, None]
 
 
 def _mel_bands(layer: Layer, frequencies: int) -> Tensor:

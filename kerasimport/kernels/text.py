@@ -32,7 +32,7 @@ def standardize(xp: Namespace, op: Standardize, texts: NDArray) -> NDArray:
 @kernel(Tokenize)
 def tokenize(xp: Namespace, op: Tokenize, texts: NDArray) -> NDArray:
     outer = texts.shape if op.split else texts.shape[:-1]
-    split = _WORD.findall if op.split == "whitespace" else list
+    split: Callable[[Any], list[str]] = _WORD.findall if op.split == "whitespace" else list
     rows = [_ngrams(split(texts[index]), op.ngrams) for index in np.ndindex(outer)]
     length = op.length if isinstance(op.length, int) else max(map(len, rows), default=0)
     tokens = np.full((len(rows), length), "", STRING)
