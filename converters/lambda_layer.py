@@ -1,38 +1,40 @@
-"""Lambda, and the other places where Keras saves a Python function as bytecode."""
+"""Lambda, and the other places where Keras saves a Python function as bytecode.
+
+`lambdas` is imported where it is used, since most models can do without it.
+"""
 
 from typing import Any
 
-from kerasimport import Layer, Tensor, converts
+from kerasimport import Layer, Tensor, converts, functions
 from kerasimport.errors import BadFileError, UnsupportedError
 from kerasimport.importer.converter import MissingCodeError
 from kerasimport.structures import leaves, replace_leaves
-
-# The shapes are worked out from the function itself.
-_SHAPE_KEYS = ("output_shape", "output_shape_type", "output_shape_module")
 
 
 def check_lambda(layer: Layer) -> None:
     check_function(layer, "function")
 
 
-@converts("Lambda", mask="own", inert=(*_SHAPE_KEYS, "module"), check=check_lambda)
+@converts("Lambda", mask="own", check=check_lambda)
 def lambda_layer(layer: Layer, inputs: Any) -> Any:
     outputs = apply_function(layer, "function", inputs)
     if layer.get("mask") is not None:
         return with_saved_masks(layer, outputs, "mask", inputs, masks_of(layer, inputs))
-    # Where a mask is an attribute of its tensor, an input that is returned as it came still has it.
-    return replace_leaves(
-        outputs,
-        Tensor,
-        lambda y: (
-            y if layer.mask_of(y) is None or layer.writer.masks_stay_on_tensors else layer.masked(y, None)
-        ),
+    return replace_leaves(outputs, Tensor, lambda y: y if _keeps_mask(layer, y) else layer.masked(y, None))
+
+
+def _keeps_mask(layer: Layer, y: Tensor) -> bool:
+    """Where a mask is an attribute of its tensor, an input that is returned as it came still has it."""
+    return (
+        layer.mask_of(y) is not None
+        and layer.writer.masks_stay_on_tensors
+        and not layer.writer.runs_tensorflow_1
     )
 
 
 @converts(activation="<lambda>")
 def lambda_activation(layer: Layer, x: Tensor) -> Tensor:
-    from kerasimport import functions, lambdas
+    from kerasimport import lambdas
 
     saved = [layer.get(key) for key in ("activation", "recurrent_activation")]
     saved = [each for each in saved if isinstance(each, dict) and each.get("class_name") == "__lambda__"]
@@ -51,7 +53,7 @@ def lambda_activation(layer: Layer, x: Tensor) -> Tensor:
 
 def check_function(layer: Layer, key: str) -> None:
     """Show the function under `key`, and refuse it if no input could get through it."""
-    from kerasimport import functions, lambdas
+    from kerasimport import lambdas
 
     try:
         function = _read(layer, key)
@@ -64,7 +66,7 @@ def check_function(layer: Layer, key: str) -> None:
 
 def apply_function(layer: Layer, key: str, inputs: Any) -> Any:
     """Call the function under `key` as Keras does: with `arguments`, and any mask or flag that it takes."""
-    from kerasimport import functions, lambdas
+    from kerasimport import lambdas
 
     function, arguments = _read(layer, key), dict(layer.get("arguments") or {})
     if "mask" in function.parameters:
@@ -81,7 +83,7 @@ def masks_of(layer: Layer, inputs: Any) -> Any:
 
 def with_saved_masks(layer: Layer, outputs: Any, key: str, *args: Any) -> Any:
     """`outputs`, with the masks that the function under `key` makes of `args`."""
-    from kerasimport import functions, lambdas
+    from kerasimport import lambdas
 
     masks = lambdas.replay(_read(layer, key), functions.Context.of(layer), layer.defines, list(args), {})
     tensors = leaves(outputs, Tensor)
@@ -92,7 +94,7 @@ def with_saved_masks(layer: Layer, outputs: Any, key: str, *args: Any) -> Any:
 
 
 def _read(layer: Layer, key: str) -> Any:
-    from kerasimport import lambdas  # Most models have no use for it, and it is slow to import.
+    from kerasimport import lambdas
 
     saved, kind = layer[key], layer.get(f"{key}_type")
     module = layer.get("module" if key == "function" else f"{key}_module")

@@ -1,5 +1,7 @@
 """Layers that only Keras 1 had."""
 
+from typing import Any
+
 from kerasimport import Layer, Tensor, converts, ops
 
 from .activations import per_cell_weight
@@ -27,14 +29,13 @@ def _check_merge(layer: Layer) -> None:
 
 
 @converts("Merge", mask="own", inert=(*_MERGE_KEYS, "arguments"), check=_check_merge)
-def keras1_merge(layer: Layer, inputs: list[Tensor]) -> Tensor:
+def keras1_merge(layer: Layer, inputs: list[Tensor]) -> Any:
     if _has_function(layer):
-        y: Tensor = apply_function(layer, "mode", inputs)
+        y = apply_function(layer, "mode", inputs)
         masks = [layer.mask_of(x) for x in inputs]
         if layer.get("output_mask") is None or all(mask is None for mask in masks):
             return layer.masked(y, None)
-        y = with_saved_masks(layer, y, "output_mask", masks)
-        return y
+        return with_saved_masks(layer, y, "output_mask", masks)
     mode = layer.choice("mode", [*_ELEMENTWISE_MODES, "concat", "dot", "cos"])
     if mode in _ELEMENTWISE_MODES:
         return merge(layer, _ELEMENTWISE_MODES[mode], inputs)

@@ -6,6 +6,7 @@ Whatever comes from the model file passes through `ascii`, so it stays one line 
 import keyword
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 
 from kerasimport.errors import UnsupportedError
 from kerasimport.importer.converter import Key, MissingCodeError
@@ -21,7 +22,7 @@ docs/custom-layers.md describes `converts`, `Layer` and `ops`.
 '''
 _IMPORTS = "from kerasimport import Layer, Tensor, converts, ops\n"
 _RESERVED = frozenset({"converts", "ops", "layer", "x", "inputs", *keyword.kwlist})
-_LONGEST_COMMENT = 100
+_LONGEST_COMMENT = 400
 
 
 def scaffold(imported: Imported) -> str:
@@ -72,16 +73,22 @@ def _settings(layer: LayerInfo) -> Iterator[str]:
 
 
 def _weights(problem: Problem) -> Iterator[str]:
-    if problem.stored:
-        yield _comment(
-            "Its weights in the file. For those of built-in sublayers, use layer.sublayer instead."
-        )
-    taken = set(_RESERVED)
-    for stored_name, shape in problem.stored:
+    """Declarations of the layer's own weights, and a list of those that belong to its sublayers."""
+    owners = [name.rpartition("/")[0].removesuffix("/vars").split("/") for name, _ in problem.stored]
+    root = [parts[0] for parts in takewhile(lambda parts: len(set(parts)) == 1, zip(*owners, strict=False))]
+    taken, inner = set(_RESERVED), []
+    for (stored_name, shape), owner in zip(problem.stored, owners, strict=True):
+        if owner != root:
+            inner.append(_comment(f"  {'/'.join(stored_name.split('/')[len(root) :])} {shape}"))
+            continue
         name = re.sub(r":\d+$", "", stored_name).rpartition("/")[2]
         variable = _identifier(f"weight_{name}" if name.isdigit() else name, taken)
-        declaration = f'{variable} = layer.weight("{variable}", {tuple(map(int, shape))})'
-        yield f"    {declaration}  {_comment(stored_name).strip()}"
+        # A SavedModel binds by Keras's own name, so that is kept unless it is repeated.
+        label = name if variable == _identifier(name, set()) and not name.isdigit() else variable
+        yield f"    {variable} = layer.weight({_literal(label)}, {tuple(map(int, shape))})"
+    if inner:
+        yield _comment("The weights of its sublayers, which layer.sublayer declares:")
+        yield from inner
 
 
 def _identifier(name: str, taken: set[str]) -> str:

@@ -3,6 +3,7 @@
 import importlib
 import pkgutil
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cache, cached_property
 
 from kerasimport.config.spec import LayerSpec
@@ -12,6 +13,10 @@ from kerasimport.importer.supplied import Supply, converters_in, installed_conve
 
 _BUILT_IN_PACKAGE = "kerasimport_converters"
 _KERAS_PACKAGES = ("keras", "keras_core", "tf_keras", "tensorflow")
+_FUNCTION_KEYS = frozenset(
+    {"function", "function_type", "module", "arguments"}
+    | {"output_shape", "output_shape_type", "output_shape_module"}
+)
 
 
 class Registry:
@@ -29,7 +34,9 @@ class Registry:
         keys += [("class", name) for name in ([OP_NODE] if spec.is_op else [*names, plain])]
         outside_keras = "module" in spec.saved and spec.module.partition(".")[0] not in _KERAS_PACKAGES
         missing = "a custom layer: the file holds its name, but not its code"
-        return self._find(keys, outside_keras or _has_foreign_package(spec.class_name), missing)
+        found = self._find(keys, outside_keras or _has_foreign_package(spec.class_name), missing)
+        # Whoever stands in for a Lambda's function need not read what describes it.
+        return replace(found, inert=found.inert | _FUNCTION_KEYS) if plain == "Lambda" else found
 
     def for_activation(self, name: str) -> Converter:
         keys: list[Key] = [("activation", name), ("activation", name.rpartition(">")[2])]

@@ -43,7 +43,7 @@ def describe_refused(error: UndecodedError) -> dict[str, str]:
 
 
 def check(function: SavedFunction, context: functions.Context, defines: Mapping[str, Any]) -> None:
-    """Refuse what would stop the function whatever its inputs are. A branch that is not taken stops nothing."""
+    """Refuse what would stop the function on any input. A branch that is not taken stops nothing."""
     machine = Replay(context, defines, VERSIONS[-1])
     names, callee = machine.names, function.callee
     if isinstance(callee, SavedName):

@@ -1,4 +1,4 @@
-"""Translates one Python version's bytecode into a Program, and tells whether that version can have written it."""
+"""Turns bytecode into a Program as one Python version means it, if that version can have written it."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -52,6 +52,7 @@ class Decoder:
         instructions = self._translate(code, natives)
         live = reachable(instructions)
         _check_returns(instructions, live)
+        _check_keywords(instructions, live)
         # Compilers leave a few jumps and a `return None` behind a return.
         self.has_dead_code |= any(
             op not in ("jump", "return", "pop", "leave_loop") and (op, arg) != ("constant", None)
@@ -112,11 +113,11 @@ class Decoder:
                 start = position
 
     def _opcode(self, data: bytes, position: int) -> int:
-        """Where a slash is an opcode too, the backslash has caches (3.14) or never occurs in a function (3.13)."""
-        if self.reader.repairing and data[position] == SLASH:
-            if SLASH not in opcodes_of(self.version) or data[position + 2 : position + 4] == b"\0\0":
-                return BACKSLASH
-        return data[position]
+        """Where a slash is an opcode too, the backslash has caches (3.14), or is not for functions (3.13)."""
+        if not self.reader.repairing or data[position] != SLASH:
+            return data[position]
+        has_cache = data[position + 2 : position + 4] == b"\0\0"
+        return SLASH if SLASH in opcodes_of(self.version) and not has_cache else BACKSLASH
 
     def _check_line_table(self, code: Code) -> None:
         """3.10 counts jumps in other units than 3.9, and alone has a line table that spans all the code."""
@@ -138,3 +139,14 @@ def _check_returns(instructions: Sequence[Instruction], depths: dict[int, int]) 
             loop_ends.append(arg if arg > index or not loop_ends else loop_ends[-1])
         elif op == "return" and depths.get(index, 0) > 1 + len(loop_ends):
             raise MisreadError
+
+
+def _check_keywords(instructions: Sequence[Instruction], depths: dict[int, int]) -> None:
+    """A keyword is a constant text. This tells where 3.5 and 3.4 put what follows `*` in a call."""
+    starts: dict[int, Instruction] = {}  # By depth, the instruction that began the latest value there.
+    for index, depth in sorted(depths.items()):
+        op, shape, _ = starts[depth] = instructions[index]
+        if op == "call" and shape.star and shape.pairs:
+            keyword = starts.get(depth - shape.size + shape.slots + shape.star_first)
+            if keyword is None or keyword.op != "constant" or not isinstance(keyword.arg, str):
+                raise MisreadError

@@ -183,14 +183,7 @@ class Decompiler:
                 return holes[::-1]
             case "call":
                 slots, *rest = arg.split(taken)
-                if (
-                    isinstance(slots[0], Inner)
-                    and slots[0].program.variables[:1] == (".0",)
-                    and len(slots) == 2
-                ):
-                    if value := as_value(Decompiler(slots[0].program, self._steps, slots[1])._body()):
-                        return [value]
-                return [syntax.call(list(map(self._value, slots)), *rest)]
+                return [self._comprehension(*slots) or syntax.call(list(map(self._value, slots)), *rest)]
             case "import_from":
                 return [taken[0], syntax.attribute(self._value(taken[0]), arg)]
             case (
@@ -206,6 +199,12 @@ class Decompiler:
             ):
                 return [syntax.expression(op, arg, list(map(self._value, taken)))]
         return []
+
+    def _comprehension(self, callee: Any, *args: Any) -> ast.expr | None:
+        """Up to Python 3.11, a comprehension is a function that is called with what it iterates over."""
+        if isinstance(callee, Inner) and callee.program.variables[:1] == (".0",) and len(args) == 1:
+            return as_value(Decompiler(callee.program, self._steps, self._value(args[0]))._body())
+        return None
 
     def _assign(self, target: ast.expr, value: Any, below: list[Any], body: list[ast.stmt]) -> None:
         if isinstance(value, syntax.Hole):

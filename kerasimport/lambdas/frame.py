@@ -92,9 +92,9 @@ class Frame:
             case "swap":
                 taken[0], taken[-1] = taken[-1], taken[0]
                 return taken
-            case "in_place" if arg in ("+", "*") and isinstance(taken[0], list):
-                return [self._update_list(arg, *taken)]
-            case "unary" | "binary" | "in_place":
+            case "in_place":
+                return [python.update(arg, *taken)]
+            case "unary" | "binary":
                 return [python.operate(arg, *taken)]
             case "store_item":
                 python.store(taken[1], taken[2], taken[0])
@@ -125,13 +125,6 @@ class Frame:
             case _ if op != "pop":
                 raise TypeError(f"{op} is applied to the wrong kind of value")
         return []
-
-    def _update_list(self, symbol: str, items: list[Any], other: Any) -> Any:
-        result = self._python.operate(symbol, items, list(other) if isinstance(other, range) else other)
-        if not isinstance(result, list | tuple):
-            return result
-        items[:] = result
-        return items
 
     def _delete(self, container: Any, key: Any) -> None:
         if not isinstance(container, list | dict):

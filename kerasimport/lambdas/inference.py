@@ -14,6 +14,7 @@ MOST_BYTES = 2**16
 _REPAIR_EFFORT = 2**17  # Bytes read, over all the attempts at a repair.
 _WINDOWS_PATH = re.compile(r"[A-Za-z]:/|//")
 _DAMAGE = "Keras on Windows turns each byte 92 of a function into 47"
+_DOUBT = f"the file does not say where it was saved, and {_DAMAGE}. Check the numbers in this one's source"
 
 
 @dataclass(frozen=True)
@@ -77,8 +78,7 @@ def infer(data: bytes) -> Reading:
     if len(programs) == 1 and repaired.complete:
         return repaired.plausible[0]
     if intact and not from_windows and (intact[0].program in programs or not repaired.complete):
-        doubt = f"the file does not say where it was saved. {_DAMAGE}, which would change this one; check its source"
-        return replace(intact[0], doubt=doubt)
+        return replace(intact[0], doubt=_DOUBT)
     raise UndecodedError(f"{_DAMAGE}, and this one can be restored in more than one way", programs[:2])
 
 

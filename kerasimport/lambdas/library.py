@@ -1,4 +1,4 @@
-"""The builtins and the methods of plain data that a function may call. Each is written here; none is looked up."""
+"""The builtins and the methods of plain data that a function may call. None is looked up on the host."""
 
 import math
 from collections.abc import Callable, Iterable

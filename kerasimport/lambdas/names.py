@@ -1,4 +1,4 @@
-"""What a global, an import or a saved name stands for: the user's value, a builtin, or an entry of the table."""
+"""What a global, an import or a saved name stands for: the user's value, a builtin, or a known function."""
 
 import builtins
 from collections.abc import Collection, Iterable, Mapping
@@ -81,7 +81,7 @@ class Names:
                 if functions.canonical(f"{module}.{name}"):
                     return Name(f"{module}.{name}")
         raise UndefinedError(
-            f"calls the function {name!r:.100}, of which the file holds only the name. Say which it is, as in "
+            f"calls the function {name!r:.100}, of which the file holds only the name. Name it, as in "
             f"--define {plain:.100}=tf.nn.relu, or give a Python function in defines={{{plain!r:.100}: ...}}"
         )
 

@@ -35,6 +35,7 @@ class CallShape(NamedTuple):
     names: bool = False  # A tuple that names the last of the slots.
     star: bool = False
     double_star: bool = False
+    star_first: bool = False  # Python 3.5 puts what follows `*` under the pairs.
 
     @property
     def size(self) -> int:
@@ -43,8 +44,15 @@ class CallShape(NamedTuple):
     def split(self, values: Sequence[Any]) -> tuple[list[Any], list[Any], Any, Any, Any]:
         """The callee with its arguments, the pairs, the names, and what follows `*` and `**`."""
         end = self.slots + 2 * self.pairs
+        if self.star_first:
+            values = [
+                *values[: self.slots],
+                *values[self.slots + 1 : end + 1],
+                values[self.slots],
+                *values[end + 1 :],
+            ]
         rest = iter(values[end:])
-        names, star, double_star = (next(rest) if present else NOTHING for present in self[2:])
+        names, star, double_star = (next(rest) if present else NOTHING for present in self[2:5])
         slots = [value for value in values[: self.slots] if value is not NOTHING]
         return slots, list(values[self.slots : end]), names, star, double_star
 

@@ -26,7 +26,6 @@ from kerasimport.lambdas.values import (
     SavedName,
     Supplied,
 )
-from kerasimport.structures import replace_leaves
 
 _CALLABLE = Function | Name | Builtin | Supplied | SavedName
 
@@ -97,7 +96,7 @@ class Replay:
                 result = self._library.method(owner, name, args, kwargs)
                 if result is not NotImplemented:
                     return result
-                method = partial(functions.tensor_method, self._context, self.python.data(owner), name)
+                method = partial(functions.tensor_method, self._context, self.python.for_table(owner), name)
                 return self._in_table(method, args, kwargs)
             case Supplied():
                 return self._in_table(lambda given, named: _call_supplied(callee, given, named), args, kwargs)
@@ -119,14 +118,15 @@ class Replay:
         )
         if isinstance(value, _CALLABLE) and is_function:
             return partial(self.call, value)
-        return replace_leaves(self.python.data(value), range, list)
+        return self.python.for_table(value)
 
     def _bind(self, function: Function, args: list[Any], kwargs: dict[str, Any]) -> list[Any]:
         """The variables with which a call begins."""
         program = function.program
         self.python.budget.spend(len(program.variables))
         positional = program.parameters[: program.positional]
-        given, surplus = dict(zip(positional, args, strict=False)), {}
+        given = dict(zip(positional, args, strict=False))
+        surplus: dict[str, Any] = {}
         for key, value in kwargs.items():
             if key in given or not (key in program.parameters or program.double_star):
                 raise TypeError(f"{program.name} does not take the argument {key!r}")
@@ -136,7 +136,8 @@ class Replay:
         defaults = dict(zip(positional[::-1], function.defaults[::-1], strict=False))
         given = defaults | function.keyword_defaults | given
         variables = [given[name] if name in given else self._unsaved(name) for name in program.parameters]
-        variables += [tuple(args[len(positional) :])] * program.star + [surplus] * program.double_star
+        variables += [tuple(args[len(positional) :])] * program.star
+        variables += [surplus] * program.double_star
         if len(function.closure) != program.free or not all(
             isinstance(cell, Cell) for cell in function.closure
         ):
@@ -157,7 +158,9 @@ class Replay:
 
 
 def unsupported_builtin(name: str) -> str:
-    return f"calls the builtin {name}, which is not among the supported functions"
+    return (
+        f"uses the builtin {name}, which is not supported. If a global had that name: {how_to_define(name)}"
+    )
 
 
 def _finish(steps: Generator[Any, None, Any]) -> Any:

@@ -34,6 +34,7 @@ class SavedFunction:
 def read_function(saved: Any, by_name: bool = False, module: str = "") -> SavedFunction:
     """`by_name` tells Keras 1 and 2's name of a function from Keras 1.0's bare code."""
     readings: list[Reading] = []
+    callee: Any
     match saved:
         case str(name) if by_name:
             callee = SavedName(name, module)

@@ -12,11 +12,11 @@ from kerasimport.errors import LimitError, UnsupportedError
 from kerasimport.ir import Size, Tensor
 from kerasimport.lambdas.names import how_to_define
 from kerasimport.lambdas.values import MOST_BITS, TENSOR_OP_STEPS, Budget, Builtin, Message, Method, Name
-from kerasimport.structures import leaves
+from kerasimport.structures import leaves, replace_leaves
 
 Array = Tensor | Size | np.ndarray | np.generic
 _NUMBER = int | float
-_SEQUENCE = list | tuple | str
+_SEQUENCE: Any = list | tuple | str
 _PLAIN = _NUMBER | _SEQUENCE | bytes | dict | set | frozenset | slice | range | type(None) | type(...)
 _ORDERINGS: dict[str, Callable[..., Any]] = {
     "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
@@ -34,20 +34,23 @@ class Semantics:
         self.context, self.budget, self.python = context, budget, python
 
     def data(self, value: Any) -> Any:
-        """`value`, which must be data or tensors throughout, ready to be handed to the table."""
+        """`value`, which must be data or tensors throughout."""
         self.budget.weigh(value)
         pending = [value]
         while pending:
             item = pending.pop()
-            if isinstance(item, np.ndarray):
-                item.flags.writeable = False  # A graph's constant or a view may share its memory from now on.
-            elif isinstance(item, list | tuple | dict):
+            if isinstance(item, list | tuple | dict):
                 pending += item.values() if isinstance(item, dict) else item
             elif isinstance(item, slice):
                 pending += item.start, item.stop, item.step
             elif not isinstance(item, _PLAIN | Array):
                 raise self.misuse(item)
         return value
+
+    def for_table(self, value: Any) -> Any:
+        """A graph's constant may keep an array's memory, which the function may go on to change."""
+        copied = replace_leaves(self.data(value), np.ndarray, lambda array: self.paid_for(array).copy())
+        return replace_leaves(copied, range, list)
 
     def misuse(self, value: Any) -> UnsupportedError:
         """Why `value` cannot serve as data."""
@@ -91,7 +94,7 @@ class Semantics:
 
     def iterate(self, value: Any) -> Iterator[Any]:
         if isinstance(value, Tensor | np.ndarray):
-            items = functions.unpack(self.data(value))
+            items = functions.unpack(value)
             self.budget.spend(len(items) * (TENSOR_OP_STEPS if isinstance(value, Tensor) else 1))
             return iter(items)
         unordered = isinstance(value, set | frozenset) or (isinstance(value, dict) and self.python < (3, 6))
@@ -114,7 +117,7 @@ class Semantics:
         """A key of a dict or a member of a set."""
         if isinstance(self.data(value), np.generic):
             return value.item()
-        if leaves(value, Tensor) or leaves(value, Size):
+        if _is_symbolic(value):
             raise UnsupportedError("a key depends on a tensor or a size that is unknown at import")
         return value
 
@@ -140,14 +143,28 @@ class Semantics:
             case "+", [str(a), str(b)]:
                 self.budget.spend(len(a) + len(b))
                 return a + b
-            case ("*", [items, int(count)] | [int(count), items]) if isinstance(items, _SEQUENCE):
+            case "*", [list() | tuple() | str() as items, int() | np.integer() | Size() as count]:
+                count = self.whole(count, "a list's length")
                 self.budget.spend(len(items) * count)
                 return items * count
+            case "*", [int() | np.integer() | Size() as count, list() | tuple() | str() as items]:
+                return self.operate("*", items, count)
             case "==" | "!=", [a, b] if not isinstance(a, Array) and not isinstance(b, Array):
                 return self._equal(self.data(a), self.data(b)) == (symbol == "==")
             case _, [a, b] if symbol in _ORDERINGS and isinstance(a, _SEQUENCE) and isinstance(b, _SEQUENCE):
                 return _ORDERINGS[symbol](self.key(a), self.key(b))
         return self._in_table(symbol, *operands)
+
+    def update(self, symbol: str, target: Any, other: Any) -> Any:
+        """`target += other` and its like, which change a list or an array for all that hold it."""
+        result = self.operate(symbol, target, self.items(other) if isinstance(other, range) else other)
+        if isinstance(target, list) and isinstance(result, list | tuple):
+            target[:] = result
+        elif isinstance(target, np.ndarray) and target.ndim and isinstance(result, np.ndarray):
+            np.copyto(target, result)
+        else:
+            return result
+        return target
 
     def built(self, container: Any) -> Any:
         """Bound a new tuple's depth too, since Python hashes one without a check."""
@@ -166,11 +183,11 @@ class Semantics:
 
     def _in_table(self, symbol: str, *operands: Any) -> Any:
         self.budget.spend(TENSOR_OP_STEPS)
-        return self.paid_for(functions.operate(self.context, symbol, *self.data(operands)))
+        return self.paid_for(functions.operate(self.context, symbol, *self.for_table(operands)))
 
     def paid_for(self, result: Any) -> Any:
         """The table bounds each array that it computes, and the budget bounds them all together."""
-        self.budget.spend(result.size // 128 if isinstance(result, np.ndarray) else 0)
+        self.budget.spend(result.size // 256 if isinstance(result, np.ndarray) else 0)
         return result
 
     def _on_numbers(self, symbol: str, *numbers: Any) -> Any:
@@ -220,6 +237,9 @@ class Semantics:
         if isinstance(container, list) and (key is None or isinstance(key, tuple)):
             # Only an array takes such a key, and tf.keras saves an array as a list.
             container = functions.call(self.context, "np.array", [self.data(container)], {})
+        if isinstance(container, np.ndarray) and not _is_symbolic(self.data(key)):
+            # Without a copy, so that a view stays one.
+            return self.paid_for(functions.operate(self.context, "[]", container, key))
         if not isinstance(container, _SEQUENCE | range):
             return self._in_table("[]", container, key)
         key = self.index(key)
@@ -238,10 +258,14 @@ class Semantics:
             container[self.key(key)] = value
         elif isinstance(container, list):
             self.budget.spend(len(container) if isinstance(key, slice) else 0)
-            container[self.index(key)] = self.items(value) if isinstance(key, slice) else value  # type: ignore[index]
+            container[self.index(key)] = self.items(value) if isinstance(key, slice) else value
         elif isinstance(container, np.ndarray) and container.flags.writeable:
             self.budget.spend(TENSOR_OP_STEPS + container.size // 128)
             parts = key if isinstance(key, tuple) else (key,)
             container[tuple(... if part is ... else self.index(part) for part in parts)] = self.key(value)
         else:
-            raise UnsupportedError("assigns to an item of a tensor, or of an array that is already in use")
+            raise UnsupportedError("assigns to an item of a tensor, which is not supported")
+
+
+def _is_symbolic(value: Any) -> bool:
+    return bool(leaves(value, Tensor)) or bool(leaves(value, Size))

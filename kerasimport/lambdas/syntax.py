@@ -22,7 +22,7 @@ _UNARY = {"neg": ast.USub, "pos": ast.UAdd, "~": ast.Invert}
 
 
 class Hole(ast.expr):
-    """A loop's item or an unpacked value. The assignment that takes it from the stack says what it is called."""
+    """A loop's item or an unpacked value. The assignment that takes it says what it is called."""
 
     filling: ast.expr | None = None
 

@@ -21,7 +21,7 @@ _FUNCTION_PARTS = {16: "annotations", 8: "closure", 4: "annotations", 2: "keywor
 
 _NONE, _SPARE, _POP, _SWAP = Op("constant"), Op("constant", NOTHING), Op("pop"), Op("swap", None, 2)
 _SLICE, _TO_TUPLE, _RAISE = Op("build", "slice", 2), Op("concatenate", "tuple", 1), Op("raise")
-_PYTHON2_BOUNDS = ([_NONE, _NONE], [_NONE], [_NONE, _SWAP], [])
+_PYTHON2_BOUNDS: tuple[list[Op], ...] = ([_NONE, _NONE], [_NONE], [_NONE, _SWAP], [])
 _SLICE_USES = {"SLICE": _ITEM, "STORE_SLICE": Op("store_item"), "DELETE_SLICE": Op("delete_item")}
 _IDLE = "NOP RESUME PRECALL NOT_TAKEN COPY_FREE_VARS GEN_START END_FOR PRINT_NEWLINE"
 
@@ -240,6 +240,7 @@ class Translator:
         match name:
             case _ if name.startswith("CALL_FUNCTION") and self.version < (3, 6):
                 shape = CallShape(1 + (arg & 255), arg >> 8, star="_VAR" in name, double_star="_KW" in name)
+                shape = shape._replace(star_first=self.version == (3, 5) and shape.star and shape.pairs > 0)
             case "CALL_FUNCTION" | "CALL_METHOD" | "CALL_FUNCTION_KW":
                 shape = CallShape(1 + arg, names=name == "CALL_FUNCTION_KW")
             case "CALL" | "CALL_KW":

@@ -65,7 +65,7 @@ class Supplied:
 
 
 class DefinedText(str):
-    """Text that the user gave in `defines`. Where the code treats it as a module or function, it names one."""
+    """Text that the user gave in `defines`. Used as a module or a function, it names one."""
 
     __slots__ = ()
 

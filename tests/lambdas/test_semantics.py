@@ -1,0 +1,99 @@
+"""Functions that this Python compiles, replayed and compared with calling them on numpy arrays."""
+
+import base64
+import marshal
+
+import numpy as np
+import pytest
+from recorded_bytecode import X, load
+
+from kerasimport import KerasImportError
+
+BATCH = np.stack([X, X[::-1] * 3])
+
+
+def saved(function):
+    code = marshal.dumps(function.__code__.replace(co_filename="/f.py"))
+    return [base64.b64encode(code).decode(), function.__defaults__, None]
+
+
+def array_changed_after_use(x):
+    weights = np.ones(4)
+    first = x * weights
+    weights[1:3] = 5
+    return first + x * weights
+
+
+def array_changed_through_another_name(x):
+    weights = np.arange(4.0)
+    same, view = weights, weights[:2]
+    same *= 2
+    view += 1
+    weights /= weights.sum()
+    return x * same
+
+
+def list_changed_through_another_name(x):
+    parts = [x]
+    same = parts
+    same += [x * 2]
+    return sum(parts)
+
+
+def late_binding(x):
+    scalings = [lambda v: v * k for k in range(3)]  # noqa: B023
+    return scalings[0](x)
+
+
+def exhausted_iterator(x):
+    pairs = zip([1, 2], [3, 4])  # noqa: B905
+    return x * len(list(pairs)) + len(list(pairs))
+
+
+def repetition_by_an_array_s_integer(x):
+    return sum([x] * np.prod([1, 3]))
+
+
+def shape_compared_with_a_tuple(x):
+    return x if x.shape[1:] == (4,) and x.shape[1:] != (4, 1) else -x
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        array_changed_after_use,
+        array_changed_through_another_name,
+        list_changed_through_another_name,
+        late_binding,
+        exhausted_iterator,
+        repetition_by_an_array_s_integer,
+        shape_compared_with_a_tuple,
+        lambda x: x / float(x.shape[0]) + len(x),
+        lambda x: x[:, : min(x.shape[0], 3)],
+        lambda x: x * int(np.ceil(x.shape[1] / 3)) * np.float32(0.5),
+        lambda x: x.astype(int) + divmod(-7, 2)[0] + sorted({3, 1, 2})[0],
+    ],
+)
+def test_replay_agrees_with_python(function):
+    np.testing.assert_allclose(load(saved(function)).predict(BATCH), function(BATCH), rtol=1e-6)
+
+
+def keyword_only(x, *, scale=2):
+    return x * scale
+
+
+@pytest.mark.parametrize(
+    ("function", "words"),
+    [
+        (lambda x: sum(x * k for k in {1, 2}), "order the file does not tell"),
+        (lambda x: sum(x for _ in range(x.shape[0])), "depends on the size batch"),
+        (lambda x: x if x.shape[0] > 5 else -x, "a branch depends"),
+        (lambda x: x if x._keras_mask is None else -x, "_keras_mask"),
+        (lambda x: x * np.load("weights.npy"), r"np\.load"),
+        (lambda x: x * T, "--define T=VALUE"),  # noqa: F821
+        (keyword_only, "--define scale=VALUE"),
+    ],
+)
+def test_what_is_unknown_at_import_is_refused(function, words):
+    with pytest.raises(KerasImportError, match=words):
+        load(saved(function))
