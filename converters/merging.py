@@ -25,7 +25,7 @@ def elementwise(layer: Layer, *inputs: Any) -> Tensor:
 
 
 def _operands(layer: Layer, arguments: Sequence[Any]) -> list[Tensor]:
-    """Keras 3's HDF5 files may spread the list over several arguments, and tf.keras allows constants in it."""
+    """Keras 3's HDF5 files may spread the list over several arguments. tf.keras allows constants."""
     (first, *others) = arguments
     given = first if isinstance(first, list | tuple) and not others else arguments
     return [x if isinstance(x, Tensor) else ops.constant(x, layer.dtype) for x in given]

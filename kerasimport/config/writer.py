@@ -112,6 +112,7 @@ class Writer:
     offsets_nested_calls_in_outputs_only = Question("the numbering of nested models' calls", _keras3)
     casts_inputs = Question("the casting of a layer's inputs", lambda r: not r.multi_backend)
 
+    calls_depthwise_kernel_kernel = Question("the names of weights", _keras3)
     has_keras1_weights = Question("the layout of weights", _keras1)
     flips_kernels = Question("the orientation of convolution kernels", _theano)
     pads_like_theano = Question("the placing of 'same' padding", _theano)
@@ -185,6 +186,9 @@ class Writer:
     training_leaks_to_later_layers = Question("the layers after a call with training=True", _since(3, 16))
     attention_strips_input_masks = Question("the masks of MultiHeadAttention's inputs", _since(3, 8))
     resizes_like_jax = Question("the rounding in resizing", lambda r: r.backend == "jax")
+    has_symmetric_odd_windows = Question(
+        "a spectrogram's window of odd length", lambda r: r.backend == "tensorflow"
+    )
     resizing_keeps_integers = Question("Resizing of integers", _since(3, 6))
     random_crop_resizes_first = Question("RandomCrop at inference", lambda r: r.version < (2, 7))
     random_crop_cuts_without_resizing = Question(
@@ -200,6 +204,9 @@ class Writer:
     )
     averages_activity_penalty = Question("the activity penalty", lambda r: r.tf_keras or r.version >= (3, 14))
     penalizes_frozen_weights = Question("the penalty of frozen weights", lambda r: r.generation < 3)
+    penalizes_gates_as_kernels = Question(
+        "the penalty of recurrent weights", lambda r: (1, 2) <= r.version < (2,)
+    )
     averages_cosine_loss = Question("the cosine loss", lambda r: r.version < (2, 0, 9))
     turns_binary_hinge_labels = Question("the labels of a hinge loss", _has_loss_classes)
     guards_logarithms_twice = Question(
