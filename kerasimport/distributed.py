@@ -65,7 +65,7 @@ def predict_lazily(model: Predictor, x: Any, **options: Any) -> list[Any]:
         shape = [substitute(size, sizes) for size in output.shape]
         chunks = [(size if isinstance(size, int) else math.nan,) for size in shape]
         part = f"output-{tokenize(name, number)}"
-        picks = {
+        picks: dict[Any, Any] = {
             (part, *(n if axis == 0 else 0 for axis in range(output.ndim))): (getitem, (name, n), number)
             for n in range(len(blocks))
         }

@@ -29,14 +29,14 @@ class Tokenizer:
             self._configure((json.loads(saved) if isinstance(saved, str) else saved)["config"])
         except OSError as error:
             raise BadFileError(f"Cannot read {path}: {error.strerror}.") from error
-        except (KeyError, TypeError, ValueError, RecursionError) as error:
+        except (KeyError, TypeError, ValueError, OverflowError, RecursionError) as error:
             reason = f"it has no {error}" if isinstance(error, KeyError) else error
             raise BadFileError(f"{path} is not what Keras's Tokenizer.to_json() writes: {reason}.") from error
 
     def _configure(self, config: dict[str, Any]) -> None:
         self._indices = _counts(config, "word_index")
         self._documents_with = {int(index): n for index, n in _counts(config, "index_docs").items()}
-        self._documents: int = _setting(config, "document_count", int)
+        self._documents = int(_setting(config, "document_count", int, float))
         self._limit = int(_setting(config, "num_words", int, float, type(None)) or 0)
         self._lower = bool(_setting(config, "lower", int))
         self._by_character = bool(_setting(config, "char_level", int))
@@ -45,7 +45,9 @@ class Tokenizer:
         self._filters = {} if self._by_character else str.maketrans(dict.fromkeys(filters, self._separator))
         if not (self._separator or self._by_character):
             raise ValueError("its 'split' is empty")
-        if not self._indices or self._limit < 0 or self._documents < 0:
+        if not (0 <= self._limit < 2**40 and 0 <= self._documents < 2**63):
+            raise ValueError("its 'num_words' or its 'document_count' is impossible")
+        if not self._indices:
             raise ValueError("it was never fitted")
         self._columns = self._limit or len(self._indices) + 1
         token = config.get("oov_token")

@@ -149,6 +149,8 @@ def command(
     else:
         job = jobs.activations(model, layers, **engine) if layers else jobs.prediction(model, **engine)
     feed = open_inputs(inputs, model.inputs, _read_options(reading))
+    for note in filter(None, (rows.note for rows in feed.rows.values())):
+        say(note)
     count = len(next(iter(feed.rows.values())))
     to_stdout = output is None or str(output) == "-"
     with _progress(count, shown=sys.stderr.isatty() and not (to_stdout and sys.stdout.isatty())) as advance:

@@ -74,7 +74,7 @@ def _read_dataset(path: Path, key: str) -> Rows:
         dataset = file.get(key)
         if not isinstance(dataset, h5py.Dataset):
             raise _no_such_array(path, key)
-        shape = dataset.shape or ()
+        shape: tuple[int, ...] = dataset.shape or ()
         step = rows_per_block(shape[1:])
         # Whole chunks, so that none is decompressed twice.
         if dataset.chunks and dataset.nbytes * dataset.chunks[0] <= _LARGEST_CHUNK_ROW * shape[0]:

@@ -57,7 +57,8 @@ def read_images(paths: Sequence[Path], name: str, expected: TensorType, options:
 
     shape = frame.arrange(np.broadcast_to(0, (*sizes[0][::-1], frame.channels))).shape
     label = str(paths[0]) + f" and {len(paths) - 1} more" * (len(paths) > 1)
-    return Rows(label, (len(paths), *shape), blocks, len(set(sizes)) > 1, [str(path) for path in paths])
+    note = "" if options.scale else "The pixels are not scaled. If they were in training, pass --scale."
+    return Rows(label, (len(paths), *shape), blocks, len(set(sizes)) > 1, list(map(str, paths)), note)
 
 
 @dataclass(frozen=True)

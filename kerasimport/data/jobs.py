@@ -41,11 +41,9 @@ def prediction(model: Model, **engine: Any) -> Job:
 
 def activations(model: Model, layers: Sequence[str], **engine: Any) -> Job:
     names, network = list(dict.fromkeys(layers)), model._network
-    for name in names:
-        if name not in network.activations:
-            raise UsageError(f"The model has no layer {name!r}. `kerasimport inspect` lists its layers.")
+    wanted = [y for name, y in network.activations.items() if name in names]  # `activations` refuses others.
     # An inner layer may have its rows elsewhere than the outputs do, as inside TimeDistributed.
-    interact = model.rows_interact or rows_interact(network.graph(network.activations[n] for n in names))
+    interact = model.rows_interact or rows_interact(network.graph(wanted))
     return Job(names, lambda x: list(model.activations(x, names, **engine).values()), interact)
 
 
@@ -96,8 +94,15 @@ def _computed(
     job: Job, names: list[str], inputs: Iterable[Sequence[NDArray]], advance: Callable[[int], object]
 ) -> Iterator[list[NDArray]]:
     shapes: dict[str, tuple[int, ...]] = {}
+    done = 0
     for batch in inputs:
-        results = [np.asarray(y) for y in job.compute(dict(zip(names, batch, strict=True)))]
+        try:
+            results = [np.asarray(y) for y in job.compute(dict(zip(names, batch, strict=True)))]
+        except DataError as error:
+            if not done:  # The fault may not lie with the rows at all.
+                raise
+            raise DataError(f"In rows {done + 1:,} to {done + len(batch[0]):,}: {error}") from error
+        done += len(batch[0])
         for name, y in zip(job.names, results, strict=True):
             if shapes.setdefault(name, y.shape[1:]) != y.shape[1:]:
                 raise DataError(

@@ -22,6 +22,7 @@ class Rows:
     blocks: Callable[[], Iterable[NDArray]]
     ragged: bool = False  # The rows differ in shape, and `shape` tells of the first.
     names: Sequence[str] | None = None  # The file of each row, where each has its own.
+    note: str = ""  # What the user should check, since the model cannot.
 
     def __post_init__(self) -> None:
         if not self.shape or not self.shape[0]:
@@ -65,6 +66,7 @@ def rows_per_block(row_shape: Sequence[int]) -> int:
 @contextmanager
 def reading(path: Path, *failures: type[Exception]) -> Iterator[None]:
     """Blame `path` for what goes wrong in this block. `failures` are what its library raises for damage."""
+    expected = (OSError, *failures)
     try:
         yield
     except UnicodeError as error:
@@ -72,5 +74,5 @@ def reading(path: Path, *failures: type[Exception]) -> Iterator[None]:
             f"{path} is not text in the expected encoding. Save it as UTF-8, or name its encoding, "
             "as in --encoding cp1252 or --encoding utf-16."
         ) from error
-    except (OSError, *failures) as error:
+    except expected as error:
         raise BadFileError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}") from error

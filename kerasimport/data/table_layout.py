@@ -67,7 +67,7 @@ def find_layout(
     """`names` prove a header by standing in it. With `text`, the data may be words too."""
     layout = Layout(path, options.encoding, ",", text)
     first = next(layout.records(strict=False), None)
-    if first and (hint := re.fullmatch(r"sep=(.)", ",".join(first.cells))):  # Excel's own convention.
+    if first and (hint := re.fullmatch(r"sep=([,;|\t])", ",".join(first.cells))):  # Excel's own convention.
         layout = replace(layout, delimiter=options.delimiter or hint[1], first_line=first.line + 1)
     else:
         layout = replace(layout, delimiter=options.delimiter or _delimiter(layout, options, one_column))

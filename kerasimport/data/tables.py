@@ -37,7 +37,7 @@ def read_table(path: Path, inputs: Mapping[str, TensorType], options: TableOptio
     if others:
         chosen = [[_column_of_input(layout, name)] for name in inputs]
     else:
-        chosen = [_choose(layout, options.columns, *inputs, first)]
+        chosen = [_choose(layout, options.columns, next(iter(inputs)), first)]
     shapes = [
         _row_shape(layout, len(columns), name, expected)
         for columns, (name, expected) in zip(chosen, inputs.items(), strict=True)
@@ -45,10 +45,14 @@ def read_table(path: Path, inputs: Mapping[str, TensorType], options: TableOptio
     kinds = zip(chosen, inputs.values(), strict=True)
     numeric = [column for columns, expected in kinds if expected.dtype != STRING for column in columns]
     count, decimal = _survey(layout, numeric, options.decimal)
-    return [
-        Rows(str(path), (count, *shape), _Cells(layout, columns, shape, x.dtype, decimal, options).blocks)
-        for columns, shape, x in zip(chosen, shapes, inputs.values(), strict=True)
-    ]
+    # A model stores no names for its features, so only the user can tell whether their order is right.
+    names = [layout.header[column] for column in chosen[0]] if layout.header and not options.columns else []
+    note = f"Reading {path} in the order {listed(names)}." * (len(names) > 1)
+    tables = []
+    for columns, shape, expected in zip(chosen, shapes, inputs.values(), strict=True):
+        cells = _Cells(layout, columns, shape, expected.dtype, decimal, options)
+        tables.append(Rows(str(path), (count, *shape), cells.blocks, note=note))
+    return tables
 
 
 def _choose(layout: Layout, asked: Sequence[str], name: str, expected: TensorType) -> list[int]:
@@ -123,7 +127,7 @@ def _survey(layout: Layout, numeric: Sequence[int], decimal: str | None) -> tupl
             )
         if any(cells[column].strip() for column in empty):
             raise DataError(f"{layout.path}, line {line}, fills a column that is empty in the first rows.")
-        if decimal is None:
+        if decimal is None and re.search("[.,]", "".join(cells)):
             decimal = proven_mark(cells[column] for column in numeric)
             # Where semicolons divide the cells, a point may well divide the thousands.
             marks = ".," if layout.delimiter == ";" and width > 1 else ","

@@ -135,7 +135,7 @@ def _inner_layers(layer: LayerSummary, wrapped: dict[str | None, list[LayerSumma
 
 
 def _line(layer: LayerSummary, prefix: str, indent: str = "") -> Line:
-    words = [layer.class_name, layer.window and window_text(layer.window), layer.activation]
+    words = [layer.class_name, window_text(layer.window) if layer.window else None, layer.activation]
     words += [layer.window.mode] if layer.window and layer.window.mode != "truncate" else []
     return Line(indent + " ".join(filter(None, words)), layer.name.removeprefix(prefix), layer)
 

@@ -112,16 +112,20 @@ def _layer_table(layers: Sequence[LayerSummary]) -> list[str]:
 
 
 def _dropped(layer: LayerSummary) -> str | None:
-    if not (layer.window and layer.window.dropped):
-        return None
     window = layer.window
+    if not (window and window.dropped and window.padding):
+        return None
     nouns = {1: ["step"], 2: ["row", "column"], 3: ["plane", "row", "column"]}[len(window.size)]
-    parts = [
-        f"up to {counted(stride - 1, noun)}" if count is None else f"the last {counted(count, noun)}"
-        for count, stride, noun in zip(window.dropped or (), window.strides, nouns, strict=True)
-        if count != 0
-    ]
-    return f"drops {' and '.join(parts)} of its input".replace("last 1 ", "last ") if parts else None
+    parts = []
+    for axis, (count, noun) in enumerate(zip(window.dropped, nouns, strict=True)):
+        # Padding behind the input takes the place of cells that would be dropped.
+        behind = window.size[axis] - 1 if window.mode == "same" else window.padding[axis][1] or 0
+        most = window.strides[axis] - 1 - behind
+        if count:
+            parts.append(f"the last {counted(count, noun).removeprefix('1 ')}")
+        elif count is None and most > 0:
+            parts.append(f"up to {counted(most, noun)}")
+    return f"drops {' and '.join(parts)} of its input" if parts else None
 
 
 def _aligned(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> list[str]:

@@ -49,7 +49,14 @@ def test_the_text(cli):
 def test_resolved_padding(cli, facts, architecture):
     model = architecture([8, None, 1], ("Conv2D", "conv", ["x"], CONV | {"strides": 2}))
     assert by_name(facts(model))["conv"]["window"]["padding"] == [[0, 1], [None, None]]
-    assert "0+1, ?+?" in cli("inspect", model).stdout
+    text = cli("inspect", model).stdout
+    assert "0+1, ?+?" in text
+    assert "drops" not in text
+
+
+def test_dropped_cells_of_known_and_unknown_sizes(cli, architecture):
+    model = architecture([8, None, 1], ("Conv2D", "conv", ["x"], CONV | {"strides": 3, "padding": "valid"}))
+    assert "drops the last 2 rows and up to 2 columns of its input" in cli("inspect", model).stdout
 
 
 def test_nested_layers_and_training(facts):

@@ -59,6 +59,11 @@ def test_fortran_order_and_other_byte_order(cli):
     TABLE.check(np.load("y.npy"))
 
 
+def test_the_order_of_named_columns_is_reported(cli):
+    Path("x.csv").write_text("c,a,b\n1,2,3\n")
+    assert cli("run", TABLE.path, "x.csv").stderr == "Reading x.csv in the order 'c', 'a', 'b'.\n"
+
+
 def test_stdout_holds_only_the_table(cli):
     result = cli("run", TABLE.path, TABLE.folder / "expected.npz")
     header, _, body = result.stdout.partition("\n")
@@ -148,6 +153,12 @@ def test_a_late_failure_leaves_the_old_output(cli, target, monkeypatch):
     assert "line 101" in cli("run", TABLE.path, "x.csv", "--batch-size", 8, "-o", target, status=3).stderr
     assert Path(target).read_text() == "old"
     assert sorted(os.listdir()) == ["x.csv", target]
+
+
+def test_a_fault_in_a_later_batch_names_its_rows(cli):
+    Path("x.csv").write_text("age,group\n" + "0.5,1\n" * 5 + "0.5,99\n")
+    result = cli("run", PAIR.path, "x.csv", "--batch-size", 4, "-o", "y.npz", status=3)
+    assert "In rows 5 to 6" in result.stderr
 
 
 def test_rows_that_interact_are_not_split(cli):

@@ -38,7 +38,9 @@ def test_json_that_was_encoded_twice(tmp_path):
     assert tokenizer.texts_to_sequences(TEXTS) == FACTS["plain"]["sequences"]
 
 
-@pytest.mark.parametrize("change", [{"word_index": "[]"}, {"lower": "no"}, {"split": ""}, {"oov_token": "?"}])
+@pytest.mark.parametrize(
+    "change", [{"word_index": "[]"}, {"lower": "no"}, {"split": ""}, {"num_words": 1e999}, {"oov_token": "?"}]
+)
 def test_damaged_settings(change, tmp_path):
     saved = json.loads(FACTS["plain"]["json"])
     saved["config"] |= change
