@@ -9,6 +9,7 @@ from kerasimport.errors import BadFileError, UnsupportedError
 from kerasimport.functions import Context
 from kerasimport.functions.values import tensor
 from kerasimport.importer.converter import OP_NODE
+from kerasimport.structures import replace_leaves
 
 # Keras 3's op classes whose names are not those of their functions.
 _OP_FUNCTIONS = {
@@ -39,7 +40,11 @@ def _result(context: Context, result: Any) -> Any:
 
 def _apply(layer: Layer, name: str, args: Any, kwargs: Any, settings: Any = None) -> Any:
     context = Context.of(layer)
-    return _result(context, functions.call(context, name, args, kwargs, settings))
+    y = _result(context, functions.call(context, name, args, kwargs, settings))
+    if name.endswith((".cast", ".convert_to_tensor")) and any(y is x for x in args[:1]):
+        # With nothing to convert these return the very tensor, and Keras keeps its mask on that.
+        return y
+    return replace_leaves(y, Tensor, lambda each: layer.masked(each, None))
 
 
 def _symbol(layer: Layer) -> str:
@@ -47,7 +52,7 @@ def _symbol(layer: Layer) -> str:
     return functions.require(name if name.startswith("keras.") else f"tf.{name}")
 
 
-@converts("TFOpLambda", "SlicingOpLambda", mask="drop", autocast=False, check=_symbol)
+@converts("TFOpLambda", "SlicingOpLambda", mask="own", autocast=False, check=_symbol)
 def op_lambda(layer: Layer, /, *args: Any, **kwargs: Any) -> Any:
     name = _symbol(layer)
     if name in _OPERANDS_LOST and len(args) + len(kwargs.keys() - {"name", "optimize"}) < 2:
@@ -82,7 +87,7 @@ def _op_function(layer: Layer) -> str:
     return functions.require(_OP_FUNCTIONS.get(layer.class_name, f"keras.ops.{snake_case}"))
 
 
-@converts(OP_NODE, mask="drop", autocast=False, check=_op_function)
+@converts(OP_NODE, mask="own", autocast=False, check=_op_function)
 def op_node(layer: Layer, /, *args: Any, **kwargs: Any) -> Any:
     settings = {key: layer[key] for key in layer}
     # Some releases save the op's own dtype policy, which is no argument of the function.

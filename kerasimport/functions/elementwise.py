@@ -180,8 +180,9 @@ def nan_to_num(x: Any, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -
 @define("keras.ops.isclose")
 def isclose(x1: Any, x2: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Tensor:
     only("equal_nan", equal_nan, False)
-    x1, x2 = operands(x1, x2)
-    return ops.equal(x1, x2) | ((ops.abs(x1 - x2) <= ops.abs(x2) * rtol + atol) & _isfinite(tensor(x2)))
+    a, b = promote(*operands(x1, x2))
+    margin: Tensor = ops.abs(b) * rtol + atol
+    return ops.equal(a, b) | ((ops.abs(a - b) <= margin) & _isfinite(b))
 
 
 @define("keras.ops.clip T.clip", x="a", x_min="a_min min", x_max="a_max max")

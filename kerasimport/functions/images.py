@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from kerasimport import ops
 from kerasimport.errors import ShapeError, UnsupportedError
 from kerasimport.functions.context import Context
@@ -241,7 +243,7 @@ def convert_image_dtype(image: Any, dtype: Any, saturate: Any = False) -> Tensor
         raise UnsupportedError(f"convert_image_dtype to {target} is not supported")
     if x.dtype.kind == "f" or target == x.dtype:
         return ops.cast(x, target)
-    return ops.cast(x, target) * (1 / (2 ** (8 * x.dtype.itemsize - (x.dtype.kind == "i")) - 1))
+    return ops.cast(x, target) * (1 / int(np.iinfo(x.dtype).max))
 
 
 @define("tf.image.per_image_standardization")

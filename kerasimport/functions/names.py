@@ -21,6 +21,8 @@ _PATHS = {
     "keras": "{tf,tf1}.keras tf_keras keras.{api,src} tf.contrib.keras",
     "keras.ops": "ops kops keras.ops.{numpy,nn,math,core}",
     "keras.activations": "activations",
+    "keras.applications.imagenet_utils": "imagenet_utils",
+    "keras.layers": "layers",
     "np": "numpy",
     "T": "theano.tensor K.T TT tt",
     "tf.nn": "nn",

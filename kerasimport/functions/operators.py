@@ -21,7 +21,7 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "==": operator.eq, "!=": operator.ne, "neg": operator.neg, "pos": operator.pos, "~": operator.invert,
     "abs": operator.abs,
 }  # fmt: skip
-_ON_TENSORS = _OPERATORS | {
+_ON_TENSORS: dict[str, Callable[..., Any]] = _OPERATORS | {
     "^": ops.logical_xor, "==": ops.equal, "!=": ops.not_equal, "pos": lambda x: x, "abs": ops.abs,
 }  # fmt: skip
 
@@ -76,7 +76,7 @@ def subscript(x: Any, key: Any) -> Any:
     if isinstance(x, np.ndarray | np.generic) and not is_symbolic(bounds):
         check_elements([x.size, *(np.size(item) for item in items if np.ndim(item))])
         try:
-            return x[items]
+            return np.asarray(x)[items]
         except IndexError as error:
             raise ShapeError(str(error)) from None
     return tensor(x)[items]

@@ -21,7 +21,7 @@ def _pair(a: Any, b: Any) -> list[Tensor]:
 
 
 @define(
-    "{tf,tf.linalg,keras.ops}.matmul tf.raw_ops.{MatMul,BatchMatMul,BatchMatMulV2}",
+    "{tf,tf.linalg,keras.ops}.matmul tf.raw_ops.{MatMul,BatchMatMul,BatchMatMulV2,BatchMatMulV3}",
     a="x1",
     b="x2",
     adjoint_a="adj_x",
@@ -135,3 +135,12 @@ def dot_product_attention(
     if is_causal:
         scores = ops.where(ops.arange(k.shape[1]) <= ops.arange(q.shape[1])[:, None], scores, -1e30)
     return ops.einsum("bhts,bshd->bthd", ops.softmax(scores), v)
+
+
+@define("tf.{,linalg.}cross tf.raw_ops.Cross")
+def cross(a: Any, b: Any) -> Tensor:
+    left, right = _pair(a, b)
+    if (left.shape[-1], right.shape[-1]) != (3, 3):
+        raise ShapeError("a cross product needs vectors of size 3")
+    following, preceding = [1, 2, 0], [2, 0, 1]
+    return left[..., following] * right[..., preceding] - left[..., preceding] * right[..., following]

@@ -60,8 +60,8 @@ _REDUCTIONS: dict[str, Callable[[Tensor, Axes, bool], Tensor]] = {
     "tf.{,math.}reduce_prod K.prod tf.raw_ops.Prod": ops.prod,
     "tf.{,math.}reduce_mean tf.raw_ops.Mean": _typed_mean,
     "{keras.ops,T}.mean": ops.mean,
-    "tf.{,math.}reduce_max {K,T}.max keras.ops.amax tf.raw_ops.Max": ops.max,
-    "tf.{,math.}reduce_min {K,T}.min keras.ops.amin tf.raw_ops.Min": ops.min,
+    "tf.{,math.}reduce_max {K,T}.max tf.raw_ops.Max": ops.max,
+    "tf.{,math.}reduce_min {K,T}.min tf.raw_ops.Min": ops.min,
     "tf.{,math.}reduce_any {K,keras.ops,T}.any tf.raw_ops.Any": ops.any,
     "tf.{,math.}reduce_all {K,keras.ops,T}.all tf.raw_ops.All": ops.all,
     "tf.math.reduce_variance {K,keras.ops,T}.var": ops.var,
@@ -90,12 +90,12 @@ def backend_mean(context: Context, x: Any, axis: Any = None, keepdims: Any = Fal
     return (_typed_mean if typed else ops.mean)(x, as_axes(axis), bool(keepdims))
 
 
-@define("keras.ops.max", x="a")
+@define("keras.ops.{max,amax}", x="a")
 def largest(x: Any, axis: Any = None, keepdims: Any = False, initial: Any = None) -> Tensor:
     return ops.clip(ops.max(tensor(x), as_axes(axis), keepdims), low=initial)
 
 
-@define("keras.ops.min", x="a")
+@define("keras.ops.{min,amin}", x="a")
 def smallest(x: Any, axis: Any = None, keepdims: Any = False, initial: Any = None) -> Tensor:
     return ops.clip(ops.min(tensor(x), as_axes(axis), keepdims), high=initial)
 
@@ -254,7 +254,7 @@ def backend_l2_normalize(context: Context, x: Any, axis: Any = None) -> Tensor:
 
 @define("tf.clip_by_norm")
 def clip_by_norm(t: Any, clip_norm: Any, axes: Any = None) -> Tensor:
-    return tensor(t) * clip_norm / ops.maximum(norm(t, None, axes, keepdims=True), clip_norm)
+    return tensor(t) * (tensor(clip_norm) / ops.maximum(norm(t, None, axes, keepdims=True), clip_norm))
 
 
 @define("tf.nn.moments", keepdims="keep_dims")
@@ -275,6 +275,15 @@ def batch_normalization(
     x = tensor(x)
     gamma, beta = (each if each is None else tensor(each, x.dtype) for each in (scale, offset))
     return ops.batch_norm(x, tensor(mean, x.dtype), tensor(variance, x.dtype), gamma, beta, variance_epsilon)
+
+
+@define("K.batch_normalization")
+def backend_batch_normalization(
+    x: Any, mean: Any, var: Any, beta: Any, gamma: Any, *, axis: Any = -1, epsilon: Any = 1e-3
+) -> Tensor:
+    """Releases disagree on the sixth position, and on what another axis means."""
+    only("axis", axis, -1, tensor(x).ndim - 1)
+    return batch_normalization(x, mean, var, beta, gamma, epsilon)
 
 
 @define("keras.ops.batch_normalization")

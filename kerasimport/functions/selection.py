@@ -196,3 +196,19 @@ define("tf.{,linalg.}trace")(lambda x: ops.sum(diagonal(x, 0, -2, -1), -1))
 define("keras.ops.trace")(
     lambda x, offset=0, axis1=0, axis2=1: ops.sum(diagonal(x, offset, axis1, axis2), -1)
 )
+
+
+@define("tf.reverse_sequence tf.raw_ops.ReverseSequence", seq_axis="seq_dim", batch_axis="batch_dim")
+def reverse_sequence(input: Any, seq_lengths: Any, seq_axis: Any = None, batch_axis: Any = None) -> Tensor:
+    only("batch_axis", batch_axis, None, 0)
+    x, lengths = tensor(input), ops.cast(tensor(seq_lengths), "int64")[:, None]
+    steps = ops.arange(x.shape[as_int(seq_axis)])
+    return gather(x, ops.where(steps < lengths, lengths - 1 - steps, steps), axis=seq_axis, batch_dims=1)
+
+
+@define("tf.signal.frame")
+def frame(signal: Any, frame_length: Any, frame_step: Any, pad_end: Any = False, *, axis: Any = -1) -> Tensor:
+    only("pad_end", pad_end, False)
+    x, length, step = tensor(signal), as_int(frame_length, "frame_length"), as_int(frame_step, "frame_step")
+    count = sizes.maximum((x.shape[as_int(axis)] - length) // step + 1, 0)
+    return ops.take(x, ops.arange(count)[:, None] * step + ops.arange(length), as_int(axis))

@@ -1,0 +1,41 @@
+"""The functional forms of Keras's merge layers, which Lambda bodies call now and then."""
+
+import operator
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+from kerasimport import ops
+from kerasimport.errors import UnsupportedError
+from kerasimport.functions.context import Context
+from kerasimport.functions.shaping import concatenate
+from kerasimport.functions.table import define
+from kerasimport.functions.values import tensor
+from kerasimport.ir import Tensor
+
+define("keras.layers.concatenate")(lambda inputs, axis=-1: concatenate(inputs, axis))
+
+
+def _merged(combine: Callable[[Tensor, Tensor], Tensor], inputs: Any) -> Tensor:
+    parts = [tensor(part) for part in inputs]
+    if len({part.ndim for part in parts}) != 1:
+        raise UnsupportedError("a merge function on tensors of different ranks is not supported")
+    return reduce(combine, parts)
+
+
+def _define_mask_reading(name: str, combine: Callable[[Tensor, Tensor], Tensor]) -> None:
+    @define(f"keras.layers.{name}")
+    def merge(context: Context, inputs: Any) -> Tensor:
+        if context.writer.has_keras3_ops:
+            raise UnsupportedError(
+                f"keras.layers.{name} reads masks in Keras 3, and is supported only as a layer"
+            )
+        return _merged(combine, inputs)
+
+
+define("keras.layers.add")(lambda inputs: _merged(operator.add, inputs))
+define("keras.layers.subtract")(lambda inputs: _merged(operator.sub, inputs))
+define("keras.layers.average")(lambda inputs: _merged(operator.add, inputs) / len(inputs))
+_define_mask_reading("multiply", operator.mul)
+_define_mask_reading("maximum", ops.maximum)
+_define_mask_reading("minimum", ops.minimum)

@@ -1,0 +1,144 @@
+"""What the fixtures cannot show: refusals, warnings, bounds, and sizes that stay symbolic."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from kerasimport import KerasImportError, functions, ops
+from kerasimport.errors import LimitError, UnsupportedError
+from kerasimport.functions import Context, canonical, known_value, operate
+from kerasimport.ir import BATCH, TensorType
+from kerasimport.ir.primitives import Input
+from kerasimport.ir.sizes import symbol
+
+TIME = symbol("time")
+X = Input("x", TensorType(np.dtype("float32"), (BATCH, TIME, 4)))()
+
+
+@pytest.fixture
+def warned():
+    return []
+
+
+@pytest.fixture
+def context(warned):
+    writer = SimpleNamespace(
+        has_keras3_ops=False,
+        compares_tensors_by_value=True,
+        runs_tensorflow_1=True,
+        may_run_either_tensorflow=True,
+    )
+    return Context(writer, np.dtype("float32"), False, warned.append)
+
+
+@pytest.fixture
+def call(context):
+    return lambda function, *args, **kwargs: functions.call(context, function, args, kwargs)
+
+
+@pytest.mark.parametrize(
+    ("path", "name"),
+    [
+        ("tensorflow.keras.backend.sum", "K.sum"),
+        ("tensorflow.python.keras.backend.sum", "K.sum"),
+        ("K.tf.nn.relu", "tf.nn.relu"),
+        ("tf.compat.v1.nn.relu", "tf.nn.relu"),
+        ("tf.compat.v1.where", "tf1.where"),
+        ("numpy.pi", "np.pi"),
+        ("theano.tensor.nnet", "T.nnet"),
+        ("np.load", None),
+        ("tf.io.write_file", None),
+        ("os.system", None),
+        ("Tensor.astype", None),
+    ],
+)
+def test_paths_lead_to_one_name(path, name):
+    assert canonical(path) == name
+
+
+@pytest.mark.parametrize(
+    ("function", "args", "kwargs", "words"),
+    [
+        ("tf.signal.fft", [X], {}, "tf.signal.fft"),
+        ("tf.linalg.diag", [X], {"k": 1}, "'k' of tf.linalg.diag"),
+        ("tf.nn.embedding_lookup", [X, [0]], {"max_norm": 1}, "max_norm=1"),
+        ("tf.where", [X > 0], {}, "one argument"),
+        ("tf.reshape", [X, ops.cast(X[0, 0], "int32")], {}, "depends on a tensor's values"),
+        ("tf.unstack", [X], {"axis": 1}, "unknown size time"),
+        ("tf.cast", [X, "complex64"], {}, "complex64"),
+        ("tf.cast", [X, "(999999,999999)f8"], {}, "dtype"),
+        ("np.sum", [[1, 2]], {"out": np.zeros(())}, "'out'"),
+        ("tf.sin", [X], {"context": None}, "'context'"),
+    ],
+)
+def test_refusals_name_the_cause(call, function, args, kwargs, words):
+    with pytest.raises(UnsupportedError, match=words):
+        call(function, *args, **kwargs)
+
+
+@pytest.mark.parametrize(
+    ("function", "args"),
+    [
+        ("np.zeros", [(10**5, 10**5)]),
+        ("np.arange", [10**9]),
+        ("np.eye", [10**4]),
+        ("np.tile", [np.ones(1000), 10**5]),
+        ("np.outer", [np.ones(10**4), np.ones(10**4)]),
+        ("np.array", [[[[0] * 1000] * 1000] * 1000]),
+        ("tf.zeros", [(10**6, 10**6)]),
+        ("tf.split", [ops.zeros([10**6]), 10**6]),
+    ],
+)
+def test_constants_are_bounded(call, function, args):
+    with pytest.raises(LimitError):
+        call(function, *args)
+
+
+def test_operators_on_arrays_are_bounded(context):
+    with pytest.raises(LimitError):
+        operate(context, "+", np.ones((10**4, 1)), np.ones(10**4))
+
+
+def test_shape_arithmetic_comes_back_as_sizes(call, context):
+    shape = call("tf.shape", X)
+    assert known_value(shape[1] * 2 + shape[-1]) == 2 * TIME + 4
+    assert known_value(call("tf.concat", [shape[:2], [2, 2]], 0)) == [BATCH, TIME, 2, 2]
+    assert known_value(call("tf.reduce_prod", shape[1:])) == 4 * TIME
+    assert known_value(call("tf.cast", operate(context, "/", shape[1], 2), "int32")) == TIME // 2
+    assert call("math.ceil", operate(context, "/", TIME, 3)) == (TIME + 2) // 3
+    assert call("np.prod", X.shape[1:]) == 4 * TIME
+    assert operate(context, ">", TIME, 0) is True
+
+
+def test_inexact_arithmetic_on_a_size_is_not_taken_for_exact(call):
+    length = call("tf.cast", call("tf.shape", X)[1], "float32")
+    assert known_value(call("tf.cast", length * 0.7, "int32")) is None
+    assert known_value(length > 3) is None
+
+
+def test_python_2_divides_integers_downwards(context):
+    assert operate(context, "/2", TIME, 2) == TIME // 2
+    assert operate(context, "/2", np.int64(-7), 2) == -4
+    assert operate(context, "/2", np.float32(-7), 2) == -3.5
+
+
+def test_normal_noise_is_its_mean_and_warns(call, context, warned):
+    noise = context.settle(call("K.random_normal", (2,), mean=1.5))
+    assert known_value(noise) == [1.5, 1.5]
+    assert len(warned) == 1 and "deterministic" in warned[0]
+
+
+def test_a_uniform_draw_is_refused_only_if_it_counts(call, context, warned):
+    noisy = call("K.dropout", X, 0.5) + call("K.random_uniform", X.shape)
+    assert context.settle(call("K.in_train_phase", noisy, X)) is X
+    assert not warned
+    with pytest.raises(KerasImportError, match="random draw"):
+        context.settle(call("K.in_train_phase", noisy, X, training=True))
+
+
+def test_a_guessed_tensorflow_warns_only_where_it_matters(call, warned):
+    call("tf.where", X > 0, X, -X)
+    assert not warned
+    call("tf.where", X[:, 0, 0] > 0, X, -X)
+    assert "Assumed: TensorFlow 1" in warned[0]
