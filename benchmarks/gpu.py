@@ -142,7 +142,8 @@ def measure(options: argparse.Namespace, scratch: Path) -> bool:
         making = None
         if backends and not options.models:  # On the CPU, so that the expected outputs owe nothing to a GPU.
             command = (options.peer_python, HERE / "models.py", scratch, *options.only)
-            making = jobs.enter_context(Job(*command, KERAS_BACKEND=backends[0], **ON_THE_CPU))
+            backend = backends[-1]  # PyTorch if there is one: JAX takes minutes to compile the initialisers.
+            making = jobs.enter_context(Job(*command, KERAS_BACKEND=backend, **ON_THE_CPU))
         passed = options.no_tests or start_tests(options.cpu).succeeds(options.seconds * 0.45)
         if not (options.models or (making and making.succeeds(deadline - time.monotonic()))):
             sys.exit(
