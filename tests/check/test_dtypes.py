@@ -1,8 +1,11 @@
 import numpy as np
 import pytest
 from cases import Case
+from graphs import run, run_onnx, trace
+from op_examples import EXAMPLES
 
 import kerasimport
+from kerasimport.passes.dtypes import change_dtype
 
 
 def dense(kernel):
@@ -79,3 +82,18 @@ def test_masks_and_epsilons_out_of_range_give_no_nan(sequential):
 def test_only_float_dtypes_are_taken():
     with pytest.raises(kerasimport.KerasImportError, match="float16, float32, float64, not int8"):
         Case("k215_digits").load().astype("int8")
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=str)
+def test_every_op_runs_in_float16_at_the_oldest_opset(example):
+    halves = example.arrays("float16")
+    arrays = [x.astype("float32") for x in halves]
+    graph = trace(example.function, arrays, example.unknown)
+    narrow = change_dtype(graph, np.dtype("float16"))
+    feed = [x.astype(wanted.dtype) for x, wanted in zip(halves, narrow.inputs, strict=True)]
+    opset = 16 if example.name == "sum rows" else 13  # Only gradients use it, and ONNX has it from 16 on.
+    for results in (run(narrow, feed), run_onnx(narrow, feed, opset)):
+        for got, expected in zip(results, run(graph, arrays), strict=True):
+            assert got.dtype == ("float16" if expected.dtype.kind == "f" else expected.dtype)
+            scale = np.abs(np.float64(expected)).max()
+            np.testing.assert_allclose(np.float64(got), np.float64(expected), atol=2e-2 * scale)
