@@ -1,7 +1,7 @@
 """Matches what a caller passes to a model's inputs: by name or order, then dtype, rank and shape."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -61,6 +61,11 @@ def zero_states(network: Network, inputs: Sequence[Any]) -> list[NDArray]:
     return [np.zeros(resolve(state.shape, sizes), state.dtype) for state in network.states.values()]
 
 
+def on_device_of(arrays: Sequence[Any]) -> AbstractContextManager[Any]:
+    """CuPy computes with an array only while that array's GPU is the current one."""
+    return next((x.device for x in arrays if hasattr(x, "__cuda_array_interface__")), nullcontext())
+
+
 def _fit(name: str, expected: TensorType, value: Any, as_array: Callable[[Any], Any]) -> Any:
     try:
         array = _strings(value) if expected.dtype == STRING else _numbers(as_array(value))
@@ -73,8 +78,7 @@ def _fit(name: str, expected: TensorType, value: Any, as_array: Callable[[Any], 
         wanted, given = format_shape(expected.shape), format_shape(array.shape)
         hint = " The first axis counts the rows: pass one row as x[None]." * (array.ndim == expected.ndim - 1)
         raise DataError(f"Input {name!r} expects shape {wanted}, but got {given}.{hint}")
-    # CuPy computes with an array only while that array's GPU is the current one.
-    with array.device if hasattr(array, "__cuda_array_interface__") else nullcontext():
+    with on_device_of([array]):
         if expected.dtype.kind in "iu" and array.size and not np.can_cast(array.dtype, expected.dtype):
             low, high, bounds = array.min().item(), array.max().item(), np.iinfo(expected.dtype)
             if not bounds.min - 1 < low <= high < bounds.max + 1:

@@ -22,7 +22,8 @@ def plain(ndim: int) -> Layout:
 
 
 def channels_first(ndim: int) -> Layout:
-    return (0, ndim - 1, *range(1, ndim - 1))
+    """A sequence becomes an image of one row, since ONNX Runtime's fast convolutions take only images."""
+    return (0, 2, None, 1) if ndim == 3 else (0, ndim - 1, *range(1, ndim - 1))
 
 
 def time_major(ndim: int) -> Layout:

@@ -70,7 +70,7 @@ def _is_composite(node: Node, opset: int) -> bool:
             # ONNX Runtime moves Transposes across a cubic Resize, and then cannot run it.
             return double or method == "cubic"
         case Repeat(factors):
-            return dtype != FLOAT32 or len(factors) != 2
+            return dtype != FLOAT32 or len(factors) > 2
     return False
 
 

@@ -8,8 +8,9 @@ from kerasimport.passes.affine import fold_affine
 from kerasimport.passes.directions import pair_directions
 from kerasimport.passes.padding import fold_padding
 from kerasimport.passes.simplify import simplify
+from kerasimport.passes.strides import hoist_strides
 
-PASSES = (simplify, fold_padding, fold_affine, pair_directions)
+PASSES = (simplify, fold_padding, fold_affine, hoist_strides, pair_directions)
 
 
 def optimize(graph: Graph) -> Graph:

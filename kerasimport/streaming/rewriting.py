@@ -67,7 +67,9 @@ class Chunked:
         if self.period > 1:  # An index out of range is the one way to make a graph fail.
             guard = ops.take(ops.constant([1]), ops.constant(TIME % self.period))
             new_states = {name: state * ops.cast(guard, state.dtype) for name, state in new_states.items()}
-        self.network = Network(inputs, outputs, self._states, {name: new_states[name] for name in self._states})
+        self.network = Network(
+            inputs, outputs, self._states, {name: new_states[name] for name in self._states}
+        )
         return self
 
     def _input(self, name: str, x: Tensor, axis: int | None) -> Tensor:

@@ -9,7 +9,7 @@ import numpy as np
 
 from kerasimport.engines import Runner
 from kerasimport.errors import DataError, KerasImportWarning, UnsupportedError
-from kerasimport.feeding import arrange, zero_states
+from kerasimport.feeding import arrange, on_device_of, zero_states
 from kerasimport.ir import Graph
 from kerasimport.ir.network import Network
 from kerasimport.passes.specialize import resolve
@@ -56,9 +56,8 @@ class Stream:
         if any(self._axes) and not self._length(arrays):
             raise DataError("A chunk must hold at least one step.")
         states = zero_states(network, arrays) if self._states is None else self._states
-        outputs, states = (
-            self._run(arrays, states) if self._period == 1 else self._run_strided(arrays, states)
-        )
+        with on_device_of(arrays):
+            outputs, states = (self._run if self._period == 1 else self._run_strided)(arrays, states)
         self._states, self._rows = states, rows
         return outputs[0] if len(outputs) == 1 else outputs
 

@@ -9,8 +9,6 @@ import pytest
 from graphs import assert_close, onnx_bytes, run, run_onnx, trace
 from op_examples import EXAMPLES
 
-import kerasimport.export.rules
-import kerasimport.ir.primitives
 from kerasimport import ops
 from kerasimport.errors import UnsupportedError
 from kerasimport.export.builder import RULES as ONNX_RULES

@@ -10,7 +10,7 @@ from kerasimport.ir.primitives import Activation, Binary, Conv, MatMul, constant
 
 @dataclass(frozen=True, eq=False)
 class Product(Op):
-    """`activation(product(x, kernel) + bias + addend)`. Operands: x, the kernel, and optionally the addend."""
+    """`activation(product(x, kernel) + bias + addend)`. Operands: x, the kernel, maybe the addend."""
 
     product: Conv | MatMul
     bias: NDArray | None = None

@@ -1,4 +1,4 @@
-"""The usual LSTM, with as few numpy calls per step as can be: at small sizes, their overhead is all the cost."""
+"""The usual LSTM, with few numpy calls per step: at small sizes, their overhead is all the cost."""
 
 import numpy as np
 

@@ -62,7 +62,7 @@ def _multiply(
 
 
 class _Depthwise:
-    """One einsum, whose inner loop runs along a whole image row where the stride lets columns and channels merge."""
+    """One einsum. At stride 1, columns and channels merge, so its inner loop runs along a whole row."""
 
     def __init__(self, window: Window, finish: Finish) -> None:
         self.window, self.finish = window, finish

@@ -15,7 +15,7 @@ _share: ContextVar[int] = ContextVar("threads", default=1)  # How many threads t
 
 
 class _BlasLimit:
-    """BLAS has one limit for the whole process: the first call in sets it, and the last call out restores it."""
+    """BLAS has one limit per process: the first call in sets it, and the last call out restores it."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
@@ -45,7 +45,7 @@ _blas = _BlasLimit()
 
 @contextmanager
 def using_threads(threads: int | None) -> Iterator[int]:
-    """Let `for_each` use this many threads, by default as many as BLAS may. Each runs BLAS single-threaded."""
+    """Let `for_each` use this many threads, by default as many as BLAS may. BLAS itself gets one."""
     allowed = _blas.enter()
     token = _share.set(threads or allowed)
     try:

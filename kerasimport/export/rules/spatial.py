@@ -1,47 +1,55 @@
 """Convolution, pooling and resizing, for which ONNX wants the channels first."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from kerasimport.export.builder import Builder, rule
 from kerasimport.export.layout import Layout, Value, channels_first, stored_shape
-from kerasimport.ir import Size, Tensor, Window
+from kerasimport.ir import Dim, Size, Tensor, Window
 from kerasimport.ir.primitives import Conv, ConvTranspose, Interpolate, Pool, Repeat
 
 
 def _kernel_layout(kernel: Tensor) -> Layout:
-    return (kernel.ndim - 1, kernel.ndim - 2, *range(kernel.ndim - 2))
+    _, _, *spatial = channels_first(kernel.ndim)
+    return (kernel.ndim - 1, kernel.ndim - 2, *(axis and axis - 1 for axis in spatial))
 
 
-def _geometry(window: Window, x: Tensor) -> dict[str, Any]:
-    pads = [pair[side] for side in (0, 1) for pair in window.pads(x.shape[1:-1])]
-    border = {"auto_pad": "SAME_UPPER"} if any(isinstance(n, Size) for n in pads) else {"pads": pads}
-    return {"kernel_shape": window.size, "strides": window.strides, **border}
+def _per_axis(values: Sequence[Dim], neutral: int) -> list[Dim]:
+    """A value for each spatial axis of `channels_first`."""
+    return [neutral, *values] if len(values) == 1 else list(values)
+
+
+def _per_side(pairs: Sequence[tuple[Dim, Dim]]) -> list[Dim]:
+    return [n for side in (0, 1) for n in _per_axis([pair[side] for pair in pairs], 0)]
+
+
+def _geometry(window: Window, pads: Sequence[tuple[Dim, Dim]]) -> dict[str, Any]:
+    unknown = any(isinstance(n, Size) for n in _per_side(pads))
+    return {
+        "kernel_shape": _per_axis(window.size, 1),
+        "strides": _per_axis(window.strides, 1),
+        "dilations": _per_axis(window.dilation, 1) if max(window.dilation) > 1 else None,
+        **({"auto_pad": "SAME_UPPER"} if unknown else {"pads": _per_side(pads)}),
+    }
 
 
 @rule(Conv)
 def conv(g: Builder, op: Conv, x: Tensor, kernel: Tensor, *bias: Tensor) -> Value:
-    layout = channels_first(x.ndim)
+    layout, geometry = channels_first(x.ndim), _geometry(op.window, op.window.pads(x.shape[1:-1]))
     operands = g.read(x, layout), g.read(kernel, _kernel_layout(kernel)), *map(g.read, bias)
-    y = g.emit("Conv", *operands, group=op.groups, dilations=op.window.dilation, **_geometry(op.window, x))
-    return Value(y, layout)
+    return Value(g.emit("Conv", *operands, group=op.groups, **geometry), layout)
 
 
 @rule(ConvTranspose)
 def conv_transpose(g: Builder, op: ConvTranspose, x: Tensor, kernel: Tensor, *bias: Tensor) -> Value:
-    layout, window = channels_first(x.ndim), op.window
-    cuts = [max(pair[side], 0) for side in (0, 1) for pair in op.crop]
-    fronts, behinds = ([max(-pair[side], 0) for pair in op.crop] for side in (0, 1))
+    layout = channels_first(x.ndim)
     operands = g.read(x, layout), g.read(kernel, _kernel_layout(kernel))
-    geometry = {
-        "kernel_shape": window.size,
-        "strides": window.strides,
-        "dilations": window.dilation,
-        "pads": cuts,
-    }
-    if not any(fronts) and all(added < stride for added, stride in zip(behinds, window.strides, strict=True)):
-        return Value(
-            g.emit("ConvTranspose", *operands, *map(g.read, bias), output_padding=behinds, **geometry), layout
-        )
+    geometry = _geometry(op.window, [(max(front, 0), max(behind, 0)) for front, behind in op.crop])
+    fronts, behinds = (_per_axis([max(-pair[side], 0) for pair in op.crop], 0) for side in (0, 1))
+    steps = zip(op.crop, op.window.strides, strict=True)
+    if all(front >= 0 and -behind < stride for (front, behind), stride in steps):
+        y = g.emit("ConvTranspose", *operands, *map(g.read, bias), output_padding=behinds, **geometry)
+        return Value(y, layout)
     y = g.emit("Pad", g.emit("ConvTranspose", *operands, **geometry), g.ints([0, 0, *fronts, 0, 0, *behinds]))
     for offset in bias:
         y = g.emit("Add", y, g.read(offset, (0, *[None] * len(fronts))))
@@ -50,14 +58,14 @@ def conv_transpose(g: Builder, op: ConvTranspose, x: Tensor, kernel: Tensor, *bi
 
 @rule(Pool)
 def pool(g: Builder, op: Pool, x: Tensor) -> Value:
-    layout = channels_first(x.ndim)
-    return Value(g.emit(f"{op.function.title()}Pool", g.read(x, layout), **_geometry(op.window, x)), layout)
+    layout, geometry = channels_first(x.ndim), _geometry(op.window, op.window.pads(x.shape[1:-1]))
+    return Value(g.emit(f"{op.function.title()}Pool", g.read(x, layout), **geometry), layout)
 
 
 @rule(Repeat)
 def repeat(g: Builder, op: Repeat, x: Tensor) -> Value:
     layout = channels_first(x.ndim)
-    scales = g.constant([1, 1, *op.factors], "float32")
+    scales = g.constant([1, 1, *_per_axis(op.factors, 1)], "float32")
     settings = {"mode": "nearest", "coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
     return Value(g.emit("Resize", g.read(x, layout), "", scales, **settings), layout)
 

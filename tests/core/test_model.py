@@ -1,0 +1,110 @@
+"""What `predict` accepts, and the form of what `to_onnx` writes."""
+
+import collections
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import pytest
+from cases import Case
+
+import kerasimport
+from kerasimport.export import model as onnx_model
+
+DIGITS, TWO_INPUTS = Case("k215_digits"), Case("k215_stream_recurrent")
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float16", "int64", "uint8", "bool", ">f4"])
+def test_other_numeric_dtypes_are_cast(dtype):
+    model, x = DIGITS.load(), (DIGITS.inputs[0] > 0).astype("float32")
+    y = model.predict(x.astype(dtype))
+    assert y.dtype == np.float32
+    np.testing.assert_array_equal(y, model.predict(x))
+
+
+def test_arrays_lists_and_dicts():
+    model, (x,) = DIGITS.load(), DIGITS.inputs
+    for given in (x, [x], {"image": x}, x.tolist(), list(x)):
+        DIGITS.check(model.predict(given))
+    model = TWO_INPUTS.load()
+    TWO_INPUTS.check(model.predict(dict(reversed(list(zip(model.inputs, TWO_INPUTS.inputs, strict=True))))))
+
+
+@pytest.mark.parametrize(
+    ("x", "words"),
+    [
+        (np.zeros((8, 8, 1)), r"'image' expects shape \(batch, 8, 8, 1\), but got \(8, 8, 1\).*x\[None\]"),
+        (np.zeros((2, 8, 9, 1)), r"'image' expects shape \(batch, 8, 8, 1\), but got \(2, 8, 9, 1\)"),
+        ({"picture": np.zeros((2, 8, 8, 1))}, "inputs are 'image', but it got 'picture'"),
+        ([np.zeros((2, 8, 8, 1))] * 2, r"takes 1 input \('image'\), but got 2"),
+        (np.full((2, 8, 8, 1), "a"), "'image' expects float32 .* but got text"),
+    ],
+)
+def test_wrong_inputs_are_named(x, words):
+    with pytest.raises(kerasimport.KerasImportError, match=words):
+        DIGITS.load().predict(x)
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda ids, state: [ids, state[:2]], "has 2 rows, but input .* has 3"),
+        (lambda ids, state: [ids + 7, state], "layer 'embedding'.* outside 0 to 6"),
+        (lambda ids, state: [ids - 1, state], "the index -1 is outside"),
+        (lambda ids, state: [ids * np.nan, state], "expects int32, but got values from nan"),
+    ],
+)
+def test_wrong_values_are_named(change, words):
+    with pytest.raises(kerasimport.KerasImportError, match=words):
+        TWO_INPUTS.load().predict(change(*TWO_INPUTS.inputs))
+
+
+def exported(case, path):
+    case.load().to_onnx(path)
+    return onnx.load(path)
+
+
+def test_names_order_and_unknown_sizes(tmp_path):
+    model, written = TWO_INPUTS.load(), exported(TWO_INPUTS, tmp_path / "model.onnx")
+    assert [(opset.domain, opset.version) for opset in written.opset_import] == [("", 17)]
+    assert [value.name for value in written.graph.input] == list(model.inputs) == ["input_1", "input_2"]
+    assert [value.name for value in written.graph.output] == ["gru", "simple_rnn", "lstm"]
+    sizes = [
+        [size.dim_param or size.dim_value for size in v.type.tensor_type.shape.dim]
+        for v in written.graph.output
+    ]
+    assert sizes == [["batch", "input_1_dim1", 3], ["batch", "input_1_dim1", 2], ["batch", 2]]
+
+
+def test_nodes_are_native_and_normalisation_is_folded(tmp_path):
+    def census(name):
+        return collections.Counter(
+            node.op_type for node in exported(Case(name), tmp_path / "m.onnx").graph.node
+        )
+
+    masked = census("k215_loss_attention")
+    assert (masked["GRU"], masked["Scan"], masked["Loop"]) == (1, 0, 0)  # One node for both directions.
+    images = census("k215_loss_images")
+    assert (images["BatchNormalization"], images["Mul"]) == (0, 2)  # Those two are the GELU's.
+    assert (images["Conv"], images["ConvTranspose"], images["Pad"]) == (3, 1, 0)
+
+
+def test_the_same_input_gives_the_same_bytes(tmp_path):
+    code = "import sys, kerasimport; kerasimport.load(sys.argv[1]).to_onnx(sys.argv[2])"
+    TWO_INPUTS.load().to_onnx(tmp_path / "here.onnx")
+    subprocess.run([sys.executable, "-c", code, TWO_INPUTS.path, tmp_path / "there.onnx"], check=True)
+    assert (tmp_path / "here.onnx").read_bytes() == (tmp_path / "there.onnx").read_bytes()
+
+
+def test_large_models_run_from_external_data(monkeypatch):
+    monkeypatch.setattr(onnx_model, "LARGEST_INLINE_WEIGHTS", 0)
+    DIGITS.check(DIGITS.load().predict(DIGITS.inputs, engine="onnxruntime"))
+
+
+def test_loading_and_predicting_import_nothing_heavy():
+    code = (
+        "import sys, numpy, kerasimport; kerasimport.load(sys.argv[1]).predict(numpy.zeros((1, 8, 8, 1)));"
+        "print(*{'onnx', 'onnxruntime', 'rich', 'yaml', 'dask', 'tensorflow', 'keras'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code, DIGITS.path], text=True).strip() == ""
