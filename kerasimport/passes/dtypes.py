@@ -64,8 +64,8 @@ def change_dtype(graph: Graph, dtype: DType) -> Graph:
             results = op.apply(*map(_cast, inputs, [x.dtype for x in node.inputs]))
             return tuple(map(_cast, results, map(wanted, node.outputs)))
         widest = np.result_type(dtype, *(x.dtype for x in inputs if x.dtype.kind == "f"))
-        if isinstance(op, p.CumSum) or op == p.Unary("isinf"):  # Older ONNX opsets have neither in float16.
-            return _cast(op(_cast(inputs[0], np.promote_types(widest, FLOAT32))), dtype)
+        if isinstance(op, p.CumSum | p.SumRows) or op == p.Unary("isinf"):  # ONNX lacks these in float16.
+            return _cast(op(*(_cast(x, np.promote_types(widest, FLOAT32)) for x in inputs)), dtype)
         if isinstance(op, _KEEPS_WIDE):
             return op.apply(*(_cast(x, widest) for x in inputs))
         results = op.apply(*(_cast(x, widest if isinstance(op, _ENDS_WIDE) else dtype) for x in inputs))
