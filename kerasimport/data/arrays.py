@@ -1,5 +1,6 @@
 """Reads .npy, .npz and HDF5 files. Nothing in them is unpickled."""
 
+import math
 import tokenize
 import zipfile
 import zlib
@@ -21,19 +22,28 @@ _NUMPY_FAILURES = (
 )  # fmt: skip
 _HDF5_FAILURES = (KeyError, RuntimeError, TypeError, ValueError)
 _LARGEST_CHUNK_ROW = 2**28  # Bytes.
+_SHORTEST_READ = 128  # Elements.
 
 
 def read_npy(path: Path) -> Rows:
-    def mapped() -> Any:
-        with reading(path, *_NUMPY_FAILURES):
-            return np.lib.format.open_memmap(path, mode="r")  # type: ignore[no-untyped-call,unused-ignore]
-
-    shape = mapped().shape
-    step = rows_per_block(shape[1:])
+    # The mapping only reads and checks the header. Pages read through it would pile up in memory.
+    with reading(path, *_NUMPY_FAILURES):
+        mapped: Any = np.lib.format.open_memmap(path, mode="r")  # type: ignore[no-untyped-call,unused-ignore]
+    shape, dtype, offset, by_column = mapped.shape, mapped.dtype, mapped.offset, np.isfortran(mapped)
+    width = math.prod(shape[1:])
+    # In Fortran order, as arrays from pandas often are, each column of a block takes a read of its own.
+    runs, run_width = (width, 1) if by_column else (1, width)
+    step = max(rows_per_block([width]), _SHORTEST_READ * by_column)
 
     def blocks() -> Iterator[NDArray]:
-        # A new mapping for each block: the pages of a lasting one would pile up in memory.
-        return (np.array(mapped()[start : start + step], order="C") for start in range(0, shape[0], step))
+        with reading(path, ValueError), path.open("rb") as file:
+            for start in range(0, shape[0], step):
+                count = min(step, shape[0] - start)
+                block = np.empty((runs, count * run_width), dtype)
+                for run in range(runs):
+                    file.seek(offset + (run * shape[0] + start) * run_width * dtype.itemsize)
+                    block[run] = np.frombuffer(file.read(block[run].nbytes), dtype, count * run_width)
+                yield block.ravel().reshape((count, *shape[1:]), order="F" if by_column else "C")
 
     return Rows(str(path), shape, blocks)
 

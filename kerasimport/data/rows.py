@@ -66,7 +66,7 @@ def rows_per_block(row_shape: Sequence[int]) -> int:
 @contextmanager
 def reading(path: Path, *failures: type[Exception]) -> Iterator[None]:
     """Blame `path` for what goes wrong in this block. `failures` are what its library raises for damage."""
-    expected = (OSError, *failures)
+    expected: tuple[type[Exception], ...] = (OSError, *failures)
     try:
         yield
     except UnicodeError as error:

@@ -13,6 +13,7 @@ import pytest
 from cases import Case
 
 from kerasimport.data import jobs, rows
+from kerasimport.data.arrays import read_npy
 from kerasimport.data.inputs import open_inputs
 from kerasimport.data.outputs import Results
 from kerasimport.errors import DataError
@@ -57,6 +58,13 @@ def test_fortran_order_and_other_byte_order(cli):
     np.save("x.npy", np.asfortranarray(TABLE.inputs[0].astype(">f8")))
     cli("run", TABLE.path, "x.npy", "--engine", "onnxruntime", "-o", "y.npy")
     TABLE.check(np.load("y.npy"))
+
+
+def test_fortran_order_in_several_blocks(tmp_path, monkeypatch):
+    monkeypatch.setattr(rows, "BLOCK_ELEMENTS", 10)
+    x = np.arange(300 * 6).reshape(300, 2, 3)
+    np.save(tmp_path / "x.npy", np.asfortranarray(x))
+    np.testing.assert_array_equal(read_npy(tmp_path / "x.npy").whole(), x)
 
 
 def test_the_order_of_named_columns_is_reported(cli):
