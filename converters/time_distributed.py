@@ -46,7 +46,13 @@ def time_distributed(layer: Layer, inputs: Any) -> Any:
 
 
 def _steps_fixed_batch(layer: Layer) -> bool:
-    return layer.batch_is_fixed and layer.writer.time_distributed_steps_fixed_batches
+    if not layer.batch_is_fixed:
+        return False
+    # TensorFlow 1 takes these for custom layers, since it exports them under v1 names only.
+    like_custom = layer["layer"]["class_name"].removesuffix("V1") in ("BatchNormalization", "GRU", "LSTM")
+    return layer.writer.time_distributed_steps_fixed_batches or (
+        like_custom and layer.writer.runs_tensorflow_1
+    )
 
 
 def _hands_masks_through(layer: Layer) -> bool:
@@ -54,6 +60,8 @@ def _hands_masks_through(layer: Layer) -> bool:
 
 
 def _reads_inner_mask(layer: Layer) -> bool:
+    if layer.batch_is_fixed and layer.writer.fixed_batch_hides_inner_mask:
+        return False
     return _hands_masks_through(layer) and not layer.writer.time_distributed_steps
 
 

@@ -150,6 +150,7 @@ class Writer:
     time_distributed_steps_fixed_batches = Question(
         "TimeDistributed with a fixed batch size", lambda r: r.multi_backend or r.version < (2, 2)
     )
+    fixed_batch_hides_inner_mask = Question("TimeDistributed's own mask", lambda r: r.version < (2, 3))
     relu_drops_mask = Question("the ReLU layer's mask", lambda r: r.tf_keras and r.version < (2, 5))
     merges_masks_with_or = Question("the mask of a merge", _since(3, 4))
     merges_skip_masked_values = Question("the merging of masked values", _since(3, 4))
