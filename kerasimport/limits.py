@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from kerasimport.errors import LimitError, UsageError
 
+_LEVELS_PER_LAYER = 8  # Of lists, dicts or groups, at most, from a layer to a layer inside it.
+
 
 @dataclass(frozen=True)
 class Limits:
@@ -20,6 +22,10 @@ class Limits:
         for name, value in vars(self).items():
             if not isinstance(value, int | float) or not value >= 0:
                 raise UsageError(f"The limit {name} must be a number of at least 0, not {value!r}.")
+
+    def check_depth(self, levels: int, what: str) -> None:
+        """Refuse lists, dicts or groups that go deeper than layers within `nesting` could need."""
+        self.check("nesting", levels // _LEVELS_PER_LAYER - 1, f"The nesting of {what}")
 
     def check(self, name: str, amount: int, what: str) -> None:
         """Refuse `what` if its `amount` is past the limit called `name`."""

@@ -9,12 +9,11 @@ from typing import Any
 from kerasimport.config.bounds import check_config
 from kerasimport.errors import BadFileError, KerasImportError, KerasImportWarning
 from kerasimport.formats import Source, label_of, open_model
-from kerasimport.formats.blobs import check_expansion
+from kerasimport.formats.blobs import blaming, check_expansion
 from kerasimport.formats.store import Holder, SavedModel, StoredTensor, Weight, list_tensors
 from kerasimport.importer.bounds import check_tensors, weight_bytes
 from kerasimport.importer.imported import Imported, import_model
 from kerasimport.importer.registry import Registry
-from kerasimport.ir import NDArray
 from kerasimport.limits import Limits
 from kerasimport.model import Model
 
@@ -46,8 +45,8 @@ def load(
         imported = _import(saved, label, backend, keras_version, converters, defines, limits)
         if imported.problems:
             raise imported.error()
-        _check_sizes(imported, saved, limits)
-        values = _read_weights(saved, imported.holder)
+        pairs = _bind(imported, saved, limits)
+        values = None if pairs is None else {w.path: t.read().astype(w.dtype, copy=False) for w, t in pairs}
     for message in imported.warnings:
         warnings.warn(message, KerasImportWarning, stacklevel=2)
     return Model(imported.network, values, imported.layers, imported.origin, imported.warnings)
@@ -81,9 +80,7 @@ def examine(
         if imported.problems:
             return Examination(saved, imported, imported.error())
         try:
-            _check_sizes(imported, saved, limits)
-            if saved.store:
-                saved.store.bind(imported.holder)
+            _bind(imported, saved, limits)
         except KerasImportError as error:
             return Examination(saved, imported, error)
         return Examination(saved, imported, None)
@@ -107,24 +104,24 @@ def _declared(holder: Holder) -> list[Weight]:
     return holder.weights + inner
 
 
-def _check_sizes(imported: Imported, saved: SavedModel, limits: Limits) -> None:
-    if saved.store:
-        size = weight_bytes(_declared(imported.holder))
-        limits.check("weight_bytes", size, "The size of the weights in bytes")
-        check_expansion(limits, size, saved.stored_bytes, imported.origin.label)
+def _bind(imported: Imported, saved: SavedModel, limits: Limits) -> list[tuple[Weight, StoredTensor]] | None:
+    """Each weight with its tensor, after every check. None for an architecture that lacks its weights."""
     check_tensors(imported.network.whole_graph(), limits)
-
-
-def _read_weights(saved: SavedModel, model: Holder) -> dict[str, NDArray] | None:
-    """None for an architecture that needs weights and has none."""
-    declared = _declared(model)
+    declared = _declared(imported.holder)
     if saved.store is None:
-        return None if declared else {}
-    stored = saved.store.bind(model)
-    return {weight.path: _read(weight, stored[weight.path]) for weight in declared}
+        return None if declared else []
+    with blaming(imported.origin.label):
+        stored = saved.store.bind(imported.holder)
+        pairs = [(weight, stored[weight.path]) for weight in declared]
+    for weight, tensor in pairs:
+        _check_dtype(weight, tensor)
+    size = weight_bytes(declared)
+    limits.check("weight_bytes", size, "The size of the weights in bytes")
+    check_expansion(limits, size, saved.stored_bytes, imported.origin.label)
+    return pairs
 
 
-def _read(weight: Weight, tensor: StoredTensor) -> NDArray:
+def _check_dtype(weight: Weight, tensor: StoredTensor) -> None:
     # Quantised values mean nothing without their scale, and floats lose their fractions as integers.
     if {weight.dtype.kind, tensor.dtype.kind} == {"f", "i"} and 1 in (
         weight.dtype.itemsize,
@@ -134,7 +131,6 @@ def _read(weight: Weight, tensor: StoredTensor) -> NDArray:
             f"The weights do not fit the architecture: {weight.path!r} is {weight.dtype}, but the file holds "
             f"it as {tensor.dtype}. Use the architecture that was saved with them, after quantising."
         )
-    return tensor.read().astype(weight.dtype, copy=False)
 
 
 def _weights_only(saved: SavedModel, label: str) -> BadFileError:

@@ -4,7 +4,6 @@ from typing import Any
 
 from kerasimport.limits import Limits
 
-_LEVELS_PER_LAYER = 8  # Of lists and dicts, at most, from a layer's config to that of a layer inside it.
 _INNER_LAYERS = frozenset({"layers", "layer", "cell", "cells"})
 
 
@@ -12,7 +11,7 @@ def check_config(config: Any, limits: Limits) -> None:
     _check_layers(config, limits)
     level, depth = [config], 0
     while level:
-        limits.check("nesting", depth // _LEVELS_PER_LAYER - 1, "The nesting of the config")
+        limits.check_depth(depth, "the config")
         items = (item for value in level for item in (value.values() if isinstance(value, dict) else value))
         level, depth = [item for item in items if isinstance(item, dict | list)], depth + 1
 

@@ -24,7 +24,7 @@ def open_model(source: Source, weights: Source | None, limits: Limits) -> Iterat
         reading = Reading(limits, stack)
         saved = _open(source, label_of(source), reading)
         if weights is not None:
-            label = label_of(weights, "The weights file")
+            label = label_of(weights, "<weights in memory>")
             other = _open(weights, label, reading)
             if other.store is None:
                 raise BadFileError(
@@ -38,7 +38,7 @@ def open_model(source: Source, weights: Source | None, limits: Limits) -> Iterat
         yield saved
 
 
-def label_of(source: Source, default: str = "The model") -> str:
+def label_of(source: Source, default: str = "<model in memory>") -> str:
     """What messages call a source."""
     name = source if isinstance(source, str | os.PathLike) else getattr(source, "name", None)
     return os.fspath(name) if isinstance(name, str | os.PathLike) else default

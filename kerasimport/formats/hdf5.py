@@ -9,7 +9,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from kerasimport.errors import BadFileError, UnsupportedError
+from kerasimport.errors import BadFileError, LimitError, UnsupportedError
 from kerasimport.formats.blobs import FREE_BYTES, Blob, Window, blaming
 from kerasimport.formats.diagnosis import truncated
 from kerasimport.formats.store import StoredTensor
@@ -38,13 +38,24 @@ class Hdf5File:
             if blob.size < 512:
                 raise truncated(blob.label, f"it ends after {blob.size} bytes, in its header") from error
             raise
-        links: list[tuple[bytes, int]] = []
+        self.paths: list[bytes] = []
         with self.reading_config():
-            self.root.id.links.visit(lambda name, info: links.append((name, info.type)), info=True)
-        self.paths = [path for path, _ in links]
-        for path, kind in links:
-            if kind != h5py.h5l.TYPE_HARD:
-                raise self._unsafe(path, "a soft link" if kind == h5py.h5l.TYPE_SOFT else "an external link")
+            refusal = self.root.id.links.visit(self._admit, info=True)
+        if refusal:
+            raise refusal
+
+    def _admit(self, path: bytes, link: Any) -> BadFileError | None:
+        """It returns its error, which ends the visit, rather than raise it through libhdf5."""
+        self.paths.append(path)
+        if link.type != h5py.h5l.TYPE_HARD:
+            return self._unsafe(
+                path, "a soft link" if link.type == h5py.h5l.TYPE_SOFT else "an external link"
+            )
+        try:
+            self.blob.reading.limits.check_depth(path.count(b"/") + path.count(b"\\"), "HDF5 groups")
+        except LimitError as error:
+            return error
+        return None
 
     @contextmanager
     def reading_config(self) -> Iterator[None]:

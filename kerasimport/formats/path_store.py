@@ -20,9 +20,10 @@ from kerasimport.formats.store import (
     misfit,
     pair_in_order,
 )
-from kerasimport.formats.text import LEVELS_PER_LAYER, text_of
+from kerasimport.formats.text import text_of
 
 _LAYER_LISTS = ("layers", "_layer_checkpoint_dependencies")
+_MOST_NAMESAKES = 256  # Comparing more would take quadratic time.
 _TRAINING_STATE = re.compile(r"optimizer|metric|tracker|seed_generator")
 
 
@@ -60,14 +61,12 @@ class Group:
 
 def read_variables(file: Hdf5File, root: Group | None = None) -> Group | None:
     """The tree of a weights file, added to `root` if that holds the shards before it."""
-    limits = file.blob.reading.limits
     for path in file.paths:
         # Keras 2 on Windows joins the names with backslashes.
         *parts, last = decode_path(path).replace("\\", "/").split("/")
         is_variable = parts[-1:] == ["vars"] and file.is_dataset(path)
         if not is_variable and last != "vars":
             continue
-        limits.check("nesting", len(parts) // LEVELS_PER_LAYER, f"The nesting of groups in {file.label}")
         group = root = root or Group()
         for part in parts[:-1] if is_variable else parts:
             if part not in group.children:
@@ -213,6 +212,8 @@ class _Locator:
         if self._by_identity is None:
             self._by_identity = _by_identity(holder.root)
         alike = self._by_identity.get(holder.identity, [])
+        if len(alike) > _MOST_NAMESAKES:
+            return []
         before = alike[: alike.index(holder)] if holder in alike else alike
         mark = holder.saved.get("shared_object_id")
         marked = [twin for twin in before if mark and twin.saved.get("shared_object_id") == mark]

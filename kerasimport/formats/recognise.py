@@ -119,7 +119,10 @@ def _read_document(blob: Blob, value: Any, container: str) -> SavedModel:
             return read_sharded(blob, value)
         case {"class_name": str(), "config": dict() | list()} | {"layers": list()} | {"name": "Graph"}:
             version, backend = text_of(value.get("keras_version")), text_of(value.get("backend"))
-            return SavedModel(container, value, None, version, backend, training_of(value))
+            saved = SavedModel(container, value, None, version, backend, training_of(value))
+            if container == "YAML" and version is None:  # Unlike JSON, it stays valid when it is cut short.
+                saved.warnings.append("The YAML lacks `keras_version`, its last line. It may be truncated.")
+            return saved
         case [{"class_name": str(), "config": dict()}, *_]:  # An early Sequential's `get_config()`.
             return SavedModel(container, {"class_name": "Sequential", "config": value})
     raise BadFileError(

@@ -107,10 +107,9 @@ def _values(node: Message) -> list[Any]:
 def _special_tokens(class_name: str, config: dict[str, Any]) -> list[Any]:
     """The tokens in front, which a table need not hold."""
     if class_name == "TextVectorization":
-        mask, unknown, count = "", "[UNK]", 1
-    else:
-        mask, unknown = (config.get(f"{kind}_token", config.get(f"{kind}_value")) for kind in ("mask", "oov"))
-        count = config.get("num_oov_indices", 1)
+        config = config | {"mask_token": "", "oov_token": "[UNK]"}
+    mask, unknown = (config.get(f"{kind}_token", config.get(f"{kind}_value")) for kind in ("mask", "oov"))
+    count: int = config.get("num_oov_indices", 1)
     if count > _MOST_SPECIAL_TOKENS:
         raise ValueError(f"{count} slots for unknown tokens are too many")
     has_mask = mask is not None and config.get("output_mode", "int") == "int"

@@ -7,20 +7,16 @@ from kerasimport.errors import BadFileError, LimitError
 from kerasimport.formats.diagnosis import truncated
 from kerasimport.limits import Limits
 
-LEVELS_PER_LAYER = 8  # Of lists and dicts, at most, from a layer's config to that of a layer inside it.
 _MOST_ENCODINGS = 4
 
 
 def parse_json(text: str | bytes, label: str, limits: Limits) -> Any:
     """JSON in UTF-8, -16 or -32. A JSON string that holds JSON is parsed again."""
     limits.check("config_bytes", len(text), f"The size of the config in {label}, in bytes,")
-    # Parsing takes many times the text's memory, so count first.
-    for key in ('"trainable":', '"inbound_nodes":'):
-        count = text.count(key) if isinstance(text, str) else text.count(key.encode())
-        limits.check("layers", count - 1, "The number of layers")
     value: Any = text
     try:
         for _ in range(_MOST_ENCODINGS):
+            _count_layers(value, limits)
             value = json.loads(value)
             if not (isinstance(value, str) and value.lstrip().startswith(("{", "[", '"'))):
                 break
@@ -33,6 +29,13 @@ def parse_json(text: str | bytes, label: str, limits: Limits) -> Any:
             f"The nesting of the JSON in {label} is past the limit of what can be read."
         ) from None
     return value
+
+
+def _count_layers(text: str | bytes, limits: Limits) -> None:
+    """Before parsing, which takes many times the text's memory."""
+    for key in ('"trainable":', '"inbound_nodes":'):
+        count = text.count(key) if isinstance(text, str) else text.count(key.encode())
+        limits.check("layers", count - 1, "The number of layers")
 
 
 def text_of(value: Any) -> str | None:

@@ -6,7 +6,6 @@ from typing import Any
 import yaml
 
 from kerasimport.errors import BadFileError
-from kerasimport.formats.text import LEVELS_PER_LAYER
 from kerasimport.limits import Limits
 
 _BYTES_PER_VALUE = 16  # What a value counts for against the config's size, so that aliases count in full.
@@ -56,9 +55,10 @@ def _check_size(text: bytes, label: str, limits: Limits) -> None:
             total += sizes[event.anchor]
             limits.check("config_bytes", total, f"The size of {label} with its aliases written out")
         elif isinstance(event, yaml.CollectionStartEvent):
+            sizes.pop(event.anchor, None)
             opened.append((event.anchor, total))
             total += _BYTES_PER_VALUE
-            limits.check("nesting", len(opened) // LEVELS_PER_LAYER - 1, "The nesting of the config")
+            limits.check_depth(len(opened), "the config")
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, start = opened.pop()
             sizes[anchor] = total - start

@@ -1,7 +1,7 @@
 """A model's inputs and outputs, with Keras's names and order."""
 
 import re
-from collections import ChainMap
+from collections import ChainMap, Counter
 from typing import Any
 
 from kerasimport.config.keras1 import layer_entries
@@ -38,9 +38,14 @@ def named_refs(structure: Any, taken: dict[str, Any]) -> list[tuple[str, Ref]]:
     keys = sorted(structure, key=str) if isinstance(structure, dict) else [None]
     named: dict[str, Ref] = {}
     names = ChainMap(named, taken)
+    repeats: Counter[str] = Counter()  # Where to go on numbering, so that many repeats take linear time.
     for key in keys:
         for ref in leaves(structure if key is None else structure[key], Ref):
-            named[unique_name(ref.layer if key is None else str(key), names)] = ref
+            name = stem = ref.layer if key is None else str(key)
+            while name in names:
+                repeats[stem] += 1
+                name = f"{stem}_{repeats[stem]}"
+            named[name] = ref
     return list(named.items())
 
 

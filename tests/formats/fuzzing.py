@@ -23,6 +23,8 @@ from kerasimport.formats import open_model
 
 ODD_VALUES = [None, True, 0, -1, 1, 3, 2**31, 10**30, -0.5, 1e308, float("nan"), "", "x", "Sequential"]
 ODD_VALUES += [[], {}, [[]], [None], [0, 0], [-1, 10**9], ["x", 0, 0], {"class_name": "Dense"}, {"config": 1}]
+GRAPH_KEYS = {0, 1, 2, "class_name", "config", "name", "layers", "inbound_nodes", "dtype", "keras_version"}
+GRAPH_KEYS |= {"input_layers", "output_layers", "batch_input_shape", "batch_shape", "build_config", "module"}
 DATA, INDEX = "variables/variables.data-00000-of-00001", "variables/variables.index"
 cached_files = cache(files_of)
 
@@ -44,6 +46,8 @@ def mutate_json(text, rng):
     root = json.loads(text)
     for _ in range(rng.choice([1, 1, 2, 4])):
         places = list(places_in(root))
+        if rng.random() < 0.3:  # The few places that describe the graph, rather than one layer.
+            places = [(holder, key) for holder, key in places if key in GRAPH_KEYS] or places
         (holder, key), (donor, donor_key) = rng.choice(places), rng.choice(places)
         choice = rng.random()
         if choice < 0.2 and len(places) > 1:
@@ -110,7 +114,7 @@ def archive(rng):
     load(mutate_bytes(zipped(cached_files("k24_container_tfjs_quantized")), rng))
 
 
-cached_cases = cache(all_cases)
+cached_cases = cache(lambda: [case for case in all_cases() if any(case.folder.glob("model*"))])
 TARGETS = {target.__name__: target for target in (config, yaml, manifest, protobuf, checkpoint, archive)}
 
 

@@ -13,6 +13,7 @@ import h5py
 import numpy as np
 import onnx
 import pytest
+from click.testing import CliRunner
 from formats.samples import (
     as_json,
     dense,
@@ -30,6 +31,7 @@ from formats.samples import (
 )
 
 from kerasimport import Limits
+from kerasimport.cli import main
 from kerasimport.errors import BadFileError, LimitError, UnsupportedError, UsageError
 
 KERAS, TFJS, SHARDS = "k3_container_keras", "k24_container_tfjs_quantized", "k3_container_shards"
@@ -269,3 +271,20 @@ def test_names_stay_text_in_onnx(name, tmp_path):
     model.to_onnx(tmp_path / "m.onnx")
     onnx.checker.check_model(tmp_path / "m.onnx")
     assert [path.name for path in tmp_path.iterdir()] == ["m.onnx"]
+
+
+@pytest.mark.parametrize("class_name", ["Activation", "[/red]\x1b[2J"])
+@pytest.mark.parametrize("command", ["inspect", "convert"])
+def test_names_stay_text_in_the_terminal(command, class_name, tmp_path):
+    entry = layer(class_name, "[/red]\x1b]0;title\7\x9b", activation="tanh", odd=1)
+    (tmp_path / "m.json").write_bytes(as_json(sequential(entry)))
+    result = CliRunner().invoke(main, [command, str(tmp_path / "m.json")], color=True)
+    assert not isinstance(result.exception, Exception)
+    assert "[/red]" in result.output
+    assert not any(control in result.output for control in ("\x1b]", "\x1b[2J", "\7", "\x9b"))
+
+
+def test_deeply_nested_hdf5_groups(tmp_path):
+    with h5py.File(tmp_path / "m.h5", "w") as file:
+        file.create_group("a/" * 400 + "vars")
+    past("nesting", tmp_path / "m.h5")
