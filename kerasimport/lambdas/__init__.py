@@ -79,7 +79,7 @@ def replay(
     )
     try:
         result = machine.python.data(machine.call(function.callee, *read_value(args, []), **kwargs))
-        return context.settle(_as_tensors(result, context))
+        return context.settle(_as_tensors(result, machine))
     except UndefinedError as error:
         raise _all_missing(function, machine.names) or error from None
     except KerasImportError:
@@ -95,11 +95,11 @@ def _all_missing(function: SavedFunction, names: Names) -> UndefinedError | None
     return UndefinedError(missing_globals(missing)) if missing else None
 
 
-def _as_tensors(result: Any, context: functions.Context) -> Any:
+def _as_tensors(result: Any, machine: Replay) -> Any:
     if isinstance(result, dict):
-        return {key: _as_tensors(item, context) for key, item in result.items()}
+        return {key: _as_tensors(item, machine) for key, item in result.items()}
     if isinstance(result, list | tuple):
-        return [_as_tensors(item, context) for item in result]
+        return [_as_tensors(item, machine) for item in result]
     if result is None or isinstance(result, Tensor):
         return result
-    return functions.call(context, "tf.convert_to_tensor", [result], {})
+    return machine.call(Name("tf.convert_to_tensor"), result)

@@ -60,8 +60,7 @@ class Decoder:
             if index not in live
         )
         size = sum(arg.size if isinstance(arg, Program) else 1 for _, arg, _ in instructions) + 1
-        if size > MOST_OBJECTS:
-            raise LimitError(f"its function has over {MOST_OBJECTS:,} instructions")
+        _check_size(size)
         star, double_star = bool(code.flags & _STAR), bool(code.flags & _DOUBLE_STAR)
         if code.positional + code.keyword_only + star + double_star + code.free > len(code.variables):
             raise MisreadError
@@ -79,6 +78,7 @@ class Decoder:
                 instructions += translator.translate(native.name, native.arg, native.end)
             except IndexError:
                 raise MisreadError from None
+            _check_size(len(instructions))
         if any(op in JUMPS and arg not in indices for op, arg, _ in instructions):
             raise MisreadError
         return tuple(
@@ -127,6 +127,11 @@ class Decoder:
             short = len(code.bytecode) - sum(steps)
             if short < 0 or (self.version == (3, 10) and short > lost):
                 raise MisreadError
+
+
+def _check_size(instructions: int) -> None:
+    if instructions > MOST_OBJECTS:
+        raise LimitError(f"its function has over {MOST_OBJECTS:,} instructions")
 
 
 def _check_returns(instructions: Sequence[Instruction], depths: dict[int, int]) -> None:

@@ -38,7 +38,7 @@ class Decompiler:
         self._program, self._code = program, program.instructions
         self._steps = steps or [0]  # Shared with the inner functions.
         self._argument = argument  # What a comprehension iterates over.
-        self._steps[0] += len(self._code)
+        self._spend(len(self._code))
         self._last_jumps = {  # Back to the head of each loop.
             arg: index
             for index, (op, arg, _) in enumerate(self._code)
@@ -51,6 +51,11 @@ class Decompiler:
             return ast.Lambda(parameters, value)
         return syntax.definition(self._program.name, parameters, body)
 
+    def _spend(self, steps: int) -> None:
+        self._steps[0] += steps
+        if self._steps[0] > _MOST_STEPS:
+            raise TooInvolvedError
+
     def _body(self) -> list[ast.stmt]:
         return tidy(self._block(0, len(self._code), [], None)[0])
 
@@ -60,9 +65,7 @@ class Decompiler:
         """The statements from `index` up to `end`, and the stack there, or None if no path arrives."""
         body: list[ast.stmt] = []
         while index != end:
-            self._steps[0] += 1
-            if self._steps[0] > _MOST_STEPS:
-                raise TooInvolvedError
+            self._spend(1 + len(stack) // 8)
             if loop and not entering and (index == loop.head or not loop.head < index < loop.end):
                 return [*body, ast.Continue() if index == loop.head else ast.Break()], None
             op, arg, number = self._code[index]
@@ -113,7 +116,7 @@ class Decompiler:
         limit = min(loop.end if loop else len(self._code), end + 1 if end >= 0 else len(self._code))
         ahead = {index}
         while ahead and (len(ahead) > 1 or index in ahead):
-            self._steps[0] += 1
+            self._spend(1 + len(ahead) // 8)
             ahead.remove(place := min(ahead))
             op, arg, _ = instruction = self._code[place]
             following = [arg] if op == "next" else instruction.successors(place)
@@ -138,10 +141,12 @@ class Decompiler:
     ) -> list[Any]:
         op, arg, number = instruction
         match op:
+            case "constant" if arg is NOTHING or isinstance(arg, Program):
+                return [arg if arg is NOTHING else Inner(arg)]
             case "constant":
-                return [
-                    arg if arg is NOTHING else Inner(arg) if isinstance(arg, Program) else syntax.literal(arg)
-                ]
+                literal = syntax.literal(arg)
+                self._spend(len(list(ast.walk(literal))))
+                return [literal]
             case "load" | "load_cell":
                 name = self._program.variables[arg]
                 return [self._argument if name == ".0" and self._argument else syntax.name(name)]

@@ -16,6 +16,7 @@ from kerasimport.lambdas.values import Builtin, DefinedText, Name, SavedName, Su
 _KEYWORDS = {"None": None, "True": True, "False": False, "Ellipsis": ...}
 _PYTHON2_BUILTINS = ("xrange", "reduce", "long", "unicode", "basestring", "file", "execfile")
 _BUILTINS = frozenset([*dir(builtins), *_PYTHON2_BUILTINS]) - {"_"}
+_LONGEST_PATH = 200
 _PACKAGES = ("keras", "tf_keras", "tensorflow", "theano", "numpy", "math")
 # Where functions that were saved by name are defined, and the public modules that hold them.
 _HOMES = {
@@ -106,7 +107,7 @@ def straight_paths(program: Program) -> Iterable[str]:
     """The globals, with their attributes, that every call reads before it first branches."""
     path = ""
     for index, (op, arg, _) in enumerate(program.instructions):
-        if op == "attribute" and path:
+        if op == "attribute" and 0 < len(path) < _LONGEST_PATH:
             path += f".{arg}"
         else:
             yield from [path] * bool(path)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kerasimport import functions
+from kerasimport import functions, ops
 from kerasimport.errors import LimitError, UnsupportedError
 from kerasimport.ir import Size, Tensor
 from kerasimport.lambdas.names import how_to_define
@@ -32,6 +32,7 @@ _ON_NUMBERS: dict[str, Callable[..., Any]] = _ORDERINGS | {
 class Semantics:
     def __init__(self, context: functions.Context, budget: Budget, python: tuple[int, int]) -> None:
         self.context, self.budget, self.python = context, budget, python
+        self._first_serial = ops.constant(0).node.serial
 
     def data(self, value: Any) -> Any:
         """`value`, which must be data or tensors throughout."""
@@ -43,9 +44,20 @@ class Semantics:
                 pending += item.values() if isinstance(item, dict) else item
             elif isinstance(item, slice):
                 pending += item.start, item.stop, item.step
+            elif isinstance(item, Tensor) and item.dtype.kind != "f":
+                self._pay_for_history(item)
             elif not isinstance(item, _PLAIN | Array):
                 raise self.misuse(item)
         return value
+
+    def _pay_for_history(self, x: Tensor) -> None:
+        """Whether a size is known at import is worked out from all the nodes that led to it."""
+        seen, pending = set(), [x.node]
+        while pending:
+            if (node := pending.pop()).serial > self._first_serial and node not in seen:
+                seen.add(node)
+                pending += [tensor.node for tensor in node.inputs]
+        self.budget.spend(4 * len(seen))
 
     def for_table(self, value: Any) -> Any:
         """A graph's constant may keep an array's memory, which the function may go on to change."""
@@ -76,7 +88,7 @@ class Semantics:
     def known(self, value: Any, purpose: str) -> Any:
         """A number, a Size or a list of them, for something that Python itself must decide."""
         if isinstance(value, Tensor):
-            self.budget.spend(TENSOR_OP_STEPS)
+            self._pay_for_history(value)
             if (value := functions.known_value(value)) is None:
                 raise UnsupportedError(f"{purpose} depends on a tensor's value, which is unknown at import")
         return value.item() if isinstance(value, np.ndarray | np.generic) and value.size == 1 else value
@@ -186,8 +198,11 @@ class Semantics:
         return self.paid_for(functions.operate(self.context, symbol, *self.for_table(operands)))
 
     def paid_for(self, result: Any) -> Any:
-        """The table bounds each array that it computes, and the budget bounds them all together."""
-        self.budget.spend(result.size // 256 if isinstance(result, np.ndarray) else 0)
+        """The table bounds each array and each list of pieces, and the budget bounds them all together."""
+        if isinstance(result, np.ndarray):
+            self.budget.spend(result.size // 256)
+        elif isinstance(result, list):
+            self.budget.spend(TENSOR_OP_STEPS * len(leaves(result, Tensor)))
         return result
 
     def _on_numbers(self, symbol: str, *numbers: Any) -> Any:

@@ -41,9 +41,7 @@ def file(tmp_path):
 
 def test_the_fixtures_use_the_documented_converters():
     documented = re.search(r"```python\n# layers.py\n(.*?)```", PAGE.read_text(), re.DOTALL)[1]
-    used = [path.read_text() for path in FOLDER.glob("*_custom_layers_*/layers.py")]
-    assert len(used) >= 4
-    assert set(used) == {documented}
+    assert (FOLDER.parent / "documented_converters.py").read_text() == documented
 
 
 def test_every_form_of_converters(file):

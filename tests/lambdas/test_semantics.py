@@ -97,3 +97,9 @@ def keyword_only(x, *, scale=2):
 def test_what_is_unknown_at_import_is_refused(function, words):
     with pytest.raises(KerasImportError, match=words):
         load(saved(function))
+
+
+def test_a_result_that_is_no_tensor_becomes_one():
+    np.testing.assert_array_equal(
+        load(saved(lambda x: np.arange(3.0) * x.shape[1])).predict(BATCH), [0, 4, 8]
+    )
