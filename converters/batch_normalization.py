@@ -20,7 +20,7 @@ def batch_normalization(layer: Layer, x: Tensor) -> Tensor:
     axes = [axis - virtual for axis in normalize_axes(layer.get("axis", -1), x.ndim + virtual)]
     spread = [size if axis in axes else 1 for axis, size in enumerate(x.shape)]
     shape = [1, *spread] if virtual else [x.shape[axes[0]]] if len(axes) == 1 else spread
-    epsilon = layer.get("epsilon", 1e-3)
+    epsilon = layer.get("epsilon", 1e-3) if virtual else _epsilon(layer, x, axes)
 
     def weight(name: str, trainable: bool = True) -> Tensor:
         return ops.reshape(layer.weight(name, shape, trainable=trainable), spread[min(axes) :])
@@ -46,6 +46,15 @@ def batch_normalization(layer: Layer, x: Tensor) -> Tensor:
             x = _renormalized(layer, x - mean, ops.sqrt(variance + epsilon), mean, renorm)
             return x * (1 if gamma is None else gamma) + (0 if beta is None else beta)
     return ops.batch_norm(x, mean, variance, gamma, beta, epsilon)
+
+
+def _epsilon(layer: Layer, x: Tensor, axes: list[int]) -> float:
+    """Older TensorFlow's fused kernel for images holds epsilon above cuDNN's bound."""
+    epsilon: float = layer.get("epsilon", 1e-3)
+    writer = layer.writer.undoubted
+    fused = x.ndim == 4 and (axes == [3] or (axes == [1] and writer.fuses_batch_normalization))
+    floored = fused and not layer.get("renorm") and x.dtype == "float32" and writer.floors_fused_epsilon
+    return max(epsilon, 1.001e-5) if floored else epsilon
 
 
 def _renorm_weights(layer: Layer) -> list[str]:

@@ -128,6 +128,10 @@ class Writer:
     )
     batch_statistics_read_mask = Question("BatchNormalization's use of a mask", _since(2, 12))
     fuses_batch_normalization = Question("BatchNormalization of images", lambda r: r.tf_keras)
+    floors_fused_epsilon = Question(
+        "BatchNormalization's least epsilon",
+        lambda r: r.backend == "tensorflow" and (r.tf_keras or r.version >= (2, 2)) and r.version < (2, 6),
+    )
     hard_sigmoid_spans_six = Question("the slope of hard_sigmoid", _keras3)
 
     zeroes_masked_bidirectional_steps = Question(
