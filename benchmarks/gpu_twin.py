@@ -13,7 +13,7 @@ import h5py
 import torch
 from torch import Tensor
 from torch.nn import functional as F
-from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence
+from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_packed_sequence
 
 Config = dict[str, Any]
 Layer = Callable[..., Any]
@@ -58,13 +58,20 @@ def embedding(config: Config, table: Tensor) -> Layer:
 
 
 def bidirectional(config: Config, *weights: Tensor) -> Layer:
-    lstm = torch.nn.LSTM(len(weights[0]), len(weights[1]), bidirectional=True, device=weights[0].device)
+    sizes = len(weights[0]), len(weights[1])
+    lstm = torch.nn.LSTM(*sizes, batch_first=True, bidirectional=True, device=weights[0].device)
     for ours, (kernel, recurrent, bias) in zip(lstm.all_weights, (weights[:3], weights[3:]), strict=True):
         for parameter, value in zip(ours, (kernel.T, recurrent.T, bias, 0 * bias), strict=True):
             parameter.copy_(value)
     if config["layer"]["config"]["return_sequences"]:
-        return lambda x: lstm(x)[0]
+        return lambda x: padded_in_front(lstm(x)[0], config["steps"]) if config["drops_mask"] else lstm(x)[0]
     return lambda x: torch.cat(lstm(x)[1][0].unbind(), -1)
+
+
+def padded_in_front(x: PackedSequence, steps: int) -> Tensor:
+    y, lengths = pad_packed_sequence(x, True, total_length=steps)
+    sources = (torch.arange(steps) + lengths[:, None]) % steps
+    return y.take_along_dim(sources.to(y.device)[..., None], 1)
 
 
 def self_attention(config: Config, *weights: Tensor) -> Layer:
@@ -121,8 +128,11 @@ class Twin:
         with h5py.File(path) as file:
             layers = json.loads(file.attrs["model_config"])["config"]["layers"]
             places = {layer["config"]["name"]: place for place, layer in enumerate(layers)}
+            version, first = [int(n) for n in file.attrs["keras_version"].split(".")[:2]], layers[0]["config"]
+            steps = (first.get("batch_shape") or first["batch_input_shape"])[1]
             for previous, layer in enumerate(layers[1:]):
-                config = layer["config"]
+                # From Keras 3.16 on, an RNN does not pass its mask to the next layer.
+                config = layer["config"] | {"steps": steps, "drops_mask": version >= [3, 16]}
                 group = file["model_weights"][config["name"]]
                 weights = [torch.tensor(group[n][()], device=device) for n in group.attrs["weight_names"]]
                 sources = [places[name] for name in names_in(layer.get("inbound_nodes")) if name in places]
