@@ -180,8 +180,10 @@ class Builder:
     def _convert(self, layer: Layer, converter: Converter, args: list[Any], kwargs: dict[str, Any]) -> Any:
         if converter.check:
             converter.check(layer)
-        if converter.autocast and self.writer.casts_inputs:
-            args, kwargs = replace_leaves([args, kwargs], Tensor, lambda x: self._autocast(layer, x))
+        others = [x for x in leaves([args, kwargs], Tensor) if x.dtype.kind == "f" and x.dtype != layer.dtype]
+        if converter.autocast and others and self.writer.casts_inputs:
+            casts = {x: layer.masked(cast(x, layer.dtype), self.masks.get(x)) for x in others}
+            args, kwargs = replace_leaves([args, kwargs], Tensor, lambda x: casts.get(x, x))
         mask = next((self.masks[x] for x in leaves(args[:1], Tensor) if x in self.masks), None)
         layer._mask_read = False
         result = converter(layer, *args, **kwargs)
@@ -200,11 +202,6 @@ class Builder:
             return layer.masked(y, {"keep": mask, "drop": None}.get(converter.mask or "", self.masks.get(y)))
 
         return replace_leaves(result, Tensor, with_mask)
-
-    def _autocast(self, layer: Layer, x: Tensor) -> Tensor:
-        if x.dtype.kind != "f" or x.dtype == layer.dtype:
-            return x
-        return layer.masked(cast(x, layer.dtype), self.masks.get(x))
 
     def _compute_dtype(self, layer: Layer, inputs: list[Tensor]) -> DType:
         name = policy_name(layer._spec.config.get("dtype")) or ""

@@ -54,9 +54,9 @@ def _read_all(g: Builder, operands: Sequence[Tensor]) -> tuple[list[str], Layout
     for x in operands:
         skipped = g.result.ndim - x.ndim
         own = [None if axis is None or axis < skipped else axis - skipped for axis in layout]
-        while x.ndim < len(own) and own[0] is None:
+        while skipped and x.ndim < len(own) and own[0] is None:
             del own[0]  # Broadcasting adds these again.
-        names.append(g.read(x, tuple(own) if x.ndim else ()))
+        names.append(g.read(x, tuple(own)))
     return names, layout
 
 
