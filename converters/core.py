@@ -6,7 +6,14 @@ from kerasimport import Layer, Tensor, converts, ops
 
 from .projection import Projection, int8_product, project, quantization
 
-_EMBEDDING_INERT = ("dropout", "sparse", "mask_zero", "reverse_dtype", "logit_soft_cap")
+_EMBEDDING_INERT = (
+    "dropout",
+    "sparse",
+    "mask_zero",
+    "reverse_dtype",
+    "logit_soft_cap",
+    "quantization_config",
+)
 
 
 @converts("Dense", "TimeDistributedDense", mask="keep", check=quantization)

@@ -1,0 +1,75 @@
+"""Writes layers.md from the built-in converters. A converter's docstring becomes its note."""
+
+import inspect
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from kerasimport.importer.converter import Converter
+from kerasimport.importer.registry import built_in_converters
+from kerasimport_converters.refused import REASONS
+
+PAGE = Path(__file__).with_name("layers.md")
+
+# The modules of `converters/` under each heading. Any other is listed under its own name.
+FAMILIES = {
+    "Core": ("core", "einsum_dense", "activations", "merging", "reshaping"),
+    "Convolution and pooling": ("convolution", "locally_connected", "pooling", "adaptive_pooling"),
+    "Recurrent": ("recurrent", "time_distributed"),
+    "Attention and normalisation": ("attention", "batch_normalization", "normalization"),
+    "Preprocessing": ("scaling", "categories", "lookups", "images", "augmentation", "spectrograms"),
+    "Lambda and op layers": ("lambda_layer", "op_layers"),
+    "Retired layers": ("retired",),
+    "Layers of other libraries": ("third_party",),
+}
+# What the importer or another layer's converter reads, so that it needs no converter of its own.
+PARTS = ("Sequential", "Functional", "Model", "InputLayer", "StackedRNNCells")
+
+INTRODUCTION = """\
+# Layers
+
+Every class below loads, unless it is under [Refused](#refused). For any other, see
+[custom layers](custom-layers.md). `python docs/make_layers.py` writes this page from the converters.
+
+{parts} are read as parts of a model or of a layer.
+"""
+
+
+def render() -> str:
+    rows: dict[str, list[str]] = defaultdict(list, {heading: [] for heading in FAMILIES})
+    converters = list(dict.fromkeys(built_in_converters()))
+    for converter in converters:
+        if classes := [name for name in names(converter, "class") if name not in REASONS]:
+            note = " ".join((inspect.getdoc(converter.function) or "").partition("\n\n")[0].split())
+            rows[_family(converter)].append(_row(_listed(classes), note))
+    activations = sorted({name for converter in converters for name in names(converter, "activation")})
+    sections = [_table(heading, "Notes", lines) for heading, lines in rows.items()]
+    sections += [f"## Activations\n\n{_listed(activations)}\n"]
+    refusals = [_row(_listed([name]), f"{why[0].upper()}{why[1:]}.") for name, why in REASONS.items()]
+    sections += [_table("Refused", "Reason", refusals)]
+    return "\n".join([INTRODUCTION.format(parts=_listed(PARTS)), *sections])
+
+
+def names(converter: Converter, kind: str) -> list[str]:
+    return [name for key, name in converter.keys if key == kind]
+
+
+def _family(converter: Converter) -> str:
+    module = converter.function.__module__.split(".")[1]
+    return next((heading for heading, modules in FAMILIES.items() if module in modules), module)
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
+
+
+def _row(*cells: str) -> str:
+    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
+
+
+def _table(heading: str, column: str, rows: list[str]) -> str:
+    return "\n".join([f"## {heading}", "", _row("Class", column), "|---|---|", *rows, ""])
+
+
+if __name__ == "__main__":
+    PAGE.write_text(render(), encoding="utf-8")
