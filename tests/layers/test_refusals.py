@@ -32,8 +32,8 @@ def load_layer(tmp_path):
         ("TextVectorization", {"standardize": {"class_name": "function", "config": "f"}}, "custom function"),
         ("TextVectorization", {"ragged": True}, "ragged"),
         ("IntegerLookup", {"vocabulary": "numbers.txt"}, "given as the path"),
-        ("Attention", {}, "custom layer"),
-        ("LayerNormalization", {"eps": 1e-6}, "custom layer"),
+        ("Attention", {"trainable": True}, "custom layer"),
+        ("LayerNormalization", {"trainable": True, "eps": 1e-6}, "custom layer"),
         ("MelSpectrogram", {"fft_length": 2**30}, "fft_length"),
     ],
 )
