@@ -125,7 +125,9 @@ class Decoder:
             steps = code.line_table[::2]
             lost = (BACKSLASH - SLASH) * steps.count(SLASH) if self.reader.repairing else 0
             short = len(code.bytecode) - sum(steps)
-            if short < 0 or (self.version == (3, 10) and short > lost):
+            # Earlier, only dropped statements bring a table to the end, and a body's first step is empty.
+            fits = short <= lost if self.version == (3, 10) else short > 0 or steps[:1] == b"\0"
+            if short < 0 or not fits:
                 raise MisreadError
 
 

@@ -123,4 +123,4 @@ def test_code_that_two_versions_read_differently_is_refused():
     assert plain in code and code.endswith(b"\x02\x00\x00\x00\x08\x00")
     code = code.replace(b"\x08\x00\x00\x00" + plain, b"\x14\x00\x00\x00" + forked)
     with pytest.raises(KerasImportError, match=r"one thing in Python 3.8 to 3.9 and another in 3.10"):
-        load(function("3.10", "ninety_two", code[:-2] + b"\x14\x00"))
+        load(function("3.10", "ninety_two", code[:-6] + bytes([4, 0, 0, 0, 0, 1, 20, 0])))
