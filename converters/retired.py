@@ -44,7 +44,8 @@ def keras1_merge(layer: Layer, inputs: list[Tensor]) -> Any:
     (a, b), axes = inputs, layer.ints("dot_axes", 2, -1)
     if mode == "dot":
         return batch_dot(layer, a, b, axes)
-    lengths = ops.sqrt(batch_dot(layer, a, a, axes) * batch_dot(layer, b, b, axes))
+    # For matrices the product can be negative, and Keras's sqrt clips that.
+    lengths = ops.sqrt(ops.relu(batch_dot(layer, a, a, axes) * batch_dot(layer, b, b, axes)))
     return (batch_dot(layer, a, b, axes) / ops.maximum(lengths, 1e-7))[:, None]
 
 
