@@ -69,7 +69,8 @@ class Layer:
         """A value of the config, or `default` if it is absent."""
         self._keys_read.add(key)
         if key in self._spec.config:
-            return self._settings.setdefault(key, self._spec.config[key])
+            self._settings.setdefault(key, self._spec.config[key])
+            return self._spec.config[key]
         if default is _REQUIRED:
             raise BadFileError(f"its config has no {key!r}")
         return default
