@@ -41,9 +41,14 @@ def _result(context: Context, result: Any) -> Any:
 def _apply(layer: Layer, name: str, args: Any, kwargs: Any, settings: Any = None) -> Any:
     context = Context.of(layer)
     y = _result(context, functions.call(context, name, args, kwargs, settings))
-    if name.endswith((".cast", ".convert_to_tensor")) and any(y is x for x in args[:1]):
-        # With nothing to convert these return the very tensor, and Keras keeps its mask on that.
-        return y
+    if any(y is x for x in args[:1]) and layer.mask_of(y) is not None:
+        # Keras keeps a mask on its tensor, so an op that returns the very tensor passes the mask on.
+        if name.endswith((".cast", ".convert_to_tensor")):
+            return y
+        if layer.writer.has_keras3_ops:
+            layer.warn(
+                "this op changes nothing, so Keras on JAX may keep its input's mask. Here the mask ends"
+            )
     return replace_leaves(y, Tensor, lambda each: layer.masked(each, None))
 
 

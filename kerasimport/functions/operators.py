@@ -29,7 +29,10 @@ _ON_TENSORS: dict[str, Callable[..., Any]] = _OPERATORS | {
 def operate(context: Context, symbol: str, *values: Any) -> Any:
     """Apply an operator. "/2" is Python 2's division, which rounds integers down."""
     if symbol == "[]":
-        return subscript(*values)
+        x, key = values
+        # TensorFlow reads a list as one entry per axis, where numpy and Theano read indices on the first.
+        per_axis = isinstance(x, Tensor) and isinstance(key, list) and not context.writer.computes_with_theano
+        return subscript(x, tuple(key) if per_axis else key)
     if symbol == "/2":
         symbol = "//" if all(tensor(value).dtype.kind != "f" for value in values) else "/"
     if symbol not in _OPERATORS:
@@ -67,11 +70,7 @@ def true_divide(x: Any, y: Any) -> Tensor:
 def subscript(x: Any, key: Any) -> Any:
     if isinstance(x, list | tuple):
         return x[_plain_key(key)]
-    # TensorFlow reads a list that holds slices as it reads a tuple.
-    several = isinstance(key, tuple) or (
-        isinstance(key, list) and any(item is None or item is ... or isinstance(item, slice) for item in key)
-    )
-    items = tuple(_key_item(item) for item in (key if several else [key]))
+    items = tuple(_key_item(item) for item in (key if isinstance(key, tuple) else [key]))
     bounds = [(item.start, item.stop) if isinstance(item, slice) else item for item in items]
     if isinstance(x, np.ndarray | np.generic) and not is_symbolic(bounds):
         check_elements([x.size, *(np.size(item) for item in items if np.ndim(item))])

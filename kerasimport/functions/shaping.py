@@ -5,6 +5,7 @@ from typing import Any
 
 from kerasimport import ops
 from kerasimport.errors import ShapeError, UnsupportedError
+from kerasimport.functions.context import Context
 from kerasimport.functions.known import as_axes, as_int, as_ints, as_number, as_sizes, known
 from kerasimport.functions.table import define
 from kerasimport.functions.values import check_elements, check_parts, only, operands, tensor
@@ -212,17 +213,23 @@ def temporal_padding(x: Any, padding: Any = 1) -> Tensor:
 
 def channels_first(data_format: Any) -> bool:
     """None is Keras's global setting, which a file does not hold and which hardly anybody changes."""
-    if data_format == "default":
-        raise UnsupportedError("it uses Keras 1's global dim_ordering, which is not saved")
     first = ("channels_first", "th", "NCW", "NCHW", "NCDHW")
     only("data_format", data_format, *first, None, "channels_last", "tf", "NWC", "NHWC", "NDHWC")
     return data_format in first
 
 
+def backend_format(context: Context, data_format: Any) -> Any:
+    """In Keras 1's time both orderings were in common use, so neither can be assumed."""
+    if data_format in (None, "default") and context.writer.has_keras1_backend:
+        raise UnsupportedError("it uses Keras 1's global dim_ordering, which is not saved")
+    return data_format
+
+
 @define("K.spatial_{2d,3d}_padding", data_format="dim_ordering")
-def spatial_padding(x: Any, padding: Any = None, data_format: Any = None) -> Tensor:
+def spatial_padding(context: Context, x: Any, padding: Any = None, data_format: Any = None) -> Tensor:
     pairs = [as_sizes(pair) for pair in ([1] * (tensor(x).ndim - 2) if padding is None else padding)]
-    return pad(x, [[0], [0], *pairs] if channels_first(data_format) else [[0], *pairs, [0]])
+    first = channels_first(backend_format(context, data_format))
+    return pad(x, [[0], [0], *pairs] if first else [[0], *pairs, [0]])
 
 
 @define(

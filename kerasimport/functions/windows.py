@@ -7,7 +7,7 @@ from kerasimport import ops
 from kerasimport.errors import UnsupportedError
 from kerasimport.functions.context import Context
 from kerasimport.functions.known import as_int, as_ints
-from kerasimport.functions.shaping import channels_first
+from kerasimport.functions.shaping import backend_format, channels_first
 from kerasimport.functions.table import define
 from kerasimport.functions.values import only, tensor
 from kerasimport.ir import Tensor
@@ -107,16 +107,18 @@ def conv_transpose(
 
 
 def _define_pooling(tensorflow: str, keras: str, pool: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    @define(f"{tensorflow} {keras}", x="input inputs value", ksize="pool_size")
-    def pooling(
-        x: Any, ksize: Any, strides: Any = None, padding: Any = "valid", data_format: Any = None
-    ) -> Tensor:
-        size, steps = (
-            per_axis(each, x, data_format) for each in (ksize, ksize if strides is None else strides)
-        )
+    @define(tensorflow, x="input value")
+    def pooling(x: Any, ksize: Any, strides: Any, padding: Any, data_format: Any = None) -> Tensor:
+        size, steps = (per_axis(each, x, data_format) for each in (ksize, strides))
         return with_channels_last(
             x, data_format, lambda y: pool(y, size, steps, _border(padding, data_format))
         )
+
+    @define(keras)
+    def in_keras(
+        inputs: Any, pool_size: Any, strides: Any = None, padding: Any = "valid", data_format: Any = None
+    ) -> Tensor:
+        return pooling(inputs, pool_size, pool_size if strides is None else strides, padding, data_format)
 
     return pooling
 
@@ -146,8 +148,7 @@ def backend_pool(
         raise UnsupportedError(
             f"Theano's pooling with padding {padding!r:.20} is not supported as a function"
         )
-    data_format = data_format or ("default" if context.writer.has_keras1_backend else None)
-    return _POOLS[pool_mode](x, pool_size, strides, padding, data_format)
+    return _POOLS[pool_mode](x, pool_size, strides, padding, backend_format(context, data_format))
 
 
 @define("{tf.nn,K}.bias_add tf.raw_ops.BiasAdd", x="value")

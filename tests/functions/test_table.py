@@ -25,6 +25,7 @@ def warned():
 def context(warned):
     writer = SimpleNamespace(
         has_keras3_ops=False,
+        computes_with_theano=False,
         compares_tensors_by_value=True,
         runs_tensorflow_1=True,
         may_run_either_tensorflow=True,
@@ -142,3 +143,8 @@ def test_a_guessed_tensorflow_warns_only_where_it_matters(call, warned):
     assert not warned
     call("tf.where", X[:, 0, 0] > 0, X, -X)
     assert "Assumed: TensorFlow 1" in warned[0]
+
+
+def test_a_list_is_one_index_per_axis_in_tensorflow_but_not_in_numpy(context):
+    assert operate(context, "[]", X, [0, 1]).shape == (4,)
+    assert operate(context, "[]", np.ones((3, 3, 4)), [0, 1]).shape == (2, 3, 4)
