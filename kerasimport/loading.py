@@ -1,5 +1,6 @@
 """From a file to a Model."""
 
+import re
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -95,8 +96,10 @@ def _import(
     defines: Mapping[str, Any] | None,
     limits: Limits,
 ) -> Imported:
-    check_config(saved.config, limits)
-    return import_model(saved, label, Registry(converters), limits, defines or {}, keras_version, backend)
+    registry = Registry(converters)
+    with blaming(f"The config in {label}"):
+        check_config(saved.config, limits)
+        return import_model(saved, label, registry, limits, defines or {}, keras_version, backend)
 
 
 def _declared(holder: Holder) -> list[Weight]:
@@ -106,19 +109,18 @@ def _declared(holder: Holder) -> list[Weight]:
 
 def _bind(imported: Imported, saved: SavedModel, limits: Limits) -> list[tuple[Weight, StoredTensor]] | None:
     """Each weight with its tensor, after every check. None for an architecture that lacks its weights."""
-    check_tensors(imported.network.whole_graph(), limits)
-    declared = _declared(imported.holder)
-    if saved.store is None:
-        return None if declared else []
-    with blaming(imported.origin.label):
-        stored = saved.store.bind(imported.holder)
-        pairs = [(weight, stored[weight.path]) for weight in declared]
+    declared, pairs = _declared(imported.holder), []
+    if saved.store:
+        with blaming(imported.origin.label):
+            stored = saved.store.bind(imported.holder)
+            pairs = [(weight, stored[weight.path]) for weight in declared]
     for weight, tensor in pairs:
         _check_dtype(weight, tensor)
-    size = weight_bytes(declared)
+    size = weight_bytes(weight for weight, _ in pairs)
     limits.check("weight_bytes", size, "The size of the weights in bytes")
     check_expansion(limits, size, saved.stored_bytes, imported.origin.label)
-    return pairs
+    check_tensors(imported.network.whole_graph(), limits)
+    return None if declared and not pairs else pairs
 
 
 def _check_dtype(weight: Weight, tensor: StoredTensor) -> None:
@@ -136,11 +138,12 @@ def _check_dtype(weight: Weight, tensor: StoredTensor) -> None:
 def _weights_only(saved: SavedModel, label: str) -> BadFileError:
     tensors = saved.store.tensors() if saved.store else []
     path = Path(label)
-    neighbours = path.parent.iterdir() if path in saved.files else ()
+    neighbours = path.parent.glob("*") if path in saved.files else ()
     beside = [
         file for file in neighbours if file.suffix.lower() in (".json", ".yaml", ".yml") and file != path
     ]
-    beside.sort(key=lambda file: (file.name.partition(".")[0] != path.name.partition(".")[0], file.name))
+    likely = re.compile(rf"{re.escape(path.name.partition('.')[0])}\.|.*(model|arch|config)", re.IGNORECASE)
+    beside.sort(key=lambda file: (not likely.match(file.name), file.name))
     lines = [
         f"{label} holds weights only, and no architecture. Its {len(tensors)} tensors:",
         "  " + list_tensors(tensors, 20, "\n  "),

@@ -5,6 +5,7 @@ from typing import Any
 
 from kerasimport.config import keras1
 from kerasimport.config.calls import read_call, read_refs
+from kerasimport.config.op_nodes import looks_like_op
 from kerasimport.config.spec import Call, LayerSpec, ModelSpec, Ref
 from kerasimport.config.values import decode
 from kerasimport.config.writer import Writer
@@ -48,7 +49,7 @@ def read_layer(saved: dict[str, Any], writer: Writer, default_name: str) -> Laye
     spec = LayerSpec(name, class_name, dict(config), module=str(saved.get("module") or ""), saved=saved)
     if spec.is_input:
         spec.config = _input_config(config)
-    elif _looks_like_op(saved, config) and writer.undoubted.has_keras3_ops:
+    elif looks_like_op(saved, config) and writer.undoubted.has_keras3_ops:
         spec.module = "keras.src.ops"
     elif "input_layers" in config and "layers" in config:
         spec.model = _read_functional(config, writer)
@@ -57,13 +58,6 @@ def read_layer(saved: dict[str, Any], writer: Writer, default_name: str) -> Laye
         output = chain.extend(saved)
         spec.model = ModelSpec(list(chain.layers.values()), chain.inputs, output)
     return spec
-
-
-def _looks_like_op(saved: dict[str, Any], config: dict[str, Any]) -> bool:
-    """Keras 3's .h5 files save no `module`, but an op lacks the settings that every layer has."""
-    is_called = bool(saved.get("inbound_nodes"))
-    is_bare = "name" in config and not {"trainable", "layers"} & config.keys()
-    return is_called and is_bare and not saved.get("module")
 
 
 def _read_functional(config: dict[str, Any], writer: Writer) -> ModelSpec:

@@ -64,7 +64,6 @@ class Window(io.RawIOBase):
 
     def __init__(self, file: Any, start: int, size: int) -> None:
         self._file, self._start, self._size, self._position = file, start, size, 0
-        self.before_read: Callable[[int], None] | None = None
 
     def readable(self) -> bool:
         return True
@@ -83,8 +82,6 @@ class Window(io.RawIOBase):
         view = memoryview(buffer).cast("B")[: max(self._size - self._position, 0)]
         if not view:
             return 0
-        if self.before_read:
-            self.before_read(len(view))
         self._file.seek(self._start + self._position)
         count: int = self._file.readinto(view)
         self._position += count

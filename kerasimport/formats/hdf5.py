@@ -24,12 +24,24 @@ def is_hdf5(head: bytes) -> bool:
     return any(head.startswith(SIGNATURE, offset) for offset in (0, 512, 1024, 2048))
 
 
+class _WatchedWindow(Window):
+    def __init__(self, blob: Blob) -> None:
+        super().__init__(blob.seekable(), 0, blob.size)
+        self._blob, self.watched = blob, False
+
+    def readinto(self, buffer: Any) -> int:
+        if self.watched and len(buffer) > 2**20:  # Smaller pieces need not be the config.
+            what = f"The size of the config in {self._blob.label}, in bytes,"
+            self._blob.reading.limits.check("config_bytes", len(buffer), what)
+        return super().readinto(buffer)
+
+
 class Hdf5File:
     """An HDF5 file in which every name leads to an object of the same file."""
 
     def __init__(self, blob: Blob) -> None:
         self.blob, self.label = blob, blob.label
-        self._window = Window(blob.seekable(), 0, blob.size)
+        self._window = _WatchedWindow(blob)
         try:
             self.root = blob.reading.stack.enter_context(h5py.File(self._window, "r"))
         except OSError as error:
@@ -59,13 +71,12 @@ class Hdf5File:
 
     @contextmanager
     def reading_config(self) -> Iterator[None]:
-        """HDF5 does not tell the length of a string beforehand, so watch how much it sets out to read."""
-        limits, what = self.blob.reading.limits, f"The size of the config in {self.label}, in bytes,"
-        self._window.before_read = lambda size: limits.check("config_bytes", size * (size > 2**20), what)
+        """Bound each piece that libhdf5 reads in this block: no call tells a string's length."""
+        self._window.watched = True
         try:
             yield
         finally:
-            self._window.before_read = None
+            self._window.watched = False
 
     def is_dataset(self, path: bytes) -> bool:
         return bool(h5py.h5g.get_objinfo(self.root.id, path).type == h5py.h5g.DATASET)

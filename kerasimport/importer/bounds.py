@@ -7,8 +7,10 @@ from functools import cache
 from kerasimport.errors import ShapeError
 from kerasimport.formats.store import Weight
 from kerasimport.ir import BATCH, Graph, Size
-from kerasimport.ir.primitives import Constant, Parameter
-from kerasimport.ir.sizes import substitute, symbol, symbols_in
+from kerasimport.ir.graph import Node
+from kerasimport.ir.primitives import Constant, Conv, Parameter, Pool
+from kerasimport.ir.sizes import Shape, substitute, symbol, symbols_in
+from kerasimport.ir.types import format_shape
 from kerasimport.limits import Limits
 
 _SMALL = 8  # What each unknown size counts as.
@@ -22,11 +24,22 @@ def check_tensors(graph: Graph, limits: Limits) -> None:
     """Bound what one row of a small input would need."""
     estimate = cache(_estimate)
     for node in graph.nodes:
-        for type in () if isinstance(node.op, Parameter | Constant) else node.types:
-            count = math.prod(size if isinstance(size, int) else estimate(size) for size in type.shape)
+        for shape in _shapes(node):
+            count = math.prod(size if isinstance(size, int) else estimate(size) for size in shape)
             if count > limits.tensor_elements:
-                what = f"The number of elements in a tensor of layer {node.layer!r:.100}, {type},"
+                what = (
+                    f"The number of elements in a tensor of layer {node.layer!r:.100}, {format_shape(shape)},"
+                )
                 limits.check("tensor_elements", count, what)
+
+
+def _shapes(node: Node) -> list[Shape]:
+    if isinstance(node.op, Parameter | Constant):
+        return []
+    shapes = [type.shape for type in node.types]
+    if isinstance(node.op, Conv | Pool):  # The input is padded to at least the window's reach.
+        shapes.append((*node.op.window.reach, node.inputs[0].shape[-1]))
+    return shapes
 
 
 def _estimate(size: Size) -> int:

@@ -114,7 +114,7 @@ def archive(rng):
     load(mutate_bytes(zipped(cached_files("k24_container_tfjs_quantized")), rng))
 
 
-cached_cases = cache(lambda: [case for case in all_cases() if any(case.folder.glob("model*"))])
+cached_cases = cache(all_cases)
 TARGETS = {target.__name__: target for target in (config, yaml, manifest, protobuf, checkpoint, archive)}
 
 

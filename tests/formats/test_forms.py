@@ -250,3 +250,16 @@ def test_keras_3_merge_whose_list_was_flattened():
     ends = {"input_layers": [["a", 0, 0], ["b", 0, 0]], "output_layers": ["y", 0, 0]}
     model = load(as_json(layer("Functional", "m", layers=layers, **ends)))
     np.testing.assert_array_equal(model.predict([np.array([[5, 7]]), np.array([[1, 2]])]), [[4, 5]])
+
+
+def test_keras_3_op_node_without_module_and_name():
+    def model(class_name):
+        x = {"class_name": "__keras_tensor__", "config": {"keras_history": ["x", 0, 0]}}
+        node = {"class_name": class_name, "config": {"axis": 1, "keepdims": True}, "name": "y"}
+        layers = [layer("InputLayer", "x", batch_shape=[None, 2]), node]
+        node["inbound_nodes"] = [{"args": [x], "kwargs": {}}]
+        ends = {"input_layers": [["x", 0, 0]], "output_layers": [["y", 0, 0]]}
+        return as_json(layer("Functional", "m", layers=layers, **ends))
+
+    np.testing.assert_array_equal(load(model("Mean")).predict(np.array([[1, 3]])), [[2]])
+    refusal(model("Sampling"), "custom layer")

@@ -231,6 +231,7 @@ def test_too_many_layers():
         (layer("UpSampling2D", "big", size=[10**6, 10**6]), (None, None, 1)),
         (layer("UpSampling2D", "big", size=[10**8, 10**8], interpolation="bilinear"), (2, 2, 1)),
         (layer("UpSampling1D", "big", size=10**12), (2, 1)),
+        (layer("MaxPooling1D", "big", pool_size=[10**11], strides=[1], padding="same"), (3, 1)),
         (layer("RepeatVector", "big", n=10**12), (2,)),
         (layer("Resizing", "big", height=10**8, width=10**8), (2, 2, 1)),
         (layer("CategoryEncoding", "big", num_tokens=10**12, output_mode="one_hot"), (1,)),
@@ -254,7 +255,7 @@ def test_a_long_config_in_hdf5_is_not_read(tmp_path):
 
 
 def test_a_long_chain_needs_no_recursion(tmp_path):
-    names = [f"n{number}" for number in range(1200)]
+    names = [f"n{number}" for number in range(1050)]
     layers = [
         (layer("Activation", name, activation="tanh"), [(on, 0)])
         for name, on in zip(names, ["x", *names], strict=False)

@@ -1,0 +1,23 @@
+"""Tells Keras 3's op nodes from layers in an .h5 file, which saves no `module`."""
+
+from typing import Any
+
+# In 3.8 these save no name among their settings, and neither need a custom layer.
+_OPS_WITH_SETTINGS = frozenset(
+    """All Any Append Arange Argmax Argmin Argsort Array Average AveragePool BatchNorm BroadcastTo Cast
+    Celu Clip Concatenate Conv ConvTranspose ConvertToTensor CountNonzero Cumprod Cumsum DepthToSpace
+    DepthwiseConv Diagonal Diff DotProductAttention Einsum Elu ExpandDims ExtractPatches Flip Full
+    FullLike Gelu Glu HardShrink Isclose LayerNorm LeakyRelu Linspace LogSoftmax Logsumexp Max MaxPool
+    Mean Median Meshgrid Min Moments Moveaxis NanToNum Norm Normalize OneHot OnesLike Pad Prod Ptp
+    RGBToGrayscale RMSNorm ReLU Repeat Reshape Resize Roll Rot90 Round Slice SoftShrink Softmax Sort
+    SpaceToDepth Split Squareplus Squeeze Stack Std Sum Swapaxes Take TakeAlongAxis Tensordot Threshold
+    Tile TopK Trace Transpose Tril Triu Unstack Var ZerosLike
+    """.split()  # noqa: SIM905
+)
+
+
+def looks_like_op(saved: dict[str, Any], config: dict[str, Any]) -> bool:
+    """An op lacks the `trainable` that every layer's config has beside its name."""
+    if saved.get("module") or not saved.get("inbound_nodes") or {"trainable", "layers"} & config.keys():
+        return False
+    return "name" in config or saved["class_name"] in _OPS_WITH_SETTINGS
