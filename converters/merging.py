@@ -51,7 +51,9 @@ def _any(masks: Sequence[Tensor | None]) -> bool:
 
 def _merged_mask(layer: Layer, masks: list[Tensor | None]) -> Tensor | None:
     present = list(dict.fromkeys(mask for mask in masks if mask is not None))
-    if not present or len(set(masks)) == 1:
+    if not present or layer.writer.loses_masks_of_lists:
+        return None
+    if len(set(masks)) == 1:
         return masks[0]
     if layer.writer.merges_masks_with_or:
         return None if None in masks else reduce(operator.or_, present)
@@ -81,8 +83,8 @@ def concatenate(layer: Layer, *inputs: Any) -> Tensor:
 
 def join(layer: Layer, inputs: list[Tensor], axis: int) -> Tensor:
     y, masks = ops.concatenate(inputs, axis), [layer.mask_of(x) for x in inputs]
-    if not _any(masks):
-        return y
+    if not _any(masks) or layer.writer.loses_masks_of_lists:
+        return layer.masked(y, None)
     if axis % y.ndim == y.ndim - 1 and len(set(masks)) == 1 and leaves(masks, Tensor)[0].ndim < y.ndim:
         return layer.masked(y, masks[0])
     cells = [

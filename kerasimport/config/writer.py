@@ -156,6 +156,9 @@ class Writer:
     )
     fixed_batch_hides_inner_mask = Question("TimeDistributed's own mask", lambda r: r.version < (2, 3))
     relu_drops_mask = Question("the ReLU layer's mask", lambda r: r.tf_keras and r.version < (2, 5))
+    loses_masks_of_lists = Question(
+        "the mask of a layer with several inputs", lambda r: (3,) <= r.version < (3, 4)
+    )
     merges_masks_with_or = Question("the mask of a merge", _since(3, 4))
     merges_skip_masked_values = Question("the merging of masked values", _since(3, 4))
     time_distributed_drops_mask = Question("TimeDistributed's mask", _since(3, 16))
