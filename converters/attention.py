@@ -88,7 +88,9 @@ def multi_head_attention(
 def attention(
     layer: Layer, inputs: list[Tensor], return_attention_scores: bool = False, use_causal_mask: bool = False
 ) -> Tensor | list[Tensor]:
-    """Masked queries give zeros."""
+    """Masked queries give zeros. Keras 3 before 3.12 mixes up the value masks of a batch's rows; here each
+    row has its own, as it has there in a batch of one.
+    """
     if not isinstance(inputs, list | tuple) or len(inputs) not in (2, 3):
         raise ShapeError("it must be called with [query, value] or [query, value, key]")
     query, value, key = inputs[0], inputs[1], inputs[-1]
@@ -101,7 +103,9 @@ def attention(
     if mask is not None and value_mask is not None and layer.writer.attention_zeroes_masked_weights:
         weights = ops.where(mask, weights, 0)
     y = weights @ value
-    y = layer.masked(y if query_mask is None else ops.where(query_mask[..., None], y, 0), query_mask)
+    if query_mask is not None:
+        y = ops.where(query_mask[..., None], y, 0)
+        y = layer.masked(y, None if layer.writer.loses_masks_of_lists else query_mask)
     if layer.get("dropout"):
         warn_of_randomness(layer)
     return [y, weights] if return_attention_scores else y
