@@ -38,6 +38,10 @@ def check_slopes(report: Report, probe: Probe, labels: Arrays) -> None:
         problem = scalar_problem(network, model.layers, projection(list(network.outputs.values())))
         arrays, subject = problem.feed(x, None), "a weighted sum of the outputs"
     checks = check_gradients(problem, model._stored_weights(), arrays)
+    if not checks:
+        raise UnsupportedError(
+            "The model has no float input and no trainable weight, so it has no gradients."
+        )
     report.gradients = [_as_comparison(check) for check in checks if check.checked]
     if not report.gradients:
         report.gradients = [Comparison("all", *_PAIR, False, "has no element with a slope to compare")]

@@ -1,21 +1,23 @@
 """Checks gradients against central differences, in float64."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from kerasimport import ops
-from kerasimport.engines import open_runner
+from kerasimport.engines import Runner, open_runner
 from kerasimport.gradients.problem import Problem
 from kerasimport.ir import Graph, NDArray, Tensor
-from kerasimport.ir.primitives import Input
+from kerasimport.ir.primitives import Input, StopGradient
 from kerasimport.ir.sizes import product
 from kerasimport.passes import bind_weights
 from kerasimport.passes.simplify import simplify
 
 TOLERANCE = 1e-4
-_STEPS = (1e-6, 1e-7, 1e-5, 1e-8)
+_STEPS = (1e-6, 1e-7, 1e-5, 1e-8)  # The likeliest to settle an element first.
 _ROUNDING = 1e-14  # Of the value, after a model's worth of float64 arithmetic.
 
 
@@ -41,87 +43,98 @@ def check_gradients(
     seed: int = 0,
 ) -> list[TensorCheck]:
     """Compare a seeded sample of each gradient. The problem must be in float64; `arrays` feed its sources."""
-    fed = {path: Input(path, tensor.type)() for path, tensor in problem.trainable.items()}
 
-    def runner(graph: Graph) -> Callable[[Sequence[NDArray]], list[NDArray]]:
+    def runner(outputs: Sequence[Tensor], held: Sequence[Tensor] = ()) -> Runner:
         """With the trainable weights as further inputs, so that they can be nudged."""
-        opened = Graph([*graph.inputs, *problem.trainable.values()], graph.outputs)
-        rewritten = opened.rewrite(inputs=[*graph.inputs, *fed.values()])
-        return open_runner(simplify(bind_weights(rewritten, weights)), "numpy")
+        further = [*problem.trainable.values(), *held]
+        fed = [Input(f"fed {number}", tensor.type)() for number, tensor in enumerate(further)]
+        graph = Graph([*problem.sources, *further], outputs).rewrite(inputs=[*problem.sources, *fed])
+        return open_runner(simplify(bind_weights(graph, weights)), "numpy")
 
-    values = [np.array(array) for array in (*arrays, *(weights[path] for path in fed))]
-    names = [*problem.network.inputs, *[""] * (len(arrays) - len(problem.network.inputs)), *fed]
-    nudged = [
-        (name, value) for name, value in zip(names, values, strict=True) if name and value.dtype.kind == "f"
-    ]
-    evaluate, rng = runner(problem.value_graph()), np.random.default_rng(seed)
-    _, *gradients = runner(problem.gradient_graph())(values)
-    return [
-        check_tensor(name, value, gradient, lambda: float(evaluate(values)[0]), rng, samples)
-        for (name, value), gradient in zip(nudged, gradients, strict=True)
-    ]
-
-
-def check_tensor(
-    name: str,
-    value: NDArray,
-    gradient: NDArray,
-    evaluate: Callable[[], float],
-    rng: np.random.Generator,
-    samples: int,
-) -> TensorCheck:
-    """`evaluate` must see changes that are made to `value` in place."""
-    # Half of the sample comes from where the gradient is not zero, which in an embedding is rare.
-    moving = np.flatnonzero(gradient)
-    cells = {
-        *rng.choice(value.size, min(value.size, samples), replace=False)[
-            : samples - min(len(moving), samples // 2)
-        ]
-    }
-    cells |= {*rng.choice(moving, min(len(moving), samples // 2), replace=False)}
-    typical, centre = float(np.sqrt(np.mean(gradient**2))) if gradient.size else 0.0, evaluate()
-    compared = []
-    for cell in sorted(cells):
-        index = tuple(map(int, np.unravel_index(cell, value.shape)))
-        if outcome := _compare(value, index, float(gradient[index]), typical, centre, evaluate):
-            compared.append((outcome[0], index, float(gradient[index]), outcome[1]))
-    failed = sum(error > TOLERANCE for error, *_ in compared)
-    return TensorCheck(name, len(compared), len(cells) - len(compared), failed, *max(compared, default=()))
-
-
-def _compare(
-    value: NDArray,
-    index: tuple[int, ...],
-    computed: float,
-    typical: float,
-    centre: float,
-    evaluate: Callable[[], float],
-) -> tuple[float, float] | None:
-    """The least relative error over several step sizes, with its numeric slope; or None at a kink."""
-    original, outcomes = float(value[index]), []
-    for step in (size * max(1.0, abs(original)) for size in _STEPS):
-        sides = []
-        for shifted in (original - step, original + step):
-            value[index] = shifted
-            sides.append((evaluate() - centre) / (shifted - original))
-        value[index] = original
-        numeric, noise = sum(sides) / 2, _ROUNDING * max(abs(centre), 1e-3) / step
-        gap, scale = (
-            max(abs(numeric - computed) - noise, 0),
-            max(abs(numeric), abs(computed), typical, 1e-300),
+    values = [np.array(array) for array in (*arrays, *(weights[path] for path in problem.trainable))]
+    inputs = zip(problem.network.inputs, values, strict=False)
+    nudged = [(name, value) for name, value in inputs if value.dtype.kind == "f"]
+    nudged += zip(problem.trainable, values[len(arrays) :], strict=True)
+    # What gradients do not cross counts as a constant, so it must not move with a nudge.
+    stopped = [node.outputs[0] for node in problem.value_graph().nodes if isinstance(node.op, StopGradient)]
+    constants = [np.array(value) for value in runner(stopped)(values)] if stopped else []
+    evaluate = runner([problem.value], stopped)
+    differentiate = runner(problem.gradient_graph().outputs[1:])
+    rng, checks = np.random.default_rng(seed), []
+    centre = float(evaluate([*values, *constants])[0])
+    for number, ((name, value), gradient) in enumerate(zip(nudged, differentiate(values), strict=True)):
+        slopes = _Slopes(
+            value,
+            np.array(gradient),
+            centre,
+            lambda: float(evaluate([*values, *constants])[0]),
+            partial(lambda at: differentiate(values)[at], number),
         )
-        if not np.isfinite(gap):
-            return np.inf, numeric
-        if gap <= TOLERANCE * scale:
-            return gap / scale, numeric
-        # Slopes that differ between the sides explain a gap of up to half their difference.
-        if gap > abs(sides[1] - sides[0]):
-            outcomes.append((gap / scale, numeric))
-        else:
-            outcomes.clear()
-            if step < _STEPS[0]:
-                return None
-    return min(outcomes, default=None)
+        checks.append(slopes.check(name, _sample(gradient, rng, samples)))
+    return checks
+
+
+def _sample(gradient: NDArray, rng: np.random.Generator, count: int) -> list[tuple[int, ...]]:
+    """Half of the sample comes from where the gradient is not zero, which in an embedding is rare."""
+    moving = np.flatnonzero(gradient)
+    chosen = rng.choice(moving, min(len(moving), count // 2), replace=False)
+    others = rng.choice(gradient.size, min(gradient.size, count - len(chosen)), replace=False)
+    return [tuple(map(int, np.unravel_index(cell, gradient.shape))) for cell in sorted({*chosen, *others})]
+
+
+@dataclass(frozen=True)
+class _Slopes:
+    """One tensor's gradient. `evaluate` and `differentiate` see the changes made to `value` in place."""
+
+    value: NDArray
+    gradient: NDArray
+    centre: float
+    evaluate: Callable[[], float]
+    differentiate: Callable[[], NDArray]
+
+    def check(self, name: str, indices: Sequence[tuple[int, ...]]) -> TensorCheck:
+        typical = float(np.sqrt(np.mean(self.gradient**2))) if self.gradient.size else 0.0
+        compared = [
+            (outcome[0], index, float(self.gradient[index]), outcome[1])
+            for index in indices
+            if (outcome := self._compare(index, typical))
+        ]
+        failed = sum(error > TOLERANCE for error, *_ in compared)
+        kinks = len(indices) - len(compared)
+        return TensorCheck(name, len(compared), kinks, failed, *max(compared, default=()))
+
+    def _compare(self, index: tuple[int, ...], typical: float) -> tuple[float, float] | None:
+        """The least relative error over several step sizes, with its numeric slope; or None at a kink."""
+        computed, outcomes, sides = float(self.gradient[index]), [], list[float]()
+        steps = [size * max(1.0, abs(float(self.value[index]))) for size in _STEPS]
+        for step in steps:
+            for signed in (-step, step):
+                with self._moved(index, signed) as distance:
+                    sides.append((self.evaluate() - self.centre) / distance)
+            numeric, noise = sum(sides[-2:]) / 2, _ROUNDING * max(abs(self.centre), 1e-3) / step
+            if not np.isfinite(numeric - computed):
+                return np.inf, numeric
+            scale = max(abs(numeric), abs(computed), typical, noise / TOLERANCE)
+            outcomes.append((abs(numeric - computed) / scale, numeric, scale))
+            if outcomes[-1][0] <= TOLERANCE:
+                return outcomes[-1][:2]
+        error, numeric, scale = min(outcomes)
+        # Slopes that differ between the sides, or between the steps, explain a gap of that size.
+        if abs(numeric - computed) <= max(sides) - min(sides):
+            return None
+        # Masking has a gradient of its own at exactly the mask value. A wrong rule is wrong beside it too.
+        with self._moved(index, steps[0]):
+            beside = float(self.differentiate()[index])
+        return (
+            None if abs(numeric - beside) <= TOLERANCE * scale < abs(beside - computed) else (error, numeric)
+        )
+
+    @contextmanager
+    def _moved(self, index: tuple[int, ...], step: float) -> Iterator[float]:
+        original = float(self.value[index])
+        self.value[index] = original + step
+        yield float(self.value[index]) - original
+        self.value[index] = original
 
 
 def projection(outputs: Sequence[Tensor]) -> Tensor:
