@@ -13,7 +13,7 @@ from kerasimport.importer.policies import policy_name
 from kerasimport.ir import Graph, NDArray, Tensor
 from kerasimport.ir.primitives import ArgReduce, Cast, Identity, Reshape
 from kerasimport.model import Model
-from kerasimport.passes import bind_weights
+from kerasimport.passes import bind_weights, optimize
 from kerasimport.passes.dtypes import change_dtype
 
 _NOISE_MARGIN = 8  # Two float32 runs each carry their own rounding, and one batch only samples it.
@@ -75,7 +75,8 @@ class Probe:
             return result
         if result.error <= (widest := _WIDEST_SHARE * scale_of(expected)):
             noise = self._rounding_noise(tensor)
-            if result.error <= (atol := min(_NOISE_MARGIN * noise, widest)):
+            # A larger change is a step function that went the other way, which says nothing of the rest.
+            if noise <= widest and result.error <= (atol := min(_NOISE_MARGIN * noise, widest)):
                 self.notes.append(
                     f"Rounding alone moves {name!r} by {noise:.1e}, as a run in float64 shows, so its "
                     "tolerance is wider."
@@ -104,7 +105,8 @@ class Probe:
             # One run serves every tensor that has been asked for so far.
             tensors = list(dict.fromkeys([*self._values, tensor]))
             graph = bind_weights(self.network.graph(tensors), self.model._stored_weights())
-            graph = change_dtype(graph, np.dtype("float64"))
+            # Optimised like the float32 run, so that a faulty rewrite cannot count as rounding.
+            graph = optimize(change_dtype(graph, np.dtype("float64")))
             sources = [x.astype(wide.dtype) for x, wide in zip(self.sources, graph.inputs, strict=True)]
             self._exact = dict(zip(tensors, open_runner(graph, "numpy")(sources), strict=True))
         rounded, exact = self.fetch([tensor])[0], self._exact[tensor]

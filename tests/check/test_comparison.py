@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 
 import kerasimport
+from kerasimport import passes
 from kerasimport.check import verify
 from kerasimport.check.comparison import Tolerance, compare
+from kerasimport.ir import Graph
 
 NAN, INF = np.nan, np.inf
 
@@ -85,3 +87,21 @@ def test_keras_in_16_bits_is_held_to_a_wider_tolerance(sequential, tmp_path, pol
     model = kerasimport.load(sequential([2], ("ReLU", {"dtype": dtype})))
     np.savez(tmp_path / "s.npz", input_0=[[1.0, 2.0]], output_0=[[1.002, 2.0]])
     assert verify(model, tmp_path / "s.npz").passed is passed
+
+
+def test_a_step_that_goes_the_other_way_in_float64_widens_nothing(sequential, tmp_path):
+    """1 + 1e-8 is above the threshold in float64 alone."""
+    nudge = ("Rescaling", {"scale": 1.0, "offset": 1e-8})
+    model = kerasimport.load(sequential([2], nudge, ("ThresholdedReLU", {"theta": 1.0})))
+    np.savez(tmp_path / "s.npz", input_0=[[1.0, 2.0]], output_0=[[0.0, 2.01]])
+    assert not verify(model, tmp_path / "s.npz").passed
+
+
+def test_a_faulty_rewrite_does_not_count_as_rounding(sequential, tmp_path, monkeypatch):
+    def faulty(graph):
+        return Graph(graph.inputs, [y * 1.003 for y in graph.outputs])
+
+    monkeypatch.setattr(passes, "PASSES", (*passes.PASSES, faulty))
+    model = kerasimport.load(sequential([2], ("ReLU", {})))
+    np.savez(tmp_path / "s.npz", input_0=[[1.0, 2.0]], output_0=[[1.0, 2.0]])
+    assert not any(each.passed for each in verify(model, tmp_path / "s.npz").outputs)
