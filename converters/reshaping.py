@@ -29,7 +29,7 @@ def flatten(layer: Layer, x: Tensor) -> Tensor:
 
 @converts("Reshape", mask="drop")
 def reshape(layer: Layer, x: Tensor) -> Tensor:
-    return ops.reshape(x, (x.shape[0], *layer["target_shape"]))
+    return ops.reshape(x, (x.shape[0], *(-1 if size is None else size for size in layer["target_shape"])))
 
 
 @converts("Permute", mask="drop")
