@@ -28,7 +28,7 @@ def fuse_products(graph: Graph) -> Graph:
         if node.types[0].dtype not in (np.float32, np.float64) or 0 in node.types[0].shape:
             return None
         if isinstance(op, Conv) and all(value is not None for value in values[1:]):
-            plain = op.groups == 1 or inputs[1].shape[-2:] == (1, op.groups)
+            plain = op.groups == 1 or (inputs[1].shape[-2:] == (1, op.groups) and inputs[0].ndim <= 5)
             return Product(op, *values[2:])(*inputs[:2]) if plain else None
         if isinstance(op, MatMul) and values[1] is not None and inputs[1].ndim == 2:
             return Product(op)(*inputs)

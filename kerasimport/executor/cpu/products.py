@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -62,7 +61,7 @@ def _multiply(
 
 
 class _Depthwise:
-    """One einsum. At stride 1, columns and channels merge, so its inner loop runs along a whole row."""
+    """One einsum over the taps. At stride 1, columns and channels merge into one long inner loop."""
 
     def __init__(self, window: Window, finish: Finish) -> None:
         self.window, self.finish = window, finish
@@ -70,23 +69,22 @@ class _Depthwise:
 
     def __call__(self, x: NDArray, kernel: NDArray, addend: NDArray | None = None) -> NDArray:
         rank = len(self.window.size)
-        view = patches(np, np.ascontiguousarray(x), self.window)
-        y = np.empty((*view.shape[: rank + 1], x.shape[-1]), x.dtype)
+        view = np.moveaxis(patches(np, np.ascontiguousarray(x), self.window), rank, -2)
+        y = np.empty((*view.shape[:rank], *view.shape[-2:]), x.dtype)
+        if self.window.strides[-1] == 1:
+            view = view.reshape(*view.shape[:-2], 1, -1)
         if self.factors is None:
-            self.factors = np.ascontiguousarray(np.broadcast_to(kernel, (*kernel.shape[:-2], *y.shape[-2:])))
-        outer, taps, column, channel = list(range(rank)), list(range(rank, 2 * rank)), 2 * rank, 2 * rank + 1
+            self.factors = np.tile(kernel[..., 0, :], view.shape[-1] // x.shape[-1])
+        factors, sums = self.factors, y.reshape(*y.shape[:rank], *view.shape[-2:])
+        outer, taps = "nhd"[:rank], "ijk"[:rank]
         axis = int(len(x) == 1 and rank > 1)
 
         def compute(part: slice) -> None:
-            cells: Any = (slice(None),) * axis + (part,)
-            block = y[cells]
-            np.einsum(
-                view[cells], [*outer, column, *taps, channel], self.factors, [*taps, column, channel],
-                [*outer, column, channel], out=block,
-            )  # fmt: skip
+            cells = (slice(None),) * axis + (part,)
+            np.einsum(f"{outer}{taps}wc,{taps}c->{outer}wc", view[cells], factors, out=sums[cells])
             if addend is not None:
-                block += addend[cells]
-            self.finish(block)
+                y[cells] += addend[cells]
+            self.finish(y[cells])
 
         for_each(compute, cuts(y.shape[axis], y.size, y.size * math.prod(self.window.size) * _EINSUM_COST))
         return y
