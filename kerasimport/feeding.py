@@ -76,7 +76,7 @@ def _fit(name: str, expected: TensorType, value: Any, as_array: Callable[[Any], 
     sizes = zip(expected.shape, array.shape, strict=False)
     if array.ndim != expected.ndim or any(isinstance(size, int) and size != got for size, got in sizes):
         wanted, given = format_shape(expected.shape), format_shape(array.shape)
-        hint = " The first axis counts the rows: pass one row as x[None]." * (array.ndim == expected.ndim - 1)
+        hint = _lacking_axis(expected) if array.ndim == expected.ndim - 1 else ""
         raise DataError(f"Input {name!r} expects shape {wanted}, but got {given}.{hint}")
     with on_device_of([array]):
         if expected.dtype.kind in "iu" and array.size and not np.can_cast(array.dtype, expected.dtype):
@@ -86,6 +86,12 @@ def _fit(name: str, expected: TensorType, value: Any, as_array: Callable[[Any], 
                     f"Input {name!r} expects {expected.dtype}, but got values from {low} to {high}."
                 )
         return array.astype(expected.dtype, copy=False)
+
+
+def _lacking_axis(expected: TensorType) -> str:
+    if "time" in map(symbol_name, expected.shape):
+        return " A chunk has an axis for the rows and one for the steps, even with one of each."
+    return " The first axis counts the rows: pass one row as x[None]."
 
 
 def _numbers(array: Any) -> Any:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from kerasimport import ops
 from kerasimport.errors import ShapeError, UnsupportedError
-from kerasimport.ir import ConvolutionMode, Dim, Graph, Node, Size, Tensor
+from kerasimport.ir import BATCH, ConvolutionMode, Dim, Graph, Node, Size, Tensor
 from kerasimport.ir.indexing import slice_axis
 from kerasimport.ir.network import Network, unique_name
 from kerasimport.ir.primitives import (
@@ -113,6 +113,8 @@ class Chunked:
         if isinstance(op, Broadcast) and op.shape[axis - x.ndim] == first.shape[axis]:
             place = len(op.shape) - x.ndim + axis
             return [Broadcast((*op.shape[:place], x.shape[axis], *op.shape[place + 1 :]))(x)]
+        if isinstance(op, Recurrent) and axis == 0 and x.shape[1] == BATCH:
+            raise ShapeError("it steps along the first axis, as with time_major=True")
         weights = inputs[1 + (isinstance(op, Recurrent) and op.masked) :]
         if clock.outer == 1 and first == node.inputs[0] and not any(time_axes(w.shape) for w in weights):
             if isinstance(op, Conv | Pool) and 0 < axis < x.ndim - 1:

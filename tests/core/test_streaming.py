@@ -130,3 +130,14 @@ def test_looking_ahead_is_refused_by_layer(function, unknown):
     graph = trace(model, [np.zeros((2, 6, 3), "float32")], unknown)
     with pytest.raises(kerasimport.KerasImportError, match="layer 'culprit' looks ahead"):
         streaming_network(Network({"x": graph.inputs[0]}, {"y": graph.outputs[0]}))
+
+
+def test_time_major_is_refused():
+    with pytest.raises(kerasimport.KerasImportError, match="time_major"):
+        Case("k215_time_major").load().stream()
+
+
+def test_a_step_without_its_time_axis_is_not_taken_for_a_row():
+    case = Case(CAUSAL_GRID[0])
+    with pytest.raises(kerasimport.KerasImportError, match="one for the steps"):
+        case.load().stream().step(case.inputs[0][:, 0])
