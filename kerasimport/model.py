@@ -135,7 +135,7 @@ class Model:
         *,
         loss: Any = None,
         output: str | None = None,
-        index: int | tuple[int, ...] | None = None,
+        index: int | Sequence[int] | None = None,
         weights: bool = True,
         engine: str = "numpy",
         **options: Any,
@@ -144,13 +144,13 @@ class Model:
 
         Args:
             output: The output or layer whose unit is differentiated. A lone output needs no name.
-            index: The unit's place in a row. By default, each row's largest.
+            index: The unit's place in the flattened row, or on each axis. By default, each row's largest.
             weights: False spares the work for the weights' gradients.
         """
         from kerasimport.gradients.problem import loss_problem, output_problem
 
         of_loss = y is not None or loss is not None
-        if of_loss and (output, index) != (None, None):
+        if of_loss and (output is not None or index is not None):
             raise UsageError("Give either labels for the loss, or an output and an index, but not both.")
 
         def prepare() -> tuple[Any, Runner]:

@@ -28,6 +28,8 @@ def run_checks(
     limits: Limits,
     engine: Mapping[str, Any],
 ) -> Report:
+    if not isinstance(model, Model):
+        raise UsageError(f"verify takes what kerasimport.load returns, not {model!r:.60}.")
     if not (stored_path or onnx_path or gradients):
         raise UsageError("There is nothing to check against. Give stored outputs, or an ONNX file.")
     stored = read_stored(stored_path, model._network, limits) if stored_path else None

@@ -14,26 +14,46 @@ from kerasimport.ir.network import Network
 
 # Keras 1 names a regulariser for the first letter of its weight.
 _KERAS1_LETTERS = {"kernel": "W", "embeddings": "W", "recurrent_kernel": "U", "bias": "b"}
+_PROJECTING = ("MultiHeadAttention", "GroupedQueryAttention", "GroupQueryAttention")
 
 
 def penalties(
     network: Network, layers: Sequence[LayerInfo], parameters: Mapping[str, Tensor], writer: Writer
 ) -> Iterator[Tensor]:
+    wrappers = [layer for layer in layers if layer.class_name == "TimeDistributed"]
+    stepped = wrappers if wrappers and writer.time_distributed_steps else []
     for layer in layers:
         for weight in layer.weights:
             as_kernel = weight.name.startswith("U_") and writer.penalizes_gates_as_kernels
             saved = _regularizer_of("kernel" if as_kernel else weight.name, layer.config)
             if saved and weight.path in parameters and (weight.trainable or writer.penalizes_frozen_weights):
                 yield _penalty(saved, parameters[weight.path], layer)
-        saved = layer.config.get("activity_regularizer")
-        if layer.class_name == "ActivityRegularization":
-            saved = {"class_name": "L1L2", "config": layer.config}
-        for y in _outputs(network, layer.name) if saved else ():
-            yield _penalty(saved, y, layer) / (y.shape[0] if writer.averages_activity_penalty else 1)
+        yield from _activity_penalties(layer, network, stepped, writer)
         if layer.class_name == "AddLoss":
             if layer.name not in network.activations:
                 raise UnsupportedError(f"The part of the loss in layer {layer.name!r} could not be imported.")
             yield ops.mean(network.activations[layer.name])
+
+
+def _activity_penalties(
+    layer: LayerInfo, network: Network, stepped: Sequence[LayerInfo], writer: Writer
+) -> Iterator[Tensor]:
+    """`stepped` are the TimeDistributed layers that call their inner layer once for each step."""
+    saved = layer.config.get("activity_regularizer")
+    if layer.class_name == "ActivityRegularization":
+        saved = {"class_name": "L1L2", "config": layer.config}
+    around = [wrapper for wrapper in stepped if layer.name.startswith(f"{wrapper.name}/")]
+    # Such a wrapper bypasses the code that adds the penalty of the very layer that it wraps.
+    if not saved or any(wrapper.name == layer.parent for wrapper in around):
+        return
+    if layer.class_name in _PROJECTING:
+        raise UnsupportedError(
+            f"Layer {layer.name!r} hands its activity regulariser to its inner projections, "
+            "which is not supported."
+        )
+    for y in _outputs(network, layer.name):
+        rows = (network.activations[around[0].name] if around else y).shape[0]
+        yield _penalty(saved, y, layer) / (rows if writer.averages_activity_penalty else 1)
 
 
 def _regularizer_of(weight: str, config: Mapping[str, Any]) -> Any:

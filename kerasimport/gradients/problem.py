@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -83,10 +84,10 @@ class Problem:
             and len(y) == len(everything)
         )
         types = everything if complete else needed
-        try:
-            return dict(zip(types, in_order(y, types), strict=True))
-        except DataError:
-            raise DataError(f"The loss needs labels for {', '.join(map(repr, needed))}.") from None
+        if y is not None:
+            with suppress(DataError):
+                return dict(zip(types, in_order(y, types), strict=True))
+        raise DataError(f"The loss needs labels for {', '.join(map(repr, needed))}.")
 
 
 def loss_problem(network: Network, layers: Sequence[LayerInfo], origin: Origin, loss: Any = None) -> Problem:
@@ -103,7 +104,7 @@ def loss_problem(network: Network, layers: Sequence[LayerInfo], origin: Origin, 
 
 
 def output_problem(
-    network: Network, layers: Sequence[LayerInfo], output: str | None, index: int | tuple[int, ...] | None
+    network: Network, layers: Sequence[LayerInfo], output: str | None, index: int | Sequence[int] | None
 ) -> Problem:
     """The sum over the rows of one unit of an output or a layer. Without an index, of each row's largest."""
     named = network.activations | network.outputs
@@ -117,7 +118,9 @@ def output_problem(
     rows = ops.reshape(y, (y.shape[0], product(y.shape[1:])))
     if index is None:
         return scalar_problem(network, layers, ops.take_along_axis(rows, ops.argmax(rows, 1)[:, None], 1))
-    units, place = (y, index) if isinstance(index, tuple) else (rows, (index,))
+    if np.asarray(index).dtype.kind not in "iu" or np.ndim(index) > 1:
+        raise UsageError(f"The index must be a whole number, or one for each axis, not {index!r:.60}.")
+    units, place = y if np.ndim(index) else rows, np.ravel(index).tolist()
     sizes = zip(place, units.shape[1:], strict=False)
     if len(place) != units.ndim - 1 or any(isinstance(n, int) and not -n <= at < n for at, n in sizes):
         raise UsageError(

@@ -51,6 +51,14 @@ def test_one_output_unit():
         )
 
 
+def test_an_index_counts_through_the_row_or_names_each_axis():
+    case = Case("k215_causal_conv1d_k3_s1_d2")
+    model, (y,) = case.load(), case.outputs
+    for index in (y[0].size - 1, -1, [size - 1 for size in y.shape[1:]]):
+        value = model.gradients(case.inputs, index=index).value
+        assert value == pytest.approx(y.reshape(len(y), -1)[:, -1].sum(), rel=1e-4)
+
+
 def test_another_loss_can_be_named():
     case = Case("k215_loss_attention")
     labels = np.ones_like(case.outputs[0])
@@ -66,6 +74,9 @@ def test_another_loss_can_be_named():
         (lambda model, x, y: model.loss(x, y[:, :2]), r"must have shape \(4, 3\), not \(4, 2\)"),
         (lambda model, x, y: model.loss(x, [0, 1, 2, 3], loss="sparse_categorical_crossentropy"), "label 3"),
         (lambda model, x, y: model.gradients(x, index=3), "index 3 is outside"),
+        (lambda model, x, y: model.gradients(x, index=1.5), "must be a whole number"),
+        (lambda model, x, y: model.loss(x), "needs labels for 'dense_1'"),
+        (lambda model, x, y: kerasimport.verify("model.h5", gradients=True), "what kerasimport.load returns"),
         (lambda model, x, y: model.gradients(x, output="nowhere"), "Name an output"),
         (lambda model, x, y: model.gradients(x, y, index=0), "not both"),
     ],
