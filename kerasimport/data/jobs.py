@@ -52,6 +52,8 @@ def saliency(model: Model, output: str | None, index: int | None, **engine: Any)
     names = [name for name, expected in model.inputs.items() if expected.dtype.kind == "f"]
     if not names:
         raise UsageError("Saliency needs an input of floating-point numbers, and this model has none.")
+    if output is None and len(model.outputs) > 1:
+        raise UsageError(f"Choose an output with --saliency-output, from {', '.join(model.outputs)}.")
 
     def compute(x: dict[str, NDArray]) -> Sequence[Any]:
         gradients = model.gradients(x, output=output, index=index, weights=False, **engine)

@@ -214,6 +214,11 @@ def test_saliency_leaves_integer_inputs_out(cli):
     assert {name: g.shape for name, g in np.load("g.npz").items()} == {"age": (9, 1)}
 
 
+def test_saliency_of_several_outputs_names_the_option(cli):
+    refusal = cli("run", PAIR.path, PAIR.folder / "expected.npz", "--saliency", status=2)
+    assert "--saliency-output" in refusal.stderr
+
+
 def test_hostile_names_stay_text_and_lose_nothing(cli, architecture):
     model = architecture(
         [1], *[("Rescaling", name, ["x"], {"scale": n, "offset": 0}) for n, name in enumerate(HOSTILE)]
