@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, TypeAlias, dataclass_transform
 
 from kerasimport.ir.sizes import Dim
 from kerasimport.ir.tensor import Tensor
@@ -19,12 +19,30 @@ _serials = itertools.count()
 _current_layer: ContextVar[str] = ContextVar("layer", default="")
 
 
-@dataclass(frozen=True)
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
 class Op:
-    """A primitive. Its fields are its settings; its operands are the inputs of the node that applies it."""
+    """A primitive. Its fields are its settings; its operands are the inputs of the node that applies it.
+
+    Every subclass is a dataclass that never changes. They share the methods below, since generating those
+    for each would take a sixth of a cold start.
+    """
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
 
     # True for an op that only numpy can run, whichever device runs the rest.
     on_host: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        dataclass(cls, eq=False, repr=False)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __hash__(self) -> int:
+        return hash((type(self), *vars(self).values()))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{value!r:.80}' for value in vars(self).values())})"
 
     def infer(self, *inputs: Any, **_: Any) -> TensorType | tuple[TensorType, ...]:
         """The types of the results, from the operands' types. Raises ShapeError if those do not fit."""

@@ -1,7 +1,7 @@
 """Puts known sizes in place of unknown ones."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 from kerasimport.errors import DataError, ShapeError
@@ -26,7 +26,7 @@ def resolve(value: Any, sizes: Mapping[str, Dim]) -> Any:
 
 
 def has_unknowns(op: Op) -> bool:
-    return not isinstance(op, Constant) and bool(leaves(list(_settings(op).values()), Size))
+    return not isinstance(op, Constant) and bool(leaves(list(vars(op).values()), Size))
 
 
 def specialize(graph: Graph, sizes: Mapping[str, Dim]) -> Graph:
@@ -48,7 +48,7 @@ def specialize_node(node: Node, inputs: tuple[Tensor, ...], sizes: Mapping[str, 
         if isinstance(op, Scan):
             op = replace(op, body=specialize(op.body, sizes))
         elif has_unknowns(op):
-            op = replace(op, **resolve(_settings(op), sizes))
+            op = replace(op, **resolve(vars(op), sizes))
         results = node.outputs if op is node.op and inputs == node.inputs else op.apply(*inputs)
         for result, expected in zip(results, node.types, strict=True):
             shape = resolve(expected.shape, sizes)
@@ -60,7 +60,3 @@ def specialize_node(node: Node, inputs: tuple[Tensor, ...], sizes: Mapping[str, 
         given = ", ".join(f"{name} = {size}" for name, size in sizes.items())
         raise DataError(f"Inputs with {given} do not fit layer {node.layer!r}: {error}.") from error
     return results
-
-
-def _settings(op: Op) -> dict[str, Any]:
-    return {field.name: getattr(op, field.name) for field in fields(op)}

@@ -1,6 +1,6 @@
 """Joins each product with the bias, the sum and the activation after it, which then run block by block."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,7 +8,6 @@ from kerasimport.ir import Graph, NDArray, Node, Op, Tensor, TensorType
 from kerasimport.ir.primitives import Activation, Binary, Conv, MatMul, constant_value
 
 
-@dataclass(frozen=True, eq=False)
 class Product(Op):
     """`activation(product(x, kernel) + bias + addend)`. Operands: x, the kernel, maybe the addend."""
 
@@ -29,7 +28,7 @@ def fuse_products(graph: Graph) -> Graph:
             return None
         if isinstance(op, Conv) and all(value is not None for value in values[1:]):
             plain = op.groups == 1 or (inputs[1].shape[-2:] == (1, op.groups) and inputs[0].ndim <= 5)
-            return Product(op, *values[2:])(*inputs[:2]) if plain else None
+            return Product(op, next(iter(values[2:]), None))(*inputs[:2]) if plain else None
         if isinstance(op, MatMul) and values[1] is not None and inputs[1].ndim == 2:
             return Product(op)(*inputs)
         for place, x in enumerate(inputs):

@@ -18,7 +18,7 @@ def lstm(op: Recurrent, *inputs: NDArray) -> tuple[NDArray, ...]:
     order, signs = [3, 0, 1, 2], np.array([-1, -1, -1, 1], x.dtype)[:, None, None]
 
     def by_gate(weight: NDArray) -> NDArray:
-        return np.multiply(weight.reshape(-1, 4, units).swapaxes(0, 1)[order], signs, order="C")
+        return np.ascontiguousarray(weight.reshape(-1, 4, units).swapaxes(0, 1)[order] * signs)
 
     projected = np.empty((4, len(directions), steps, batch, units), x.dtype)
 

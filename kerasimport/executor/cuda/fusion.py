@@ -1,6 +1,6 @@
 """Merges a bias, a residual and an activation into one pass over memory."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from kerasimport.executor.cuda.arguments import ACTIVATIONS, LINEAR
 from kerasimport.executor.cuda.table import fits_kernels, is_float32
@@ -8,7 +8,6 @@ from kerasimport.ir import Graph, Node, Tensor
 from kerasimport.ir.primitives import Activation, Binary, Conv, ConvTranspose, Elementwise
 
 
-@dataclass(frozen=True)
 class Finish(Elementwise):
     """`activation(x + bias + residual)`. Operands: x, then those of the other two that it has."""
 
@@ -17,7 +16,6 @@ class Finish(Elementwise):
     activation: Activation = LINEAR
 
 
-@dataclass(frozen=True)
 class Depthwise(Conv):
     """A convolution with a group for each channel, and the activation after it."""
 

@@ -1,7 +1,5 @@
 """Ops that treat each element alike. Their operands broadcast, and share one dtype."""
 
-from dataclasses import dataclass
-
 from kerasimport.errors import ShapeError
 from kerasimport.ir.graph import Op
 from kerasimport.ir.sizes import Shape
@@ -29,7 +27,6 @@ ACTIVATIONS = frozenset(
 )
 
 
-@dataclass(frozen=True)
 class Elementwise(Op):
     def infer(self, *inputs: TensorType) -> TensorType:
         return inputs[0].with_shape(broadcast_shapes(*[operand.shape for operand in inputs]))
@@ -38,17 +35,14 @@ class Elementwise(Op):
         return ()
 
 
-@dataclass(frozen=True)
 class Identity(Elementwise):
     """Gives a value a second identity, such as that of a layer's output."""
 
 
-@dataclass(frozen=True)
 class StopGradient(Elementwise):
     """An identity that gradients do not cross."""
 
 
-@dataclass(frozen=True)
 class Cast(Elementwise):
     """Floats become integers by truncation."""
 
@@ -58,7 +52,6 @@ class Cast(Elementwise):
         return TensorType(self.dtype, inputs[0].shape)
 
 
-@dataclass(frozen=True)
 class Unary(Elementwise):
     function: str
 
@@ -66,7 +59,6 @@ class Unary(Elementwise):
         return TensorType(BOOL, inputs[0].shape) if self.function in PREDICATES else inputs[0]
 
 
-@dataclass(frozen=True)
 class Activation(Elementwise):
     """An activation that back ends know by name, also inside a recurrent cell.
 
@@ -79,7 +71,6 @@ class Activation(Elementwise):
     beta: float = 0.0
 
 
-@dataclass(frozen=True)
 class Binary(Elementwise):
     function: str
 
@@ -91,7 +82,6 @@ class Binary(Elementwise):
         return TensorType(dtype, broadcast_shapes(a.shape, b.shape))
 
 
-@dataclass(frozen=True)
 class Where(Elementwise):
     """Operands: the condition, the values where it holds, the values elsewhere."""
 

@@ -1,14 +1,11 @@
 """Ops without operands."""
 
-from dataclasses import dataclass, field
-
 from kerasimport.ir.graph import Op
 from kerasimport.ir.sizes import Dim, Shape
 from kerasimport.ir.tensor import Tensor
 from kerasimport.ir.types import INT64, NDArray, TensorType
 
 
-@dataclass(frozen=True)
 class Input(Op):
     name: str
     type: TensorType
@@ -17,7 +14,6 @@ class Input(Op):
         return self.type
 
 
-@dataclass(frozen=True)
 class Parameter(Op):
     """A weight, by its path. It becomes a Constant when the stored values are bound."""
 
@@ -28,9 +24,8 @@ class Parameter(Op):
         return self.type
 
 
-@dataclass(frozen=True)
 class Constant(Op):
-    value: NDArray = field(repr=False)
+    value: NDArray
 
     def infer(self) -> TensorType:
         return TensorType(self.value.dtype, self.value.shape)
@@ -47,7 +42,6 @@ class Constant(Op):
         return (value.dtype, value.shape, value.tobytes()) if value.size <= 16 else id(value)
 
 
-@dataclass(frozen=True)
 class SizeValue(Op):
     """A size as an int64 scalar."""
 
@@ -60,7 +54,6 @@ class SizeValue(Op):
         return (self.size,)
 
 
-@dataclass(frozen=True)
 class Range(Op):
     """The int64 numbers from 0 up to `size`."""
 

@@ -39,7 +39,6 @@ class Direction(NamedTuple, Generic[T]):
     states: Sequence[T]
 
 
-@dataclass(frozen=True)
 class Recurrent(Op):
     """Runs a cell over one sequence in one direction or in both.
 
@@ -85,7 +84,6 @@ class Recurrent(Op):
         return inputs[0].shape[1:]
 
 
-@dataclass(frozen=True)
 class Scan(Op):
     """Runs `body` once per step, for recurrences that `Recurrent` cannot express.
 

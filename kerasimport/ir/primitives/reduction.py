@@ -1,6 +1,5 @@
 """Ops that combine the elements along some axes."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 from kerasimport.errors import ShapeError
@@ -9,7 +8,6 @@ from kerasimport.ir.sizes import Dim, Shape
 from kerasimport.ir.types import INT64, TensorType, broadcast_shapes, same_size
 
 
-@dataclass(frozen=True)
 class MatMul(Op):
     """numpy's `matmul`, for operands of rank 2 or more."""
 
@@ -21,7 +19,6 @@ class MatMul(Op):
         return (a.shape[-1], b.shape[-2])
 
 
-@dataclass(frozen=True)
 class Reduce(Op):
     function: Literal["sum", "mean", "max", "min", "prod"]
     axes: tuple[int, ...]
@@ -38,7 +35,6 @@ class Reduce(Op):
         return tuple(x.shape[axis] for axis in self.axes)
 
 
-@dataclass(frozen=True)
 class AlongAxis(Op):
     axis: int
 
@@ -49,7 +45,6 @@ class AlongAxis(Op):
         return (x.shape[self.axis],)
 
 
-@dataclass(frozen=True)
 class ArgReduce(AlongAxis):
     """The first index of the extreme value. The axis is removed."""
 
@@ -59,17 +54,14 @@ class ArgReduce(AlongAxis):
         return TensorType(INT64, Reduce("max", (self.axis,), keepdims=False).infer(x).shape)
 
 
-@dataclass(frozen=True)
 class CumSum(AlongAxis):
     pass
 
 
-@dataclass(frozen=True)
 class Softmax(AlongAxis):
     log: bool = False
 
 
-@dataclass(frozen=True)
 class TopK(AlongAxis):
     """The `count` largest or smallest values in order, and their indices. Ties go to the lower index."""
 
@@ -84,7 +76,6 @@ class TopK(AlongAxis):
         return x.with_shape(shape), TensorType(INT64, shape)
 
 
-@dataclass(frozen=True)
 class SumRows(Op):
     """Adds each row of a matrix into the one of `count` rows that its target names: Gather, run backwards."""
 
@@ -94,7 +85,6 @@ class SumRows(Op):
         return rows.with_shape((self.count, rows.shape[1]))
 
 
-@dataclass(frozen=True)
 class LayerNorm(Op):
     """Normalises over the last axis. Operands: x, then a scale and an offset of that axis's size."""
 

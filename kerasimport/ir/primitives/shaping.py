@@ -1,7 +1,5 @@
 """Ops that move elements without computing with them."""
 
-from dataclasses import dataclass
-
 from kerasimport.errors import ShapeError
 from kerasimport.ir.convolution import Padding
 from kerasimport.ir.graph import Op
@@ -9,7 +7,6 @@ from kerasimport.ir.sizes import Dim, Shape, ceil_divide, least, maximum, minimu
 from kerasimport.ir.types import TensorType, broadcast_shapes, format_shape, same_size
 
 
-@dataclass(frozen=True)
 class Reshape(Op):
     shape: Shape
 
@@ -24,7 +21,6 @@ class Reshape(Op):
         return tuple(symbol(name) for name, _ in _unknowns(x.shape) - _unknowns(self.shape))
 
 
-@dataclass(frozen=True)
 class Transpose(Op):
     order: tuple[int, ...]
 
@@ -37,7 +33,6 @@ class Transpose(Op):
         return ()
 
 
-@dataclass(frozen=True)
 class Broadcast(Op):
     shape: Shape
 
@@ -53,7 +48,6 @@ class Broadcast(Op):
         return ()
 
 
-@dataclass(frozen=True)
 class Concat(Op):
     axis: int
 
@@ -75,7 +69,6 @@ class Concat(Op):
         return tuple(part.shape[self.axis] for part in parts)
 
 
-@dataclass(frozen=True)
 class Slice(Op):
     """Python's `start:stop:step` on one axis."""
 
@@ -108,7 +101,6 @@ class Slice(Op):
         return (x.shape[self.axis], self.start or 0, self.stop or 0)
 
 
-@dataclass(frozen=True)
 class Pad(Op):
     pads: Padding
     value: float = 0.0
@@ -122,7 +114,6 @@ class Pad(Op):
         return tuple(size + sum(pair) for size, pair in zip(x.shape, self.pads, strict=True) if any(pair))
 
 
-@dataclass(frozen=True)
 class Gather(Op):
     """numpy's `take`. Negative indices count from the end if `wrap`, and are an error otherwise."""
 
@@ -136,7 +127,6 @@ class Gather(Op):
         return (x.shape[self.axis],)
 
 
-@dataclass(frozen=True)
 class TakeAlong(Op):
     """numpy's `take_along_axis`, for operands whose other axes are equal."""
 

@@ -1,6 +1,5 @@
 """Ops over the spatial axes of a (batch, spatial..., channels) tensor."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 from kerasimport.errors import ShapeError
@@ -10,13 +9,11 @@ from kerasimport.ir.sizes import Shape
 from kerasimport.ir.types import TensorType, format_shape, same_size
 
 
-@dataclass(frozen=True)
 class Spatial(Op):
     def spans(self, x: TensorType, *weights: TensorType) -> Shape:
         return (*x.shape[1:], *(size for weight in weights for size in weight.shape))
 
 
-@dataclass(frozen=True)
 class Conv(Spatial):
     """Cross-correlation. Operands: x, a kernel (window..., in / groups, out), and optionally a bias."""
 
@@ -31,7 +28,6 @@ class Conv(Spatial):
         return x.with_shape((x.shape[0], *self.window.output_sizes(sizes), kernel.shape[-1]))
 
 
-@dataclass(frozen=True)
 class ConvTranspose(Spatial):
     """Scatters each cell through a kernel (window..., out, in), then adds the optional bias.
 
@@ -49,7 +45,6 @@ class ConvTranspose(Spatial):
         return x.with_shape((x.shape[0], *sizes, kernel.shape[-2]))
 
 
-@dataclass(frozen=True)
 class Pool(Spatial):
     """Padding takes no part: it never wins a maximum, and an average counts real cells only."""
 
@@ -61,7 +56,6 @@ class Pool(Spatial):
         return x.with_shape((x.shape[0], *sizes, x.shape[-1]))
 
 
-@dataclass(frozen=True)
 class Repeat(Spatial):
     """Repeats each cell in place."""
 
@@ -72,7 +66,6 @@ class Repeat(Spatial):
         return x.with_shape((x.shape[0], *(size * factor for size, factor in sizes), x.shape[-1]))
 
 
-@dataclass(frozen=True)
 class Interpolate(Spatial):
     """Resizes two axes without antialiasing. Cubic has coefficient -0.5, and drops taps that lie outside."""
 

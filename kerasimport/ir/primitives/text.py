@@ -29,7 +29,6 @@ class Vocabulary:
         return known if self.mask is None else known | {self.mask: self.unknown.start - 1}
 
 
-@dataclass(frozen=True)
 class TextOp(Op):
     on_host = True
 
@@ -40,7 +39,6 @@ class TextOp(Op):
         return ()
 
 
-@dataclass(frozen=True)
 class Standardize(TextOp):
     """Lowers ASCII letters, and deletes ASCII punctuation."""
 
@@ -51,7 +49,6 @@ class Standardize(TextOp):
         return inputs[0]
 
 
-@dataclass(frozen=True)
 class Tokenize(TextOp):
     """Gives the n-grams of each text along a new axis, padded with empty strings.
 
@@ -72,7 +69,6 @@ class Tokenize(TextOp):
         return () if self.split else inputs[0].shape[-1:]
 
 
-@dataclass(frozen=True)
 class Lookup(TextOp):
     """The id of each string or int64. An unknown one picks its slot by its hash, or else by its remainder."""
 
@@ -81,7 +77,6 @@ class Lookup(TextOp):
     salt: Salt | None = None
 
 
-@dataclass(frozen=True)
 class Hash(TextOp):
     """The bin of each string, or of an int64's digits: by FarmHash, or with a salt by SipHash.
 
@@ -93,14 +88,12 @@ class Hash(TextOp):
     mask: str | int | None = None
 
 
-@dataclass(frozen=True)
 class HashCross(TextOp):
     """The bin of each combination of strings or int64, as `tf.sparse.cross_hashed` gives it."""
 
     bins: int
 
 
-@dataclass(frozen=True)
 class Bincount(TextOp):
     """How often each of 0..depth occurs along the last axis of int64 ids. Other ids do not count."""
 
