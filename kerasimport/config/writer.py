@@ -132,6 +132,10 @@ class Writer:
         "BatchNormalization's least epsilon",
         lambda r: r.backend == "tensorflow" and (r.tf_keras or r.version >= (2, 2)) and r.version < (2, 6),
     )
+    has_cudnn_defaults = Question(
+        "the default gates of LSTM and GRU", lambda r: not r.multi_backend and r.version >= (2, 3)
+    )
+    conv_lstm_gates_with_sigmoid = Question("the default gates of ConvLSTM", _keras3)
     hard_sigmoid_spans_six = Question("the slope of hard_sigmoid", _keras3)
 
     zeroes_masked_bidirectional_steps = Question(

@@ -109,6 +109,8 @@ def bind_list(layer: Holder, tensors: Sequence[StoredTensor]) -> dict[str, Store
     """
     if bound := _bind_by_layer_names(layer, tensors):
         return bound
+    if any(tensor.name.endswith(":0") for tensor in tensors):
+        _sort_dicts_by_key(layer)
     declared = _declared(layer)
     by_name = {leaf_name(tensor): tensor for tensor in tensors}
     if len(by_name) == len(tensors) == len(declared) and by_name.keys() == {w.name for w in declared}:
@@ -122,6 +124,20 @@ def bind_list(layer: Holder, tensors: Sequence[StoredTensor]) -> dict[str, Store
     pair_in_order(layer, _possible_orders(layer)[0], tensors)
     weight, tensor = next(pair for pair in zip(orders[0], tensors, strict=False) if not _fits(*pair))
     raise misfit(f"{describe(layer)} needs {weight.path!r} where the file holds {tensor.name!r}")
+
+
+def _sort_dicts_by_key(layer: Holder) -> None:
+    """tf.keras lists the layers in a dict by key, not in the order in which they were made."""
+    for holder in list(layer.walk()):
+        places: dict[str, list[int]] = defaultdict(list)
+        for place, child in enumerate(holder.children):
+            container, _, key = child.attribute.rpartition("/")
+            if container and not key.isdecimal():
+                places[container].append(place)
+        for each in places.values():
+            entries = sorted((holder.children[place] for place in each), key=lambda child: child.attribute)
+            for place, entry in zip(each, entries, strict=True):
+                holder.children[place] = entry
 
 
 def share_by_name(

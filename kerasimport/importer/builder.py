@@ -9,7 +9,7 @@ from kerasimport.config.spec import LayerSpec, ModelSpec, Ref
 from kerasimport.config.writer import Writer
 from kerasimport.errors import BadFileError, KerasImportError, UnsupportedError
 from kerasimport.formats.store import Holder, WeightStore
-from kerasimport.importer.converter import Converter
+from kerasimport.importer.converter import AbandonedError, Converter
 from kerasimport.importer.info import Problem
 from kerasimport.importer.layer import Layer
 from kerasimport.importer.policies import activation_name, is_inert, policy_name
@@ -25,10 +25,6 @@ from kerasimport.limits import Limits
 from kerasimport.structures import leaves, replace_leaves
 
 _SIXTEEN_BITS = ("float16", "bfloat16", "mixed_float16", "mixed_bfloat16")
-
-
-class AbandonedError(Exception):
-    """A call has no outputs, for a reason that is already among the builder's problems."""
 
 
 class Builder:
@@ -55,6 +51,7 @@ class Builder:
         self.warnings: dict[str, list[str]] = defaultdict(list)  # The layers that each message is about.
         self.listed: set[Layer] = set()  # The layers that `model.layers` shows.
         self.calls: dict[Layer, list[tuple[list[Tensor], list[Tensor]]]] = defaultdict(list)
+        self._twins: dict[Tensor, list[Tensor]] = {}  # Tensors that are one object in Keras.
         self._paths: set[str] = set()
         self._training = False
         self._depth = 0
@@ -125,9 +122,7 @@ class Builder:
             if layer._spec.model:
                 y = self.run_model(layer, layer._spec.model, self._model_inputs(layer._spec.model, args))
                 y = y[0] if isinstance(y, list) and len(y) == 1 else y
-                outputs = replace_leaves(
-                    y, Tensor, lambda tensor: layer.masked(tensor, self.masks.get(tensor))
-                )
+                outputs = replace_leaves(y, Tensor, lambda tensor: self._handed_on(layer, tensor))
             else:
                 outputs = self._convert(layer, self.registry.for_layer(layer._spec, layer.path), args, kwargs)
         self.calls[layer].append((inputs, leaves(outputs, Tensor)))
@@ -164,6 +159,10 @@ class Builder:
         self.listed.discard(inner)
         return leaves(inner(x), Tensor)[0]
 
+    def strip_mask(self, x: Tensor) -> None:
+        for twin in self._twins.get(x, [x]):
+            self.masks.pop(twin, None)
+
     def warn(self, layer: Layer, message: str) -> None:
         self.warnings[message].append(layer.path)
 
@@ -199,9 +198,20 @@ class Builder:
                 self.warn(layer, f"the setting {key!r} is unknown, and was ignored")
 
         def with_mask(y: Tensor) -> Tensor:
-            return layer.masked(y, {"keep": mask, "drop": None}.get(converter.mask or "", self.masks.get(y)))
+            kept = {"keep": mask, "drop": None}.get(converter.mask or "", self.masks.get(y))
+            # With training=True, what is an identity here makes a new tensor in Keras.
+            if kept is not None and kept is self.masks.get(y) and not layer.training:
+                return self._handed_on(layer, y)
+            return layer.masked(y, kept)
 
         return replace_leaves(result, Tensor, with_mask)
+
+    def _handed_on(self, layer: Layer, y: Tensor) -> Tensor:
+        """A layer's output that is, in Keras, the very object `y`."""
+        twin = layer.masked(y, self.masks.get(y))
+        self._twins[twin] = self._twins.setdefault(y, [y])
+        self._twins[twin].append(twin)
+        return twin
 
     def _compute_dtype(self, layer: Layer, inputs: list[Tensor]) -> DType:
         name = policy_name(layer._spec.config.get("dtype")) or ""

@@ -18,6 +18,10 @@ Key: TypeAlias = tuple[Literal["class", "layer", "activation"], str]
 OP_NODE = "keras.ops"
 
 
+class AbandonedError(Exception):
+    """A call has no outputs, for a reason that is already among the builder's problems."""
+
+
 class MissingCodeError(UnsupportedError):
     """The file names code that it does not hold. A converter for `key` would stand in for it."""
 

@@ -10,7 +10,8 @@ from kerasimport.config.models import read_model
 from kerasimport.config.spec import Ref
 from kerasimport.errors import KerasImportError
 from kerasimport.formats.store import Holder, SavedModel, Weight
-from kerasimport.importer.builder import AbandonedError, Builder
+from kerasimport.importer.builder import Builder
+from kerasimport.importer.converter import AbandonedError
 from kerasimport.importer.info import LayerInfo, Origin, Problem
 from kerasimport.importer.layer import Layer
 from kerasimport.importer.registry import Registry

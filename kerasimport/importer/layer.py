@@ -12,6 +12,7 @@ from kerasimport.config.models import read_layer
 from kerasimport.config.spec import LayerSpec
 from kerasimport.errors import BadFileError, ShapeError, UnsupportedError
 from kerasimport.formats.store import Holder, StoredTensor, Weight
+from kerasimport.importer.defaults import fill_defaults
 from kerasimport.ir import Dim, DType, Size, Tensor, TensorType
 from kerasimport.ir.arithmetic import as_dtype, cast
 from kerasimport.ir.primitives import Identity, Parameter
@@ -170,6 +171,7 @@ class Layer:
                 inner = saved.get("config") or {}
                 saved["config"] = ({"layers": inner} if isinstance(inner, list) else inner) | config
             spec = read_layer(saved, self.writer, attribute.strip("_").replace("/", "_"))
+            fill_defaults(spec, self.writer)
             self._builder.add_layer(spec, self, attribute, listed=not isinstance(layer, str))
         return self._parts[attribute]
 
@@ -195,7 +197,7 @@ class Layer:
 
     def strip_mask(self, x: Tensor) -> None:
         """Take an input's mask away for the layers that run later, as Keras 3's MultiHeadAttention does."""
-        self._builder.masks.pop(x, None)
+        self._builder.strip_mask(x)
 
     def state(self, name: str, shape: Sequence[Dim]) -> Tensor:
         """A value that a stateful layer keeps between calls of the model. It starts at zero."""

@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import Any, TypeAlias
 
 from kerasimport.errors import BadFileError, KerasImportError, UnsupportedError, UsageError
-from kerasimport.importer.converter import Converter
+from kerasimport.importer.converter import AbandonedError, Converter
 
 ENTRY_POINT_GROUP = "kerasimport.converters"
 Supply: TypeAlias = Converter | ModuleType | str | os.PathLike[str] | Iterable["Supply"] | None
@@ -94,8 +94,6 @@ def _blaming(function: Callable[..., Any]) -> Callable[..., Any]:
         return function
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        from kerasimport.importer.builder import AbandonedError  # The builder imports this module.
-
         try:
             return function(*args, **kwargs)
         except AbandonedError:

@@ -20,6 +20,8 @@ from formats.samples import (
     written,
 )
 
+from kerasimport import converts
+
 A, B = np.array([[1, 2], [3, 4]]), np.array([[0, 1], [5, 7]])
 
 
@@ -40,6 +42,23 @@ def nested(**first):
 def test_order_inside_a_nested_model(first, stored, tmp_path):
     model = load(write_h5(tmp_path / "m", nested(**first), {"inner": stored}))
     np.testing.assert_array_equal(model.predict(np.eye(2)), A @ B)
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [
+        {"block/dense_1/kernel:0": B, "block/dense/kernel:0": A},  # tf.keras, by key.
+        {"block/dense/kernel": A, "block/dense_1/kernel": B},  # Keras 3, as they were made.
+    ],
+)
+def test_order_of_sublayers_in_a_dict(stored, tmp_path):
+    @converts("Block")
+    def block(layer, x):
+        first, second = (layer.sublayer(f"heads/{key}", "Dense", units=2, use_bias=False) for key in "za")
+        return second(first(x))
+
+    path = write_h5(tmp_path / "m", sequential(layer("Block", "block")), {"block": stored})
+    np.testing.assert_array_equal(load(path, converters=block).predict(np.eye(2)), A @ B)
 
 
 def test_names_of_weights_expose_a_wrong_order(tmp_path):

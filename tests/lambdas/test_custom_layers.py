@@ -162,3 +162,18 @@ def test_names_from_the_file_stay_text_in_the_scaffold(name, file):
 def test_a_subclassed_model_is_explained():
     with pytest.raises(KerasImportError, match="subclassed Model"):
         kerasimport.load(json.dumps({"class_name": "Net", "config": {}, "keras_version": "2.15.0"}).encode())
+
+
+@pytest.mark.parametrize(
+    ("class_name", "given", "spelled_out"),
+    [
+        ("SimpleRNN", {"units": 2}, {"activation": "tanh"}),
+        ("GRU", {"units": 2}, {"activation": "tanh", "recurrent_activation": "sigmoid", "reset_after": True}),
+        ("MaxPooling1D", {}, {"pool_size": 2}),
+    ],
+)
+def test_a_declared_sublayer_takes_the_defaults_of_keras(class_name, given, spelled_out):
+    declared = {"class_name": class_name, "config": given}
+    converter = converts("Scale")(lambda layer, x: layer.sublayer("inner", declared)(x[..., None]))
+    inner = examine(custom(), converters=converter).imported.layers[-1]
+    assert (inner.class_name, inner.settings) == (class_name, inner.settings | spelled_out)
