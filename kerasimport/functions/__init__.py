@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from kerasimport.errors import LimitError, UnsupportedError
+from kerasimport.errors import UnsupportedError
 from kerasimport.functions import table
 from kerasimport.functions.context import Context
 from kerasimport.functions.known import known_value
@@ -12,15 +12,12 @@ from kerasimport.functions.members import tensor_attribute, tensor_method
 from kerasimport.functions.names import DTypeName, canonical, constant_named, is_constant, is_module
 from kerasimport.functions.operators import operate, unpack
 from kerasimport.ir import Tensor
-from kerasimport.ir.types import format_shape
 from kerasimport.structures import leaves
 
 __all__ = [
     "Context", "DTypeName", "call", "canonical", "constant_named", "is_constant", "is_module", "known_value",
     "operate", "require", "tensor_attribute", "tensor_method", "unpack",
 ]  # fmt: skip
-
-_LARGEST_TENSOR = 2**30
 
 
 def require(name: str) -> str:
@@ -41,6 +38,6 @@ def call(
     """Call a function. `settings` are those of an op object, which `args` and `kwargs` then complete."""
     result = table.invoke(context, require(name), args, kwargs, settings)
     for tensor in leaves(result, Tensor):
-        if math.prod(size for size in tensor.shape if isinstance(size, int)) > _LARGEST_TENSOR:
-            raise LimitError(f"{name} would make a tensor of the shape {format_shape(tensor.shape)}")
+        count = math.prod(size for size in tensor.shape if isinstance(size, int))
+        context.limits.check("tensor_elements", count, f"The number of elements that {name} would make")
     return result

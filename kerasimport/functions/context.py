@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from kerasimport.errors import UnsupportedError
 from kerasimport.ir import DType, Graph, Tensor
 from kerasimport.ir.primitives import Identity
+from kerasimport.limits import Limits
 from kerasimport.structures import leaves
 
 T = TypeVar("T")
@@ -22,11 +23,12 @@ class Context:
     dtype: DType
     training: bool
     warn: Callable[[str], None]
+    limits: Limits = field(default_factory=Limits)
     _caveats: dict[Tensor, tuple[str, bool]] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, layer: Any) -> Context:
-        return cls(layer.writer, layer.dtype, layer.training, layer.warn)
+        return cls(layer.writer, layer.dtype, layer.training, layer.warn, layer._builder.limits)
 
     def with_caveat(self, x: Tensor, message: str, fatal: bool = False) -> Tensor:
         """`x`, whose use in the layer's result deserves a warning, or a refusal if `fatal`."""

@@ -1,19 +1,20 @@
-"""Resizing, cropping and colour functions, and the preprocessing of `keras.applications`."""
+"""Resizing, cropping and padding of images, and the preprocessing of `keras.applications`."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kerasimport import ops
 from kerasimport.errors import ShapeError, UnsupportedError
 from kerasimport.functions.context import Context
-from kerasimport.functions.known import as_int, as_number, as_size, as_sizes
+from kerasimport.functions.known import as_int, as_ints, as_number, as_size, as_sizes
 from kerasimport.functions.shaping import slice_by_sizes
 from kerasimport.functions.table import define
-from kerasimport.functions.values import check_parts, dtype_of, only, tensor
+from kerasimport.functions.values import check_parts, only, tensor
 from kerasimport.functions.windows import per_axis, with_channels_last
-from kerasimport.ir import Tensor, sizes
+from kerasimport.ir import Dim, Tensor, sizes
 from kerasimport.ir.arithmetic import as_float
 from kerasimport.ops.image import resize, resize_like_keras
 from kerasimport.ops.spatial import make_window, window_taps
@@ -34,6 +35,18 @@ def _resized(images: Any, size: Any, method: Any, **how: Any) -> Tensor:
     return _batched(images, lambda x: resize(x, as_sizes(size, "the size of an image"), name, **how))
 
 
+def _float32_sizes(images: Any, size: Any) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """The present and the wanted size, in float32, since TensorFlow's rounding decides the result."""
+    what = "the size of an image that keeps its aspect ratio"
+    present, wanted = as_ints(tensor(images).shape[-3:-1], what), as_ints(size, what)
+    return np.array(present, np.float32), np.array(wanted, np.float32)
+
+
+def _fitted(images: Any, size: Any) -> Any:
+    present, wanted = _float32_sizes(images, size)
+    return np.round(min(wanted / present) * present).astype(int).tolist()
+
+
 @define("tf.image.resize_images tf1.image.resize")
 def resize_in_tensorflow_1(
     images: Any,
@@ -42,7 +55,7 @@ def resize_in_tensorflow_1(
     align_corners: Any = False,
     preserve_aspect_ratio: Any = False,
 ) -> Tensor:
-    only("preserve_aspect_ratio", preserve_aspect_ratio, False)
+    size = _fitted(images, size) if preserve_aspect_ratio else size
     return _resized(images, size, method, coordinates="align_corners" if align_corners else "asymmetric")
 
 
@@ -57,11 +70,22 @@ def resize_by_version(
     *,
     align_corners: Any = None,
 ) -> Tensor:
-    only("preserve_aspect_ratio", preserve_aspect_ratio, False)
+    size = _fitted(images, size) if preserve_aspect_ratio else size
     if antialias is None and (align_corners is not None or context.on_tensorflow_1("tf.image.resize")):
         return resize_in_tensorflow_1(images, size, method, align_corners)
     y = _resized(images, size, method, antialias=bool(antialias))
     return y if method == "nearest" else ops.cast(y, "float32")
+
+
+@define("tf.image.resize_with_pad")
+def resize_with_pad(
+    image: Any, target_height: Any, target_width: Any, method: Any = "bilinear", antialias: Any = False
+) -> Tensor:
+    present, wanted = _float32_sizes(image, [target_height, target_width])
+    size = present / max(present / wanted)
+    top, left = np.maximum((wanted - size) // 2, 0).astype(int).tolist()
+    y = _resized(image, size.astype(int).tolist(), method, antialias=bool(antialias))
+    return pad(y if method == "nearest" else ops.cast(y, "float32"), top, left, target_height, target_width)
 
 
 def _define_resize(function: str, op: str, method: str) -> None:
@@ -197,6 +221,43 @@ def pad(image: Any, offset_height: Any, offset_width: Any, target_height: Any, t
     return _batched(image, lambda x: ops.pad(x, pads))
 
 
+def _margins(front: Any, back: Any, change: Callable[[], Dim]) -> tuple[Dim, Dim]:
+    """Keras takes two of the front margin, the back margin and the target size."""
+    if front is None:
+        return change() - as_size(back), as_size(back)
+    return as_size(front), change() - as_size(front) if back is None else as_size(back)
+
+
+def _define_framing(verb: str, noun: str, sign: int) -> None:
+    spelling = {side: f"{side}_{noun}" for side in ("top", "left", "bottom", "right")}
+
+    @define(f"keras.ops.image.{verb}_images", **spelling)
+    def frame(
+        images: Any,
+        top: Any = None,
+        left: Any = None,
+        *,  # Releases disagree on the order of the rest.
+        bottom: Any = None,
+        right: Any = None,
+        target_height: Any = None,
+        target_width: Any = None,
+        data_format: Any = None,
+    ) -> Tensor:
+        def framed(x: Tensor) -> Tensor:
+            _, height, width, _ = x.shape
+            rows = _margins(top, bottom, lambda: sign * (as_size(target_height) - height))
+            columns = _margins(left, right, lambda: sign * (as_size(target_width) - width))
+            if sign > 0:
+                return ops.pad(x, [(0, 0), rows, columns, (0, 0)])
+            return crop(x, rows[0], columns[0], height - sum(rows), width - sum(columns))
+
+        return _batched(images, lambda x: with_channels_last(x, data_format, framed))
+
+
+_define_framing("pad", "padding", 1)
+_define_framing("crop", "cropping", -1)
+
+
 @define("tf.image.resize_{,image_}with_crop_or_pad")
 def crop_or_pad(image: Any, target_height: Any, target_width: Any) -> Tensor:
     pairs = list(zip(tensor(image).shape[-3:-1], map(as_size, (target_height, target_width)), strict=True))
@@ -212,47 +273,6 @@ def central_crop(image: Any, central_fraction: Any) -> Tensor:
     height, width = (as_int(size, "the size of a cropped image") for size in tensor(image).shape[-3:-1])
     top, left = (int((size - size * fraction) / 2) for size in (height, width))
     return crop(image, top, left, height - 2 * top, width - 2 * left)
-
-
-def _floats(images: Any) -> Tensor:
-    x = tensor(images)
-    if x.dtype.kind != "f":
-        raise UnsupportedError(f"this colour function is supported on floats only, not on {x.dtype}")
-    return x
-
-
-@define("{tf,keras.ops}.image.rgb_to_grayscale", images="image")
-def rgb_to_grayscale(images: Any, data_format: Any = None) -> Tensor:
-    only("data_format", data_format, None, "channels_last")
-    return _floats(images) @ [[0.2989], [0.5870], [0.1140]]
-
-
-@define("tf.image.rgb_to_yuv")
-def rgb_to_yuv(images: Any) -> Tensor:
-    return _floats(images) @ [
-        [0.299, -0.14714119, 0.61497538],
-        [0.587, -0.28886916, -0.51496512],
-        [0.114, 0.43601035, -0.10001026],
-    ]
-
-
-@define("tf.image.convert_image_dtype")
-def convert_image_dtype(image: Any, dtype: Any, saturate: Any = False) -> Tensor:
-    x, target = tensor(image), dtype_of(dtype)
-    if target.kind != "f" and target != x.dtype:
-        raise UnsupportedError(f"convert_image_dtype to {target} is not supported")
-    if x.dtype.kind == "f" or target == x.dtype:
-        return ops.cast(x, target)
-    return ops.cast(x, target) * (1 / int(np.iinfo(x.dtype).max))
-
-
-@define("tf.image.per_image_standardization")
-def standardize(image: Any) -> Tensor:
-    x, axes = _floats(image), (-3, -2, -1)
-    least = 1 / ops.sqrt(ops.constant(sizes.product(x.shape[-3:]), x.dtype))
-    return (x - ops.mean(x, axes, keepdims=True)) / ops.maximum(
-        ops.sqrt(ops.var(x, axes, keepdims=True)), least
-    )
 
 
 @define("keras.applications.imagenet_utils.preprocess_input")

@@ -16,9 +16,9 @@ class DTypeName(str):
 # Each path on the right is replaced by the one on the left, until none is left.
 _PATHS = {
     "K": "keras.backend {backend,KB,Kb,kb,k,B,KK,keras_backend,K.tensorflow_backend,K.theano_backend}",
-    "tf": "tensorflow tf.compat.v2 K.tf tf.python tensorflow_core tf1.compat.v2",
+    "tf": "tensorflow ktf tf.compat.v2 K.tf tf.python tensorflow_core tf1.compat.v2",
     "tf1": "tf.compat.v1 tf1.compat.v1",
-    "keras": "{tf,tf1}.keras tf_keras keras.{api,src} tf.contrib.keras",
+    "keras": "{tf,tf1}.keras tf_keras keras.{api,src} tf.contrib.keras tfk",
     "keras.ops": "ops kops keras.ops.{numpy,nn,math,core}",
     "keras.activations": "activations",
     "keras.applications.imagenet_utils": "imagenet_utils",

@@ -2,10 +2,12 @@
 
 from typing import Any
 
+import numpy as np
+
 from kerasimport import ops
 from kerasimport.errors import ShapeError, UnsupportedError
 from kerasimport.functions.context import Context
-from kerasimport.functions.known import as_int, as_sizes, known_value
+from kerasimport.functions.known import as_int, as_sizes, known, known_value
 from kerasimport.functions.operators import subscript
 from kerasimport.functions.table import define
 from kerasimport.functions.values import only, operands, tensor
@@ -153,6 +155,29 @@ def switch(context: Context, condition: Any, then_expression: Any, else_expressi
     return (where if broadcasts else where_by_rows)(condition, x, y)
 
 
+@define("tf.{map_fn,vectorized_map} {K.map_fn,keras.ops.map}", fn="f", elems="xs")
+def map_over_rows(fn: Any, elems: Any, dtype: Any = None, *, fn_output_signature: Any = None) -> Tensor:
+    """The dtypes only announce what `fn` gives."""
+    if not (callable(fn) and isinstance(elems, Tensor)):
+        raise UnsupportedError("a map is supported only of a function over one tensor")
+
+    def step(row: Tensor, _: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
+        if not isinstance(y := fn(row[0]), Tensor):
+            raise UnsupportedError("a map is supported only of a function that gives one tensor")
+        return y[None], []
+
+    return ops.rnn(step, elems[None], [])[0][0]
+
+
+@define("tf.boolean_mask", x="tensor")
+def boolean_mask(x: Any, mask: Any, *, axis: Any = None) -> Tensor:
+    flags = np.asarray(known(mask, "the mask of boolean_mask"))
+    x, along = tensor(x), 0 if axis is None else as_int(axis)
+    if flags.shape != (x.shape[along],):
+        raise UnsupportedError("boolean_mask is supported only with one flag for each place on one axis")
+    return ops.take(x, tensor(np.flatnonzero(flags)), along)
+
+
 def _diagonal_offsets(x: Tensor) -> Tensor:
     """For each cell of a matrix, its column minus its row."""
     return ops.arange(x.shape[-1]) - ops.arange(x.shape[-2])[:, None]
@@ -212,3 +237,8 @@ def frame(signal: Any, frame_length: Any, frame_step: Any, pad_end: Any = False,
     x, length, step = tensor(signal), as_int(frame_length, "frame_length"), as_int(frame_step, "frame_step")
     count = sizes.maximum((x.shape[as_int(axis)] - length) // step + 1, 0)
     return ops.take(x, ops.arange(count)[:, None] * step + ops.arange(length), as_int(axis))
+
+
+define("keras.ops.extract_sequences")(
+    lambda x, sequence_length, sequence_stride: frame(x, sequence_length, sequence_stride)
+)

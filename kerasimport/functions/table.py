@@ -13,8 +13,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Loaded on first use, since most models need none of them.
 _FAMILIES = (
-    "activations", "constants", "creation", "elementwise", "images", "losses", "merges", "products",
-    "randomness", "raw_ops", "reductions", "selection", "shaping", "windows",
+    "activations", "constants", "creation", "elementwise", "images", "losses", "merges", "pixels",
+    "products", "randomness", "raw_ops", "reductions", "selection", "shaping", "windows",
 )  # fmt: skip
 
 _functions: dict[str, Callable[..., Any]] = {}
