@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from kerasimport import Layer, Tensor, converts, ops
 
-from .projection import Projection, int8_product, project, quantization
+from .projection import Projection, has_separate_lora, int8_product, project, quantization, with_lora
 
 _EMBEDDING_INERT = (
     "dropout",
@@ -64,7 +64,8 @@ def embedding(layer: Layer, x: Tensor, reverse: bool = False) -> Tensor:
 def _table(layer: Layer, name: str, shape: tuple[int, int]) -> tuple[Tensor, Tensor | None]:
     """An embedding table and, if it is quantised, the scale of each token."""
     if quantization(layer) is None:
-        return layer.weight(name, shape), None
+        table = layer.weight(name, shape, trainable=not has_separate_lora(layer))
+        return with_lora(layer, name, table), None
     table = layer.weight(name, shape, "int8", trainable=False)
     return table, layer.weight(f"{name}_scale", (layer["input_dim"],), trainable=False)
 

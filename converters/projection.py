@@ -38,15 +38,30 @@ def quantization(layer: Layer) -> str | None:
 def project(layer: Layer, x: Tensor, projection: Projection) -> Tensor:
     """The product with the kernel, plus the bias, through the activation."""
     quantized = quantization(layer) is not None
-    kernel = layer.weight("kernel", projection.kernel_shape, "int8" if quantized else None, not quantized)
+    trainable = not quantized and not has_separate_lora(layer)
+    kernel = layer.weight("kernel", projection.kernel_shape, "int8" if quantized else None, trainable)
     shape = projection.bias_shape
     bias = None if shape is None else layer.weight("bias", shape, trainable=not quantized)
     if quantized:
         scale = layer.weight("kernel_scale", projection.scale_shape, trainable=False)
         y = int8_product(layer, x, kernel, scale, projection)
     else:
-        y = projection.contract(x, kernel)
+        y = projection.contract(x, with_lora(layer, "kernel", kernel))
     return layer.activate(y if bias is None else y + bias)
+
+
+def has_separate_lora(layer: Layer) -> bool:
+    """A .keras file holds a weight with its LoRA update merged in, but an .h5 file holds them apart."""
+    return bool(layer.get("lora_rank")) and any("lora_" in each.name.split("/")[-1] for each in layer.stored)
+
+
+def with_lora(layer: Layer, name: str, weight: Tensor) -> Tensor:
+    if not has_separate_lora(layer):
+        return weight
+    rank = layer["lora_rank"]
+    down = layer.weight(f"lora_{name}_a", (*weight.shape[:-1], rank))
+    up = layer.weight(f"lora_{name}_b", (rank, weight.shape[-1]))
+    return weight + (layer.get("lora_alpha") or rank) / rank * (down @ up)
 
 
 def int8_product(layer: Layer, x: Tensor, codes: Tensor, scale: Tensor, projection: Projection) -> Tensor:
