@@ -98,4 +98,6 @@ def _read(layer: Layer, key: str) -> Any:
 
     saved, kind = layer[key], layer.get(f"{key}_type")
     module = layer.get("module" if key == "function" else f"{key}_module")
+    if kind != "function":
+        layer.show(**{key: "<bytecode>"})
     return lambdas.read_function(saved, by_name=kind == "function", module=str(module or ""))

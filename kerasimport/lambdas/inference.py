@@ -16,6 +16,13 @@ _WINDOWS_PATH = re.compile(r"[A-Za-z]:/|//")
 _DAMAGE = "Keras on Windows turns each byte 92 of a function into 47"
 _DOUBT = f"the file does not say where it was saved, and {_DAMAGE}. Check the numbers in this one's source"
 
+# Lambda(tf.nn.softmax) saves the decorator that TensorFlow 2 puts around its functions.
+_WRAPPER_NAMES = {"is_traceback_filtering_enabled", "OpDispatcher"}
+_WRAPPED = (
+    "its function is one of TensorFlow's own, of which Keras saved only a wrapper, so the file does not say "
+    'which. Supply it in a converter with @converts(layer="NAME"), and pass that with --converters'
+)
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -113,7 +120,8 @@ def _read(data: bytes, findings: _Findings, repairing: bool) -> None:
         except MisreadError:
             pass
         except UnsupportedError as error:
-            findings.refusals.append(UndecodedError(str(error), code))
+            is_wrapper = code is not None and _WRAPPER_NAMES & set(code.names)
+            findings.refusals.append(UndecodedError(_WRAPPED if is_wrapper else str(error), code))
         except LimitError as error:
             findings.refusals.append(error)
         findings.suspects |= reader.suspects

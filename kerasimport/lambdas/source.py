@@ -7,6 +7,7 @@ from typing import Any
 from kerasimport.lambdas import syntax
 from kerasimport.lambdas.decompiling import Decompiler, TooInvolvedError
 from kerasimport.lambdas.values import Function, SavedName
+from kerasimport.printing import printable
 
 _MOST_NODES = 20_000
 _LONGEST = 10_000
@@ -18,7 +19,7 @@ def source_of(function: Function) -> str:
     free_names = program.variables[len(program.variables) - program.free :]
     try:
         lines = [
-            f"{syntax.printable(name)} = {_text(_value(cell.value))}"
+            f"{printable(name)} = {_text(_value(cell.value))}"
             for name, cell in zip(free_names, function.closure, strict=False)
         ]
         return "\n".join([*lines, _text(_tree(function))])[:_LONGEST]
@@ -29,8 +30,8 @@ def source_of(function: Function) -> str:
 
 def outline(name: str, names: Iterable[str]) -> str:
     """For a function that cannot be shown."""
-    used = ", ".join(map(syntax.printable, dict.fromkeys(names))) or "nothing"
-    return f"def {syntax.printable(name)}(...): ...  # names {used}"[:_LONGEST]
+    used = ", ".join(map(printable, dict.fromkeys(names))) or "nothing"
+    return f"def {printable(name)}(...): ...  # names {used}"[:_LONGEST]
 
 
 def _tree(function: Function) -> ast.AST:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from kerasimport.lambdas.program import NOTHING, Program
+from kerasimport.printing import printable
 
 _OPERATORS = {
     "+": ast.Add, "-": ast.Sub, "*": ast.Mult, "/": ast.Div, "/2": ast.Div, "//": ast.FloorDiv, "%": ast.Mod,
@@ -36,11 +37,6 @@ class Assignment(ast.stmt):
 
     def __init__(self, target: ast.expr, value: ast.expr, waiting: list[ast.expr]) -> None:
         self.target, self.value, self.waiting = target, value, waiting
-
-
-def printable(text: str) -> str:
-    """A name from the file, which may hold anything, as one line."""
-    return text if text.isidentifier() and text.isprintable() else ascii(text[:100])[1:-1]
 
 
 def name(text: str) -> ast.expr:

@@ -132,6 +132,17 @@ def test_refused_layers_show_their_source():
     ]
 
 
+def test_bytecode_is_not_among_the_shown_settings():
+    (shown,) = examine(architecture(layer(function("3.11", "refused_globals")))).imported.layers
+    assert shown.settings["function"] == "<bytecode>"
+
+
+def test_the_wrapper_of_a_tensorflow_function_is_explained():
+    code = marshalled("3.6", "refused_with").replace(b"\x04open", b"\x0cOpDispatcher")
+    with pytest.raises(KerasImportError, match="saved only a wrapper"):
+        load(function("3.6", "refused_with", code))
+
+
 def test_names_in_the_source_stay_on_one_line():
     code = marshalled("3.6", "refused_globals").replace(b"SCALE", b"\x1b[2J\n")
     source = lambdas.describe(lambdas.read_function(function("3.6", "refused_globals", code)))["source"]
