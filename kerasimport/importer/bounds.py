@@ -14,6 +14,7 @@ from kerasimport.ir.types import format_shape
 from kerasimport.limits import Limits
 
 _SMALL = 8  # What each unknown size counts as.
+_CELL_COST = 1024  # Pooling takes a step for each cell of its window, however small the input.
 
 
 def weight_bytes(weights: Iterable[Weight]) -> int:
@@ -24,6 +25,10 @@ def check_tensors(graph: Graph, limits: Limits) -> None:
     """Bound what one row of a small input would need."""
     estimate = cache(_estimate)
     for node in graph.nodes:
+        if isinstance(node.op, Pool):
+            cells = math.prod(node.op.window.size)
+            what = f"The cost, in elements, of the {cells:,} cells in the window of layer {node.layer!r:.100}"
+            limits.check("tensor_elements", cells * _CELL_COST, what)
         for shape in _shapes(node):
             count = math.prod(size if isinstance(size, int) else estimate(size) for size in shape)
             if count > limits.tensor_elements:

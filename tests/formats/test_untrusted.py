@@ -232,6 +232,7 @@ def test_too_many_layers():
         (layer("UpSampling2D", "big", size=[10**8, 10**8], interpolation="bilinear"), (2, 2, 1)),
         (layer("UpSampling1D", "big", size=10**12), (2, 1)),
         (layer("MaxPooling1D", "big", pool_size=[10**11], strides=[1], padding="same"), (3, 1)),
+        (layer("AveragePooling2D", "big", pool_size=[3000, 3000], strides=[1, 1], padding="same"), (4, 4, 1)),
         (layer("RepeatVector", "big", n=10**12), (2,)),
         (layer("Resizing", "big", height=10**8, width=10**8), (2, 2, 1)),
         (layer("CategoryEncoding", "big", num_tokens=10**12, output_mode="one_hot"), (1,)),
