@@ -61,7 +61,7 @@ def with_lora(layer: Layer, name: str, weight: Tensor) -> Tensor:
     rank = layer["lora_rank"]
     down = layer.weight(f"lora_{name}_a", (*weight.shape[:-1], rank))
     up = layer.weight(f"lora_{name}_b", (rank, weight.shape[-1]))
-    return weight + (layer.get("lora_alpha") or rank) / rank * (down @ up)
+    return weight + (down @ up) * float((layer.get("lora_alpha") or rank) / rank)
 
 
 def int8_product(layer: Layer, x: Tensor, codes: Tensor, scale: Tensor, projection: Projection) -> Tensor:

@@ -11,13 +11,16 @@ _OPS_WITH_SETTINGS = frozenset(
     Mean Median Meshgrid Min Moments Moveaxis NanToNum Norm Normalize OneHot OnesLike Pad Prod Ptp
     RGBToGrayscale RMSNorm ReLU Repeat Reshape Resize Roll Rot90 Round Slice SoftShrink Softmax Sort
     SpaceToDepth Split Squareplus Squeeze Stack Std Sum Swapaxes Take TakeAlongAxis Tensordot Threshold
-    Tile TopK Trace Transpose Tril Triu Unstack Var ZerosLike
+    Tile TopK Trace Transpose Tril Triu Unstack Var ZerosLike CropImages ExtractSequences PadImages RGBToHSV
     """.split()  # noqa: SIM905
 )
+_LAYERS_WITHOUT_TRAINABLE = ("Discretization", "HashedCrossing")
 
 
 def looks_like_op(saved: dict[str, Any], config: dict[str, Any]) -> bool:
-    """An op lacks the `trainable` that every layer's config has beside its name."""
+    """An op lacks the `trainable` that nearly every layer's config has beside its name."""
+    if saved["class_name"] in _LAYERS_WITHOUT_TRAINABLE:
+        return False
     if saved.get("module") or not saved.get("inbound_nodes") or {"trainable", "layers"} & config.keys():
         return False
     return "name" in config or saved["class_name"] in _OPS_WITH_SETTINGS

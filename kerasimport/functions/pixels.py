@@ -71,7 +71,7 @@ def rgb_to_hsv(images: Any, data_format: Any = None) -> Tensor:
 @define("tf.image.adjust_contrast tf.raw_ops.AdjustContrastv2")
 def adjust_contrast(images: Any, contrast_factor: Any) -> Tensor:
     mean = ops.mean(_floats(images), (-3, -2), keepdims=True)
-    return (images - mean) * contrast_factor + mean
+    return (tensor(images) - mean) * tensor(contrast_factor, mean.dtype) + mean
 
 
 @define("tf.image.sobel_edges")

@@ -31,7 +31,10 @@ class Registry:
         registered, plain = spec.saved.get("registered_name"), spec.class_name.rpartition(">")[2]
         names = [name for name in (registered, spec.class_name) if isinstance(name, str) and ">" in name]
         keys: list[Key] = [("layer", path), ("layer", spec.name)]
-        keys += [("class", name) for name in ([OP_NODE] if spec.is_op else [*names, plain])]
+        # In an .h5 file, a custom layer that saves its name but not "trainable" looks like an op.
+        is_supplied = not spec.saved.get("module") and ("class", plain) in self._given
+        classes = [OP_NODE] if spec.is_op and not is_supplied else [*names, plain]
+        keys += [("class", name) for name in classes]
         outside_keras = "module" in spec.saved and spec.module.partition(".")[0] not in _KERAS_PACKAGES
         missing = "a custom layer: the file holds its name, but not its code"
         found = self._find(keys, outside_keras or _has_foreign_package(spec.class_name), missing)

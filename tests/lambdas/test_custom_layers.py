@@ -177,3 +177,19 @@ def test_a_declared_sublayer_takes_the_defaults_of_keras(class_name, given, spel
     converter = converts("Scale")(lambda layer, x: layer.sublayer("inner", declared)(x[..., None]))
     inner = examine(custom(), converters=converter).imported.layers[-1]
     assert (inner.class_name, inner.settings) == (class_name, inner.settings | spelled_out)
+
+
+def as_keras_3_saves_in_h5(class_name, **config):
+    """Without `module`, and for a class whose config lacks `trainable`."""
+    x = {"class_name": "__keras_tensor__", "config": {"keras_history": ["x", 0, 0]}}
+    first = {"class_name": "InputLayer", "name": "x", "config": {"batch_shape": [None, 4]}}
+    calls = [{"args": [x], "kwargs": {}}]
+    second = {"class_name": class_name, "config": {"name": "y", **config}, "inbound_nodes": calls}
+    graph = {"layers": [first, second], "input_layers": ["x", 0, 0], "output_layers": ["y", 0, 0]}
+    return json.dumps({"class_name": "Functional", "config": graph, "keras_version": "3.16.0"}).encode()
+
+
+def test_a_layer_without_trainable_is_not_taken_for_an_op():
+    assert factor(as_keras_3_saves_in_h5("Scale"), scaling(3, "Scale")) == 3
+    bins = kerasimport.load(as_keras_3_saves_in_h5("Discretization", bin_boundaries=[0, 3]))
+    assert bins.predict(X[None]).tolist() == [[1, 0, 1, 2]]
