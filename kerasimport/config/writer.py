@@ -214,7 +214,18 @@ class Writer:
     takes_crossentropy_from_logits = Question(
         "the clipping in a cross-entropy", lambda r: _has_loss_classes(r) and r.backend == "tensorflow"
     )
+    remembers_logits = Question(
+        "the cross-entropy after a softmax or sigmoid",
+        lambda r: r.backend == "tensorflow" and r.version >= (2, 4),
+    )
+    focal_losses_recall_logits = Question(
+        "a focal loss after a softmax or sigmoid", lambda r: r.generation < 3
+    )
+    clips_sparse_probabilities_first = Question(
+        "the sparse cross-entropy", lambda r: r.backend == "tensorflow"
+    )
     averages_activity_penalty = Question("the activity penalty", lambda r: r.tf_keras or r.version >= (3, 14))
+    penalizes_attention_projections = Question("the activity penalty of attention", _keras3)
     penalizes_frozen_weights = Question("the penalty of frozen weights", lambda r: r.generation < 3)
     penalizes_gates_as_kernels = Question(
         "the penalty of recurrent weights", lambda r: (1, 2) <= r.version < (2,)

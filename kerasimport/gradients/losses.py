@@ -8,10 +8,11 @@ from typing import Any
 from kerasimport import ops
 from kerasimport.config.writer import Writer
 from kerasimport.errors import UnsupportedError
-from kerasimport.ir import Tensor
+from kerasimport.ir import Op, Tensor
 from kerasimport.ir.primitives import Activation, Identity, Softmax
 
 _EPSILON = 1e-7
+_SIGMOID = Activation("sigmoid")
 _ALIASES = {
     "mse": "mean_squared_error",
     "mae": "mean_absolute_error",
@@ -96,7 +97,8 @@ class Losses:
     def binary_crossentropy(
         self, true: Tensor, y: Tensor, from_logits: bool = False, label_smoothing: float = 0, axis: int = -1
     ) -> Tensor:
-        return ops.mean(self._binary_terms(_smoothed(true, label_smoothing, 2), y, from_logits), axis)
+        logits = self._logits(y, from_logits, _SIGMOID)
+        return ops.mean(self._binary_terms(_smoothed(true, label_smoothing, 2), y, logits), axis)
 
     def binary_focal_crossentropy(
         self,
@@ -110,7 +112,9 @@ class Losses:
         axis: int = -1,
     ) -> Tensor:
         true, chance = _smoothed(true, label_smoothing, 2), ops.sigmoid(y) if from_logits else y
-        terms = self._binary_terms(true, y, from_logits) * (true + chance - true * chance * 2) ** gamma
+        as_given = from_logits and not self._writer.focal_losses_recall_logits
+        logits = y if as_given else self._logits(y, from_logits, _SIGMOID)
+        terms = self._binary_terms(true, y, logits) * (true + chance - true * chance * 2) ** gamma
         return ops.mean(
             terms * (true * alpha + (1 - true) * (1 - alpha)) if apply_class_balancing else terms, axis
         )
@@ -118,7 +122,7 @@ class Losses:
     def categorical_crossentropy(
         self, true: Tensor, y: Tensor, from_logits: bool = False, label_smoothing: float = 0, axis: int = -1
     ) -> Tensor:
-        logits = y if from_logits else self._logits(y, Softmax(y.ndim - 1))
+        logits = self._logits(y, from_logits, Softmax(y.ndim - 1))
         logs = ops.log(_probabilities(y, axis)) if logits is None else ops.log_softmax(logits, axis)
         return -ops.sum(_smoothed(true, label_smoothing, y.shape[axis]) * logs, axis)
 
@@ -126,6 +130,9 @@ class Losses:
         self, true: Tensor, y: Tensor, from_logits: bool = False, label_smoothing: float = 0, axis: int = -1
     ) -> Tensor:
         chosen = ops.moveaxis(ops.one_hot(true, y.shape[axis], y.dtype), -1, axis)
+        has_logits = self._logits(y, from_logits, Softmax(y.ndim - 1)) is not None
+        if not has_logits and self._writer.clips_sparse_probabilities_first:
+            y, from_logits = ops.log(ops.clip(y, _EPSILON, 1 - _EPSILON)), True
         return self.categorical_crossentropy(chosen, y, from_logits, label_smoothing, axis)
 
     def categorical_focal_crossentropy(
@@ -138,7 +145,10 @@ class Losses:
         label_smoothing: float = 0,
         axis: int = -1,
     ) -> Tensor:
-        chance = _probabilities(ops.softmax(y, axis) if from_logits else y, axis)
+        logits = y if from_logits else None
+        if self._writer.focal_losses_recall_logits:
+            logits = self._logits(y, from_logits, Softmax(y.ndim - 1))
+        chance = _probabilities(y if logits is None else ops.softmax(logits, axis), axis)
         true = _smoothed(true, label_smoothing, y.shape[axis])
         return -ops.sum((1 - chance) ** gamma * alpha * true * ops.log(chance), axis)
 
@@ -147,22 +157,24 @@ class Losses:
             true = ops.where(ops.all(ops.equal(true, 0) | ops.equal(true, 1)), true * 2 - 1, true)
         return ops.maximum(1 - true * y, 0)
 
-    def _binary_terms(self, true: Tensor, y: Tensor, from_logits: bool) -> Tensor:
-        logits = y if from_logits else self._logits(y, Activation("sigmoid"))
+    def _binary_terms(self, true: Tensor, y: Tensor, logits: Tensor | None) -> Tensor:
         if logits is not None:
             return ops.softplus(logits) - logits * true
         y, guard = ops.clip(y, _EPSILON, 1 - _EPSILON), _EPSILON * self._writer.guards_logarithms_twice
         return -(true * ops.log(y + guard) + (1 - true) * ops.log(1 - y + guard))
 
-    def _logits(self, y: Tensor, squashing: object) -> Tensor | None:
-        """What went into a final softmax or sigmoid, which TensorFlow's Keras uses instead of clipping."""
-        while isinstance(y.node.op, Identity):
-            (y,) = y.node.inputs
-        return (
-            y.node.inputs[0]
-            if y.node.op == squashing and self._writer.takes_crossentropy_from_logits
-            else None
-        )
+    def _logits(self, y: Tensor, from_logits: bool, fitting: Op) -> Tensor | None:
+        """What the loss takes for logits, if anything. `fitting` is the activation that it is meant for."""
+        node = y.node
+        while isinstance(node.op, Identity):
+            node = node.inputs[0].node
+        squashes = node.op == _SIGMOID or (isinstance(node.op, Softmax) and not node.op.log)
+        # Either activation then leaves its input on its result, for any cross-entropy to find.
+        if squashes and self._writer.remembers_logits:
+            return node.inputs[0]
+        if from_logits:
+            return y
+        return node.inputs[0] if node.op == fitting and self._writer.takes_crossentropy_from_logits else None
 
 
 def _smoothed(true: Tensor, amount: float, classes: Any) -> Tensor:

@@ -21,14 +21,13 @@ def penalties(
     network: Network, layers: Sequence[LayerInfo], parameters: Mapping[str, Tensor], writer: Writer
 ) -> Iterator[Tensor]:
     wrappers = [layer for layer in layers if layer.class_name == "TimeDistributed"]
-    stepped = wrappers if wrappers and writer.time_distributed_steps else []
     for layer in layers:
         for weight in layer.weights:
             as_kernel = weight.name.startswith("U_") and writer.penalizes_gates_as_kernels
             saved = _regularizer_of("kernel" if as_kernel else weight.name, layer.config)
             if saved and weight.path in parameters and (weight.trainable or writer.penalizes_frozen_weights):
                 yield _penalty(saved, parameters[weight.path], layer)
-        yield from _activity_penalties(layer, network, stepped, writer)
+        yield from _activity_penalties(layer, network, wrappers, writer)
         if layer.class_name == "AddLoss":
             if layer.name not in network.activations:
                 raise UnsupportedError(f"The part of the loss in layer {layer.name!r} could not be imported.")
@@ -36,23 +35,25 @@ def penalties(
 
 
 def _activity_penalties(
-    layer: LayerInfo, network: Network, stepped: Sequence[LayerInfo], writer: Writer
+    layer: LayerInfo, network: Network, wrappers: Sequence[LayerInfo], writer: Writer
 ) -> Iterator[Tensor]:
-    """`stepped` are the TimeDistributed layers that call their inner layer once for each step."""
+    """`wrappers` are the model's TimeDistributed layers."""
     saved = layer.config.get("activity_regularizer")
     if layer.class_name == "ActivityRegularization":
         saved = {"class_name": "L1L2", "config": layer.config}
-    around = [wrapper for wrapper in stepped if layer.name.startswith(f"{wrapper.name}/")]
-    # Such a wrapper bypasses the code that adds the penalty of the very layer that it wraps.
-    if not saved or any(wrapper.name == layer.parent for wrapper in around):
+    if not saved:
         return
-    if layer.class_name in _PROJECTING:
-        raise UnsupportedError(
-            f"Layer {layer.name!r} hands its activity regulariser to its inner projections, "
-            "which is not supported."
-        )
+    around = [wrapper.name for wrapper in wrappers if layer.name.startswith(f"{wrapper.name}/")]
+    stepwise = around and writer.time_distributed_steps
+    if stepwise and layer.parent in around:  # The wrapper bypasses the code that adds this penalty.
+        return
+    unsupported = f"The activity regulariser of layer {layer.name!r} is not supported"
+    if not stepwise and around not in ([], [layer.parent]):
+        raise UnsupportedError(f"{unsupported}: deep inside TimeDistributed, Keras 2 may count it twice.")
+    if layer.class_name in _PROJECTING and writer.penalizes_attention_projections:
+        raise UnsupportedError(f"{unsupported}: Keras 3 applies it to the layer's inner projections.")
     for y in _outputs(network, layer.name):
-        rows = (network.activations[around[0].name] if around else y).shape[0]
+        rows = (network.activations[around[0]] if stepwise else y).shape[0]
         yield _penalty(saved, y, layer) / (rows if writer.averages_activity_penalty else 1)
 
 

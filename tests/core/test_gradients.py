@@ -59,6 +59,12 @@ def test_an_index_counts_through_the_row_or_names_each_axis():
         assert value == pytest.approx(y.reshape(len(y), -1)[:, -1].sum(), rel=1e-4)
 
 
+def test_a_penalty_that_keras_2_counts_twice_is_refused():
+    case = Case("k3tf_loss_wrapped")
+    with pytest.raises(kerasimport.KerasImportError, match="may count it twice"):
+        case.load(keras_version="2.15.0").loss(case.inputs, case.outputs)
+
+
 def test_another_loss_can_be_named():
     case = Case("k215_loss_attention")
     labels = np.ones_like(case.outputs[0])
