@@ -131,7 +131,7 @@ def as_onnx(target: Target, graph: Graph, origin: Origin, options: ExportOptions
 
 def source_hashes(origin: Origin) -> dict[str, str]:
     """The SHA-256 of the model's file, and those of the further files that were read with it."""
-    digests = []
+    digests = [origin.sha256] if origin.sha256 else []
     for path in filter(Path.is_file, origin.files):
         with path.open("rb") as file:
             digests.append(hashlib.file_digest(file, "sha256").hexdigest())

@@ -1,5 +1,6 @@
 """Recognises a container by its content, and reads it safely. It knows nothing of what layers compute."""
 
+import hashlib
 import io
 import os
 import stat
@@ -23,6 +24,7 @@ def open_model(source: Source, weights: Source | None, limits: Limits) -> Iterat
     with ExitStack() as stack:
         reading = Reading(limits, stack)
         saved = _open(source, label_of(source), reading)
+        saved.sha256 = reading.sha256
         if weights is not None:
             label = label_of(weights, "<weights in memory>")
             other = _open(weights, label, reading)
@@ -87,4 +89,6 @@ def _in_memory(source: Any, label: str, reading: Reading) -> Blob:
         blob.folder, blob.name = named.folder, named.name
     else:
         reading.bytes_in_memory += size
+        file.seek(0)
+        reading.sha256 = hashlib.file_digest(file, "sha256").hexdigest()
     return blob

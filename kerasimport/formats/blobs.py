@@ -46,6 +46,7 @@ class Reading:
     stack: ExitStack
     files: dict[Path, int] = field(default_factory=dict)  # With their sizes.
     bytes_in_memory: int = 0
+    sha256: str | None = None  # Of what was last read from memory.
     inflated: int = 0
 
     @property

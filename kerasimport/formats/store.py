@@ -111,6 +111,7 @@ class SavedModel:
     files: Collection[Path] = ()  # It grows as vocabularies are read.
     warnings: list[str] = field(default_factory=list)
     stored_bytes: int = 0  # The size of the files, as they are.
+    sha256: str | None = None  # Of a model that came from memory.
 
 
 def pair_in_order(

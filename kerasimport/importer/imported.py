@@ -8,7 +8,7 @@ from typing import Any
 from kerasimport.config.authorship import identify_writer
 from kerasimport.config.models import read_model
 from kerasimport.config.spec import Ref
-from kerasimport.errors import KerasImportError
+from kerasimport.errors import KerasImportError, UnsupportedError
 from kerasimport.formats.store import Holder, SavedModel, Weight
 from kerasimport.importer.builder import Builder
 from kerasimport.importer.converter import AbandonedError
@@ -71,6 +71,10 @@ def import_model(
     assert spec.model is not None
     builder = Builder(writer, registry, saved.store, defines, limits)
     inputs = make_inputs(spec, spec.model, saved)
+    for each in spec.model.layers:
+        if each.is_input and each.config["ragged"]:
+            reason = UnsupportedError("it is ragged, which is not supported")
+            builder.problems[each.name] = Problem(each.name, "InputLayer", reason)
     root = builder.add_layer(spec, None)
     outputs: dict[str, Tensor] = {}
     with suppress(AbandonedError):
@@ -91,7 +95,7 @@ def import_model(
         *_layer_warnings(builder),
         *[_STATEFUL] * bool(network.states),
     ]
-    origin = Origin(label, saved.container, writer, tuple(saved.files), saved.training)
+    origin = Origin(label, saved.container, writer, tuple(saved.files), saved.training, saved.sha256)
     layers = _describe(builder, root, listed, network)
     return Imported(origin, network, layers, root._holder, list(builder.problems.values()), warnings)
 

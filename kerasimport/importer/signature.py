@@ -61,8 +61,6 @@ def _complete_input(root: LayerSpec, layer: LayerSpec, saved: SavedModel) -> Non
 def _input_type(layer: LayerSpec, prefix: str, stateful: bool) -> TensorType:
     if not layer.is_input:
         raise BadFileError(f"The config gives {layer.name!r} as an input, but it is no InputLayer.")
-    if layer.config["ragged"]:
-        raise UnsupportedError(f"The input {layer.name!r} is ragged, which is not supported.")
     saved = layer.config["batch_input_shape"]
     if saved is None:
         raise UnsupportedError(

@@ -110,7 +110,7 @@ def inspect_file(path: Path, **options: Any) -> tuple[Summary, list[Path]]:
     """The summary, and the files that it comes from. `options` are those of `load`."""
     try:
         found = examine(path, **options)
-    except UnsupportedError as error:  # Such as a subclassed model, or a ragged input.
+    except UnsupportedError as error:  # Such as a subclassed model.
         with open_model(path, options.get("weights"), options.get("limits") or Limits()) as saved:
             return _summarize_container(str(path), saved, error), [path, *saved.files]
     files = [path, *found.saved.files]

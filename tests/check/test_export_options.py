@@ -1,4 +1,5 @@
 import hashlib
+import io
 import json
 from pathlib import Path
 
@@ -179,3 +180,11 @@ def test_external_data_appears_with_the_file_or_not_at_all(command, digits, monk
     command(CHECKED)
     assert Path("model.onnx.data").stat().st_size > 1024
     command("verify model.h5 expected.npz --onnx model.onnx")
+
+
+@pytest.mark.parametrize("wrap", [bytes, io.BytesIO])
+def test_a_model_from_memory_has_its_hash_recorded(digits, session, wrap):
+    content = (digits / "model.h5").read_bytes()
+    kerasimport.load(wrap(content)).to_onnx(digits / "m.onnx")
+    metadata = session(digits / "m.onnx").get_modelmeta().custom_metadata_map
+    assert metadata["source_sha256"] == hashlib.sha256(content).hexdigest()

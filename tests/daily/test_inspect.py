@@ -120,11 +120,21 @@ def test_layers_at_fault_are_marked(cli, facts, architecture):
     compile(scaffold, "layers.py", "exec")
 
 
-def test_a_file_whose_graph_cannot_be_read(facts, architecture):
+def test_a_ragged_input_is_refused_but_its_layers_are_listed(cli, facts, architecture):
     model = architecture([4], ("Flatten", "flat", ["x"], {}))
     model.write_text(model.read_text().replace('"dtype"', '"ragged": true, "dtype"'))
     found = facts(model)
     assert "ragged" in found["problem"]
+    assert [layer["name"] for layer in found["layers"]] == ["flat"]
+    assert not found["importable"]
+    assert "ragged" in cli("convert", model, status=4).stderr
+
+
+def test_a_file_whose_graph_cannot_be_read(facts, tmp_path):
+    saved = {"class_name": "Mine", "config": {"name": "mine"}, "keras_version": "2.15.0"}
+    (tmp_path / "model.json").write_text(json.dumps(saved))
+    found = facts(tmp_path / "model.json")
+    assert "subclass" in found["problem"]
     assert found["keras_version"] == "2.15.0"
 
 
