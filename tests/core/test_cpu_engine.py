@@ -18,7 +18,8 @@ from kerasimport.passes import optimize
 
 
 def images(x):
-    x = ops.relu(ops.conv(x, weight(x, 3, 3, 3, 24) / 4, padding="same") + weight(x, 24))
+    gate = ops.sigmoid(ops.conv(x, weight(x, 3, 3, 3, 1), padding="same"))
+    x = ops.relu(ops.conv(x, weight(x, 3, 3, 3, 24) / 4, padding="same") + weight(x, 24)) * gate
     x = ops.clip(ops.depthwise_conv(x, weight(x, 3, 3, 24, 1), padding="same") + weight(x, 24) + x, 0, 6)
     x = ops.conv(ops.depthwise_conv(x, weight(x, 3, 3, 24, 1), 2), weight(x, 1, 1, 24, 96) / 4, strides=3)
     return [x, ops.tanh(ops.conv(x, weight(x, 3, 3, 96, 200) / 99) + weight(x, 200))]
@@ -33,7 +34,7 @@ def sequences(x):
 
 
 @pytest.mark.parametrize("function", [images, sequences])
-@pytest.mark.parametrize(("rows", "threads"), [(1, 1), (1, 3), (5, 2), (0, 2)])
+@pytest.mark.parametrize(("rows", "threads"), [(1, 1), (1, None), (1, 3), (5, 2), (0, 2)])
 def test_tuned_kernels_equal_the_shared_ones(function, rows, threads):
     x = np.random.default_rng(0).standard_normal((rows, 96, 80, 3), "float32")
     graph = optimize(trace(function, [x]))
@@ -51,6 +52,12 @@ def test_tuned_lstm_equals_the_shared_one(masked, hold):
     graph = optimize(trace(example.function, arrays))
     with np.errstate(all="ignore"):
         assert_close(open_runner(graph, "numpy")(arrays), Program(graph, Device())(arrays))
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1, 100])
+def test_tanh_keeps_its_digits_at_any_scale(scale):
+    x = np.random.default_rng(0).standard_normal((1, 300, 100), "float32") * scale
+    assert_close(open_runner(trace(ops.tanh, [x]), "numpy")([x]), [np.tanh(x.astype("float64"))], 3e-7)
 
 
 def test_working_memory_does_not_grow_with_the_batch():

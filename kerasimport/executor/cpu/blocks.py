@@ -1,7 +1,6 @@
 """Cuts an array into blocks that stay in the cache through a kernel's passes, and that threads can share."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -10,13 +9,15 @@ from kerasimport.ir import NDArray
 from kerasimport.ir.primitives import Activation
 from kerasimport.kernels.elementwise import activation
 
-CACHED_ELEMENTS = 2**16
-# Below this many multiply-adds, waking a thread costs more than it gains.
-_WORTH_A_THREAD = 2**22
+# Smaller blocks would fit a nearer cache, but lose more than that to threads that wait for the GIL.
+BLOCK_ELEMENTS = 2**19
+# Work is counted in BLAS's multiply-adds. About this many take as long as one exp or tanh.
+TRANSCENDENTAL_COST = 100
+_WORTH_A_THREAD = 2**23
 _SHORTEST_RUN = 2048
 
 
-def cuts(length: int, elements: int, work: int, block: int = CACHED_ELEMENTS) -> list[slice]:
+def cuts(length: int, elements: int, work: int, block: int = BLOCK_ELEMENTS) -> list[slice]:
     """Even slices of an axis, along which lie `elements` and `work` in all."""
     threads = thread_share() if work >= _WORTH_A_THREAD else 1
     count = min(math.ceil(max(elements, 1) / block / threads) * threads, max(length, 1))
@@ -31,12 +32,13 @@ class Finish:
         # numpy pays for every run of its inner loop, so a short bias is laid end to end many times.
         self.repeated = None if bias is None else np.tile(bias, math.ceil(_SHORTEST_RUN / max(bias.size, 1)))
 
-    def __call__(self, y: NDArray, columns: Any = slice(None)) -> None:
+    def __call__(self, y: NDArray, columns: slice = slice(None)) -> None:
         if self.bias is not None and self.repeated is not None:
-            if y.flags.c_contiguous and columns == slice(None):
+            if y.flags.c_contiguous and y.shape[-1] == self.bias.size:
                 flat, run = y.reshape(-1), self.repeated.size
                 whole = flat.size - flat.size % run
-                flat[:whole].reshape(-1, run).__iadd__(self.repeated)
+                runs = flat[:whole].reshape(-1, run)
+                runs += self.repeated
                 flat[whole:] += self.repeated[: flat.size - whole]
             else:
                 y += self.bias[columns]
@@ -44,9 +46,19 @@ class Finish:
             activate(self.function, y, y)
 
 
+def cost_per_element(op: Activation | None) -> int:
+    cheap = op is None or op.function in ("relu", "clip", "leaky_relu", "hard_sigmoid")
+    return 0 if cheap else TRANSCENDENTAL_COST
+
+
 def activate(op: Activation, x: NDArray, out: NDArray) -> None:
     if op.function in ("relu", "clip"):  # `maximum` with a scalar misses numpy's SIMD loop.
         low, high = (0, math.inf) if op.function == "relu" else (op.alpha, op.beta)
         x.clip(low, high, out=out)
+    elif op.function == "tanh" and x.size > 8 * _SHORTEST_RUN and np.abs(x[:: len(x) // 8 + 1]).max() > 0.25:
+        # 1 - 2 / (exp(2x) + 1) is faster. It is good to 2e-7, which would be too coarse if all were small.
+        np.exp(np.add(x, x, out=out), out=out)
+        out += 1
+        np.subtract(1, np.divide(2, out, out=out), out=out)
     else:
         activation(np, op, x, out)

@@ -5,9 +5,9 @@ from functools import partial
 from typing import Any
 
 from kerasimport.executor.cpu import rowwise
-from kerasimport.executor.cpu.fusion import Product, fuse_products
+from kerasimport.executor.cpu.fusion import Product, Siblings, fuse_products, join_siblings
 from kerasimport.executor.cpu.lstm import USUAL_CELL, lstm
-from kerasimport.executor.cpu.products import product_kernel
+from kerasimport.executor.cpu.products import product_kernel, siblings_kernel
 from kerasimport.executor.device import Device
 from kerasimport.ir import Graph, Node
 from kerasimport.ir.primitives import Activation, LayerNorm, Recurrent, Softmax
@@ -18,7 +18,7 @@ _SMALLEST_BLOCKED = 2**12
 
 class CpuDevice(Device):
     def prepare(self, graph: Graph) -> Graph:
-        return fuse_products(graph)
+        return join_siblings(fuse_products(graph))
 
     def kernel(self, node: Node) -> Callable[..., Any]:
         op, result = node.op, node.types[0]
@@ -26,6 +26,8 @@ class CpuDevice(Device):
         match op:
             case Product():
                 return product_kernel(op)
+            case Siblings():
+                return siblings_kernel(op)
             case Recurrent(cell) if cell == USUAL_CELL and 0 not in node.inputs[0].shape:
                 return partial(lstm, op)
             case Activation() if large:

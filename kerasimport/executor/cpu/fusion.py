@@ -21,6 +21,33 @@ class Product(Op):
         return self.product.infer(x, kernel)
 
 
+class Siblings(Op):
+    """Convolutions with one window and one input, which share their patches. Operands: x, the kernels."""
+
+    members: tuple[Product, ...]
+
+    def infer(self, x: TensorType, *kernels: TensorType) -> tuple[TensorType, ...]:
+        return tuple(member.infer(x, kernel) for member, kernel in zip(self.members, kernels, strict=True))
+
+
+def join_siblings(graph: Graph) -> Graph:
+    families: dict[object, list[Node]] = {}
+    for node in graph.nodes:
+        match node.op, node.inputs:
+            case Product(Conv(window, groups=1)), [x, _]:
+                families.setdefault((x, window), []).append(node)
+    members = {family[0]: family for family in families.values() if len(family) > 1}
+    joined: dict[Node, Tensor] = {}
+
+    def rule(node: Node, inputs: tuple[Tensor, ...]) -> Tensor | None:
+        if family := members.get(node):
+            op = Siblings(tuple(each.op for each in family if isinstance(each.op, Product)))
+            joined.update(zip(family, op.apply(inputs[0], *(each.inputs[1] for each in family)), strict=True))
+        return joined.get(node)
+
+    return graph.rewrite(rule) if members else graph
+
+
 def fuse_products(graph: Graph) -> Graph:
     def rule(node: Node, inputs: tuple[Tensor, ...]) -> Tensor | None:
         op, values = node.op, [constant_value(x) for x in inputs]

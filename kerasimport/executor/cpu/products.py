@@ -1,12 +1,13 @@
 """Dense layers and convolutions with their bias and activation, a block at a time."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
-from kerasimport.executor.cpu.blocks import Finish, cuts
-from kerasimport.executor.cpu.fusion import Product
+from kerasimport.executor.cpu.blocks import BLOCK_ELEMENTS, Finish, cost_per_element, cuts
+from kerasimport.executor.cpu.fusion import Product, Siblings
 from kerasimport.executor.cpu.threads import for_each
 from kerasimport.ir import NDArray, Window
 from kerasimport.ir.primitives import Conv
@@ -19,45 +20,51 @@ _EINSUM_COST = 16  # How many of BLAS's multiply-adds take as long as one of ein
 
 
 def product_kernel(op: Product) -> Callable[..., NDArray]:
-    finish, product = Finish(op.bias, op.activation), op.product
-    if not isinstance(product, Conv):
-        return lambda x, kernel, addend=None: _multiply(x, x.shape[:-1], kernel, addend, finish)
-    if product.groups > 1:
-        return _Depthwise(product.window, finish)
+    finish = Finish(op.bias, op.activation)
+    if isinstance(op.product, Conv) and op.product.groups > 1:
+        return _Depthwise(op.product.window, finish)
+    return lambda x, kernel, addend=None: _multiply(op, x, [kernel], [finish], addend)[0]
 
-    def convolve(x: NDArray, kernel: NDArray, addend: NDArray | None = None) -> NDArray:
-        view = patches(np, x, product.window)
-        return _multiply(view, view.shape[: x.ndim - 1], as_rows(kernel), addend, finish)
 
-    return convolve
+def siblings_kernel(op: Siblings) -> Callable[..., tuple[NDArray, ...]]:
+    finishes = [Finish(member.bias, member.activation) for member in op.members]
+    return lambda x, *kernels: _multiply(op.members[0], x, kernels, finishes, None)
 
 
 def _multiply(
-    source: NDArray, positions: tuple[int, ...], kernel: NDArray, addend: NDArray | None, finish: Finish
-) -> NDArray:
-    """The product of each position's cells with the kernel. A strided source is gathered block by block."""
-    rows, (depth, filters) = math.prod(positions), kernel.shape
-    y = np.empty((rows, filters), kernel.dtype)
+    op: Product, x: NDArray, kernels: Sequence[NDArray], finishes: Sequence[Finish], addend: NDArray | None
+) -> tuple[NDArray, ...]:
+    """The products of each position's cells with the kernels. Patches are gathered a block at a time."""
+    source = patches(np, x, op.product.window) if isinstance(op.product, Conv) else x
+    positions, matrices = source.shape[: x.ndim - 1], [as_rows(kernel) for kernel in kernels]
+    rows, depth, filters = math.prod(positions), len(matrices[0]), sum(m.shape[1] for m in matrices)
+    outputs = [np.empty((rows, matrix.shape[1]), x.dtype) for matrix in matrices]
     extra = None if addend is None else addend.reshape(rows, filters)
+    work = rows * filters * (depth + cost_per_element(op.activation))
 
-    def compute(matrix: NDArray, cells: slice, columns: slice = slice(None)) -> None:
-        block = np.matmul(matrix, kernel[:, columns], out=y[cells, columns])
-        if extra is not None:
-            block += extra[cells, columns]
-        finish(block, columns)
+    def compute(gathered: NDArray, cells: slice, columns: slice = slice(None)) -> None:
+        for matrix, y, finish in zip(matrices, outputs, finishes, strict=True):
+            block = np.matmul(gathered, matrix[:, columns], out=y[cells, columns])
+            if extra is not None:
+                block += extra[cells, columns]
+            finish(block, columns)
 
-    if rows < 2 * _FEWEST_ROWS and filters > rows:
-        matrix, parts = source.reshape(rows, depth), cuts(filters, 1, rows * depth * filters)
-        for_each(lambda part: compute(matrix, slice(None), part if len(parts) > 1 else slice(None)), parts)
-        return y.reshape(*positions, filters)
-    if source.flags.c_contiguous:
-        source = source.reshape(rows, depth)
-    elif positions[0] == 1 and len(positions) > 1:
-        source = source[0]
-    inner, width = rows // len(source), max(filters, depth * (not source.flags.c_contiguous))
-    parts = cuts(len(source), rows * width, rows * depth * filters, max(2**16, _FEWEST_ROWS * width))
-    for_each(lambda p: compute(source[p].reshape(-1, depth), slice(p.start * inner, p.stop * inner)), parts)
-    return y.reshape(*positions, filters)
+    if rows < min(2 * _FEWEST_ROWS, filters) and len(kernels) == 1:  # The kernel is the larger: cut that.
+        for_each(partial(compute, source.reshape(rows, depth), slice(None)), cuts(filters, 1, work))
+    else:
+        if source.flags.c_contiguous:
+            source = source.reshape(rows, depth)
+        elif positions[0] == 1 and len(positions) > 1:
+            source = source[0]
+        inner, width = rows // len(source), max(filters, depth * (not source.flags.c_contiguous))
+
+        def gather_and_compute(part: slice) -> None:
+            cells = slice(part.start * inner, part.stop * inner)
+            compute(source[part].reshape(cells.stop - cells.start, depth), cells)
+
+        block = max(BLOCK_ELEMENTS, _FEWEST_ROWS * width)
+        for_each(gather_and_compute, cuts(len(source), rows * width, work, block))
+    return tuple(y.reshape(*positions, -1) for y in outputs)
 
 
 class _Depthwise:

@@ -4,13 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from kerasimport.executor.cpu.blocks import activate, cuts
+from kerasimport.executor.cpu.blocks import TRANSCENDENTAL_COST, activate, cuts
 from kerasimport.executor.cpu.threads import for_each
 from kerasimport.ir import NDArray
 from kerasimport.ir.primitives import Activation, LayerNorm, Softmax
 from kerasimport.kernels.reduction import as_rows
-
-_COST = 64  # How many of BLAS's multiply-adds take about as long as one element here.
 
 
 def activation(op: Activation, x: NDArray, out: NDArray | None = None) -> NDArray:
@@ -44,5 +42,6 @@ def layer_norm(
 def _by_blocks(compute: Callable[[NDArray, NDArray], None], x: NDArray, out: NDArray | None) -> NDArray:
     y = out if out is not None and out.flags.c_contiguous else np.empty(x.shape, x.dtype)
     source, target = as_rows(x), as_rows(y)
-    for_each(lambda part: compute(source[part], target[part]), cuts(len(source), x.size, x.size * _COST))
+    parts = cuts(len(source), x.size, x.size * TRANSCENDENTAL_COST)
+    for_each(lambda part: compute(source[part], target[part]), parts)
     return y

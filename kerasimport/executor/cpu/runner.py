@@ -8,17 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from kerasimport.executor.cpu.blocks import cost_per_element
 from kerasimport.executor.cpu.device import CpuDevice
 from kerasimport.executor.cpu.threads import for_each, using_threads
 from kerasimport.executor.program import Program
-from kerasimport.ir import Graph, NDArray
-from kerasimport.ir.primitives import Constant, Recurrent, Scan
+from kerasimport.ir import Dim, Graph, NDArray
+from kerasimport.ir.primitives import Activation, Constant, Conv, MatMul, Recurrent, Scan
 from kerasimport.ir.rows import rows_interact
-from kerasimport.ir.sizes import product, substitute
+from kerasimport.ir.sizes import least, product, substitute, symbols_in
 from kerasimport.passes.specialize import bind_sizes
 
 # In elements of the largest tensor. A loop's steps cost little more for more rows, so its chunks are larger.
-_SMALL, _CHUNK, _CHUNK_WITH_LOOPS = 2**16, 2**18, 2**21
+_SMALL, _CHUNK, _CHUNK_WITH_LOOPS = 2**16, 2**19, 2**21
 
 
 class CpuRunner:
@@ -29,6 +30,7 @@ class CpuRunner:
         computed = {y.shape for node in graph.nodes if not isinstance(node.op, Constant) for y in node.types}
         self._volumes = set(map(product, computed))
         self._largest = lru_cache(64)(self._largest_tensor)
+        self._mostly_products = _mostly_products(graph)
         _keep_freed_memory()
 
     def as_array(self, value: Any) -> NDArray:
@@ -36,18 +38,21 @@ class CpuRunner:
 
     def __call__(self, inputs: Sequence[NDArray], states: int = 0) -> list[NDArray]:
         elements = self._largest(tuple([x.shape for x in inputs]))
-        alone = elements < _SMALL and self._threads is None
-        with np.errstate(all="ignore"), nullcontext(1) if alone else using_threads(self._threads) as threads:
-            chunks = self._chunks(len(inputs[0]), elements, threads) if self._divisible else []
+        rows = len(inputs[0]) if self._divisible else 1
+        # BLAS's threads wake much sooner than ours, but can only multiply.
+        leave_to_blas = self._threads is None and (elements < _SMALL or (rows == 1 and self._mostly_products))
+        threading = nullcontext(1) if leave_to_blas else using_threads(self._threads)
+        with np.errstate(all="ignore"), threading as threads:
+            chunks = self._chunks(rows, elements, threads)
             if len(chunks) < 2:
                 return [np.array(y, order="C") for y in self._program(inputs)]
             outputs: dict[int, NDArray] = {}
 
-            def run(rows: slice) -> None:
-                for number, part in enumerate(self._program([x[rows] for x in inputs])):
+            def run(chunk: slice) -> None:
+                for number, part in enumerate(self._program([x[chunk] for x in inputs])):
                     if number not in outputs:  # `setdefault` settles a race between threads.
-                        outputs.setdefault(number, np.empty((len(inputs[0]), *part.shape[1:]), part.dtype))
-                    outputs[number][rows] = part
+                        outputs.setdefault(number, np.empty((rows, *part.shape[1:]), part.dtype))
+                    outputs[number][chunk] = part
 
             for_each(run, chunks)
             return [outputs[number] for number in range(len(outputs))]
@@ -65,6 +70,24 @@ class CpuRunner:
         sizes = bind_sizes(self._inputs, shapes)
         volumes = [substitute(volume, sizes) for volume in self._volumes]
         return max((volume for volume in volumes if isinstance(volume, int)), default=0)
+
+
+def _mostly_products(graph: Graph) -> bool:
+    """Whether more time goes into matrix products than into activations, at some usual size."""
+    balance: Dim = 0
+    for node in graph.nodes:
+        match node.op:
+            case Conv():
+                cost = product(node.inputs[1].shape[:-1])
+            case MatMul():
+                cost = node.inputs[0].shape[-1]
+            case Activation() as op:
+                cost = -cost_per_element(op)
+            case _:
+                continue
+        work = cost * product(node.types[0].shape)
+        balance += substitute(work, dict.fromkeys(symbols_in(work), 256))
+    return least(balance) >= 0
 
 
 @cache
