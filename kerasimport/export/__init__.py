@@ -20,6 +20,6 @@ def export(
     metadata: Mapping[str, str] | None = None,
 ) -> OnnxModel:
     """The ONNX form of an optimised graph that has its weights in it. The same graph gives the same bytes."""
-    from kerasimport.export.writing import write_model  # Imports onnx, which is slow.
+    from kerasimport.export.writing import write_model  # Only an export needs the rules.
 
     return write_model(graph, output_names, opset, metadata or {})

@@ -3,27 +3,23 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-import onnx
-from onnx import helper, numpy_helper
 
 from kerasimport.errors import UnsupportedError
+from kerasimport.export import encoding
 from kerasimport.export.builder import OnnxGraph, OnnxNode
-from kerasimport.ir import NDArray, Size, TensorType
+from kerasimport.ir import NDArray
 from kerasimport.ir.types import STRING
 from kerasimport.version import VERSION
 
 # Protobuf stops at 2 GiB; the rest is room for the nodes.
 LARGEST_INLINE_WEIGHTS = 2**31 - 2**26
 _SMALLEST_EXTERNAL, _PAGE = 1024, 4096
-_GRAPH_FIELD = bytes([onnx.ModelProto.GRAPH_FIELD_NUMBER << 3 | 2])
+_ML_OPSET = 2
 
 
 @dataclass(frozen=True)
 class OnnxModel:
-    """The weights are encoded one at a time, so that no second copy of all of them is ever held."""
+    """The weights are written one at a time, so that no second copy of all of them is ever held."""
 
     graph: OnnxGraph
     constants: dict[str, NDArray]
@@ -37,43 +33,43 @@ class OnnxModel:
     def to_bytes(self) -> bytes:
         if self.needs_external_data:
             raise UnsupportedError("An ONNX model above 2 GB exists only as files.")
-        return b"".join(self._chunks(numpy_helper.from_array(a, name) for name, a in self.constants.items()))
+        return b"".join(self._chunks({}))
 
     def save(self, path: Path) -> None:
         """Above 2 GB, the weights go into `NAME.data` beside the model."""
-        inline = (numpy_helper.from_array(array, name) for name, array in self.constants.items())
-        tensors = self._external(path.with_name(f"{path.name}.data")) if self.needs_external_data else inline
+        places = self._save_weights(path.with_name(f"{path.name}.data")) if self.needs_external_data else {}
         with path.open("wb") as file:
-            file.writelines(self._chunks(tensors))
+            file.writelines(self._chunks(places))
 
-    def _chunks(self, tensors: Iterator[onnx.TensorProto]) -> list[bytes]:
-        domains = {"": self.opset} | {node.domain: 2 for node in _all_nodes(self.graph) if node.domain}
-        opsets = [helper.make_opsetid(domain, version) for domain, version in domains.items()]
-        header = onnx.ModelProto(producer_name="kerasimport", producer_version=VERSION, opset_import=opsets)
-        header.ir_version = helper.find_min_ir_version_for(opsets)
-        helper.set_model_props(header, dict(self.metadata))
-        # Encoded parts of one message may simply follow each other.
-        parts = [_graph_proto(self.graph, "model", named_sizes=True).SerializeToString()]
-        parts += [onnx.GraphProto(initializer=[tensor]).SerializeToString() for tensor in tensors]
-        return [header.SerializeToString(), _GRAPH_FIELD, _varint(sum(map(len, parts))), *parts]
+    def _chunks(self, places: Mapping[str, Mapping[str, str]]) -> Iterator[bytes | memoryview]:
+        parts: list[tuple[bytes, NDArray | None]] = [
+            (encoding.graph(self.graph, "model", named_sizes=True), None)
+        ]
+        parts += [
+            encoding.initializer(name, array, places.get(name)) for name, array in self.constants.items()
+        ]
+        size = sum(len(head) + (0 if array is None else array.nbytes) for head, array in parts)
+        opsets = {"": self.opset} | {node.domain: _ML_OPSET for node in _all_nodes(self.graph) if node.domain}
+        yield encoding.model_head(opsets, ("kerasimport", VERSION), self.metadata, size)
+        for head, array in parts:
+            yield head
+            if array is not None:
+                yield encoding.raw(array)
 
-    def _external(self, path: Path) -> Iterator[onnx.TensorProto]:
+    def _save_weights(self, path: Path) -> dict[str, dict[str, str]]:
+        """Write the large constants into a file of their own, and say where each lies."""
+        places = {}
         with path.open("wb") as file:
             for name, array in self.constants.items():
-                if array.nbytes < _SMALLEST_EXTERNAL or array.dtype == STRING:
-                    yield numpy_helper.from_array(array, name)
-                    continue
-                file.write(bytes(-file.tell() % _PAGE))
-                tensor = onnx.TensorProto(name=name, dims=array.shape, data_type=_element_type(array.dtype))
-                tensor.data_location = onnx.TensorProto.EXTERNAL
-                for key, value in (
-                    ("location", path.name),
-                    ("offset", file.tell()),
-                    ("length", array.nbytes),
-                ):
-                    tensor.external_data.add(key=key, value=str(value))
-                np.ascontiguousarray(array, array.dtype.newbyteorder("<")).tofile(file)
-                yield tensor
+                if array.nbytes >= _SMALLEST_EXTERNAL and array.dtype != STRING:
+                    file.write(bytes(-file.tell() % _PAGE))
+                    places[name] = {
+                        "location": path.name,
+                        "offset": str(file.tell()),
+                        "length": str(array.nbytes),
+                    }
+                    file.write(encoding.raw(array))
+        return places
 
 
 def prune(graph: OnnxGraph) -> set[str]:
@@ -102,34 +98,3 @@ def _all_nodes(graph: OnnxGraph) -> Iterator[OnnxNode]:
         yield node
         for body in _bodies(node):
             yield from _all_nodes(body)
-
-
-def _graph_proto(graph: OnnxGraph, name: str, *, named_sizes: bool = False) -> onnx.GraphProto:
-    def describe(name: str, type: TensorType) -> onnx.ValueInfoProto:
-        shape = [(str(n) if named_sizes else None) if isinstance(n, Size) else n for n in type.shape]
-        return helper.make_tensor_value_info(name, _element_type(type.dtype), shape)
-
-    inputs, outputs = ([describe(*value) for value in values] for values in (graph.inputs, graph.outputs))
-    return helper.make_graph([_node_proto(node) for node in graph.nodes], name, inputs, outputs)
-
-
-def _node_proto(node: OnnxNode) -> onnx.NodeProto:
-    def encode(value: Any) -> Any:
-        if isinstance(value, OnnxGraph):
-            return _graph_proto(value, f"{name}/body")
-        return _element_type(value) if isinstance(value, np.dtype) else value
-
-    name = next(filter(None, node.outputs))
-    attributes = {key: encode(value) for key, value in node.attributes.items()}
-    return helper.make_node(
-        node.op_type, node.inputs, node.outputs, name, domain=node.domain or None, **attributes
-    )
-
-
-def _element_type(dtype: np.dtype[Any]) -> int:
-    return helper.np_dtype_to_tensor_dtype(dtype)
-
-
-def _varint(number: int) -> bytes:
-    groups = [number >> shift & 0x7F for shift in range(0, max(number.bit_length(), 1), 7)]
-    return bytes([*(group | 0x80 for group in groups[:-1]), groups[-1]])

@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 
-import onnx
-
 import kerasimport.export.rules  # noqa: F401  (registers the rules)
 from kerasimport.errors import UsageError
 from kerasimport.export.builder import Builder, OnnxNode
@@ -20,9 +18,8 @@ NEWEST_OPSET = 28  # The newest that ONNX Runtime runs, and so the newest that i
 def write_model(
     graph: Graph, output_names: Sequence[str], opset: int, metadata: Mapping[str, str]
 ) -> OnnxModel:
-    newest = min(NEWEST_OPSET, onnx.defs.onnx_opset_version())
-    if not OLDEST_OPSET <= opset <= newest:
-        raise UsageError(f"The opset must be from {OLDEST_OPSET} to {newest}, not {opset}.")
+    if not OLDEST_OPSET <= opset <= NEWEST_OPSET:
+        raise UsageError(f"The opset must be from {OLDEST_OPSET} to {NEWEST_OPSET}, not {opset}.")
     graph = lower(graph, opset)
     g = Builder(opset)
     for x in graph.inputs:

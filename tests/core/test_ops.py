@@ -108,6 +108,12 @@ def test_every_opset(opset):
         assert_close(run_onnx(graph, arrays, opset), run(graph, arrays))
 
 
+@pytest.mark.parametrize("opset", range(OLDEST_OPSET, NEWEST_OPSET + 1))
+def test_the_ir_version_is_the_oldest_that_allows_the_opset(opset):
+    written = onnx.load_from_string(onnx_bytes(trace(ops.relu, [np.zeros((1, 1), "float32")]), opset))
+    assert written.ir_version == onnx.helper.find_min_ir_version_for(written.opset_import)
+
+
 def numeric_check(example):
     arrays = example.arrays("float64")
     graph = trace(example.function, arrays, example.unknown)
