@@ -1,30 +1,63 @@
-"""Open any Keras model file without TensorFlow: run it, export it to ONNX, and check the numbers."""
+"""Open any Keras model file without TensorFlow: run it, export it to ONNX, and check the numbers.
 
-from kerasimport import ops
-from kerasimport.check import Report, verify
+Each public name is imported on first use, so that a process pays only for what it needs.
+"""
+
+import gc
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from kerasimport.errors import KerasImportError, KerasImportWarning
-from kerasimport.importer.converter import converts
-from kerasimport.importer.layer import Layer
-from kerasimport.ir import ConvolutionMode, Tensor
-from kerasimport.limits import Limits
-from kerasimport.loading import load
-from kerasimport.model import Model
-from kerasimport.tokenizer import Tokenizer
 from kerasimport.version import VERSION
+
+if TYPE_CHECKING:
+    from kerasimport import ops
+    from kerasimport.check import Report, verify
+    from kerasimport.importer.converter import converts
+    from kerasimport.importer.layer import Layer
+    from kerasimport.ir import ConvolutionMode, Tensor
+    from kerasimport.limits import Limits
+    from kerasimport.loading import load
+    from kerasimport.model import Model
+    from kerasimport.tokenizer import Tokenizer
 
 __version__ = VERSION
 __all__ = [
-    "ConvolutionMode",
-    "KerasImportError",
-    "KerasImportWarning",
-    "Layer",
-    "Limits",
-    "Model",
-    "Report",
-    "Tensor",
-    "Tokenizer",
-    "converts",
-    "load",
-    "ops",
-    "verify",
-]
+    "ConvolutionMode", "KerasImportError", "KerasImportWarning", "Layer", "Limits", "Model", "Report",
+    "Tensor", "Tokenizer", "converts", "load", "ops", "verify",
+]  # fmt: skip
+
+_HOMES = {
+    "ConvolutionMode": "ir",
+    "Layer": "importer.layer",
+    "Limits": "limits",
+    "Model": "model",
+    "Report": "check",
+    "Tensor": "ir",
+    "Tokenizer": "tokenizer",
+    "converts": "importer.converter",
+    "load": "loading",
+    "ops": "ops",
+    "verify": "check",
+}
+
+
+def _import_public(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    collecting = gc.isenabled()
+    gc.disable()  # Imports make many objects and no garbage.
+    try:
+        module = importlib.import_module(f"{__name__}.{_HOMES[name]}")
+    finally:
+        if collecting:
+            gc.enable()
+    return globals().setdefault(name, module if name == "ops" else getattr(module, name))
+
+
+if not TYPE_CHECKING:  # Which would otherwise accept any name.
+    __getattr__ = _import_public
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
