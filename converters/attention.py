@@ -97,6 +97,8 @@ def attention(
     query_mask, value_mask = layer.mask_of(query), layer.mask_of(value)
     scores = _pair_scores(layer, query, key)
     masks = [] if value_mask is None else [value_mask[..., None, :]]
+    if masks and layer.writer.attention_mixes_value_masks:
+        layer.warn("this Keras mixes up the masks of a batch's rows; results match it for a batch of one")
     masks += _position_masks(scores.shape[-2], scores.shape[-1], layer.get("causal") or use_causal_mask)
     mask = reduce(Tensor.__and__, masks) if masks else None
     weights = ops.softmax(scores if mask is None else _penalized(scores, mask))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
-from kerasimport import Layer, Tensor, converts, ops
+from kerasimport import Layer, Tensor, converts, functions, ops
 from kerasimport.errors import BadFileError
 from kerasimport.structures import leaves
 
@@ -112,12 +112,7 @@ def dot(layer: Layer, *inputs: Any) -> Tensor:
 
 
 def batch_dot(layer: Layer, a: Tensor, b: Tensor, axes: Sequence[int]) -> Tensor:
-    """Old TensorFlow backends multiply the last two axes as matrices, and pair up all the others."""
-    rank = max(a.ndim, b.ndim)
-    if rank <= 3 or not layer.writer.dots_by_matmul:
-        return ops.batch_dot(a, b, axes)
-    left, right = (ops.reshape(x, x.shape + (1,) * (rank - x.ndim)) for x in (a, b))
-    left = left if axes[0] % a.ndim == rank - 1 else ops.moveaxis(left, -1, -2)
-    right = ops.moveaxis(right, -1, -2) if axes[1] % b.ndim == rank - 1 else right
-    first = a.ndim + b.ndim - 3 if a.ndim > b.ndim else a.ndim - 1
-    return ops.squeeze(left @ right, range(first, first + abs(a.ndim - b.ndim)))
+    """The writer's own `K.batch_dot`, which differs between releases."""
+    pair = [axis % x.ndim for axis, x in zip(axes, (a, b), strict=True)]
+    y: Tensor = functions.call(functions.Context.of(layer), "K.batch_dot", [a, b, pair], {})
+    return y

@@ -24,6 +24,8 @@ def conv_lstm(
     x, _ = sequence_and_states(layer, inputs, initial_state)
     channels_first, filters = is_channels_first(layer), layer["filters"]
     channels, sizes = (x.shape[2], x.shape[3:]) if channels_first else (x.shape[-1], x.shape[2:-1])
+    if "strides" not in layer:
+        layer.warn("Keras 1 does not save this layer's `subsample`, so it is taken to be 1")
     window = convolution_window(layer, sizes)
     kernel, recurrent_kernel, bias = _weights(layer, window.size, channels, filters)
     cells = window.output_sizes(sizes)

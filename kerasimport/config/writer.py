@@ -176,6 +176,7 @@ class Writer:
     attention_reads_masks = Question("MultiHeadAttention's use of masks", _since(2, 10))
     attention_is_fused = Question("attention's fully masked rows", _since(3, 7))
     attention_ignores_given_query_mask = Question("MultiHeadAttention's query_mask", _since(3, 8))
+    attention_mixes_value_masks = Question("Attention's value mask", lambda r: (3,) <= r.version < (3, 12))
     attention_zeroes_masked_weights = Question("Attention's fully masked rows", _since(3, 16))
     group_norm_reads_mask = Question("GroupNormalization's mask", lambda r: (2, 14) <= r.version < (3,))
     unit_norm_floors_the_norm = Question("UnitNormalization of tiny values", _since(3, 6))

@@ -112,3 +112,11 @@ def test_no_built_in_setting_is_unknown():
     cases = [case for case in all_cases() if any(topic in case.name for topic in topics)]
     assert cases
     assert [w for case in cases for w in case.load().warnings if "is unknown, and was ignored" in w] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "version", "words"),
+    [("k1tf_conv_lstm_2d", None, "`subsample`"), ("k3_attention_masks", "3.8.0", "mixes up the masks")],
+)
+def test_what_cannot_be_reproduced_is_warned_of(name, version, words):
+    assert words in " ".join(Case(name).load(keras_version=version).warnings)
