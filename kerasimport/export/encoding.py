@@ -79,7 +79,7 @@ def _node(node: OnnxNode) -> bytes:
 
 def _attribute(name: str, value: Any, owner: str) -> bytes:
     is_list = isinstance(value, list | tuple)
-    values = value if is_list else [_element_type(value) if isinstance(value, np.dtype) else value]
+    values: Any = value if is_list else [_element_type(value) if isinstance(value, np.dtype) else value]
     kind = next(kind for kind in _ATTRIBUTES if any(isinstance(item, kind) for item in values))
     number, code = _ATTRIBUTES[kind][2 * is_list :][:2]
     encoded = [graph(item, f"{owner}/{name}") if kind is OnnxGraph else kind(item) for item in values]
