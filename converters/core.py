@@ -1,8 +1,10 @@
 """Dense, Embedding, Masking, and the layers that do nothing at inference."""
 
 from collections.abc import Callable
+from typing import Any
 
 from kerasimport import Layer, Tensor, converts, ops
+from kerasimport.structures import leaves, replace_leaves
 
 from .projection import Projection, has_separate_lora, int8_product, project, quantization, with_lora
 
@@ -86,8 +88,18 @@ def masking(layer: Layer, x: Tensor) -> Tensor:
     return layer.masked(x * ops.cast(kept[..., None], x.dtype), kept)
 
 
-@converts("Identity", "ActivityRegularization", mask="keep", inert=("l1", "l2"))
-def identity(layer: Layer, x: Tensor) -> Tensor:
+@converts("Identity", mask="own")
+def identity(layer: Layer, x: Any) -> Any:
+    if (
+        any(layer.mask_of(each) is not None for each in leaves(x, Tensor))
+        and not layer.writer.identity_keeps_mask
+    ):
+        return replace_leaves(x, Tensor, lambda each: layer.masked(each, None))
+    return x
+
+
+@converts("ActivityRegularization", mask="keep", inert=("l1", "l2"))
+def activity_regularization(layer: Layer, x: Tensor) -> Tensor:
     return x
 
 

@@ -44,7 +44,9 @@ def repeat_vector(layer: Layer, x: Tensor) -> Tensor:
 
 @converts("ZeroPadding1D", "ZeroPadding2D", "ZeroPadding3D", mask="drop")
 def zero_padding(layer: Layer, x: Tensor) -> Tensor:
-    pairs = _pairs(layer["padding"], spatial_rank(layer))
+    saved, rank = layer["padding"], spatial_rank(layer)
+    # Keras 1 accepts six numbers for three axes, but reads only the first three.
+    pairs = _pairs(saved[:3] if rank == 3 and layer.writer.has_keras1_spelling else saved, rank)
     return in_channels_last(layer, x, lambda x: ops.pad(x, [(0, 0), *pairs, (0, 0)]))
 
 

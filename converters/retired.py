@@ -38,7 +38,9 @@ def keras1_merge(layer: Layer, inputs: list[Tensor]) -> Any:
         return with_saved_masks(layer, y, "output_mask", masks)
     mode = layer.choice("mode", [*_ELEMENTWISE_MODES, "concat", "dot", "cos"])
     if mode in _ELEMENTWISE_MODES:
-        return merge(layer, _ELEMENTWISE_MODES[mode], inputs)
+        rank = max(x.ndim for x in inputs)  # Keras 1 broadcasts as numpy does, by adding axes in front.
+        aligned = [layer.masked(x[(None,) * (rank - x.ndim)], layer.mask_of(x)) for x in inputs]
+        return merge(layer, _ELEMENTWISE_MODES[mode], aligned)
     if mode == "concat":
         return join(layer, inputs, layer.get("concat_axis", -1))
     (a, b), axes = inputs, layer.ints("dot_axes", 2, -1)

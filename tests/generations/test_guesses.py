@@ -1,5 +1,6 @@
 """A guess about the writer warns where it changes the numbers, and only there."""
 
+import json
 import shutil
 
 import h5py
@@ -120,3 +121,14 @@ def test_no_built_in_setting_is_unknown():
 )
 def test_what_cannot_be_reproduced_is_warned_of(name, version, words):
     assert words in " ".join(Case(name).load(keras_version=version).warnings)
+
+
+@pytest.mark.parametrize(
+    ("version", "width", "warned"), [("2.0.8", 6, True), ("2.0.8", 5, False), ("2.2.4", 6, False)]
+)
+def test_windows_that_early_tensorflow_centred_are_warned_of(version, width, warned):
+    conv = {"name": "c", "filters": 1, "kernel_size": 1, "strides": 3, "padding": "same"}
+    layers = [{"class_name": "Conv1D", "config": conv | {"batch_input_shape": [None, width, 1]}}]
+    config = json.dumps({"class_name": "Sequential", "config": layers}).encode()
+    model = kerasimport.load(config, keras_version=version, backend="tensorflow")
+    assert any("centred the windows" in warning for warning in model.warnings) is warned
