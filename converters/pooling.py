@@ -3,7 +3,7 @@
 from kerasimport import Layer, Tensor, converts, ops
 from kerasimport.ops.spatial import Border, make_window
 
-from .windows import in_channels_last, same_padding, shown
+from .windows import in_channels_last, same_padding, shown, warn_of_centring
 
 _NAMES = [f"{kind}Pooling{rank}D" for kind in ("Max", "Average") for rank in (1, 2, 3)]
 
@@ -18,6 +18,7 @@ def pooling(layer: Layer, x: Tensor) -> Tensor:
         if border == "same":
             fronts = [n - 2 if n > 2 and n % 2 else n - 1 for n in size]
             border = same_padding(layer, make_window(size, strides, 1, "valid"), sizes, fronts)
+            warn_of_centring(layer, make_window(size, strides, 1, "valid"), sizes)
         window = shown(layer, make_window(size, strides, 1, border), sizes)
         if (
             "Average" in layer.class_name

@@ -66,22 +66,22 @@ def convolution_window(layer: Layer, sizes: Shape, theano_trims: bool = True) ->
         border = [(reach // 2, reach // 2) for reach in window.reach]
     elif border == "same":
         border = same_padding(layer, window, sizes, [reach // 2 for reach in window.reach])
-        _warn_of_centring(layer, window, sizes)
+        warn_of_centring(layer, window, sizes)
     elif not isinstance(border, str):
         raise UnsupportedError(f"the padding {border!r} is not supported")
     return shown(layer, make_window(*geometry, border), sizes)
 
 
-def _warn_of_centring(layer: Layer, window: Window, sizes: Shape) -> None:
-    """Where 'same' windows leave cells over, early TensorFlow's CPU kernel skipped half of them in front."""
+def warn_of_centring(layer: Layer, window: Window, sizes: Shape) -> None:
+    """Where 'same' windows leave cells over, some of TensorFlow's CPU kernels skip half of them in front."""
     axes = zip(sizes, window.strides, window.reach, strict=True)
-    spare = [
-        ((n - 1) % stride if isinstance(n, int) else stride - 1) - (reach - 1) for n, stride, reach in axes
-    ]
-    if max(spare) > 1 and layer.writer.may_centre_sparse_windows:
+    if all(((n - 1) % stride if isinstance(n, int) else stride - 1) <= reach for n, stride, reach in axes):
+        return
+    writer = layer.writer.undoubted
+    if writer.may_centre_sparse_volumes if len(sizes) == 3 else writer.may_centre_sparse_windows:
         layer.warn(
-            "The file does not say which TensorFlow ran it. With a stride this far above the kernel's size, "
-            "early ones on a CPU centred the windows. Here they start at the first cell, as in later ones"
+            "The file does not say on which device it ran. With a stride this far above the window's size, "
+            "TensorFlow on a CPU may have centred the windows. Here they start at the first cell"
         )
 
 

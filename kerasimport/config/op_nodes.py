@@ -14,7 +14,7 @@ _OPS_WITH_SETTINGS = frozenset(
     Tile TopK Trace Transpose Tril Triu Unstack Var ZerosLike CropImages ExtractSequences PadImages RGBToHSV
     """.split()  # noqa: SIM905
 )
-_LAYERS_WITHOUT_TRAINABLE = ("Discretization", "HashedCrossing")
+_LAYERS_WITHOUT_TRAINABLE = ("Discretization", "HashedCrossing", *(f"SpatialDropout{n}D" for n in (1, 2, 3)))
 
 
 def looks_like_op(saved: dict[str, Any], config: dict[str, Any]) -> bool:

@@ -177,6 +177,7 @@ class Writer:
     may_centre_sparse_windows = Question(
         "'same' with a large stride", lambda r: r.multi_backend and r.version < (2, 2) and not _theano(r)
     )
+    may_centre_sparse_volumes = Question("'same' with a large stride", lambda r: r.backend == "tensorflow")
     attention_reads_masks = Question("MultiHeadAttention's use of masks", _since(2, 10))
     attention_is_fused = Question("attention's fully masked rows", _since(3, 7))
     attention_ignores_given_query_mask = Question("MultiHeadAttention's query_mask", _since(3, 8))

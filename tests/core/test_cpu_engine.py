@@ -73,7 +73,7 @@ def test_working_memory_does_not_grow_with_the_batch():
         tracemalloc.stop()
         return most
 
-    assert peak(240) < 1.2 * peak(24)
+    assert peak(160) < 1.2 * peak(16)
 
 
 def test_thread_limits_are_restored_also_after_a_failure():

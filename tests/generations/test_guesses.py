@@ -124,11 +124,18 @@ def test_what_cannot_be_reproduced_is_warned_of(name, version, words):
 
 
 @pytest.mark.parametrize(
-    ("version", "width", "warned"), [("2.0.8", 6, True), ("2.0.8", 5, False), ("2.2.4", 6, False)]
+    ("version", "rank", "width", "warned"),
+    [("2.0.8", 1, 6, True), ("2.0.8", 1, 5, False), ("2.2.4", 1, 6, False), ("2.15.0", 3, 6, True)],
 )
-def test_windows_that_early_tensorflow_centred_are_warned_of(version, width, warned):
-    conv = {"name": "c", "filters": 1, "kernel_size": 1, "strides": 3, "padding": "same"}
-    layers = [{"class_name": "Conv1D", "config": conv | {"batch_input_shape": [None, width, 1]}}]
+@pytest.mark.filterwarnings("ignore::kerasimport.KerasImportWarning")
+def test_windows_that_tensorflow_may_centre_are_warned_of(version, rank, width, warned):
+    settings = {
+        "pool_size": 1,
+        "strides": 3,
+        "padding": "same",
+        "batch_input_shape": [None, *[width] * rank, 1],
+    }
+    layers = [{"class_name": f"AveragePooling{rank}D", "config": settings}]
     config = json.dumps({"class_name": "Sequential", "config": layers}).encode()
     model = kerasimport.load(config, keras_version=version, backend="tensorflow")
     assert any("centred the windows" in warning for warning in model.warnings) is warned

@@ -193,3 +193,5 @@ def test_a_layer_without_trainable_is_not_taken_for_an_op():
     assert factor(as_keras_3_saves_in_h5("Scale"), scaling(3, "Scale")) == 3
     bins = kerasimport.load(as_keras_3_saves_in_h5("Discretization", bin_boundaries=[0, 3]))
     assert bins.predict(X[None]).tolist() == [[1, 0, 1, 2]]
+    dropout = kerasimport.load(as_keras_3_saves_in_h5("SpatialDropout1D", rate=0.3))
+    assert dropout.predict(X[None]).tolist() == X[None].tolist()
