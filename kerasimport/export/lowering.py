@@ -46,7 +46,27 @@ _NEEDS_WIDE_INTEGERS = (Unary, Binary, Where, MatMul, Reduce, ArgReduce, CumSum,
 
 
 def lower(graph: Graph, opset: int) -> Graph:
-    return simplify(_respell(decompose(graph, lambda node: _is_composite(node, opset))))
+    return simplify(_respell(decompose(_keep_nans(graph), lambda node: _is_composite(node, opset))))
+
+
+def _keep_nans(graph: Graph) -> Graph:
+    """ONNX Runtime's extremes skip a NaN. Put it back behind a masked average, which can be 0/0."""
+    suspect: set[Node] = set()
+
+    def rule(node: Node, inputs: tuple[Tensor, ...]) -> Tensor | None:
+        match node.op, [x.node.op for x in node.inputs]:
+            case Binary("divide"), [Reduce("sum"), Reduce("sum")]:
+                suspect.add(node)
+        if not any(x.node in suspect for x in node.inputs):
+            return None
+        suspect.add(node)
+        match node.op, inputs:
+            case Pool("max") | Reduce("max" | "min") as op, [x] if x.dtype.kind == "f":
+                flags = replace(op, function="max")(ops.cast(ops.isnan(x), x.dtype))
+                return ops.where(flags > 0, math.nan, op(x))
+        return None
+
+    return graph.rewrite(rule)
 
 
 def _is_composite(node: Node, opset: int) -> bool:

@@ -114,6 +114,18 @@ def test_the_ir_version_is_the_oldest_that_allows_the_opset(opset):
     assert written.ir_version == onnx.helper.find_min_ir_version_for(written.opset_import)
 
 
+def test_the_nan_of_an_empty_masked_average_survives_a_maximum():
+    def pooled(x):
+        kept = ops.cast(x[..., :1] > 0, x.dtype)
+        average = ops.sum(x * kept, 1, keepdims=True) / ops.sum(kept, 1, keepdims=True)
+        return [ops.max_pool(average, 4, 3, "same")[:, 0], ops.min(ops.concatenate([x, average], 1), 1)]
+
+    x = np.array([[[2, 4], [4, 8]], [[-1, 5], [-2, 6]]], "float32")
+    largest, least = run_onnx(trace(pooled, [x]), [x])
+    np.testing.assert_array_equal(largest, [[3, 6], [np.nan] * 2])
+    np.testing.assert_array_equal(least, [[2, 4], [np.nan] * 2])
+
+
 def numeric_check(example):
     arrays = example.arrays("float64")
     graph = trace(example.function, arrays, example.unknown)
