@@ -12,7 +12,7 @@ from kerasimport.data.table_layout import TableOptions
 from kerasimport.data.tables import TABLE_SUFFIXES, read_table
 from kerasimport.data.texts import TEXTS, Tokenizing, read_lines
 from kerasimport.errors import BadFileError, DataError, UsageError
-from kerasimport.ir import NDArray, TensorType
+from kerasimport.ir import TensorType
 from kerasimport.ir.types import STRING
 from kerasimport.preflight import fitted_shapes
 
@@ -65,11 +65,6 @@ def open_inputs(
         raise DataError(f"{', '.join(labels)}: {error}") from error
     images = [Path(name) for source in rows.values() for name in source.names or ()]
     return Feed(rows, [argument.path for argument in given] + images)
-
-
-def read_inputs(arguments: Sequence[str | Path], inputs: Mapping[str, TensorType]) -> dict[str, NDArray]:
-    """A whole array for each input."""
-    return {name: rows.whole() for name, rows in open_inputs(arguments, inputs).rows.items()}
 
 
 def _parse(text: str, inputs: Mapping[str, TensorType]) -> _Argument:

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from kerasimport.ir import Graph, Node, Tensor
-from kerasimport.ir.primitives import Broadcast, Constant, Recurrent
+from kerasimport.ir.primitives import Recurrent
+from kerasimport.ir.primitives.shaping import broadcast_constant
 
 
 def pair_directions(graph: Graph) -> Graph:
@@ -33,11 +34,8 @@ def _partners(graph: Graph) -> dict[Node, Node]:
             key = (replace(node.op, reverse=()), x, mask, direction.recurrent_kernel.shape)
             if not direction.reverse:
                 waiting[key] = node
-            elif key in waiting and all(map(_is_constant, node.inputs[1 + node.op.masked :])):
+            elif key in waiting and all(
+                broadcast_constant(own) is not None for own in node.inputs[1 + node.op.masked :]
+            ):
                 partners[waiting.pop(key)] = node
     return partners
-
-
-def _is_constant(x: Tensor) -> bool:
-    source = x.node.inputs[0] if isinstance(x.node.op, Broadcast) else x
-    return isinstance(source.node.op, Constant)

@@ -22,6 +22,7 @@ from kerasimport.ir.primitives import (
     Slice,
     constant_value,
 )
+from kerasimport.ir.primitives.shaping import is_zero
 from kerasimport.ir.sizes import substitute, symbol_name
 from kerasimport.passes.padding import fold_padding
 from kerasimport.passes.simplify import simplify
@@ -181,7 +182,7 @@ class Chunked:
                 firsts.append(value)
                 continue
             name, state = self._state(node, f"state_{number}", value.shape, value)
-            if not _is_zero(value):
+            if not is_zero(value):
                 flag, started = self._state(
                     node, f"started_{number}", value.shape[:1] + (1,) * (value.ndim - 1), value
                 )
@@ -224,12 +225,7 @@ def _source(x: Tensor) -> Tensor:
     return x.node.inputs[0] if len(x.node.inputs) == 1 else x
 
 
-def _is_zero(x: Tensor) -> bool:
-    value = constant_value(_source(x) if isinstance(x.node.op, Broadcast) else x)
-    return value is not None and not value.any()
-
-
 def _over_rows_of(x: Tensor, operand: Tensor) -> Tensor:
     """Zero states for the rows of a chunk, where TimeDistributed has made each step a row."""
-    is_state = operand.ndim > 1 and isinstance(operand.shape[0], Size) and _is_zero(operand)
+    is_state = operand.ndim > 1 and isinstance(operand.shape[0], Size) and is_zero(operand)
     return ops.zeros((x.shape[0], *operand.shape[1:]), operand.dtype) if is_state else operand

@@ -9,7 +9,8 @@ from kerasimport.export.builder import Builder, rule
 from kerasimport.export.layout import Layout, Value, channels_first, plain, stored_shape, time_major
 from kerasimport.export.rules.elementwise import onnx_name
 from kerasimport.ir import Dim, Tensor
-from kerasimport.ir.primitives import Broadcast, Cell, Conv, Direction, Recurrent, Scan, constant_value
+from kerasimport.ir.primitives import Cell, Conv, Direction, Recurrent, Scan, constant_value
+from kerasimport.ir.primitives.shaping import is_zero
 
 _OP_TYPES = {"simple": "RNN", "gru": "GRU", "lstm": "LSTM"}
 _GATE_ORDER = {"simple": [0], "gru": [0, 1, 2], "lstm": [0, 3, 1, 2]}  # ONNX's LSTM has i, o, f, c.
@@ -27,7 +28,7 @@ def recurrent(g: Builder, op: Recurrent, *inputs: Tensor) -> list[Value]:
         packing.pack(x) if packing else g.read(x, time_major(3)),
         *_weights(g, op.cell, directions),
         packing.lengths if packing else "",
-        *("" if all(map(_is_zero, states)) else _stacked(g, states) for states in firsts),
+        *("" if all(map(is_zero, states)) else _stacked(g, states) for states in firsts),
         hidden_size=units,
         direction="bidirectional" if count == 2 else "reverse" if op.reverse[0] else "forward",
         linear_before_reset=int(op.cell.reset_after) if op.cell.kind == "gru" else None,
@@ -95,12 +96,7 @@ class _Packing:
     def unless_empty(self, state: str, first: Tensor) -> str:
         g = self.g
         ran = g.emit("Unsqueeze", g.emit("Greater", self.total, g.scalar(0)), g.ints([1]))
-        return g.emit("Where", ran, state, g.constant(0, first.dtype) if _is_zero(first) else g.read(first))
-
-
-def _is_zero(x: Tensor) -> bool:
-    value = constant_value(x.node.inputs[0] if isinstance(x.node.op, Broadcast) else x)
-    return value is not None and not value.any()
+        return g.emit("Where", ran, state, g.constant(0, first.dtype) if is_zero(first) else g.read(first))
 
 
 def _stacked(g: Builder, tensors: Sequence[Tensor]) -> str:

@@ -3,8 +3,10 @@
 from kerasimport.errors import ShapeError
 from kerasimport.ir.convolution import Padding
 from kerasimport.ir.graph import Op
+from kerasimport.ir.primitives.leaves import constant_value
 from kerasimport.ir.sizes import Dim, Shape, ceil_divide, least, maximum, minimum, product, symbol, symbols_in
-from kerasimport.ir.types import TensorType, broadcast_shapes, format_shape, same_size
+from kerasimport.ir.tensor import Tensor
+from kerasimport.ir.types import NDArray, TensorType, broadcast_shapes, format_shape, same_size
 
 
 class Reshape(Op):
@@ -137,6 +139,16 @@ class TakeAlong(Op):
 
     def spans(self, x: TensorType, indices: TensorType) -> Shape:
         return (x.shape[self.axis], indices.shape[self.axis])
+
+
+def broadcast_constant(x: Tensor) -> NDArray | None:
+    """The constant that `x` is, or that it is a broadcast of."""
+    return constant_value(x.node.inputs[0] if isinstance(x.node.op, Broadcast) else x)
+
+
+def is_zero(x: Tensor) -> bool:
+    value = broadcast_constant(x)
+    return value is not None and not value.any()
 
 
 def _unknowns(shape: Shape) -> set[tuple[str, Dim]]:
