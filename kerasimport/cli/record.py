@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from kerasimport.cli.common import PATH, Loader, load_options, say
+from kerasimport.cli.reading import Reader, reading_options
 from kerasimport.files import staged
 
 
@@ -22,6 +23,7 @@ from kerasimport.files import staged
 @click.option("--rows", type=click.IntRange(min=1), metavar="N", help="How many random rows to make.")
 @click.option("--seed", type=click.IntRange(min=0), metavar="N", help="The seed of the random inputs.")
 @click.option("--no-activations", is_flag=True, help="Store only the inputs and the outputs.")
+@reading_options
 @load_options
 def command(
     path: Path,
@@ -31,6 +33,7 @@ def command(
     rows: int | None,
     seed: int | None,
     no_activations: bool,
+    reader: Reader,
     loader: Loader,
 ) -> None:
     """Store inputs, activations and outputs, for `verify` and `convert --check`.
@@ -47,12 +50,13 @@ def command(
     from kerasimport.check.random_inputs import random_probe
     from kerasimport.check.recording import record_executor, record_keras
     from kerasimport.check.stored import write_stored
-    from kerasimport.data.inputs import open_inputs
 
     if inputs and (rows, seed) != (None, None):
         raise click.UsageError("--rows and --seed apply to random inputs, but INPUT is given.")
+    if not inputs:
+        reader.refuse_options("without INPUT")
     model = loader.load(path)
-    feed = open_inputs(inputs, model.inputs) if inputs else None
+    feed = reader.open(inputs, model) if inputs else None
     sources = [*model._origin.files, *(feed.files if feed else ()), *map(Path, loader.converters)]
     with staged(output, sources=sources) as scratch:
         if feed:

@@ -1,0 +1,144 @@
+"""The options for reading users' data, which `run`, `record`, `convert` and `verify` share."""
+
+import codecs
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from kerasimport.cli.common import PATH, Callback, say, with_options
+from kerasimport.data.images import RESIZE_METHODS, SCALINGS, ImageOptions
+from kerasimport.data.inputs import Feed, ReadOptions, open_inputs
+from kerasimport.data.table_layout import TableOptions
+from kerasimport.data.texts import Tokenizing
+from kerasimport.model import Model
+from kerasimport.tokenizer import MATRIX_MODES, SIDES, Tokenizer
+
+_DELIMITERS = {",": ",", ";": ";", "|": "|", "tab": "\t", "space": " "}
+
+
+def _encoding(_context: click.Context, _option: click.Parameter, name: str) -> str:
+    try:
+        "".encode(name)
+        return "utf-8-sig" if codecs.lookup(name).name == "utf-8" else name
+    except LookupError as error:
+        raise click.BadParameter(f"There is no text encoding {name!r}.") from error
+
+
+_options = with_options(
+    click.option("--header/--no-header", default=None, help="Whether a table's first row names its columns."),
+    click.option(
+        "--delimiter",
+        type=click.Choice(list(_DELIMITERS)),
+        metavar="MARK",
+        help="What divides a table's cells: , ; | tab or space.",
+    ),
+    click.option("--decimal", type=click.Choice([".", ","]), help="A table's decimal mark."),
+    click.option("--columns", metavar="LIST", help="The columns to read, by name or from 1: age,3,5-8,10-"),
+    click.option(
+        "--encoding",
+        default="utf-8",
+        metavar="NAME",
+        callback=_encoding,
+        help="The encoding of tables and texts. [default: utf-8]",
+    ),
+    click.option("--resize", type=click.Choice(RESIZE_METHODS), help="Stretch images to the model's size."),
+    click.option(
+        "--scale",
+        type=click.Choice(list(SCALINGS)),
+        help="Map pixels to 0..1 (unit) or -1..1 (tf), or as Keras's other modes do.",
+    ),
+    click.option("--tokenizer", type=PATH, metavar="FILE", help="What Keras's Tokenizer.to_json() wrote."),
+    click.option(
+        "--text-mode",
+        type=click.Choice(["sequences", *MATRIX_MODES]),
+        default="sequences",
+        show_default=True,
+        help="What the tokenizer makes of a text.",
+    ),
+    click.option(
+        "--maxlen",
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="The length of sequences. [default: the input's, else the longest]",
+    ),
+    click.option(
+        "--padding",
+        type=click.Choice(SIDES),
+        default="pre",
+        show_default=True,
+        help="Where short sequences get zeros.",
+    ),
+    click.option(
+        "--truncating",
+        type=click.Choice(SIDES),
+        default="pre",
+        show_default=True,
+        help="Where long sequences are cut.",
+    ),
+)
+
+
+@dataclass(frozen=True)
+class Reader:
+    """The options for reading, as the command line gave them."""
+
+    header: bool | None
+    delimiter: str | None
+    decimal: str | None
+    columns: str | None
+    encoding: str
+    resize: str | None
+    scale: str | None
+    tokenizer: Path | None
+    text_mode: str
+    maxlen: int | None
+    padding: str
+    truncating: str
+
+    def open(self, arguments: Sequence[str], model: Model) -> Feed:
+        """The rows of the arguments `[NAME=]FILE[:KEY]`. The tokenizer is among the feed's files."""
+        feed = open_inputs(arguments, model.inputs, self._options())
+        for note in filter(None, (rows.note for rows in feed.rows.values())):
+            say(note)
+        return replace(feed, files=[*feed.files, self.tokenizer]) if self.tokenizer else feed
+
+    def refuse_options(self, reason: str) -> None:
+        """For a command that reads no data this time."""
+        refuse_if(True, reason, *(field.name for field in fields(self)))
+
+    def _options(self) -> ReadOptions:
+        columns = tuple(name.strip() for name in self.columns.split(",")) if self.columns else ()
+        delimiter = _DELIMITERS.get(self.delimiter or "")
+        table = TableOptions(delimiter, self.decimal, self.header, columns, self.encoding)
+        tokenizing = None
+        if self.tokenizer:
+            steps = (self.text_mode, self.maxlen, self.padding, self.truncating)
+            tokenizing = Tokenizing(Tokenizer(self.tokenizer), *steps)
+        return ReadOptions(table, ImageOptions(self.resize, self.scale), tokenizing)
+
+
+def reading_options(function: Callback) -> Callback:
+    """Add the options for reading data. The command gets them as one argument, `reader`."""
+
+    @_options
+    @functools.wraps(function)
+    def wrapper(**arguments: Any) -> Any:
+        reader = Reader(**{field.name: arguments.pop(field.name) for field in fields(Reader)})
+        refuse_if(not reader.tokenizer, "without --tokenizer", "text_mode", "maxlen", "padding", "truncating")
+        refuse_if(reader.text_mode != "sequences", "on a matrix", "maxlen", "padding", "truncating")
+        return function(reader=reader, **arguments)
+
+    return wrapper
+
+
+def refuse_if(condition: bool, reason: str, *names: str) -> None:
+    """Refuse those of the named options that were given and would be ignored."""
+    context = click.get_current_context()
+    for option in context.command.params if condition else ():
+        if option.name in names and context.get_parameter_source(option.name) is not ParameterSource.DEFAULT:
+            raise click.UsageError(f"{option.opts[0]} has no effect {reason}.")
