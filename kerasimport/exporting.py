@@ -1,6 +1,5 @@
 """From a network to an ONNX file for a target: cut, resized, renamed, in another layout or dtype."""
 
-import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -131,10 +130,7 @@ def as_onnx(target: Target, graph: Graph, origin: Origin, options: ExportOptions
 
 def source_hashes(origin: Origin) -> dict[str, str]:
     """The SHA-256 of the model's file, and those of the further files that were read with it."""
-    digests = [origin.sha256] if origin.sha256 else []
-    for path in filter(Path.is_file, origin.files):
-        with path.open("rb") as file:
-            digests.append(hashlib.file_digest(file, "sha256").hexdigest())
+    digests = origin.sha256
     hashes = {SOURCE_KEY: " ".join(digests[:1]), "further_sources_sha256": " ".join(digests[1:])}
     return {key: value for key, value in hashes.items() if value}
 

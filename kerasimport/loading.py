@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from kerasimport.config.bounds import check_config
 from kerasimport.errors import BadFileError, KerasImportError, KerasImportWarning
 from kerasimport.formats import Source, label_of, open_model
 from kerasimport.formats.blobs import blaming, check_expansion
+from kerasimport.formats.choices import Choices, Matching
 from kerasimport.formats.store import Holder, SavedModel, StoredTensor, Weight, list_tensors
 from kerasimport.importer.bounds import check_tensors, weight_bytes
 from kerasimport.importer.imported import Imported, import_model
@@ -28,6 +29,8 @@ def load(
     converters: Any = (),
     defines: Mapping[str, Any] | None = None,
     limits: Limits | None = None,
+    match_weights: Matching | None = None,
+    vocabulary_encoding: str | None = None,
 ) -> Model:
     """Open a Keras model of any generation, in any container.
 
@@ -38,9 +41,12 @@ def load(
         converters: Converters for custom layers: functions made by `converts`, modules, or Python files.
         defines: Values for the names that a Lambda uses and that the file does not hold.
         limits: Bounds on what the file may ask of this machine.
+        match_weights: "name" or "order", where `weights` fit the architecture both ways.
+        vocabulary_encoding: That of the system that saved a `.keras`, such as "cp1251", if not UTF-8.
     """
     limits, label = limits or Limits(), label_of(source)
-    with open_model(source, weights, limits) as saved:
+    choices = Choices(match_weights, vocabulary_encoding)
+    with open_model(source, weights, limits, choices, hashed=True) as saved:
         if saved.config is None:
             raise _weights_only(saved, label)
         imported = _import(saved, label, backend, keras_version, converters, defines, limits)
@@ -50,7 +56,8 @@ def load(
         values = None if pairs is None else {w.path: t.read().astype(w.dtype, copy=False) for w, t in pairs}
     for message in imported.warnings:
         warnings.warn(message, KerasImportWarning, stacklevel=2)
-    return Model(imported.network, values, imported.layers, imported.origin, imported.warnings)
+    origin = replace(imported.origin, sha256=saved.sha256)
+    return Model(imported.network, values, imported.layers, origin, imported.warnings)
 
 
 @dataclass(frozen=True)
@@ -71,10 +78,12 @@ def examine(
     converters: Any = (),
     defines: Mapping[str, Any] | None = None,
     limits: Limits | None = None,
+    match_weights: Matching | None = None,
+    vocabulary_encoding: str | None = None,
 ) -> Examination:
     """Go as far as `load` can without the weights' values. Only an unreadable file or config raises."""
     limits, label = limits or Limits(), label_of(source)
-    with open_model(source, weights, limits) as saved:
+    with open_model(source, weights, limits, Choices(match_weights, vocabulary_encoding)) as saved:
         if saved.config is None:
             return Examination(saved, None, _weights_only(saved, label))
         imported = _import(saved, label, backend, keras_version, converters, defines, limits)

@@ -6,11 +6,12 @@ import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, get_args
 
 import click
 
 from kerasimport.engines import ENGINES
+from kerasimport.formats.choices import Matching
 from kerasimport.limits import Limits
 from kerasimport.loading import load
 from kerasimport.model import Model
@@ -72,6 +73,8 @@ class Loader:
     converters: tuple[str, ...]
     defines: dict[str, Any]
     limits: Limits
+    match_weights: Matching | None
+    vocabulary_encoding: str | None
 
     def load(self, path: Path) -> Model:
         """The model at `path`. Its warnings reach stderr through the command group."""
@@ -105,6 +108,16 @@ def load_options(function: Callback) -> Callback:
 
     @with_options(
         click.option("--weights", type=PATH, metavar="FILE", help="The weights, if MODEL holds none."),
+        click.option(
+            "--match-weights",
+            type=click.Choice(get_args(Matching)),
+            help="How --weights go to the layers, where they fit both ways.",
+        ),
+        click.option(
+            "--vocabulary-encoding",
+            metavar="NAME",
+            help="That of the system that saved MODEL, such as cp1251.",
+        ),
         click.option("--backend", metavar="NAME", help="The backend that wrote MODEL, such as theano."),
         click.option("--keras-version", metavar="X.Y.Z", help="The Keras release that wrote MODEL."),
         click.option(

@@ -1,16 +1,17 @@
 """Recognises a container by its content, and reads it safely. It knows nothing of what layers compute."""
 
-import hashlib
 import io
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
 from kerasimport.errors import BadFileError, UsageError
 from kerasimport.formats.blobs import Blob, DiskFolder, Reading, blaming, disk_blob, window
+from kerasimport.formats.choices import Choices
+from kerasimport.formats.digests import Digests
 from kerasimport.formats.recognise import read_blob, read_folder
 from kerasimport.formats.store import SavedModel
 from kerasimport.limits import Limits
@@ -19,12 +20,18 @@ Source: TypeAlias = str | os.PathLike[str] | bytes | IO[bytes]
 
 
 @contextmanager
-def open_model(source: Source, weights: Source | None, limits: Limits) -> Iterator[SavedModel]:
+def open_model(
+    source: Source,
+    weights: Source | None,
+    limits: Limits,
+    choices: Choices | None = None,
+    hashed: bool = False,
+) -> Iterator[SavedModel]:
     """The contents of `source`, with the store of `weights` if given. Read tensors inside the block."""
     with ExitStack() as stack:
-        reading = Reading(limits, stack)
+        digests = stack.enter_context(closing(Digests())) if hashed else None
+        reading = Reading(limits, stack, choices or Choices(), digests)
         saved = _open(source, label_of(source), reading)
-        saved.sha256 = reading.sha256
         if weights is not None:
             label = label_of(weights, "<weights in memory>")
             other = _open(weights, label, reading)
@@ -33,11 +40,15 @@ def open_model(source: Source, weights: Source | None, limits: Limits) -> Iterat
                     f"{label} was given as the weights, but holds only an architecture. The architecture "
                     "comes first, and the weights after --weights."
                 )
-            saved.store = other.store
+            saved.store = other.store.beside_architecture(reading.choices.match_weights)
             saved.keras_version = saved.keras_version or other.keras_version
             saved.backend = other.backend or saved.backend
         saved.files, saved.stored_bytes = reading.files, reading.stored_bytes
+        reading.warnings += saved.warnings
+        saved.warnings = reading.warnings  # Reading a vocabulary may add to them.
         yield saved
+        with blaming(label_of(source)):
+            saved.sha256 = digests.results() if digests else ()
 
 
 def label_of(source: Source, default: str = "<model in memory>") -> str:
@@ -84,11 +95,12 @@ def _in_memory(source: Any, label: str, reading: Reading) -> Blob:
     file = source if plain else io.BytesIO(source.read())
     size = file.seek(0, os.SEEK_END)
     blob = Blob(label, size, reading, lambda: window(file, 0, size))
-    if plain and os.path.isfile(name := label_of(source, "")):
-        named = disk_blob(Path(name), reading)
+    path = Path(name) if plain and os.path.isfile(name := label_of(source, "")) else None
+    if reading.digests:
+        reading.digests.add_open(file, path)
+    if path:
+        named = disk_blob(path, reading)
         blob.folder, blob.name = named.folder, named.name
     else:
         reading.bytes_in_memory += size
-        file.seek(0)
-        reading.sha256 = hashlib.file_digest(file, "sha256").hexdigest()
     return blob

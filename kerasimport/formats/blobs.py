@@ -13,6 +13,8 @@ from pathlib import Path, PureWindowsPath
 from typing import IO, Any
 
 from kerasimport.errors import BadFileError, KerasImportError
+from kerasimport.formats.choices import Choices
+from kerasimport.formats.digests import Digests
 from kerasimport.limits import Limits
 
 FREE_BYTES = 64 * 2**20  # Any file may expand to this, whatever its size.
@@ -44,9 +46,11 @@ class Reading:
 
     limits: Limits
     stack: ExitStack
+    choices: Choices = field(default_factory=Choices)
+    digests: Digests | None = None
+    warnings: list[str] = field(default_factory=list)
     files: dict[Path, int] = field(default_factory=dict)  # With their sizes.
     bytes_in_memory: int = 0
-    sha256: str | None = None  # Of what was last read from memory.
     inflated: int = 0
 
     @property
@@ -227,5 +231,7 @@ class DiskFolder(Folder):
 
 def disk_blob(path: Path, reading: Reading) -> Blob:
     size = reading.files[path] = path.stat().st_size
+    if reading.digests:
+        reading.digests.add_path(path)
     folder = DiskFolder(path.parent, reading)
     return Blob(str(path), size, reading, lambda: path.open("rb"), folder=folder, name=path.name)

@@ -1,33 +1,34 @@
 """Binds weights that are listed layer by layer, with a nested model's all in one list."""
 
-import re
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
+from kerasimport.errors import BadFileError
+from kerasimport.formats.choices import Matching
 from kerasimport.formats.store import (
+    Binding,
     Holder,
     StoredTensor,
-    Weight,
     WeightStore,
     describe,
     first_difference,
     list_tensors,
     misfit,
-    pair_in_order,
 )
-
-_KERAS1_NAME = re.compile(r"(.+)_([WUb](_[a-z]+)?|gamma|beta|running_(mean|std)|alphas|betas)")
-# The names that mean the same in every file that uses them.
-_STANDARD = frozenset(
-    {"kernel", "recurrent_kernel", "bias", "gamma", "beta", "moving_mean", "moving_variance"}
-)
+from kerasimport.formats.weight_lists import bind_by_layer_names, bind_list, bindings_by_order, share_by_name
+from kerasimport.formats.weight_names import scopes_of
 
 
 class OrderedStore(WeightStore):
+    """By name, or by order if the names differ."""
+
     def __init__(self, layers: dict[str, list[StoredTensor]]) -> None:
         self.layers = {name: tensors for name, tensors in layers.items() if tensors}
-        self._names = list(layers)
+        self._all_layers = layers
         self._shares: dict[Holder, dict[Holder, list[StoredTensor]]] = {}
+
+    def beside_architecture(self, matching: Matching | None) -> WeightStore:
+        return _ForeignStore(self._all_layers, matching)
 
     def tensors(self) -> list[StoredTensor]:
         return [tensor for tensors in self.layers.values() for tensor in tensors]
@@ -44,29 +45,93 @@ class OrderedStore(WeightStore):
             )
         return self._shares[parent].get(holder, [])
 
-    def bind(self, model: Holder) -> dict[str, StoredTensor]:
-        layers = [layer for layer in model.children if not layer.converted or _declared(layer)]
-        skipped = {layer.name for layer in layers if not layer.converted}
-        layers = [layer for layer in layers if layer.converted]
-        names = [name for name in self.layers if name not in skipped]
+    def bind(self, model: Holder) -> Binding:
+        layers, names = self._with_weights(model)
         if {layer.name for layer in layers} == set(names):
             names = [layer.name for layer in layers]
-        elif len(layers) != len(names):
-            counts = f"it has {len(layers)} layers with weights, but the file has {len(names)}"
-            needs = [(layer, [weight.shape for weight in _declared(layer)]) for layer in layers]
-            raise misfit(counts + first_difference(needs, [self.layers[name] for name in names]))
-        bound: dict[str, StoredTensor] = {}
+        bound: Binding = {}
         for layer, name in zip(layers, names, strict=True):
             bound |= bind_list(layer, self.layers[name])
         return bound
+
+    def _with_weights(self, model: Holder) -> tuple[list[Holder], list[str]]:
+        """The model's layers that have weights, and as many names from the file."""
+        skipped = {layer.name for layer in model.children if not layer.converted}
+        layers = [layer for layer in model.children if layer.converted and layer.declared()]
+        names = [name for name in self.layers if name not in skipped]
+        if len(layers) != len(names):
+            counts = f"it has {len(layers)} layers with weights, but the file has {len(names)}"
+            needs = [(layer, [weight.shape for weight in layer.declared()]) for layer in layers]
+            raise misfit(counts + first_difference(needs, [self.layers[name] for name in names]))
+        return layers, names
 
     def _guess_groups(self, model: Holder) -> dict[Holder, list[StoredTensor]]:
         """By name; or by position, if the architecture was built anew and its names are numbered anew."""
         layers = [layer for layer in model.children if not layer.is_node]
         names = [layer.name for layer in layers]
-        if not self.layers.keys() <= set(names) and len(self._names) >= len(layers):
-            names = self._names[len(self._names) - len(layers) :]  # InputLayers may come first.
+        if not self._trusts(names) and len(self._all_layers) >= len(layers):
+            names = list(self._all_layers)[len(self._all_layers) - len(layers) :]  # InputLayers come first.
         return {layer: self.layers.get(name, []) for layer, name in zip(layers, names, strict=True)}
+
+    def _trusts(self, names: list[str]) -> bool:
+        return self.layers.keys() <= set(names)
+
+
+class _ForeignStore(OrderedStore):
+    """Beside an architecture, a name proves less: Keras's `load_weights` goes by order unless told not to."""
+
+    def __init__(self, layers: dict[str, list[StoredTensor]], matching: Matching | None) -> None:
+        super().__init__(layers)
+        self._matching = matching
+
+    def bind(self, model: Holder) -> Binding:
+        layers, names = self._with_weights(model)
+        lists = [(layer, self.layers[name]) for layer, name in zip(layers, names, strict=True)]
+        if self._matching == "order":
+            return _by_order(lists)
+        if self._matching == "name":
+            if absent := [layer for layer in layers if layer.name not in names]:
+                raise misfit(f"the file holds no weights under the name of {describe(absent[0])}")
+            return super().bind(model)
+        try:
+            by_name = super().bind(model)
+        except BadFileError:
+            with suppress(BadFileError):
+                return _by_order(lists)
+            raise
+        try:
+            disputes = [dispute for layer, tensors in lists for dispute in _disputes(layer, tensors, by_name)]
+        except BadFileError:
+            return by_name
+        if disputes:
+            raise BadFileError(
+                f"The weights fit the architecture in two ways: {disputes[0]}. Keras's load_weights goes by "
+                "order, and with by_name=True by name. Choose with --match-weights order or --match-weights "
+                'name, or match_weights="order" or "name".'
+            )
+        return by_name
+
+    def _trusts(self, names: list[str]) -> bool:
+        return self._matching != "order" and super()._trusts(names)
+
+
+def _orders(layer: Holder, tensors: list[StoredTensor]) -> list[Binding]:
+    if orders := list(bindings_by_order(layer, tensors)):
+        return orders
+    raise misfit(f"by order, {describe(layer)} gets {list_tensors(tensors)}")
+
+
+def _by_order(lists: list[tuple[Holder, list[StoredTensor]]]) -> Binding:
+    return {path: tensor for layer, tensors in lists for path, tensor in _orders(layer, tensors)[0].items()}
+
+
+def _disputes(layer: Holder, tensors: list[StoredTensor], by_name: Binding) -> Iterator[str]:
+    """Where the names contradict every order that a release could have written. Raises if no order fits."""
+    orders = _orders(layer, tensors)
+    if not any(all(by_name[path] is tensor for path, tensor in order.items()) for order in orders):
+        for path, tensor in orders[0].items():
+            if by_name[path] is not tensor:
+                yield f"{path!r} is {tensor.name!r:.120} by order, but {by_name[path].name!r:.120} by name"
 
 
 class NamedStore(WeightStore):
@@ -89,8 +154,8 @@ class NamedStore(WeightStore):
             self._shares[parent] = share_by_name(parent, self.peek(parent))
         return self._shares[parent].get(holder, [])
 
-    def bind(self, model: Holder) -> dict[str, StoredTensor]:
-        if bound := _bind_by_layer_names(model, self._tensors):
+    def bind(self, model: Holder) -> Binding:
+        if bound := bind_by_layer_names(model, self._tensors):
             return bound
         for layer in model.children:
             if layer.converted:
@@ -101,145 +166,8 @@ class NamedStore(WeightStore):
         return {}
 
 
-def bind_list(layer: Holder, tensors: Sequence[StoredTensor]) -> dict[str, StoredTensor]:
-    """Bind one list to a layer and all that is in it.
-
-    The list's order depends on the release, and on `trainable` flags that not every release saves.
-    Names therefore count first, wherever they account for every tensor.
-    """
-    if bound := _bind_by_layer_names(layer, tensors):
-        return bound
-    if any(tensor.name.endswith(":0") for tensor in tensors):
-        _sort_dicts_by_key(layer)
-    declared = _declared(layer)
-    by_name = {leaf_name(tensor): tensor for tensor in tensors}
-    if len(by_name) == len(tensors) == len(declared) and by_name.keys() == {w.name for w in declared}:
-        return pair_in_order(layer, declared, [by_name[weight.name] for weight in declared])
-    twins = _twins(layer) if len(tensors) < len(declared) else {}
-    orders = [[weight for weight in order if weight.path not in twins] for order in _possible_orders(layer)]
-    for order in orders:
-        if len(order) == len(tensors) and all(map(_fits, order, tensors)):
-            bound = pair_in_order(layer, order, tensors)
-            return bound | {path: bound[original] for path, original in twins.items()}
-    pair_in_order(layer, _possible_orders(layer)[0], tensors)
-    weight, tensor = next(pair for pair in zip(orders[0], tensors, strict=False) if not _fits(*pair))
-    raise misfit(f"{describe(layer)} needs {weight.path!r} where the file holds {tensor.name!r}")
-
-
-def _sort_dicts_by_key(layer: Holder) -> None:
-    """tf.keras lists the layers in a dict by key, not in the order in which they were made."""
-    for holder in list(layer.walk()):
-        places: dict[str, list[int]] = defaultdict(list)
-        for place, child in enumerate(holder.children):
-            container, _, key = child.attribute.rpartition("/")
-            if container and not key.isdecimal():
-                places[container].append(place)
-        for each in places.values():
-            entries = sorted((holder.children[place] for place in each), key=lambda child: child.attribute)
-            for place, entry in zip(each, entries, strict=True):
-                holder.children[place] = entry
-
-
-def share_by_name(
-    model: Holder, tensors: Sequence[StoredTensor], scope_name: Callable[[str], str] = str
-) -> dict[Holder, list[StoredTensor]]:
-    """The tensors of each of a model's layers, as far as their names tell."""
-    owners: dict[str, list[Holder]] = defaultdict(list)
-    for layer in model.children:
-        for name in {holder.name for holder in layer.walk() if holder is layer or not holder.attribute}:
-            owners[name].append(layer)
-    shares = defaultdict(list)
-    for tensor in tensors:
-        scopes = [scope_name(scope) for scope in _scopes(tensor)]
-        found = next((owners[scope] for scope in scopes if len(owners.get(scope, ())) == 1), None)
-        if found:
-            shares[found[0]].append(tensor)
-    return shares
-
-
-def leaf_name(tensor: StoredTensor) -> str:
-    return tensor.name.rpartition("/")[2].partition(":")[0]
-
-
-def _bind_by_layer_names(layer: Holder, tensors: Sequence[StoredTensor]) -> dict[str, StoredTensor] | None:
-    if layer.weights or not layer.children:
-        return None
-    if len(layer.children) == 1:
-        return _bind_by_layer_names(layer.children[0], tensors)
-    names = {holder.name for holder in layer.walk()}
-    # TensorFlow numbers a scope whose name is taken: a model that was loaded twice has `dense_1_1`.
-    readings: list[Callable[[str], str]] = [str, lambda s: s if s in names else _unnumbered(s), _unnumbered]
-    parts = [part for part in layer.children if part.converted]
-    for scope_name in readings:
-        shares = share_by_name(layer, tensors, scope_name)
-        if sum(map(len, shares.values())) == len(tensors) and all(
-            {weight.shape for weight in _declared(part)} == {tensor.shape for tensor in shares.get(part, [])}
-            for part in parts
-        ):
-            return {path: t for part in parts for path, t in bind_list(part, shares.get(part, [])).items()}
-    return None
-
-
 def _share_of_part(part: Holder, tensors: Sequence[StoredTensor]) -> list[StoredTensor]:
     """The tensors of a layer that seem to be those of one of its attributes."""
     if part.attribute in ("layer", "cell"):
         return list(tensors)
-    return [tensor for tensor in tensors if part.name in _scopes(tensor)]
-
-
-def _scopes(tensor: StoredTensor) -> list[str]:
-    """The names in a tensor's name that could be its layer's, the longest and outermost first."""
-    *scopes, leaf = tensor.name.partition(":")[0].split("/")[-16:]
-    if keras1 := _KERAS1_NAME.fullmatch(leaf):
-        scopes.append(keras1[1])
-    # A layer's own name may hold slashes.
-    count = len(scopes)
-    return ["/".join(scopes[i : i + n]) for n in range(count, 0, -1) for i in range(count - n + 1)]
-
-
-def _unnumbered(scope: str) -> str:
-    return re.sub(r"_\d+$", "", scope)
-
-
-def _fits(weight: Weight, tensor: StoredTensor) -> bool:
-    names = {weight.name, leaf_name(tensor)}
-    return weight.shape == tensor.shape and (len(names) == 1 or not names <= _STANDARD)
-
-
-def _declared(layer: Holder) -> list[Weight]:
-    """Layer by layer, as early releases of tf.keras list a nested model."""
-    inner = [weight for child in layer.children if child.converted for weight in _declared(child)]
-    return layer.own_weights() + inner
-
-
-def _possible_orders(layer: Holder) -> list[list[Weight]]:
-    """The usual one first."""
-    trainable, frozen = _by_trainability(layer)
-    flat = _declared(layer)
-    return [trainable + frozen, flat, sorted(flat, key=lambda weight: not weight.trainable)]
-
-
-def _by_trainability(holder: Holder) -> tuple[list[Weight], list[Weight]]:
-    trainable = [weight for weight in holder.weights if weight.trainable]
-    frozen = [weight for weight in holder.weights if not weight.trainable]
-    for child in holder.children:
-        more_trainable, more_frozen = _by_trainability(child) if child.converted else ([], [])
-        trainable += more_trainable
-        frozen += more_frozen
-    return (trainable, frozen) if holder.trainable else ([], trainable + frozen)
-
-
-def _twins(layer: Holder) -> dict[str, str]:
-    """For each weight of a repeated layer, the first of its kind: a list holds a shared layer only once."""
-    first: dict[object, Holder] = {}
-    twins: dict[str, str] = {}
-    for holder in _named_in_config(layer):
-        original = first.setdefault(holder.identity, holder)
-        ours, theirs = _declared(holder), _declared(original)
-        if original is not holder and [w.shape for w in ours] == [w.shape for w in theirs]:
-            twins |= {a.path: twins.get(b.path, b.path) for a, b in zip(ours, theirs, strict=True)}
-    return twins
-
-
-def _named_in_config(layer: Holder) -> Iterator[Holder]:
-    return (holder for holder in layer.walk() if holder.attribute in ("", "layer") and holder.converted)
+    return [tensor for tensor in tensors if part.name in scopes_of(tensor)]

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import h5py
 
 from kerasimport.errors import BadFileError
-from kerasimport.formats.blobs import Folder, blaming
+from kerasimport.formats.blobs import Folder
 from kerasimport.formats.hdf5 import Hdf5File, decode_path
 from kerasimport.formats.store import (
     Holder,
@@ -21,6 +21,8 @@ from kerasimport.formats.store import (
     pair_in_order,
 )
 from kerasimport.formats.text import text_of
+from kerasimport.formats.vocabularies import read_vocabulary
+from kerasimport.formats.weight_names import snake_case
 
 _LAYER_LISTS = ("layers", "_layer_checkpoint_dependencies")
 _MOST_NAMESAKES = 256  # Comparing more would take quadratic time.
@@ -94,14 +96,7 @@ class PathStore(WeightStore):
     def vocabulary(self, holder: Holder) -> list[str] | list[int] | None:
         group = self._locator.group_of(holder)
         blob = group and self._folder and self._folder.find(f"assets/{group.path}/vocabulary.txt")
-        if not blob:
-            return None
-        with blaming(blob.label):
-            text = blob.read_config().decode()
-            # Only line feeds part tokens, and Windows put a carriage return before every one.
-            newline = "\r\n" if text.count("\r\n") == text.count("\n") else "\n"
-            tokens = text.rstrip(newline).split(newline) if text else []
-            return [int(token) for token in tokens] if holder.class_name == "IntegerLookup" else tokens
+        return read_vocabulary(blob, holder) if blob else None
 
     def bind(self, model: Holder) -> dict[str, StoredTensor]:
         # Wrappers have gained their parts since the first look.
@@ -169,7 +164,7 @@ class _Locator:
             return
         members = [child for child in parent.children if _route(child)[:-1] == route and not child.is_node]
         stored: dict[str, dict[int, Group]] = defaultdict(dict)
-        stems = {member: _stem(member.class_name) for member in members}
+        stems = {member: snake_case(member.class_name) for member in members}
         known = set(stems.values())
         for key, group in place.children.items() if place else ():
             stem, number = (key, 0) if key in known else _stem_and_number(key)
@@ -242,12 +237,6 @@ def _ambiguous(holder: Holder) -> BadFileError:
 
 def _route(holder: Holder) -> list[str]:
     return holder.attribute.split("/") if holder.attribute else ["layers", ""]
-
-
-def _stem(class_name: str) -> str:
-    """Keras's snake case, in which PReLU is p_re_lu and Conv2DTranspose is conv2d_transpose."""
-    name = "Functional" if class_name == "Model" else class_name.rpartition(">")[2]
-    return re.sub(r"(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])", "_", name).lower()
 
 
 def _stem_and_number(key: str) -> tuple[str, int]:

@@ -6,11 +6,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from kerasimport.errors import BadFileError
+from kerasimport.errors import BadFileError, UsageError
+from kerasimport.formats.choices import Matching
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,9 @@ class StoredTensor:
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     read: Callable[[], np.ndarray[Any, Any]] = field(repr=False)
+
+
+Binding: TypeAlias = dict[str, StoredTensor]  # By the path of each declared weight.
 
 
 @dataclass(frozen=True)
@@ -77,9 +81,23 @@ class Holder:
         """In the order in which Keras saves them."""
         return sorted(self.weights, key=lambda weight: not weight.trainable)
 
+    def declared(self) -> list[Weight]:
+        """Its own weights, then those of each layer in it."""
+        inner = [weight for child in self.children if child.converted for weight in child.declared()]
+        return self.own_weights() + inner
+
 
 class WeightStore(ABC):
     """The weights of one container, with that container's rule for whose they are."""
+
+    def beside_architecture(self, matching: Matching | None) -> WeightStore:
+        """The store for an architecture from another file, whose layers may have other names."""
+        if matching:
+            raise UsageError(
+                "These weights can be matched to layers in one way only. --match-weights, or match_weights=, "
+                "is for the .h5 files that list layers both by name and in order."
+            )
+        return self
 
     @abstractmethod
     def tensors(self) -> list[StoredTensor]:
@@ -111,7 +129,7 @@ class SavedModel:
     files: Collection[Path] = ()  # It grows as vocabularies are read.
     warnings: list[str] = field(default_factory=list)
     stored_bytes: int = 0  # The size of the files, as they are.
-    sha256: str | None = None  # Of a model that came from memory.
+    sha256: tuple[str, ...] = ()  # Of each source, the model's own first. Known once the model is closed.
 
 
 def pair_in_order(

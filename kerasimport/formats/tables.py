@@ -12,9 +12,9 @@ from kerasimport.formats.checkpoint import Checkpoint, read_shape
 from kerasimport.formats.object_store import Trackable
 from kerasimport.formats.protobuf import Message
 from kerasimport.formats.store import Holder
+from kerasimport.formats.vocabularies import special_tokens, token_of
 
 _INT32, _STRING, _INT64 = 3, 7, 9
-_MOST_SPECIAL_TOKENS = 2**20
 
 
 class Tables:
@@ -29,7 +29,7 @@ class Tables:
             return None
         config = holder.saved.get("config", {})
         with blaming(self._folder.label if self._folder else self._checkpoint.label):
-            special = _special_tokens(holder.class_name, config)
+            special = special_tokens(holder.class_name, config)
             columns = self._stored(table) if table.keys else self._initial(table)
             if not columns or not columns[0]:
                 return None
@@ -38,7 +38,7 @@ class Tables:
             elif config.get("invert"):
                 columns.reverse()
             tokens, indices = columns
-            read: Callable[[Any], Any] = int if holder.class_name == "IntegerLookup" else bytes.decode
+            read: Callable[[Any], Any] = int if holder.class_name == "IntegerLookup" else token_of
             by_index = dict(enumerate(special)) | dict(zip(indices, map(read, tokens), strict=True))
             return [by_index[index] for index in range(len(by_index))]
 
@@ -64,8 +64,8 @@ class Tables:
         if asset is not None and self._folder:
             name = Message(self._graph().chunks(6)[asset.number(1)]).text(2)
             self._folder.find(name)  # The name must be harmless by itself, not only behind the prefix.
-            lines = self._folder.require(f"assets/{name}", "vocabulary").read_config().splitlines()
-            return [lines]
+            text = self._folder.require(f"assets/{name}", "vocabulary").read_config()
+            return [text.replace(b"\r", b"").splitlines()]  # TensorFlow drops them anywhere in a line.
         return [
             _values(self._constants[argument.message(9).text(1)]) for argument in captured if 9 in argument
         ]
@@ -102,15 +102,3 @@ def _values(node: Message) -> list[Any]:
     if len(values) != count:
         raise ValueError("a vocabulary's size is wrong")
     return values
-
-
-def _special_tokens(class_name: str, config: dict[str, Any]) -> list[Any]:
-    """The tokens in front, which a table need not hold."""
-    if class_name == "TextVectorization":
-        config = config | {"mask_token": "", "oov_token": "[UNK]"}
-    mask, unknown = (config.get(f"{kind}_token", config.get(f"{kind}_value")) for kind in ("mask", "oov"))
-    count: int = config.get("num_oov_indices", 1)
-    if count > _MOST_SPECIAL_TOKENS:
-        raise ValueError(f"{count} slots for unknown tokens are too many")
-    has_mask = mask is not None and config.get("output_mode", "int") == "int"
-    return [mask] * has_mask + [unknown] * count

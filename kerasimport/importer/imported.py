@@ -95,7 +95,7 @@ def import_model(
         *_layer_warnings(builder),
         *[_STATEFUL] * bool(network.states),
     ]
-    origin = Origin(label, saved.container, writer, tuple(saved.files), saved.training, saved.sha256)
+    origin = Origin(label, saved.container, writer, tuple(saved.files), saved.training)
     layers = _describe(builder, root, listed, network)
     return Imported(origin, network, layers, root._holder, list(builder.problems.values()), warnings)
 

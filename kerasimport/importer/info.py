@@ -59,4 +59,4 @@ class Origin:
     writer: Writer
     files: tuple[Path, ...] = ()
     training: dict[str, Any] | None = None
-    sha256: str | None = None  # Of a model that came from memory, and so is not among `files`.
+    sha256: tuple[str, ...] = ()  # Of each source as it was loaded, the model's own first.

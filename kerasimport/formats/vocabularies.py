@@ -1,0 +1,91 @@
+"""Reads the `vocabulary.txt` of a `.keras`. Keras escapes nothing in it, and names no encoding."""
+
+import re
+from typing import Any
+
+from kerasimport.errors import BadFileError
+from kerasimport.formats.blobs import Blob, blaming
+from kerasimport.formats.store import Holder
+
+_MOST_SPECIAL_TOKENS = 2**20
+_WESTERN_WINDOWS = "cp1252"
+_CHARACTER_NGRAM = re.compile(r"(.(?: .)*)(?:\n|\Z)", re.DOTALL)
+
+
+def read_vocabulary(blob: Blob, holder: Holder) -> list[str] | list[int]:
+    """The tokens by index, special ones included."""
+    config = holder.saved.get("config", {})
+    with blaming(blob.label):
+        raw, encoding = blob.read_config(), config.get("encoding") or "utf-8"
+        # Windows put a carriage return before every line feed, also before those in tokens.
+        on_windows = 0 < raw.count(b"\r\n") == raw.count(b"\n")
+        raw = raw.replace(b"\r\n", b"\n") if on_windows else raw
+        if holder.class_name == "IntegerLookup":
+            return [int(line) for line in raw.split()]
+        # Such a layer reads UTF-8 as several letters, and Windows writes those back as valid UTF-8.
+        mimics_utf8 = on_windows and "é".encode(encoding, "replace") != "é".encode()
+        special = special_tokens(holder.class_name, config)
+        tokens = _split(_decode(blob, raw, mimics_utf8), len(special), config, blob.label)
+        # The table holds bytes, which Keras decoded with the layer's encoding in order to save them.
+        return [token if token in special[:2] else token_of(token.encode(encoding)) for token in tokens]
+
+
+def token_of(raw: bytes) -> str:
+    """To TensorFlow a token is any bytes. Those that are not UTF-8 stay distinct, as lone surrogates."""
+    return raw.decode(errors="surrogateescape")
+
+
+def special_tokens(class_name: str, config: dict[str, Any]) -> list[Any]:
+    """The tokens in front, which a table need not hold."""
+    if class_name == "TextVectorization":
+        config = config | {"mask_token": "", "oov_token": "[UNK]"}
+    mask, unknown = (config.get(f"{kind}_token", config.get(f"{kind}_value")) for kind in ("mask", "oov"))
+    count: int = config.get("num_oov_indices", 1)
+    if count > _MOST_SPECIAL_TOKENS:
+        raise ValueError(f"{count} slots for unknown tokens are too many")
+    has_mask = mask is not None and config.get("output_mode", "int") == "int"
+    return [mask] * has_mask + [unknown] * count
+
+
+def _decode(blob: Blob, raw: bytes, mimics_utf8: bool) -> str:
+    """Keras writes in the encoding of the system's locale."""
+    given = blob.reading.choices.vocabulary_encoding
+    is_utf8 = raw.isascii() or (not mimics_utf8 and raw.decode(errors="replace").encode() == raw)
+    encoding = given or ("utf-8" if is_utf8 else _WESTERN_WINDOWS)
+    option = '--vocabulary-encoding NAME or vocabulary_encoding="NAME", such as cp1251 or gbk'
+    try:
+        text = raw.decode(encoding)
+    except UnicodeDecodeError as error:
+        raise BadFileError(
+            f"{blob.label} is not in {encoding}. Keras writes it in the encoding of the system that saves "
+            f"the model: name that with {option}"
+        ) from error
+    if not (given or is_utf8):
+        example = next(line for line in text.split("\n") if not line.isascii())
+        blob.reading.warnings.append(
+            f"{blob.label} is in the encoding of the system that saved it, which the file does not name. "
+            f"Assumed: {encoding}, as on a western Windows, which gives tokens such as {example!r:.40}. If "
+            f"it was another, pass {option}."
+        )
+    return text
+
+
+def _split(text: str, special: int, config: dict[str, Any], label: str) -> list[str]:
+    """Line feeds part the tokens, but tokens may hold line feeds too."""
+    lines, size = text.split("\n") if text else [], config.get("vocabulary_size")
+    if len(lines) == size:
+        return lines
+    front, rest = lines[:special], lines[special:]
+    if config.get("split") == "character":
+        return front + _CHARACTER_NGRAM.findall("\n".join(rest))
+    empty = [place for place, line in enumerate(rest) if not line]
+    if len(empty) == 2 and empty[1] == empty[0] + 1 and size in (None, len(lines) - 1):
+        return [*front, *rest[: empty[0]], "\n", *rest[empty[1] + 1 :]]
+    while rest and not rest[-1]:  # As an editor adds them.
+        rest.pop()
+    if size is not None and len(front + rest) > size and config.get("split") != "whitespace":
+        raise BadFileError(
+            f"{label} has {len(lines)} lines for {size} tokens: some tokens hold line feeds, and the file "
+            "does not show which. Give the layer its vocabulary as a list, and save the model again"
+        )
+    return front + rest
