@@ -113,7 +113,7 @@ def prelu(layer: Layer, x: Tensor) -> Tensor:
 @converts("Softmax", mask="keep")
 def softmax(layer: Layer, x: Tensor) -> Tensor:
     mask, axis = layer.mask_of(x), layer.get("axis", -1)
-    if mask is not None and mask.ndim < x.ndim and not layer.mask_is_explicit:
+    if mask is not None and mask.ndim < x.ndim and layer.given_mask is None:
         if layer.writer.softmax_reads_mask:
             raise UnsupportedError(
                 "a sequence's mask reaches it, whose batch axis Keras would lay along the time axis"

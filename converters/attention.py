@@ -12,7 +12,6 @@ from kerasimport.ir import Dim
 from kerasimport.ir.types import normalize_axis
 
 from .core import warn_of_randomness
-from .namesakes import saved_with
 
 _MASKED_SCORE = -1e9
 
@@ -22,7 +21,6 @@ _MASKED_SCORE = -1e9
     "GroupedQueryAttention",
     mask="own",
     inert=("query_shape", "key_shape", "value_shape", "flash_attention", "dropout"),
-    check=saved_with("key_dim", "num_query_heads"),
 )
 def multi_head_attention(
     layer: Layer,
@@ -37,6 +35,7 @@ def multi_head_attention(
     use_causal_mask: bool = False,
 ) -> Tensor | list[Tensor]:
     """Masks, `use_causal_mask`, `sliding_window`, `use_gate` and `attention_axes` act as in the writer."""
+    query, value, key = ops.constant(query), ops.constant(value), None if key is None else ops.constant(key)
     grouped = "num_query_heads" in layer
     heads, width = (
         (layer["num_query_heads"], layer["head_dim"]) if grouped else (layer["num_heads"], layer["key_dim"])
@@ -84,7 +83,7 @@ def multi_head_attention(
     return [y, weights] if return_attention_scores else y
 
 
-@converts("Attention", "AdditiveAttention", mask="own", inert="dropout", check=saved_with("use_scale"))
+@converts("Attention", "AdditiveAttention", mask="own", inert="dropout")
 def attention(
     layer: Layer, inputs: list[Tensor], return_attention_scores: bool = False, use_causal_mask: bool = False
 ) -> Tensor | list[Tensor]:

@@ -7,7 +7,8 @@ from typing import Any
 
 from kerasimport import Layer, Tensor, converts, functions
 from kerasimport.errors import BadFileError, UnsupportedError
-from kerasimport.importer.converter import MissingCodeError
+from kerasimport.importer.activations import SavedActivation
+from kerasimport.importer.converter import NAMED_FUNCTION, MissingCodeError
 from kerasimport.structures import leaves, replace_leaves
 
 
@@ -46,6 +47,22 @@ def lambda_activation(layer: Layer, x: Tensor) -> Tensor:
     function = lambdas.read_function(saved[0])
     layer.show(**lambdas.describe(function))
     y = lambdas.replay(function, functions.Context.of(layer), layer.defines, [x], {})
+    if not isinstance(y, Tensor):
+        raise BadFileError("its activation does not give one tensor")
+    return y
+
+
+@converts(activation=NAMED_FUNCTION)
+def named_activation(layer: Layer, x: Tensor, saved: SavedActivation, function: str) -> Tensor:
+    from kerasimport import lambdas
+
+    if function not in layer.defines and not saved.module:
+        layer.warn(
+            f"the activation {saved.name!r} is not Keras's, and the file does not say whose it is. "
+            f"Assumed: {function}, which --define {saved.name}={function} confirms. If it was your own, "
+            "define it as that"
+        )
+    y = lambdas.replay(lambdas.function_named(function), functions.Context.of(layer), layer.defines, [x], {})
     if not isinstance(y, Tensor):
         raise BadFileError("its activation does not give one tensor")
     return y

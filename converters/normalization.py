@@ -9,10 +9,8 @@ from kerasimport.ir.primitives import Parameter
 from kerasimport.ir.sizes import product
 from kerasimport.ir.types import format_shape, normalize_axis
 
-from .namesakes import saved_with
 
-
-@converts("LayerNormalization", mask="keep", check=saved_with("center"))
+@converts("LayerNormalization", mask="keep")
 def layer_normalization(layer: Layer, x: Tensor) -> Tensor:
     axes, epsilon, rms = _axes(layer, x), layer.get("epsilon", 1e-3), layer.get("rms_scaling", False)
     shape = [x.shape[axis] for axis in axes]
@@ -27,7 +25,7 @@ def layer_normalization(layer: Layer, x: Tensor) -> Tensor:
     return ops.reshape(ops.layer_norm(rows, gamma, beta, epsilon), x.shape)
 
 
-@converts("GroupNormalization", mask="keep", check=saved_with("groups"))
+@converts("GroupNormalization", mask="keep")
 def group_normalization(layer: Layer, x: Tensor) -> Tensor:
     (axis,), epsilon = _axes(layer, x), layer.get("epsilon", 1e-3)
     channels = x.shape[axis]
@@ -51,12 +49,12 @@ def group_normalization(layer: Layer, x: Tensor) -> Tensor:
     return _affine(ops.reshape(y, x.shape), [axis], gamma, beta)
 
 
-@converts("UnitNormalization", mask="keep", check=saved_with("axis"))
+@converts("UnitNormalization", mask="keep")
 def unit_normalization(layer: Layer, x: Tensor) -> Tensor:
     return ops.l2_normalize(x, _axes(layer, x), 1e-24 if layer.writer.unit_norm_floors_the_norm else 1e-12)
 
 
-@converts("RMSNormalization", mask="drop", check=saved_with("axis"))
+@converts("RMSNormalization", mask="drop")
 def rms_normalization(layer: Layer, x: Tensor) -> Tensor:
     axes = _axes(layer, x)
     # As in Keras, the scale lines up with the last axes, whichever axes are normalised.

@@ -42,7 +42,8 @@ def global_pooling(layer: Layer, x: Tensor) -> Tensor:
             return ops.max(x, axes, keepdims)
         if mask is None or x.ndim > 3:
             return ops.mean(x, axes, keepdims)
-        kept = ops.cast(mask[..., None], x.dtype)
+        # A mask of numbers weighs the steps.
+        kept = ops.cast((mask if layer.given_mask is None else layer.given_mask)[..., None], x.dtype)
         return ops.sum(x * kept, 1, keepdims) / ops.sum(kept, 1, keepdims)
 
     return in_channels_last(layer, x, pool)

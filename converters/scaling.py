@@ -8,15 +8,13 @@ from kerasimport import Layer, Tensor, converts, ops
 from kerasimport.ir.sizes import product
 from kerasimport.ir.types import normalize_axes
 
-from .namesakes import saved_with
-
 
 @converts("Rescaling", mask="own")
 def rescaling(layer: Layer, x: Tensor) -> Tensor:
     return _with_mask_of(layer, x, ops.cast(x, layer.dtype) * layer["scale"] + layer.get("offset", 0.0))
 
 
-@converts("Normalization", mask="own", check=saved_with("axis"))
+@converts("Normalization", mask="own")
 def normalization(layer: Layer, x: Tensor) -> Tensor:
     """With adapted or given statistics, also inverted."""
     axis = layer.get("axis", -1)

@@ -6,6 +6,7 @@ from typing import Any
 from kerasimport import Layer, Tensor, converts, ops
 from kerasimport.structures import leaves
 
+from ..arguments import tensors_in
 from .loop import mask_in, mask_out, refuse_constants
 
 _MERGES: dict[str | None, Callable[[Tensor, Tensor], list[Tensor]]] = {
@@ -23,7 +24,7 @@ def bidirectional(
 ) -> Tensor | list[Tensor]:
     refuse_constants(layer, constants)
     source, *states = leaves(inputs, Tensor)
-    states = states or leaves(initial_state, Tensor)
+    states = states or tensors_in(initial_state, source.ndim - 1)
     mask = mask_in(layer, source, bool(states))
     saved, own_backward = layer["layer"], layer.get("backward_layer")
     sequences = saved["config"].get("return_sequences", False)

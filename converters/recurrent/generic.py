@@ -7,6 +7,7 @@ from kerasimport.errors import UnsupportedError
 from kerasimport.ir import Dim
 from kerasimport.structures import leaves
 
+from ..arguments import tensors_in
 from .cells import KINDS, BuiltInCell, read_cell
 from .loop import (
     CELL_INERT,
@@ -56,12 +57,12 @@ def rnn(
 
 
 def _read_cells(layer: Layer, cell: Layer, features: Dim) -> list[BuiltInCell]:
-    if cell.class_name in _CELLS:
+    if cell.class_name in _CELLS and cell.is_built_in:
         warn_of_dropout(layer, cell)
         return [read_cell(cell, _CELLS[cell.class_name], features, within=None)]
-    if cell.class_name != "StackedRNNCells":
+    if cell.class_name != "StackedRNNCells" or not cell.is_built_in:
         raise UnsupportedError(
-            f"its cell is a {cell.class_name}: the file holds its name, but not its code. "
+            f"its cell is a custom {cell.class_name}: the file holds its name, but not its code. "
             "Write a converter for this RNN layer (docs/custom-layers.md)"
         )
     cells: list[BuiltInCell] = []
@@ -75,7 +76,7 @@ def _read_cells(layer: Layer, cell: Layer, features: Dim) -> list[BuiltInCell]:
 def single_step(layer: Layer, *inputs: Any, states: Any = None) -> list[Tensor]:
     """A cell that is called by itself, on one step's input and the states."""
     warn_of_dropout(layer, layer)
-    x, *before = leaves([inputs, states], Tensor)
+    x, *before = *leaves(inputs, Tensor), *tensors_in(states, 2)
     cell = read_cell(layer, _CELLS[layer.class_name], x.shape[-1], within=None)
     y, after = cell.step()(cell.project(x), [ops.cast(state, layer.dtype) for state in before])
     return [y, *after]

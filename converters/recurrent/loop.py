@@ -8,6 +8,8 @@ from kerasimport.errors import BadFileError, UnsupportedError
 from kerasimport.ir import Shape
 from kerasimport.structures import leaves
 
+from ..arguments import tensors_in
+
 # From (x, states, mask, reverse, hold) to the outputs in x's order and the last states, as `ops.rnn` does.
 Run: TypeAlias = Callable[[Tensor, list[Tensor], Tensor | None, bool, bool], tuple[Tensor, list[Tensor]]]
 
@@ -24,20 +26,21 @@ CELL_INERT = ("dropout", "recurrent_dropout", "implementation", "unit_forget_bia
 
 
 def refuse_constants(layer: Layer, constants: Any) -> None:
-    if layer.get("num_constants") or leaves(constants, Tensor):
+    if layer.get("num_constants") or leaves(constants, Tensor) or leaves(constants, float):
         raise UnsupportedError("it is called with constants, which only a custom cell can read")
 
 
 def sequence_and_states(layer: Layer, inputs: Any, initial_state: Any) -> tuple[Tensor, list[Tensor]]:
     """The input, batch first, and any initial states: Keras 2 appends those to the inputs."""
     x, *states = leaves(inputs, Tensor)
-    return ops.moveaxis(x, 0, 1) if layer.get("time_major") else x, states or leaves(initial_state, Tensor)
+    states = states or tensors_in(initial_state, x.ndim - 1)
+    return ops.moveaxis(x, 0, 1) if layer.get("time_major") else x, states
 
 
 def mask_in(layer: Layer, x: Tensor, has_initial_state: bool) -> Tensor | None:
     """The mask that the loop sees. Keras 3 passes one on its own only to a call with one tensor argument."""
     mask = layer.mask_of(x)
-    hidden = mask is not None and has_initial_state and not layer.mask_is_explicit
+    hidden = mask is not None and has_initial_state and layer.given_mask is None
     return None if hidden and layer.writer.initial_state_hides_mask else mask
 
 
@@ -83,6 +86,7 @@ def recur(
     mask = ops.moveaxis(mask, 0, 1) if time_major and mask is not None else mask
     if mask is not None and mask.ndim != 2:
         raise UnsupportedError(f"its mask is {mask.type}, and not one flag for each step")
+    mask = None if mask is None else _for_each_row(mask, x)
     hold = not (layer.get("zero_output_for_mask", False) and can_zero and mask is not None)
     hold = hold or (bool(layer.get("unroll")) and layer.writer.unrolling_repeats_masked_steps)
     warn_of_dropout(layer, layer)
@@ -93,7 +97,7 @@ def recur(
     kept = (
         [layer.state(f"state_{n}", shape) for n, shape in enumerate(shapes)] if layer.get("stateful") else []
     )
-    first = [ops.cast(state, layer.dtype) for state in given or kept]
+    first = [_for_each_row(ops.cast(state, layer.dtype), x) for state in given or kept]
     outputs, last = run(
         ops.cast(x, layer.dtype), first or [ops.zeros(s, layer.dtype) for s in shapes], mask, reverse, hold
     )
@@ -111,6 +115,11 @@ def recur(
     else:
         y = final
     return [y, *last] if layer.get("return_state", False) else y
+
+
+def _for_each_row(value: Tensor, x: Tensor) -> Tensor:
+    """A constant of one row serves them all."""
+    return ops.broadcast_to(value, (x.shape[0], *value.shape[1:])) if value.shape[0] == 1 else value
 
 
 def _repeats_state(layer: Layer) -> bool:

@@ -32,11 +32,17 @@ def identify_writer(
         names = _possible_tensorflows(config)[: 1 if version else None]
     backend = backend or stored_backend
     releases = [
-        Release(re.sub(r"(?<=-tf).*", "", name), _numbers(name), engine, _numbers(name.partition("-tf")[2]))
+        _release(name, engine)
         for name in names
         for engine in ([backend] if backend else _possible_backends(name, config, weight_names))
     ]
-    return Writer(releases[0], tuple(releases[1:]))
+    return Writer(releases[0], tuple(releases[1:]), is_guess=not (version or stored_version))
+
+
+def _release(name: str, backend: str) -> Release:
+    # Keras 0.x saved no version. keras-core, which became Keras 3.0, saves 0.1.x.
+    version = (3, 0, 0) if _numbers(name) < (0, 2) else _numbers(name)
+    return Release(re.sub(r"(?<=-tf).*", "", name), version, backend, _numbers(name.partition("-tf")[2]))
 
 
 def _numbers(version: str) -> tuple[int, ...]:
@@ -52,7 +58,7 @@ def _possible_tensorflows(config: Any) -> list[str]:
     if not initializers:
         return [_SHARED_NAME]
     if not any("dtype" in settings for settings in initializers):
-        return [f"{_SHARED_NAME}2"]
+        return [f"{_SHARED_NAME}2.1", f"{_SHARED_NAME}2.0"]
     minors = [15, 14] if not inputs else [15] if "ragged" in inputs[0] else [14]
     return [f"{_SHARED_NAME}1.{minor}" for minor in minors]
 
@@ -76,7 +82,7 @@ def _possible_versions(config: Any) -> list[str]:
 
 
 def _possible_backends(version: str, config: Any, weight_names: Sequence[str]) -> list[str]:
-    release = Release(version, _numbers(version), "")
+    release = _release(version, "")
     if not release.multi_backend:
         return ["tensorflow"] if release.tf_keras else ["tensorflow", "jax"]
     if weight_names:

@@ -65,12 +65,16 @@ def _infer_orderings(layers: list[tuple[str, dict[str, Any]]]) -> None:
 
 def layer_entries(value: Any) -> Iterator[tuple[str, dict[str, Any]]]:
     """The class and config of every object in a saved config, at any depth."""
+    return ((entry["class_name"], entry["config"]) for entry in entries_in(value))
+
+
+def entries_in(value: Any) -> Iterator[dict[str, Any]]:
     pending = [value]
     while pending:
         item = pending.pop()
         if isinstance(item, dict):
             if isinstance(item.get("class_name"), str) and isinstance(item.get("config"), dict):
-                yield item["class_name"], item["config"]
+                yield item
             pending += item.values()
         elif isinstance(item, list):
             pending += item

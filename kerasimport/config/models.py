@@ -1,16 +1,17 @@
 """Reads Sequential and functional configs."""
 
-from dataclasses import replace
 from typing import Any
 
 from kerasimport.config import keras1
 from kerasimport.config.calls import read_call, read_refs
+from kerasimport.config.namesakes import mark_namesakes
+from kerasimport.config.numbering import renumber_calls
 from kerasimport.config.op_nodes import looks_like_op
 from kerasimport.config.spec import Call, LayerSpec, ModelSpec, Ref
 from kerasimport.config.values import decode
 from kerasimport.config.writer import Writer
 from kerasimport.errors import BadFileError, UnsupportedError
-from kerasimport.structures import leaves, replace_leaves
+from kerasimport.structures import leaves
 
 
 def read_model(saved: Any, writer: Writer) -> LayerSpec:
@@ -21,6 +22,7 @@ def read_model(saved: Any, writer: Writer) -> LayerSpec:
             config = _with_class(config)
         if writer.has_keras1_spelling:
             keras1.upgrade(config)
+        mark_namesakes(config, writer)
         root = read_layer(config, writer, "model")
     except (
         AttributeError,
@@ -74,28 +76,8 @@ def _read_functional(config: dict[str, Any], writer: Writer) -> ModelSpec:
     )
     if leaves([model.inputs, model.outputs], str) or not leaves(model.outputs, Ref):
         raise ValueError("the model's inputs or outputs name layers that it does not hold")
-    _renumber_calls_of_nested_models(model, writer)
+    renumber_calls(model, writer)
     return model
-
-
-def _renumber_calls_of_nested_models(model: ModelSpec, writer: Writer) -> None:
-    """A nested model may count its own graph as call 0, so that its first real call is 1."""
-    nested = {layer.name: layer for layer in model.layers if layer.model}
-    calls = [call for layer in model.layers for call in layer.calls]
-
-    def shifted(structure: Any, offsets: dict[str, int]) -> Any:
-        return replace_leaves(structure, Ref, lambda r: replace(r, call=r.call - offsets.get(r.layer, 0)))
-
-    if writer.offsets_nested_calls_in_outputs_only:
-        offsets = {name: int(layer.class_name != "Sequential") for name, layer in nested.items()}
-    else:
-        # Every saved call is used, so the lowest number in use belongs to the first.
-        refs = leaves([model.outputs, [[call.args, call.kwargs] for call in calls]], Ref)
-        from_zero = {ref.layer for ref in refs if ref.call == 0}
-        offsets = {name: int(name not in from_zero) for name in nested}
-        for call in calls if any(offsets.values()) else ():
-            call.args, call.kwargs = shifted(call.args, offsets), shifted(call.kwargs, offsets)
-    model.outputs = shifted(model.outputs, offsets)
 
 
 class _Chain:

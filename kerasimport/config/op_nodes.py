@@ -1,5 +1,6 @@
 """Tells Keras 3's op nodes from layers in an .h5 file, which saves no `module`."""
 
+import re
 from typing import Any
 
 # In 3.8 these save no name among their settings, and neither need a custom layer.
@@ -14,13 +15,18 @@ _OPS_WITH_SETTINGS = frozenset(
     Tile TopK Trace Transpose Tril Triu Unstack Var ZerosLike CropImages ExtractSequences PadImages RGBToHSV
     """.split()  # noqa: SIM905
 )
+_OP_MODULE = re.compile(r"keras(_core)?(\.src)?\.(ops|activations)(\..*)?")
 _LAYERS_WITHOUT_TRAINABLE = ("Discretization", "HashedCrossing", *(f"SpatialDropout{n}D" for n in (1, 2, 3)))
+
+
+def is_op_module(module: object) -> bool:
+    return bool(_OP_MODULE.fullmatch(str(module)))
 
 
 def looks_like_op(saved: dict[str, Any], config: dict[str, Any]) -> bool:
     """An op lacks the `trainable` that nearly every layer's config has beside its name."""
     if saved["class_name"] in _LAYERS_WITHOUT_TRAINABLE:
         return False
-    if saved.get("module") or not saved.get("inbound_nodes") or {"trainable", "layers"} & config.keys():
+    if "module" in saved or not saved.get("inbound_nodes") or {"trainable", "layers"} & config.keys():
         return False
     return "name" in config or saved["class_name"] in _OPS_WITH_SETTINGS

@@ -5,6 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+from kerasimport.config.namesakes import NAMESAKE, is_keras_module
+from kerasimport.config.op_nodes import is_op_module
+
+# These keep the structure of their first argument; for other layers a list of one is that one.
+OP_LAYERS = ("TFOpLambda", "SlicingOpLambda", "InstanceMethod", "InstanceProperty", "ClassMethod")
+
 
 @dataclass(frozen=True)
 class Ref:
@@ -40,9 +46,19 @@ class LayerSpec:
     @property
     def is_op(self) -> bool:
         """Whether this is one of Keras 3's op nodes, some of which share their names with layers."""
-        return self.module.startswith(
-            ("keras.src.ops", "keras.ops", "keras.src.activations", "keras_core.src.ops")
-        )
+        return is_op_module(self.module)
+
+    @property
+    def applies_function(self) -> bool:
+        """Whether its calls are those of a plain function, which takes numbers and lists as they are."""
+        return self.is_op or self.class_name in (*OP_LAYERS, "TensorFlowOpLayer")
+
+    @property
+    def namesake(self) -> str | None:
+        """Why it cannot be the built-in layer that has its class's name, if the file shows that."""
+        if "module" in self.saved and not is_keras_module(self.module):
+            return f"is from the module {self.module or '__main__'!r:.60}"
+        return None if self.is_op else self.saved.get(NAMESAKE)
 
 
 @dataclass
@@ -52,3 +68,4 @@ class ModelSpec:
     layers: list[LayerSpec]
     inputs: Any  # A Ref, or a structure of them.
     outputs: Any
+    doubts: dict[str, str] = field(default_factory=dict)  # What may be wrong with a layer's calls.

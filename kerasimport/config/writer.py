@@ -1,4 +1,4 @@
-"""Who wrote a file, and what that means for its numbers. No other module compares versions."""
+"""Who wrote a file, and what that means for its numbers. Only this package compares versions."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -43,7 +43,7 @@ class Release:
         return self.name + ".".join(map(str, self.tensorflow))
 
     def __str__(self) -> str:
-        return f"Keras {self.name} on {self.backend}"
+        return f"{'keras-core' if self.name.startswith('0.') else 'Keras'} {self.name} on {self.backend}"
 
 
 @dataclass(frozen=True)
@@ -96,6 +96,12 @@ def _dots_by_matmul(release: Release) -> bool:
     return release.tensorflow_majors[0] == 1 and _before_tf_keras(release, 2, 3)
 
 
+def _matches_input_names(release: Release) -> bool:
+    if release.generation == 2:
+        return release.version >= (2, 3) or release.tensorflow >= (2, 1)
+    return not (3, 4) <= release.version < (3, 7)
+
+
 def _since(*version: int) -> Callable[[Release], bool]:
     return lambda release: release.version >= version
 
@@ -107,9 +113,18 @@ class Writer:
     release: Release
     rivals: tuple[Release, ...] = ()  # Who else may have written a file that does not say.
     doubts: dict[str, Release] = field(default_factory=dict)
+    is_guess: bool = False  # Whether neither the file nor the user names a version.
 
     has_keras1_spelling = Question("the spelling of configs", _keras1)
     offsets_nested_calls_in_outputs_only = Question("the numbering of nested models' calls", _keras3)
+    counts_calls_of_other_models = Question("the numbering of calls", lambda r: (3,) <= r.version < (3, 2))
+    refers_to_first_calls_only = Question("the numbering of calls", lambda r: (3, 2) <= r.version < (3, 3))
+    overwrites_shared_calls = Question("the calls of a shared layer", lambda r: (2, 5) <= r.version < (3,))
+    marks_shared_layers = Question("which layers are shared", lambda r: (2, 5) <= r.version < (3,))
+    matches_dicts_to_input_names = Question("the order of a nested model's inputs", _matches_input_names)
+    fits_inputs_to_nested_models = Question(
+        "the dtypes of a nested model's inputs", lambda r: not r.multi_backend and r.version >= (2, 3)
+    )
     casts_inputs = Question("the casting of a layer's inputs", lambda r: not r.multi_backend)
 
     calls_depthwise_kernel_kernel = Question("the names of weights", _keras3)
@@ -130,7 +145,7 @@ class Writer:
     fuses_batch_normalization = Question("BatchNormalization of images", lambda r: r.tf_keras)
     floors_fused_epsilon = Question(
         "BatchNormalization's least epsilon",
-        lambda r: r.backend == "tensorflow" and (r.tf_keras or r.version >= (2, 2)) and r.version < (2, 6),
+        lambda r: r.backend == "tensorflow" and (r.tf_keras or r.version >= (2, 2)) and r.version < (2, 12),
     )
     has_cudnn_defaults = Question(
         "the default gates of LSTM and GRU", lambda r: not r.multi_backend and r.version >= (2, 3)
@@ -245,7 +260,11 @@ class Writer:
     @property
     def undoubted(self) -> "Writer":
         """The same answers, for a question that must be asked before it is known to matter."""
-        return Writer(self.release)
+        return Writer(self.release, is_guess=self.is_guess)
+
+    def may_have(self, feature: Callable[[Release], bool]) -> bool:
+        """Whether the writer had it, for all that the file tells."""
+        return self.is_guess or feature(self.release)
 
     def warnings(self) -> list[str]:
         """One line for each guess that changed the numbers."""

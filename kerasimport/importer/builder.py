@@ -5,14 +5,24 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from kerasimport.config.calls import with_named_arguments
 from kerasimport.config.spec import LayerSpec, ModelSpec, Ref
 from kerasimport.config.writer import Writer
 from kerasimport.errors import BadFileError, KerasImportError, UnsupportedError
 from kerasimport.formats.store import Holder, WeightStore
+from kerasimport.importer.activations import activation_of
+from kerasimport.importer.arguments import (
+    fitted,
+    model_inputs,
+    named_masks,
+    refuse_unread,
+    signature_of,
+    with_tensors,
+)
 from kerasimport.importer.converter import AbandonedError, Converter
 from kerasimport.importer.info import Problem
 from kerasimport.importer.layer import Layer
-from kerasimport.importer.policies import activation_name, is_inert, policy_name
+from kerasimport.importer.policies import is_inert, policy_name
 from kerasimport.importer.registry import Registry
 from kerasimport.importer.schedule import CallId, schedule
 from kerasimport.ir import DType, Tensor, TensorType
@@ -83,8 +93,8 @@ class Builder:
     def run_model(self, model: Layer, spec: ModelSpec, inputs: list[Tensor]) -> Any:
         """Convert every call in a model. After a failure, go on wherever the inputs are known."""
         refs = leaves(spec.inputs, Ref)
-        if len(refs) != len(inputs):
-            raise BadFileError(f"it takes {len(refs)} inputs, but is called with {len(inputs)}")
+        for name, doubt in spec.doubts.items():
+            self.warn(model._parts[name], doubt)
         results: dict[CallId, list[Tensor]] = {
             (r.layer, r.call): [x] for r, x in zip(refs, inputs, strict=True)
         }
@@ -101,6 +111,8 @@ class Builder:
         for (name, number), needed in schedule(spec):
             layer, known_problems = model._parts[name], len(self.problems)
             call = layer._spec.calls[number]
+            if not layer._spec.applies_function and self.registry.takes_as_built_in(layer._spec, layer.path):
+                call = with_named_arguments(call, layer.class_name)
             try:
                 args, kwargs = replace_leaves([call.args, call.kwargs], Ref, resolve)
                 results[name, number] = leaves(self.call(layer, args, kwargs), Tensor)
@@ -115,16 +127,16 @@ class Builder:
     def call(self, layer: Layer, args: list[Any], kwargs: dict[str, Any]) -> Any:
         inputs = leaves([args, kwargs], Tensor)
         with self._blaming(layer, inputs), in_layer(layer.path), self._entering(layer, kwargs):
+            if not layer._spec.applies_function:
+                args, kwargs = with_tensors([args, kwargs])
             layer.dtype = self._compute_dtype(layer, inputs)
-            layer.mask_is_explicit = bool(leaves(kwargs.get("mask"), Tensor))
-            if args and not layer._spec.is_op and (masks := kwargs.pop("mask", None)) is not None:
-                args[0] = self._with_masks(layer, args[0], masks)
+            if args and not layer._spec.applies_function:
+                args[0] = self._with_masks(layer, args[0], kwargs.pop("mask", None))
             if layer._spec.model:
-                y = self.run_model(layer, layer._spec.model, self._model_inputs(layer._spec.model, args))
-                y = y[0] if isinstance(y, list) and len(y) == 1 else y
-                outputs = replace_leaves(y, Tensor, lambda tensor: self._handed_on(layer, tensor))
+                outputs = self._call_model(layer, layer._spec.model, args, kwargs)
             else:
-                outputs = self._convert(layer, self.registry.for_layer(layer._spec, layer.path), args, kwargs)
+                converter = self.registry.for_layer(layer._spec, layer.path)
+                outputs = self._convert(layer, converter, args, kwargs)
         self.calls[layer].append((inputs, leaves(outputs, Tensor)))
         return outputs
 
@@ -138,17 +150,16 @@ class Builder:
                 if converter.check:
                     converter.check(layer)
             for key, saved in layer._spec.config.items():
-                if key in ("activation", "recurrent_activation") and (name := activation_name(saved)):
-                    self.registry.for_activation(name)
+                if key in ("activation", "recurrent_activation") and (function := activation_of(saved)):
+                    self.registry.for_activation(function, self.writer, self.defines)
                 elif key in ("layer", "cell") and isinstance(saved, dict) and not layer._parts:
                     layer.sublayer(key, saved)
         for part in layer._parts.values():
             self.check_without_inputs(part)
 
     def activate(self, layer: Layer, saved: Any, x: Tensor) -> Tensor:
-        name = activation_name(saved)
-        if name is not None:
-            y: Tensor = self.registry.for_activation(name)(layer, x)
+        if function := activation_of(saved):
+            y: Tensor = self.registry.for_activation(function, self.writer, self.defines)(layer, x)
             return y
         attribute = (
             "recurrent_activation"
@@ -176,6 +187,17 @@ class Builder:
     def update_state(self, state: Tensor, value: Tensor) -> None:
         self.new_states[state] = value
 
+    def _call_model(self, layer: Layer, model: ModelSpec, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        inputs = model_inputs(model, self.writer, args, kwargs)
+        if layer.class_name != "Sequential":  # Whose InputLayer may be one that we made up.
+            for number, ref in enumerate(leaves(model.inputs, Ref)):
+                x, source = inputs[number], layer._parts[ref.layer]._spec
+                if source.is_input and (y := fitted(x, source.config, self.writer)) != x:
+                    inputs[number] = layer.masked(y, self.masks.get(x) if y.ndim == x.ndim else None)
+        y = self.run_model(layer, model, inputs)
+        y = y[0] if isinstance(y, list) and len(y) == 1 else y
+        return replace_leaves(y, Tensor, lambda tensor: self._handed_on(layer, tensor))
+
     def _convert(self, layer: Layer, converter: Converter, args: list[Any], kwargs: dict[str, Any]) -> Any:
         if converter.check:
             converter.check(layer)
@@ -185,6 +207,10 @@ class Builder:
             args, kwargs = replace_leaves([args, kwargs], Tensor, lambda x: casts.get(x, x))
         mask = next((self.masks[x] for x in leaves(args[:1], Tensor) if x in self.masks), None)
         layer._mask_read = False
+        if not layer._spec.applies_function and "mask" in signature_of(converter.function).parameters:
+            masks = replace_leaves(args[:1], Tensor, layer.mask_of)
+            kwargs = ({"mask": masks[0]} if leaves(masks, Tensor) else {}) | kwargs
+        refuse_unread(converter.function, args, kwargs)
         result = converter(layer, *args, **kwargs)
         if not leaves(result, Tensor):
             raise UnsupportedError(f"it gives {result!r:.60} rather than a tensor")
@@ -225,25 +251,12 @@ class Builder:
 
     def _with_masks(self, layer: Layer, argument: Any, masks: Any) -> Any:
         """A call's first argument, with the masks that the call names in place of its own."""
-        if isinstance(argument, Tensor):
-            mask = masks[0] if isinstance(masks, list | tuple) and masks else masks
-            return layer.masked(argument, mask) if isinstance(mask, Tensor) else argument
-        if isinstance(argument, dict):
-            return {key: self._with_masks(layer, x, masks.get(key)) for key, x in argument.items()}
-        each = [*(masks if isinstance(masks, list | tuple) else [masks]), *[None] * len(argument)]
-        return [self._with_masks(layer, x, mask) for x, mask in zip(argument, each, strict=False)]
-
-    def _model_inputs(self, spec: ModelSpec, args: list[Any]) -> list[Tensor]:
-        """A nested model's arguments in the order of its inputs, which a dict may give by name."""
-        names = [ref.layer for ref in leaves(spec.inputs, Ref)]
-        if (
-            args
-            and isinstance(args[0], dict)
-            and not isinstance(spec.inputs, dict)
-            and set(names) <= set(args[0])
-        ):
-            return [args[0][name] for name in names]
-        return leaves(args, Tensor)
+        named = named_masks(argument, masks)
+        layer.given_mask = next((mask for mask in named if mask is not None), None)
+        each = iter(named)
+        return replace_leaves(
+            argument, Tensor, lambda x: x if (mask := next(each)) is None else layer.masked(x, mask)
+        )
 
     def _claim(self, path: str) -> str:
         path = unique_name(path, self._paths)

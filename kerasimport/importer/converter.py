@@ -16,6 +16,8 @@ Key: TypeAlias = tuple[Literal["class", "layer", "activation"], str]
 
 # The class under which all of Keras 3's op nodes are converted.
 OP_NODE = "keras.ops"
+# The activation under which a function of the table, or one that the user defines, is converted.
+NAMED_FUNCTION = "<function>"
 
 
 class AbandonedError(Exception):

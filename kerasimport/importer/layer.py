@@ -34,7 +34,7 @@ class Layer:
         writer: Answers what the Keras that wrote the file did.
         dtype: The float type that the layer computes in.
         training: Whether the call that is being converted was made with `training=True`.
-        mask_is_explicit: Whether that call names its `mask` argument.
+        given_mask: What that call names as its `mask` argument, in the dtype that it has there.
         batch_is_fixed: Whether the file gives the model a batch size, which some old layers heed.
     """
 
@@ -42,7 +42,8 @@ class Layer:
         self.name, self.class_name, self.path = spec.name, spec.class_name, holder.path
         self.writer = builder.writer
         self.dtype = dtype
-        self.training = self.mask_is_explicit = False
+        self.training = False
+        self.given_mask: Tensor | None = None
         self.batch_is_fixed = builder.batch_is_fixed
         # The importer's side of the layer.
         self._builder, self._spec, self._holder = builder, spec, holder
@@ -93,6 +94,11 @@ class Layer:
         if len(values) != count or not all(isinstance(n, int | float) and n == int(n) for n in values):
             raise BadFileError(f"{key} must be {count} whole numbers, not {value!r:.60}")
         return tuple(map(int, values))
+
+    @property
+    def is_built_in(self) -> bool:
+        """False for a class of the user's, even where it has the name of one of Keras's."""
+        return self._builder.registry.is_built_in(self._spec)
 
     def show(self, **settings: Any) -> None:
         """Add to the settings that `model.layers` and `inspect` show."""

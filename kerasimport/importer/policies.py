@@ -1,4 +1,4 @@
-"""Reads the settings that any layer may have: its dtype, its activations, and keys for training only."""
+"""Reads the settings that any layer may have: its dtype, and keys for training only."""
 
 from typing import Any
 
@@ -25,17 +25,3 @@ def policy_name(dtype: Any) -> str | None:
         case None:
             return None
     raise UnsupportedError(f"the dtype policy {dtype!r:.80} is not supported")
-
-
-def activation_name(saved: Any) -> str | None:
-    """The name of an activation that is a function, or None for one that is a layer."""
-    match saved:
-        case None:
-            return "linear"
-        case str(name) | {"class_name": "function", "config": str(name)}:
-            return name
-        case {"class_name": "__lambda__"}:
-            return "<lambda>"
-        case {"class_name": str()}:
-            return None
-    raise UnsupportedError(f"{saved!r:.60} is no activation")

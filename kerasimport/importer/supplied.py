@@ -6,6 +6,7 @@ import traceback
 import uuid
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import wraps
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeAlias
@@ -93,6 +94,7 @@ def _blaming(function: Callable[..., Any]) -> Callable[..., Any]:
     if code is None:
         return function
 
+    @wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         try:
             return function(*args, **kwargs)

@@ -11,7 +11,7 @@ from kerasimport.lambdas.marshalled import Code
 from kerasimport.lambdas.names import Names, UndefinedError, missing_globals, straight_paths
 from kerasimport.lambdas.opcodes import VERSIONS
 from kerasimport.lambdas.replay import Replay, unsupported_builtin
-from kerasimport.lambdas.saved import SavedFunction, read_function, read_value
+from kerasimport.lambdas.saved import SavedFunction, function_named, read_function, read_value
 from kerasimport.lambdas.source import outline, source_of
 from kerasimport.lambdas.values import Builtin, Function, Name, SavedName
 
@@ -21,6 +21,7 @@ __all__ = [
     "check",
     "describe",
     "describe_refused",
+    "function_named",
     "read_function",
     "replay",
 ]

@@ -76,7 +76,7 @@ class Names:
         for key in (name, plain):
             if key in self._defines:
                 return self.at(key)
-        if parts[0] in _PACKAGES:
+        if parts[0] in (*_PACKAGES, "tf"):
             words = parts[-1].split("_") if "ops" not in parts or parts[0] == "tensorflow" else []
             for module in [saved.module, *(home for word in words for home in _HOMES.get(word, ()))]:
                 if functions.canonical(f"{module}.{name}"):

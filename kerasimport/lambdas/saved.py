@@ -49,6 +49,12 @@ def read_function(saved: Any, by_name: bool = False, module: str = "") -> SavedF
     return SavedFunction(callee, readings)
 
 
+def function_named(path: str) -> SavedFunction:
+    """A function of the table, or a name that the user defines."""
+    module, _, name = path.rpartition(".")
+    return SavedFunction(SavedName(name, module))
+
+
 def read_value(saved: Any, readings: list[Reading]) -> Any:
     """A copy of a default, a closure's value or an argument, with the functions in it read."""
     match saved:
