@@ -14,6 +14,7 @@ from kerasimport.errors import DataError
 from kerasimport.executor.device import Device
 from kerasimport.executor.program import Program
 from kerasimport.ir.primitives import Activation
+from kerasimport.ir.primitives.elementwise import ACTIVATIONS
 from kerasimport.passes import optimize
 
 
@@ -54,10 +55,30 @@ def test_tuned_lstm_equals_the_shared_one(masked, hold):
         assert_close(open_runner(graph, "numpy")(arrays), Program(graph, Device())(arrays))
 
 
-@pytest.mark.parametrize("scale", [1e-6, 1, 100])
-def test_tanh_keeps_its_digits_at_any_scale(scale):
-    x = np.random.default_rng(0).standard_normal((1, 300, 100), "float32") * scale
-    assert_close(open_runner(trace(ops.tanh, [x]), "numpy")([x]), [np.tanh(x.astype("float64"))], 3e-7)
+def test_tanh_keeps_the_digits_of_small_values_beside_large_ones():
+    x = np.random.default_rng(0).standard_normal((4, 300, 100), "float32")
+    x *= np.float32([1, 1e-6, 100, 1e-3])[:, None, None] * np.float32([1, 1e-5] * 50)
+    (got,) = open_runner(trace(ops.tanh, [x]), "numpy", threads=1)([x])
+    np.testing.assert_allclose(got, np.tanh(x.astype("float64")), rtol=3e-7)
+
+
+@pytest.mark.parametrize("name", sorted(ACTIVATIONS))
+@pytest.mark.parametrize("neighbour", [1, 1e4, np.nan])
+def test_a_row_has_the_same_bits_whatever_its_neighbours_hold(name, neighbour):
+    def function(x):
+        y = Activation(name, 0.3, 0.6)(x @ weight(x, 8, 64))
+        return [
+            y,
+            Activation(name, 0.3, 0.6)(y),
+            ops.softmax(y),
+            ops.layer_norm(y, weight(y, 64), ops.zeros((64,)), 1e-12),
+        ]
+
+    x = np.random.default_rng(0).standard_normal((9, 40, 8), "float32") * np.float32(1e-5)
+    runner = open_runner(optimize(trace(function, [x])), "numpy", threads=1)
+    other = np.concatenate([x[:-1] * np.float32(1e5 * neighbour), x[-1:]])
+    for before, after in zip(runner([x]), runner([other]), strict=True):
+        np.testing.assert_array_equal(before[-1], after[-1])
 
 
 def test_working_memory_does_not_grow_with_the_batch():

@@ -55,10 +55,5 @@ def activate(op: Activation, x: NDArray, out: NDArray) -> None:
     if op.function in ("relu", "clip"):  # `maximum` with a scalar misses numpy's SIMD loop.
         low, high = (0, math.inf) if op.function == "relu" else (op.alpha, op.beta)
         x.clip(low, high, out=out)
-    elif op.function == "tanh" and x.size > 8 * _SHORTEST_RUN and np.abs(x[:: len(x) // 8 + 1]).max() > 0.25:
-        # 1 - 2 / (exp(2x) + 1) is faster. It is good to 2e-7, which would be too coarse if all were small.
-        np.exp(np.add(x, x, out=out), out=out)
-        out += 1
-        np.subtract(1, np.divide(2, out, out=out), out=out)
     else:
         activation(np, op, x, out)
