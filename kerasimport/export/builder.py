@@ -14,7 +14,7 @@ from kerasimport.errors import UnsupportedError
 from kerasimport.export.layout import Layout, Value, canonical, memory_order, plain, stored_shape
 from kerasimport.ir import Dim, Graph, NDArray, Node, Op, Shape, Size, Tensor, TensorType
 from kerasimport.ir.primitives import Constant, constant_value
-from kerasimport.ir.sizes import Atom, symbol_name
+from kerasimport.ir.sizes import Atom, new_atoms, symbol_name
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 RULES: dict[type[Op], Callable[..., Any]] = {}
@@ -189,23 +189,22 @@ class Builder:
     def _size(self, size: Dim) -> str:
         if isinstance(size, int):
             return self.ints([size])
+        for atom in new_atoms(size, self._made):
+            self._made[atom] = self._atom(atom)
         if size not in self._made:
             terms = []
             for atoms, factor in size.terms:
-                factors = [*map(self._atom, atoms), *[self.ints([factor])] * (factor != 1 or not atoms)]
+                factors = [self._made[atom] for atom in atoms]
+                factors += [self.ints([factor])] * (factor != 1 or not atoms)
                 terms.append(reduce(lambda a, b: self.emit("Mul", a, b), factors))
             self._made[size] = reduce(lambda a, b: self.emit("Add", a, b), terms)
         return self._made[size]
 
     def _atom(self, atom: Atom) -> str:
-        if atom not in self._made:
-            operands = [self._size(operand) for operand in atom.operands]
-            if atom.kind == "symbol":
-                source, axis = self._size_sources[atom.text]
-                self._made[atom] = self.emit("Gather", self.emit("Shape", source), self.ints([axis]))
-            elif atom.kind == "floordiv":  # Div alone would round towards zero.
-                whole = self.emit("Sub", operands[0], self.emit("Mod", *operands))
-                self._made[atom] = self.emit("Div", whole, operands[1])
-            else:
-                self._made[atom] = self.emit(atom.kind.title(), *operands)
-        return self._made[atom]
+        operands = [self._size(operand) for operand in atom.operands]
+        if atom.kind == "symbol":
+            source, axis = self._size_sources[atom.text]
+            return self.emit("Gather", self.emit("Shape", source), self.ints([axis]))
+        if atom.kind == "floordiv":  # Div alone would round towards zero.
+            return self.emit("Div", self.emit("Sub", operands[0], self.emit("Mod", *operands)), operands[1])
+        return self.emit(atom.kind.title(), *operands)

@@ -137,7 +137,10 @@ class Graph:
         nodes = [tensor.node for tensor in self.inputs] + self.nodes
         place = {node: index for index, node in enumerate(nodes)}
         steps = [(n.op, n.layer, [(place[t.node], t.index) for t in n.inputs]) for n in nodes]
-        return _unpickle, (steps, len(self.inputs), [(place[t.node], t.index) for t in self.outputs])
+        outputs = [(place[t.node], t.index) for t in self.outputs]
+        # Sizes nest as deeply as nodes do. Met in order, each needs only what is already written.
+        sizes = list(dict.fromkeys(size for node in nodes for y in node.types for size in y.shape))
+        return _unpickle, (sizes, steps, len(self.inputs), outputs)
 
 
 def as_tuple(results: Tensor | Sequence[Tensor]) -> tuple[Tensor, ...]:
@@ -145,7 +148,10 @@ def as_tuple(results: Tensor | Sequence[Tensor]) -> tuple[Tensor, ...]:
 
 
 def _unpickle(
-    steps: list[tuple[Op, str, list[tuple[int, int]]]], input_count: int, outputs: list[tuple[int, int]]
+    _sizes: list[Dim],
+    steps: list[tuple[Op, str, list[tuple[int, int]]]],
+    input_count: int,
+    outputs: list[tuple[int, int]],
 ) -> Graph:
     made: list[tuple[Tensor, ...]] = []
     for op, layer, operands in steps:

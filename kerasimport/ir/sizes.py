@@ -2,20 +2,29 @@
 
 An unknown size is a polynomial over symbols such as `batch`, with floor division, minimum and maximum as
 further atoms. Each back end can therefore compute every shape from the shapes of the inputs alone.
+
+A formula may use an earlier one several times, as a skip connection does. So formulas share their atoms, and
+nothing here walks one as a tree: that would take time exponential in the model's depth.
 """
 
 from __future__ import annotations
 
+import hashlib
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Literal, TypeAlias
+from weakref import WeakValueDictionary
 
 from kerasimport.errors import LimitError, ShapeError
 
-# Real models stay below a few hundred. The bound keeps evaluation shallow and quick.
-_LONGEST_FORMULA = 2000
+_LONGEST_TEXT = 120  # A longer atom goes by a digest of its text.
+# Real models stay far below both. They stop a file that squares a size again and again.
+_MOST_FACTORS, _LARGEST_VALUE = 2000, 2**256
+
+Kind: TypeAlias = Literal["symbol", "floordiv", "max", "min"]
 
 
 @dataclass(frozen=True, order=True)
@@ -23,10 +32,16 @@ class Atom:
     """A factor that polynomial arithmetic cannot open. Its text is its identity."""
 
     text: str
-    kind: Literal["symbol", "floordiv", "max", "min"] = field(compare=False, default="symbol")
-    operands: tuple[Dim, ...] = field(compare=False, default=())
-    least: float = field(compare=False, default=1)
+    kind: Kind = field(compare=False)
+    operands: tuple[Dim, ...] = field(compare=False)
+    least: float = field(compare=False)
+    symbols: frozenset[str] = field(compare=False)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return _atom, (self.text, self.kind, self.operands, self.least)
+
+
+_ATOMS: WeakValueDictionary[tuple[str, float], Atom] = WeakValueDictionary()
 
 Terms: TypeAlias = Mapping[tuple[Atom, ...], int]
 
@@ -89,9 +104,23 @@ Dim: TypeAlias = int | Size
 Shape: TypeAlias = tuple[Dim, ...]
 
 
-def symbol(name: str) -> Size:
-    """A size of at least 1 that is known by its name, which must be an identifier."""
-    return Size((((Atom(name),), 1),))
+def symbol(name: str, least: int = 1) -> Size:
+    """A size that is known by its name, which must be an identifier."""
+    return _alone(_atom(name, "symbol", (), least))
+
+
+def _atom(text: str, kind: Kind, operands: tuple[Dim, ...], least: float) -> Atom:
+    """The one object for this atom, so that a pickle holds it once."""
+    if kind != "symbol" and len(text) > _LONGEST_TEXT:
+        text = f"size_{hashlib.blake2b(text.encode(), digest_size=8).hexdigest()}"
+    symbols = frozenset(
+        [text] if kind == "symbol" else [name for size in operands for name in symbols_in(size)]
+    )
+    return _ATOMS.setdefault((text, least), Atom(text, kind, operands, least, symbols))
+
+
+def _alone(atom: Atom) -> Size:
+    return Size((((atom,), 1),))
 
 
 BATCH = symbol("batch")
@@ -111,20 +140,49 @@ def symbol_name(size: Dim) -> str | None:
 
 
 def symbols_in(size: Dim) -> set[str]:
-    names: set[str] = set()
-    for atoms in _terms(size):
-        for atom in atoms:
-            names.update([atom.text] if atom.kind == "symbol" else [], *map(symbols_in, atom.operands))
-    return names
+    return {name for atom in _factors(size) for name in atom.symbols}
+
+
+def new_atoms(size: Dim, done: Container[object]) -> Iterator[Atom]:
+    """The atoms in `size` that are not `done`, each after those inside it. The caller adds each to `done`."""
+    pending = _factors(size)
+    while pending:
+        if pending[-1] in done:
+            pending.pop()
+        elif inner := [atom for part in pending[-1].operands for atom in _factors(part) if atom not in done]:
+            pending += inner
+        else:
+            yield pending.pop()
 
 
 def substitute(size: Dim, values: Mapping[str, Dim]) -> Dim:
     """Put `values` in place of the symbols that they name."""
     if isinstance(size, int):
         return size
-    return sum(
-        factor * product(_substitute_atom(atom, values) for atom in atoms) for atoms, factor in size.terms
-    )
+    known = _substituted_atoms(tuple(values.items()))
+
+    def evaluate(polynomial: Dim) -> Dim:
+        return sum(
+            factor * product(map(known.__getitem__, atoms)) for atoms, factor in _terms(polynomial).items()
+        )
+
+    for atom in new_atoms(size, known):
+        operands = [evaluate(operand) for operand in atom.operands]
+        if any(isinstance(operand, int) and abs(operand) > _LARGEST_VALUE for operand in operands):
+            raise LimitError("a size grows beyond all bounds")
+        if atom.kind == "symbol":
+            known[atom] = values.get(atom.text, _alone(atom))
+        else:
+            known[atom] = (
+                _floor_divide(*operands) if atom.kind == "floordiv" else _extreme(atom.kind, operands)
+            )
+    return evaluate(size)
+
+
+@lru_cache(32)
+def _substituted_atoms(values: tuple[tuple[str, Dim], ...]) -> dict[Atom, Dim]:
+    """What is known for these values. A pass asks for every node's sizes, and each builds on earlier ones."""
+    return {}
 
 
 def product(sizes: Iterable[Dim]) -> Dim:
@@ -160,11 +218,15 @@ def _terms(size: Dim) -> Terms:
     return dict(size.terms) if isinstance(size, Size) else {(): size}
 
 
+def _factors(size: Dim) -> list[Atom]:
+    return [atom for atoms in _terms(size) for atom in atoms]
+
+
 def _polynomial(terms: Terms) -> Dim:
     kept = tuple(sorted(term for term in terms.items() if term[1]))
     if not any(atoms for atoms, _ in kept):
         return sum(factor for _, factor in kept)
-    if sum(len(atom.text) for atoms, _ in kept for atom in atoms) > _LONGEST_FORMULA:
+    if sum(len(atoms) for atoms, _ in kept) > _MOST_FACTORS:
         raise LimitError("the formula for an unknown size grows too long; give the model fixed input sizes")
     return Size(kept)
 
@@ -194,7 +256,7 @@ def _floor_divide(size: Dim, divisor: Dim) -> Dim:
 def _quotient_atom(size: Dim, divisor: Dim, low: float) -> Dim:
     below = divisor if isinstance(divisor, int) else f"({divisor})"
     above = size if lone_atom(size) else f"({size})"
-    return _polynomial({(Atom(f"({above}//{below})", "floordiv", (size, divisor), low),): 1})
+    return _alone(_atom(f"({above}//{below})", "floordiv", (size, divisor), low))
 
 
 def _exact_quotient(size: Dim, divisor: Size) -> Dim | None:
@@ -214,23 +276,32 @@ def _exact_quotient(size: Dim, divisor: Size) -> Dim | None:
     return quotient
 
 
-def _extreme(kind: Literal["max", "min"], sizes: Iterable[Dim]) -> Dim:
+def _extreme(kind: Kind, sizes: Iterable[Dim]) -> Dim:
     sign = 1 if kind == "max" else -1
     kept: list[Dim] = []
     for size in sizes:
         atom = lone_atom(size)
         for rival in atom.operands if atom and atom.kind == kind else [size]:
-            if not any(least((other - rival) * sign) >= 0 for other in kept):
-                kept = [other for other in kept if least((rival - other) * sign) < 0] + [rival]
+            if not any(_never_negative((other - rival) * sign) for other in kept):
+                kept = [other for other in kept if not _never_negative((rival - other) * sign)] + [rival]
     if len(kept) == 1:
         return kept[0]
     kept.sort(key=str)
     low = (max if kind == "max" else min)(map(least, kept))
-    return _polynomial({(Atom(f"{kind}({','.join(map(str, kept))})", kind, tuple(kept), low),): 1})
+    return _alone(_atom(f"{kind}({','.join(map(str, kept))})", kind, tuple(kept), low))
 
 
-def _substitute_atom(atom: Atom, values: Mapping[str, Dim]) -> Dim:
-    if atom.kind == "symbol":
-        return values.get(atom.text, symbol(atom.text))
-    operands = [substitute(operand, values) for operand in atom.operands]
-    return _floor_divide(*operands) if atom.kind == "floordiv" else _extreme(atom.kind, operands)
+def _never_negative(size: Dim) -> bool:
+    """Also sees that `n - 2*(n//2)` is not, so a pooled and upsampled size does not nest in a maximum."""
+    if isinstance(size, int) or least(size) >= 0:
+        return least(size) >= 0
+    divisors = {atom: atom.operands[1] for atom in _factors(size) if atom.kind == "floordiv"}
+    steps = {atom: divisor for atom, divisor in divisors.items() if isinstance(divisor, int)}
+    scale = math.lcm(*steps.values())
+    bound: Dim = 0  # Of `size * scale`, with each quotient at its worst.
+    for atoms, factor in size.terms:
+        if len(atoms) == 1 and (step := steps.get(atoms[0])):
+            bound += (atoms[0].operands[0] - (step - 1) * (factor > 0)) * (factor * scale // step)
+        else:
+            bound += _polynomial({atoms: factor * scale})
+    return scale < 2**32 and least(bound) > -scale

@@ -1,15 +1,16 @@
 """Formulas over unknown sizes give what the same arithmetic gives on numbers."""
 
 import operator
+import pickle
 
 import numpy as np
 import pytest
-from graphs import run, run_onnx, trace
+from graphs import onnx_bytes, run, run_onnx, trace
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kerasimport import ops
-from kerasimport.errors import DataError
+from kerasimport.errors import DataError, LimitError
 from kerasimport.ir.primitives import Slice
 from kerasimport.ir.rows import rows_interact
 from kerasimport.ir.sizes import least, maximum, minimum, substitute, symbol
@@ -85,3 +86,44 @@ def test_sizes_that_do_not_fit_are_named():
 )
 def test_rows_interact(function, interact):
     assert rows_interact(trace(function, [np.zeros((2, 4, 3), "float32")])) is interact
+
+
+def hourglass(x, padding, levels=3):
+    if not levels:
+        return x
+    inner = hourglass(ops.max_pool(x, 2, 2, padding), padding, levels - 1)
+    return x + ops.upsample(inner, (2,))
+
+
+@pytest.mark.parametrize(("padding", "formula"), [("valid", "n1"), ("same", "8*((n1+7)//8)")])
+def test_stacked_hourglasses_keep_one_formula(padding, formula):
+    x = trace(lambda x: x, [np.zeros((1, 16, 1), "float32")], [1]).inputs[0]
+    for _ in range(20):
+        x = hourglass(x, padding)
+    assert str(x.shape[1]) == formula
+
+
+def test_sizes_that_nest_cost_in_proportion_to_depth():
+    def tangled(x, depth):
+        for _ in range(depth):  # No rule shortens these sizes, and each uses the one before it twice.
+            x = ops.reshape(x[:, :20] + x[:, -30:], (x.shape[0], -1, 1)) * 0.5
+        return x + ops.arange(x.shape[1], "float32")[:, None]
+
+    x = np.arange(12, dtype="float32").reshape(1, 12, 1)
+    costs = []
+    for depth in (80, 160):
+        graph = trace(lambda x, depth=depth: tangled(x, depth), [x], [1])
+        graph = pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(graph))))
+        for runner in (run, run_onnx):
+            np.testing.assert_array_equal(runner(graph, [x])[0], 2 * x)
+        assert len(str(graph.outputs[0].shape)) < 200
+        costs.append(np.array([len(pickle.dumps(graph)), len(onnx_bytes(graph))]))
+    assert all(costs[1] < 2.2 * costs[0])
+
+
+def test_a_size_that_squares_itself_is_refused():
+    size = symbol("n")
+    for _ in range(80):
+        size = maximum(size * size, symbol("m"))
+    with pytest.raises(LimitError):
+        substitute(size, {"n": 8, "m": 8})
