@@ -42,8 +42,6 @@ def open_runner(
         from kerasimport.executor.cuda import CudaRunner
 
         return CudaRunner(graph, device, precision)
-    from kerasimport.export.runtime import OnnxRunner
+    from kerasimport.export.engine import OnnxEngine
 
-    return OnnxRunner.from_graph(
-        graph, cuda=engine.endswith("cuda"), threads=threads, device=device, precision=precision
-    )
+    return OnnxEngine(graph, engine.endswith("cuda"), threads, device, precision)

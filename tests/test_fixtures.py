@@ -3,6 +3,7 @@
 import onnx
 import pytest
 from cases import all_cases
+from empty_inputs import check_empty_inputs
 
 import kerasimport
 
@@ -11,6 +12,7 @@ def check_whole_batch_and_one_row(case, model, engine):
     case.check(model.predict(case.inputs, engine=engine))
     if not case.facts.get("rows_interact"):
         case.check(model.predict([x[-1:] for x in case.inputs], engine=engine), rows=slice(-1, None))
+    check_empty_inputs(case, model, engine)
 
 
 @pytest.mark.parametrize("case", all_cases(), ids=str)

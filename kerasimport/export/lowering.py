@@ -8,6 +8,7 @@ import numpy as np
 
 from kerasimport import ops
 from kerasimport.errors import UnsupportedError
+from kerasimport.export.nans import keep_nans_in_cells, keep_nans_of_averages
 from kerasimport.ir import ConvolutionMode, Graph, Node, Size, Tensor, Window
 from kerasimport.ir.graph import as_tuple
 from kerasimport.ir.primitives import (
@@ -17,6 +18,7 @@ from kerasimport.ir.primitives import (
     Conv,
     ConvTranspose,
     CumSum,
+    Gather,
     Interpolate,
     LayerNorm,
     MatMul,
@@ -46,27 +48,8 @@ _NEEDS_WIDE_INTEGERS = (Unary, Binary, Where, MatMul, Reduce, ArgReduce, CumSum,
 
 
 def lower(graph: Graph, opset: int) -> Graph:
-    return simplify(_respell(decompose(_keep_nans(graph), lambda node: _is_composite(node, opset))))
-
-
-def _keep_nans(graph: Graph) -> Graph:
-    """ONNX Runtime's extremes skip a NaN. Put it back behind a masked average, which can be 0/0."""
-    suspect: set[Node] = set()
-
-    def rule(node: Node, inputs: tuple[Tensor, ...]) -> Tensor | None:
-        match node.op, [x.node.op for x in node.inputs]:
-            case Binary("divide"), [Reduce("sum"), Reduce("sum")]:
-                suspect.add(node)
-        if not any(x.node in suspect for x in node.inputs):
-            return None
-        suspect.add(node)
-        match node.op, inputs:
-            case Pool("max") | Reduce("max" | "min") as op, [x] if x.dtype.kind == "f":
-                flags = replace(op, function="max")(ops.cast(ops.isnan(x), x.dtype))
-                return ops.where(flags > 0, math.nan, op(x))
-        return None
-
-    return graph.rewrite(rule)
+    graph = decompose(keep_nans_of_averages(graph), lambda node: _is_composite(node, opset))
+    return simplify(_respell(keep_nans_in_cells(graph)))
 
 
 def _is_composite(node: Node, opset: int) -> bool:
@@ -80,12 +63,12 @@ def _is_composite(node: Node, opset: int) -> bool:
             return double or opset < 17
         case Recurrent(cell) as op:
             weights = [
-                w
+                constant_value(w)
                 for each in op.unpack(node.inputs)[2]
                 for w in (each.kernel, each.recurrent_kernel, each.bias)
             ]
             native = {cell.activation.function, cell.gate_activation.function} <= _CELL_ACTIVATIONS
-            return double or not native or any(constant_value(weight) is None for weight in weights)
+            return double or not native or any(w is None or not np.isfinite(w).all() for w in weights)
         case Interpolate(method=method):
             # ONNX Runtime moves Transposes across a cubic Resize, and then cannot run it.
             return double or method == "cubic"
@@ -139,6 +122,10 @@ def _spelled_out(node: Node, inputs: tuple[Tensor, ...]) -> Tensor | None:
             return ops.log(x + 1) - ops.where(ops.abs(x) < 0.5, ((x + 1) - 1 - x) / (x + 1), 0)
         case Binary("floor_divide"), [a, b] if a.dtype.kind == "f":
             return ops.round((a - a % b) / b)
+        case Gather(axis, wrap=False), [x, indices]:  # ONNX's wraps round, but fails past the end.
+            return Gather(axis)(
+                x, ops.where(indices < 0, ops.constant(x.shape[axis], indices.dtype), indices)
+            )
         case Where(), [condition, a, b] if a.dtype == BOOL:
             return (condition & a) | (~condition & b)
         case Conv(window) as op, [x, *weights] if not _has_onnx_pads(window, x):

@@ -8,8 +8,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from kerasimport.errors import BadFileError, DataError, UnsupportedError
 from kerasimport.export import export, runtime_cuda
 from kerasimport.ir import Graph, NDArray
@@ -58,6 +56,7 @@ class OnnxRunner:
                     f"ONNX Runtime {onnxruntime.__version__} cannot load the model: {error}"
                 ) from error
         self.input_names: list[str] = [value.name for value in self.session.get_inputs()]
+        self._declared = {value.name: tuple(value.shape) for value in self.session.get_inputs()}
         self.output_names: list[str] = [value.name for value in self.session.get_outputs()]
 
     @classmethod
@@ -69,11 +68,13 @@ class OnnxRunner:
             model.save(path := Path(folder) / "model.onnx")
             return cls(path, **options)
 
-    def as_array(self, value: Any) -> NDArray:
-        return np.asarray(value)
-
-    def __call__(self, inputs: Sequence[NDArray], states: int = 0) -> list[NDArray]:
+    def __call__(self, inputs: Sequence[NDArray]) -> list[NDArray]:
         feed = dict(zip(self.input_names, inputs, strict=True))
+        for name, x in feed.items():
+            if not x.size and x.shape != self._declared[name]:  # A recurrent node would end the process.
+                raise DataError(
+                    f"ONNX Runtime cannot run a file on empty data, and {name!r} has shape {x.shape}."
+                )
         try:
             return list(self.session.run(None, feed))
         except Exception as error:  # Its errors share no base class.

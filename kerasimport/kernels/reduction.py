@@ -57,6 +57,8 @@ def top_k(xp: Namespace, op: TopK, x: Array) -> tuple[Array, Array]:
 
 @kernel(Softmax)
 def softmax(xp: Namespace, op: Softmax, x: Array, out: Array = None) -> Array:
+    if not x.size:
+        return x.copy()
     y = xp.subtract(x, x.max(axis=op.axis, keepdims=True), out=out)
     if op.log:
         y -= xp.log(xp.exp(y).sum(axis=op.axis, keepdims=True))

@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import pytest
 from cases import all_cases
+from empty_inputs import check_empty_inputs
 
 from kerasimport import KerasImportError
 from kerasimport.executor.cuda.requirements import check_machine
@@ -23,6 +24,7 @@ def test_cuda(case, cupy):
         outputs = got if isinstance(got, list) else [got]
         assert all(isinstance(y, cupy.ndarray) or y.dtype == object for y in outputs)
         case.check([y if isinstance(y, np.ndarray) else y.get() for y in outputs], rows)
+    check_empty_inputs(case, model, "cuda")
 
 
 @cache

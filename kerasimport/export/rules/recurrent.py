@@ -47,7 +47,7 @@ def recurrent(g: Builder, op: Recurrent, *inputs: Tensor) -> list[Value]:
     results = []
     for number, direction in enumerate(directions):
         if op.sequences and packing:
-            results.append(Value(packing.unpack(sequence, op, number, units, x), time_major(3)))
+            results.append(Value(packing.unpack(sequence, op, number, units), time_major(3)))
         elif op.sequences:
             results.append(Value(pick(sequence, 1, number), time_major(3)))
         for last, first in zip(lasts, direction.states, strict=True):
@@ -70,7 +70,12 @@ class _Packing:
 
     def pack(self, x: Tensor) -> str:
         g = self.g
-        _, times = g.emit_many("TopK", 2, self.ones, g.ints([self.steps]), axis=0)  # Ties keep their order.
+        # No two keys are equal, since ONNX Runtime's CUDA kernel does not keep ties in order.
+        clock = g.emit(
+            "Unsqueeze", g.emit("Range", g.scalar(0), g.scalar(self.steps), g.scalar(1)), g.ints([1])
+        )
+        keys = g.emit("Sub", g.emit("Mul", self.ones, g.scalar(self.steps)), clock)
+        _, times = g.emit_many("TopK", 2, keys, g.ints([self.steps]), axis=0)
         if g.layout(x) == time_major(3):
             layout, cells = (
                 time_major(3),
@@ -80,7 +85,7 @@ class _Packing:
             layout, cells = plain(3), g.emit("Add", times, g.emit("Mul", self.rows, g.scalar(self.steps)))
         return g.emit("Gather", g.emit("Reshape", g.read(x, layout), g.ints([-1, x.shape[2]])), cells)
 
-    def unpack(self, sequence: str, op: Recurrent, number: int, units: Dim, x: Tensor) -> str:
+    def unpack(self, sequence: str, op: Recurrent, number: int, units: Dim) -> str:
         """One direction's outputs, from (packed step, direction, batch, units) to (step, batch, units)."""
         g, reverse = self.g, op.reverse[number]
         seen = g.emit("CumSum", self.ones, g.scalar(0))
@@ -89,9 +94,10 @@ class _Packing:
         started = g.emit("Less", places, self.total) if reverse else g.emit("Greater", seen, g.scalar(0))
         starts = g.emit("Mul", g.emit("Max", places, g.scalar(0)), g.scalar(self.batch * len(op.reverse)))
         cells = g.emit("Add", starts, g.emit("Add", self.rows, g.scalar(self.batch * number)))
-        y = g.emit("Gather", g.emit("Reshape", sequence, g.ints([-1, units])), cells)
-        shown = g.cast(g.emit("Unsqueeze", started if op.hold else self.kept, g.ints([2])), x.dtype)
-        return g.emit("Mul", y, shown)
+        # A step without output reads a row of zeros. A product with 0 would leave a NaN there.
+        rows = g.emit("Pad", g.emit("Reshape", sequence, g.ints([-1, units])), g.ints([1, 0, 0, 0]))
+        shown = g.cast(started, "int64") if op.hold else self.ones
+        return g.emit("Gather", rows, g.emit("Mul", g.emit("Add", cells, g.scalar(1)), shown))
 
     def unless_empty(self, state: str, first: Tensor) -> str:
         g = self.g

@@ -4,11 +4,10 @@ from typing import NoReturn
 
 from kerasimport.errors import UnsupportedError
 from kerasimport.export.builder import Builder, rule
+from kerasimport.export.indices import NOT_IN_VOCABULARY
 from kerasimport.ir import Op, Tensor
 from kerasimport.ir.primitives.text import Bincount, Hash, HashCross, Lookup, Standardize, Tokenize
 from kerasimport.ir.types import STRING
-
-_NOT_FOUND = -2  # The mask token may have the id -1.
 
 
 @rule(Standardize, Tokenize, Hash, HashCross)
@@ -25,7 +24,7 @@ def lookup(b: Builder, op: Lookup, x: Tensor) -> str:
     ids, slots = op.vocabulary.ids, op.vocabulary.unknown
     if len(slots) > 1 and op.hashed:
         refuse(b, op)
-    default = slots[0] if len(slots) == 1 else _NOT_FOUND
+    default = slots[0] if len(slots) == 1 else NOT_IN_VOCABULARY
     table = ids or {"" if x.dtype == STRING else 0: default}  # An attribute cannot be an empty list.
     keys = {"keys_strings" if x.dtype == STRING else "keys_int64s": list(table)}
     (found,) = b.emit_many(
@@ -39,7 +38,7 @@ def lookup(b: Builder, op: Lookup, x: Tensor) -> str:
     )
     if len(slots) == 1:
         return found
-    missing = b.emit("Equal", found, b.scalar(_NOT_FOUND))
+    missing = b.emit("Equal", found, b.scalar(NOT_IN_VOCABULARY))
     if not slots:  # Keras fails on an unknown token. So does this Gather, whose index is then out of range.
         return b.emit("Add", found, b.emit("Gather", b.ints([0]), b.cast(missing, "int64")))
     slot = b.emit("Add", b.emit("Mod", b.read(x), b.scalar(len(slots))), b.scalar(slots.start))
