@@ -30,6 +30,7 @@ def _keeps_mask(layer: Layer, y: Tensor) -> bool:
         layer.mask_of(y) is not None
         and layer.writer.masks_stay_on_tensors
         and not layer.writer.runs_tensorflow_1
+        and not layer.writer.compiling_loses_inner_masks
     )
 
 

@@ -74,7 +74,8 @@ def spectral_normalization(layer: Layer, x: Tensor) -> Tensor:
     if len(layer.stored) > len(weights) + 1:  # A .keras file holds the kernel under the wrapper as well.
         layer.weight("kernel", shape, trainable=False)
     layer.weight("vector_u", (1, shape[-1]), trainable=False)
-    return y
+    is_lost = layer.mask_of(y) is not None and layer.writer.compiling_loses_inner_masks
+    return layer.masked(y, None) if is_lost else y
 
 
 def _axes(layer: Layer, x: Tensor) -> list[int]:

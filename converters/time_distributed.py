@@ -34,7 +34,8 @@ def time_distributed(layer: Layer, inputs: Any) -> Any:
                 kept = ops.reshape(own, (*steps, *own.shape[1:]))
             elif mask is not None:
                 kept = ops.any(mask, range(2, mask.ndim))
-        return layer.masked(ops.reshape(y, (*steps, *y.shape[1:])), kept)
+        y = ops.reshape(y, (*steps, *y.shape[1:]))
+        return layer.masked(_holding(y, mask) if mask is not None and _loops_as_rnn(layer) else y, kept)
 
     rows = replace_leaves(inputs, Tensor, fold)
     outputs = inner(rows)
@@ -50,9 +51,23 @@ def _steps_fixed_batch(layer: Layer) -> bool:
         return False
     # TensorFlow 1 takes these for custom layers, since it exports them under v1 names only.
     like_custom = layer["layer"]["class_name"].removesuffix("V1") in ("BatchNormalization", "GRU", "LSTM")
+    if not layer.sublayer("layer", layer["layer"]).is_built_in:
+        return not layer.writer.time_distributed_steps
     return layer.writer.time_distributed_steps_fixed_batches or (
         like_custom and layer.writer.runs_tensorflow_1
     )
+
+
+def _loops_as_rnn(layer: Layer) -> bool:
+    return _steps_fixed_batch(layer) and layer.writer.time_distributed_masks_its_loop
+
+
+def _holding(y: Tensor, mask: Tensor) -> Tensor:
+    """`y`, where a masked step has the output before it, which is zero at first."""
+    if mask.ndim != 2:
+        raise UnsupportedError(f"its mask is {mask.type}, and not one flag for each step")
+    first = ops.zeros((y.shape[0], *y.shape[2:]), y.dtype)
+    return ops.rnn(lambda step, _: (step, [step]), y, [first], mask)[0]
 
 
 def _hands_masks_through(layer: Layer) -> bool:

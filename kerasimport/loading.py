@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,9 +12,10 @@ from kerasimport.errors import BadFileError, KerasImportError, KerasImportWarnin
 from kerasimport.formats import Source, label_of, open_model
 from kerasimport.formats.blobs import blaming, check_expansion
 from kerasimport.formats.choices import Choices, Matching
-from kerasimport.formats.store import Holder, SavedModel, StoredTensor, Weight, list_tensors
+from kerasimport.formats.store import SavedModel, StoredTensor, Weight, list_tensors
 from kerasimport.importer.bounds import check_tensors, weight_bytes
 from kerasimport.importer.imported import Imported, import_model
+from kerasimport.importer.part import Part, Starts
 from kerasimport.importer.registry import Registry
 from kerasimport.limits import Limits
 from kerasimport.model import Model
@@ -31,6 +32,8 @@ def load(
     limits: Limits | None = None,
     match_weights: Matching | None = None,
     vocabulary_encoding: str | None = None,
+    inputs: Starts | None = None,
+    outputs: Sequence[str] | None = None,
 ) -> Model:
     """Open a Keras model of any generation, in any container.
 
@@ -43,16 +46,19 @@ def load(
         limits: Bounds on what the file may ask of this machine.
         match_weights: "name" or "order", where `weights` fit the architecture both ways.
         vocabulary_encoding: That of the system that saved a `.keras`, such as "cp1251", if not UTF-8.
+        inputs, outputs: The layers at whose outputs the model starts and ends. The rest may be unimportable.
+            A dict of inputs gives the shapes that then cannot be worked out.
     """
     limits, label = limits or Limits(), label_of(source)
     choices = Choices(match_weights, vocabulary_encoding)
     with open_model(source, weights, limits, choices, hashed=True) as saved:
         if saved.config is None:
             raise _weights_only(saved, label)
-        imported = _import(saved, label, backend, keras_version, converters, defines, limits)
+        part = Part.of(inputs, outputs)
+        imported = _import(saved, label, backend, keras_version, converters, defines, limits, part)
         if imported.problems:
             raise imported.error()
-        pairs = _bind(imported, saved, limits)
+        imported, pairs = _bind(imported, saved, limits)
         values = None if pairs is None else {w.path: t.read().astype(w.dtype, copy=False) for w, t in pairs}
     for message in imported.warnings:
         warnings.warn(message, KerasImportWarning, stacklevel=2)
@@ -90,7 +96,7 @@ def examine(
         if imported.problems:
             return Examination(saved, imported, imported.error())
         try:
-            _bind(imported, saved, limits)
+            imported, _ = _bind(imported, saved, limits)
         except KerasImportError as error:
             return Examination(saved, imported, error)
         return Examination(saved, imported, None)
@@ -104,32 +110,31 @@ def _import(
     converters: Any,
     defines: Mapping[str, Any] | None,
     limits: Limits,
+    part: Part | None = None,
 ) -> Imported:
     registry = Registry(converters)
     with blaming(f"The config in {label}"):
         check_config(saved.config, limits)
-        return import_model(saved, label, registry, limits, defines or {}, keras_version, backend)
+        return import_model(saved, label, registry, limits, defines or {}, keras_version, backend, part)
 
 
-def _declared(holder: Holder) -> list[Weight]:
-    inner = [weight for child in holder.children if child.converted for weight in _declared(child)]
-    return holder.weights + inner
-
-
-def _bind(imported: Imported, saved: SavedModel, limits: Limits) -> list[tuple[Weight, StoredTensor]] | None:
-    """Each weight with its tensor, after every check. None for an architecture that lacks its weights."""
-    declared, pairs = _declared(imported.holder), []
-    if saved.store:
-        with blaming(imported.origin.label):
-            stored = saved.store.bind(imported.holder)
-            pairs = [(weight, stored[weight.path]) for weight in declared]
+def _bind(
+    imported: Imported, saved: SavedModel, limits: Limits
+) -> tuple[Imported, list[tuple[Weight, StoredTensor]] | None]:
+    """The model with shared weights tied, and each with its tensor. An architecture alone has None."""
+    with blaming(imported.origin.label):
+        stored = saved.store.bind(imported.holder) if saved.store else {}
+        imported = imported.tied(stored)
+        wanted = {weight.path for layer in imported.layers for weight in layer.weights}
+        declared = [weight for weight in imported.holder.declared() if weight.path in wanted]
+        pairs = [(weight, stored[weight.path]) for weight in declared if saved.store]
     for weight, tensor in pairs:
         _check_dtype(weight, tensor)
     size = weight_bytes(weight for weight, _ in pairs)
     limits.check("weight_bytes", size, "The size of the weights in bytes")
     check_expansion(limits, size, saved.stored_bytes, imported.origin.label)
     check_tensors(imported.network.whole_graph(), limits)
-    return None if declared and not pairs else pairs
+    return imported, None if declared and not pairs else pairs
 
 
 def _check_dtype(weight: Weight, tensor: StoredTensor) -> None:

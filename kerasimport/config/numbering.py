@@ -26,6 +26,9 @@ def renumber_calls(model: ModelSpec, writer: Writer) -> None:
         _refuse_unused_calls(model, writer)
     if writer.undoubted.overwrites_shared_calls:
         _check_overwritten_calls(model)
+    layers = {layer.name: layer for layer in model.layers}
+    if not all(layers[ref.layer].is_input for ref in leaves(model.inputs, Ref)) and writer.names_inner_inputs:
+        _start_at_inner_layers(model)
 
 
 def _renumbered(structure: Any, number: Callable[[Ref], int]) -> Any:
@@ -33,9 +36,13 @@ def _renumbered(structure: Any, number: Callable[[Ref], int]) -> Any:
 
 
 def _renumber_arguments(model: ModelSpec, number: Callable[[Ref], int]) -> None:
+    _replace_arguments(model, lambda ref: replace(ref, call=number(ref)))
+
+
+def _replace_arguments(model: ModelSpec, function: Callable[[Ref], Ref]) -> None:
     for layer in model.layers:
         for call in layer.calls:
-            call.args, call.kwargs = _renumbered(call.args, number), _renumbered(call.kwargs, number)
+            call.args, call.kwargs = replace_leaves([call.args, call.kwargs], Ref, function)
 
 
 def _arguments(model: ModelSpec) -> list[Ref]:
@@ -101,6 +108,37 @@ def _readings(numbers: list[int], ends: set[int], count: int) -> Iterator[dict[i
         skipped = [number - call for number, call in zip(numbers, calls, strict=True)]
         if [0, *skipped] == sorted([0, *skipped]):
             yield dict(zip(numbers, calls, strict=True))
+
+
+def _start_at_inner_layers(model: ModelSpec) -> None:
+    """A model that was cut out of another may name an ordinary layer as its input, and mean its output."""
+    typed = {ref: ref for ref in _arguments(model)}
+    layers = {layer.name: layer for layer in model.layers}
+    starts: dict[Ref, Ref] = {}
+    for ref in leaves(model.inputs, Ref):
+        if not layers[ref.layer].is_input:
+            config = {"batch_input_shape": typed[ref].shape, "dtype": typed[ref].dtype, "ragged": False}
+            name = f"{ref.layer}_output" + f"_{len(starts)}" * bool(starts)
+            model.layers.insert(len(starts), LayerSpec(name, "InputLayer", config))
+            starts[ref] = Ref(name)
+    _replace_refs(model, lambda ref: starts.get(ref, ref))
+    # What led to those tensors is still in the file.
+    live: dict[str, set[int]] = defaultdict(set)
+    pending = leaves(model.outputs, Ref)
+    while pending:
+        ref = pending.pop()
+        if ref.layer in layers and layers[ref.layer].calls and ref.call not in live[ref.layer]:
+            live[ref.layer].add(ref.call)
+            call = layers[ref.layer].calls[ref.call]
+            pending += leaves([call.args, call.kwargs], Ref)
+    for name, layer in layers.items():
+        layer.calls = [layer.calls[number] for number in sorted(live[name])]
+    _replace_refs(model, lambda ref: replace(ref, call=sum(n < ref.call for n in live[ref.layer])))
+
+
+def _replace_refs(model: ModelSpec, function: Callable[[Ref], Ref]) -> None:
+    model.inputs, model.outputs = replace_leaves([model.inputs, model.outputs], Ref, function)
+    _replace_arguments(model, function)
 
 
 def _unused_calls(model: ModelSpec) -> list[LayerSpec]:

@@ -19,6 +19,9 @@ class Ref:
     layer: str
     call: int = 0
     index: int = 0
+    # Only Keras 3 saves these.
+    shape: tuple[int | None, ...] | None = field(default=None, compare=False, repr=False)
+    dtype: str | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass

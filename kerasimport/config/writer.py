@@ -96,10 +96,12 @@ def _dots_by_matmul(release: Release) -> bool:
     return release.tensorflow_majors[0] == 1 and _before_tf_keras(release, 2, 3)
 
 
+def _since_tensorflow_2_1(release: Release) -> bool:
+    return not release.multi_backend and (release.version >= (2, 3) or release.tensorflow >= (2, 1))
+
+
 def _matches_input_names(release: Release) -> bool:
-    if release.generation == 2:
-        return release.version >= (2, 3) or release.tensorflow >= (2, 1)
-    return not (3, 4) <= release.version < (3, 7)
+    return _since_tensorflow_2_1(release) and not (3, 4) <= release.version < (3, 7)
 
 
 def _since(*version: int) -> Callable[[Release], bool]:
@@ -118,6 +120,7 @@ class Writer:
     has_keras1_spelling = Question("the spelling of configs", _keras1)
     offsets_nested_calls_in_outputs_only = Question("the numbering of nested models' calls", _keras3)
     counts_calls_of_other_models = Question("the numbering of calls", lambda r: (3,) <= r.version < (3, 2))
+    names_inner_inputs = Question("an ordinary layer as a model's input", _keras3)
     refers_to_first_calls_only = Question("the numbering of calls", lambda r: (3, 2) <= r.version < (3, 3))
     overwrites_shared_calls = Question("the calls of a shared layer", lambda r: (2, 5) <= r.version < (3,))
     marks_shared_layers = Question("which layers are shared", lambda r: (2, 5) <= r.version < (3,))
@@ -173,6 +176,7 @@ class Writer:
     time_distributed_steps_fixed_batches = Question(
         "TimeDistributed with a fixed batch size", lambda r: r.multi_backend or r.version < (2, 2)
     )
+    time_distributed_masks_its_loop = Question("TimeDistributed's masked steps", _since_tensorflow_2_1)
     fixed_batch_hides_inner_mask = Question("TimeDistributed's own mask", lambda r: r.version < (2, 3))
     relu_drops_mask = Question("the ReLU layer's mask", lambda r: r.tf_keras and r.version < (2, 5))
     loses_masks_of_lists = Question(
@@ -185,6 +189,12 @@ class Writer:
     softmax_zeroes_masked_values = Question("Softmax's fully masked rows", _since(3, 10))
     masks_stay_on_tensors = Question(
         "the mask of an input that a layer returns", lambda r: not r.multi_backend
+    )
+    compiling_loses_inner_masks = Question(
+        "a mask that no layer hands on", lambda r: r.backend == "jax" and (3,) <= r.version < (3, 6)
+    )
+    keeps_values_of_loops = Question(
+        "Lambdas that were made in a loop", lambda r: r.multi_backend or r.tensorflow_majors[0] == 1
     )
     passes_lists_of_absent_masks = Question("the mask that a Lambda is given", lambda r: r.generation != 2)
 

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from kerasimport.config.op_nodes import is_op_module
 from kerasimport.errors import BadFileError, UsageError
 from kerasimport.formats.choices import Matching
 
@@ -36,6 +37,7 @@ class Weight:
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     trainable: bool = True
+    aliases: tuple[str, ...] = ()  # Its further paths, in the other models that share its layer.
 
 
 @dataclass(eq=False)
@@ -69,8 +71,7 @@ class Holder:
     @property
     def is_node(self) -> bool:
         """Whether this is an InputLayer or one of Keras 3's op nodes, which no container keeps state for."""
-        module = str(self.saved.get("module"))
-        return self.class_name == "InputLayer" or (".ops" in module and module.startswith("keras"))
+        return self.class_name == "InputLayer" or is_op_module(self.saved.get("module"))
 
     @property
     def identity(self) -> tuple[str, ...]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, NoReturn, TypeVar
 
 from kerasimport.errors import UnsupportedError
 from kerasimport.ir import DType, Graph, Tensor
@@ -13,6 +14,10 @@ from kerasimport.limits import Limits
 from kerasimport.structures import leaves
 
 T = TypeVar("T")
+
+
+def _refuse_layer(*_call: object) -> NoReturn:
+    raise UnsupportedError("a layer can be made only inside another")
 
 
 @dataclass
@@ -24,11 +29,15 @@ class Context:
     training: bool
     warn: Callable[[str], None]
     limits: Limits = field(default_factory=Limits)
+    # From a layer as Keras would save it, and the arguments of its call, to its outputs.
+    call_layer: Callable[[dict[str, Any], list[Any], dict[str, Any]], Any] = field(default=_refuse_layer)
     _caveats: dict[Tensor, tuple[str, bool]] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, layer: Any) -> Context:
-        return cls(layer.writer, layer.dtype, layer.training, layer.warn, layer._builder.limits)
+        builder = layer._builder
+        call_layer = partial(builder.call_unsaved, layer)
+        return cls(layer.writer, layer.dtype, layer.training, layer.warn, builder.limits, call_layer)
 
     def with_caveat(self, x: Tensor, message: str, fatal: bool = False) -> Tensor:
         """`x`, whose use in the layer's result deserves a warning, or a refusal if `fatal`."""

@@ -18,7 +18,7 @@ _PATHS = {
     "K": "keras.backend {backend,KB,Kb,kb,k,B,KK,keras_backend,K.tensorflow_backend,K.theano_backend}",
     "tf": "tensorflow ktf tf.compat.v2 K.tf tf.python tensorflow_core tf1.compat.v2",
     "tf1": "tf.compat.v1 tf1.compat.v1",
-    "keras": "{tf,tf1}.keras tf_keras keras.{api,src} tf.contrib.keras tfk",
+    "keras": "{tf,tf1}.keras tf_keras keras_core keras.{api,src} tf.contrib.keras tfk",
     "keras.ops": "ops kops keras.ops.{numpy,nn,math,core}",
     "keras.activations": "activations",
     "keras.applications.imagenet_utils": "imagenet_utils",

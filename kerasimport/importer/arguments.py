@@ -60,7 +60,8 @@ def _is_constant(value: Any) -> bool:
 
 def refuse_unread(function: Callable[..., Any], args: list[Any], kwargs: dict[str, Any]) -> None:
     try:
-        signature_of(function).bind(None, *args, **kwargs)
+        # A user's converter is wrapped, and its own TypeError names its line.
+        signature_of(function, follow_wrapped=False).bind(None, *args, **kwargs)
     except TypeError as error:
         raise UnsupportedError(f"its converter does not take the call's arguments: {error}") from None
 

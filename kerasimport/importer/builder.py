@@ -22,6 +22,8 @@ from kerasimport.importer.arguments import (
 from kerasimport.importer.converter import AbandonedError, Converter
 from kerasimport.importer.info import Problem
 from kerasimport.importer.layer import Layer
+from kerasimport.importer.loops import LOOP_DOUBT, lambdas_from_loops
+from kerasimport.importer.part import Part, UnknownShapeError
 from kerasimport.importer.policies import is_inert, policy_name
 from kerasimport.importer.registry import Registry
 from kerasimport.importer.schedule import CallId, schedule
@@ -30,7 +32,7 @@ from kerasimport.ir.arithmetic import as_dtype, cast
 from kerasimport.ir.graph import in_layer
 from kerasimport.ir.network import unique_name
 from kerasimport.ir.primitives import Input
-from kerasimport.ir.types import FLOAT32
+from kerasimport.ir.types import BOOL, FLOAT32
 from kerasimport.limits import Limits
 from kerasimport.structures import leaves, replace_leaves
 
@@ -45,7 +47,9 @@ class Builder:
         store: WeightStore | None,
         defines: Mapping[str, Any],
         limits: Limits,
+        part: Part,
     ) -> None:
+        self.part = part
         self.writer, self.registry, self.store, self.defines, self.limits = (
             writer,
             registry,
@@ -61,7 +65,11 @@ class Builder:
         self.warnings: dict[str, list[str]] = defaultdict(list)  # The layers that each message is about.
         self.listed: set[Layer] = set()  # The layers that `model.layers` shows.
         self.calls: dict[Layer, list[tuple[list[Tensor], list[Tensor]]]] = defaultdict(list)
+        # How many calls of a layer came before one that was abandoned. Later ones would get its number.
+        self.sound_calls: dict[Layer, int] = {}
+        self.stand_ins: dict[str, Tensor] = {}  # For the starts of the part that cannot be computed.
         self._twins: dict[Tensor, list[Tensor]] = {}  # Tensors that are one object in Keras.
+        self._entered: set[Layer] = set()  # The models whose calls have been gone through.
         self._paths: set[str] = set()
         self._training = False
         self._depth = 0
@@ -92,21 +100,18 @@ class Builder:
 
     def run_model(self, model: Layer, spec: ModelSpec, inputs: list[Tensor]) -> Any:
         """Convert every call in a model. After a failure, go on wherever the inputs are known."""
-        refs = leaves(spec.inputs, Ref)
-        for name, doubt in spec.doubts.items():
-            self.warn(model._parts[name], doubt)
-        results: dict[CallId, list[Tensor]] = {
-            (r.layer, r.call): [x] for r, x in zip(refs, inputs, strict=True)
-        }
+        results = dict(zip(map(_key, leaves(spec.inputs, Ref)), inputs, strict=False))
+        converted: set[CallId] = set()
+        self._entered.add(model)
 
         def resolve(ref: Ref) -> Tensor:
-            if (ref.layer, ref.call) not in results:
-                raise AbandonedError
-            if not 0 <= ref.index < len(results[ref.layer, ref.call]):
+            if _key(ref) in results:
+                return results[_key(ref)]
+            if (ref.layer, ref.call) in converted:
                 raise BadFileError(
                     f"The config refers to output {ref.index} of {ref.layer!r}, which has none."
                 )
-            return results[ref.layer, ref.call][ref.index]
+            return self._stand_in(model._parts[ref.layer], ref)
 
         for (name, number), needed in schedule(spec):
             layer, known_problems = model._parts[name], len(self.problems)
@@ -115,14 +120,68 @@ class Builder:
                 call = with_named_arguments(call, layer.class_name)
             try:
                 args, kwargs = replace_leaves([call.args, call.kwargs], Ref, resolve)
-                results[name, number] = leaves(self.call(layer, args, kwargs), Tensor)
+                outputs = leaves(self.call(layer, args, kwargs), Tensor)
             except AbandonedError:
-                self.check_without_inputs(layer)
-                layer._holder.converted = bool(self.calls.get(layer))
+                outputs = self._abandon(layer)
                 # What only a loss or a metric needs never blocks a load.
                 while not needed and len(self.problems) > known_problems:
                     self.problems.popitem()
+            results |= {(name, number, index): y for index, y in enumerate(outputs)}
+            converted.update([(name, number)] if outputs else [])
+        self._review(model, spec)
         return replace_leaves(spec.outputs, Ref, resolve)
+
+    def _abandon(self, layer: Layer) -> list[Tensor]:
+        """Give up one call. A model in which the part starts goes on from there, and may have outputs."""
+        if layer._spec.model and self.part.starts_within(layer.path) and layer not in self._entered:
+            with suppress(AbandonedError):
+                outputs = leaves(self.run_model(layer, layer._spec.model, []), Tensor)
+                self.calls[layer].append(([], outputs))
+                return outputs
+        self.check_without_inputs(layer)
+        for each in [layer, *descendants(layer)]:
+            self.sound_calls.setdefault(each, len(self.calls.get(each, ())))
+        layer._holder.converted = bool(self.calls.get(layer)) or (
+            bool(layer._spec.model) and any(self.calls.get(each) for each in descendants(layer))
+        )
+        return []
+
+    def _stand_in(self, layer: Layer, ref: Ref) -> Tensor:
+        """An input for the output of an abandoned call, if the part starts there."""
+        name = f"{layer.path}:{ref.index}" if ref.index else layer.path
+        if name not in self.part.starts or len(layer._spec.calls) != 1:
+            raise AbandonedError
+        if name not in self.stand_ins:
+            x = self.stand_ins[name] = self.part.stand_in(name, ref.shape, ref.dtype)
+            if self.masks or any(map(_makes_mask, self.listed)):
+                # Whoever reads it depends on more than the part's inputs, and so is refused.
+                self.masks[x] = Input(f"the mask of {name}", TensorType(BOOL, x.shape[:-1]))()
+        return self.stand_ins[name]
+
+    def _review(self, model: Layer, spec: ModelSpec) -> None:
+        """What only the model as a whole shows."""
+        for name, doubt in spec.doubts.items():
+            self.warn(model._parts[name], doubt)
+        sources = {}
+        for name, layer in model._parts.items():
+            if not (layer._spec.calls or layer._spec.is_input):
+                layer._holder.converted = False
+            if layer.class_name == "Lambda" and "source" in layer._settings:
+                sources[name] = layer._settings["source"]
+        if len(sources) > 1 and self.writer.undoubted.keeps_values_of_loops:
+            for name in lambdas_from_loops(spec, sources, self.defines):
+                self.warn(model._parts[name], LOOP_DOUBT)
+
+    def call_unsaved(
+        self, parent: Layer, saved: dict[str, Any], args: list[Any], kwargs: dict[str, Any]
+    ) -> Any:
+        """Call a layer that a function makes. The file knows nothing of it."""
+        layer = parent.sublayer(saved["class_name"].lower(), saved)
+        del parent._parts[layer._holder.attribute], parent._holder.children[-1]
+        outputs = self.call(layer, args, kwargs)
+        if layer._holder.declared():
+            raise UnsupportedError(f"its function makes a {layer.class_name} with weights that are not saved")
+        return outputs
 
     def call(self, layer: Layer, args: list[Any], kwargs: dict[str, Any]) -> Any:
         inputs = leaves([args, kwargs], Tensor)
@@ -286,7 +345,7 @@ class Builder:
         """Turn any failure into a problem of `layer`. A config may hold anything, so any error can come."""
         try:
             yield
-        except AbandonedError:
+        except (AbandonedError, UnknownShapeError):
             raise
         except Exception as error:
             reason = error if isinstance(error, KerasImportError) else _unexpected(error)
@@ -294,6 +353,20 @@ class Builder:
             problem = Problem(layer.path, layer.class_name, reason, tuple(x.type for x in inputs), stored)
             self.problems.setdefault(layer.path, problem)
             raise AbandonedError from error
+
+
+def descendants(layer: Layer) -> Iterator[Layer]:
+    for part in layer._parts.values():
+        yield part
+        yield from descendants(part)
+
+
+def _key(ref: Ref) -> tuple[str, int, int]:
+    return ref.layer, ref.call, ref.index
+
+
+def _makes_mask(layer: Layer) -> bool:
+    return layer.class_name == "Masking" or bool(layer._spec.config.get("mask_zero"))
 
 
 def _unexpected(error: Exception) -> KerasImportError:

@@ -16,6 +16,9 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
     r"UpSampling\dD": {"size": 2},
     r"ZeroPadding\dD": {"padding": 1},
     r"Cropping[13]D": {"cropping": 1},
+    r"Cropping2D": {"cropping": 0},
+    r"Attention": {"use_scale": False},
+    r"CategoryEncoding": {"output_mode": "multi_hot"},
     r"GroupNormalization": {"groups": 32},
     r"AdditiveAttention": {"use_scale": True},
 }

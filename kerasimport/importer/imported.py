@@ -9,15 +9,18 @@ from kerasimport.config.authorship import identify_writer
 from kerasimport.config.models import read_model
 from kerasimport.config.spec import Ref
 from kerasimport.errors import KerasImportError, UnsupportedError
-from kerasimport.formats.store import Holder, SavedModel, Weight
-from kerasimport.importer.builder import Builder
+from kerasimport.formats.store import Holder, SavedModel, StoredTensor, Weight
+from kerasimport.importer.builder import Builder, descendants
 from kerasimport.importer.converter import AbandonedError
 from kerasimport.importer.info import LayerInfo, Origin, Problem
 from kerasimport.importer.layer import Layer
+from kerasimport.importer.part import Part
 from kerasimport.importer.registry import Registry
+from kerasimport.importer.sharing import find_aliases, tied_layers, tied_network
 from kerasimport.importer.signature import make_inputs, named_refs
 from kerasimport.ir import Tensor
 from kerasimport.ir.network import Network
+from kerasimport.ir.primitives import Parameter
 from kerasimport.limits import Limits
 from kerasimport.structures import leaves
 
@@ -36,6 +39,16 @@ class Imported:
     problems: list[Problem]
     warnings: list[str]
 
+    def tied(self, stored: Mapping[str, StoredTensor]) -> "Imported":
+        """With one variable for each weight that has several paths."""
+        paths = {weight.path for layer in self.layers for weight in layer.weights}
+        aliases = find_aliases(self.holder, paths, stored, self.origin.writer)
+        if not aliases:
+            return self
+        return replace(
+            self, network=tied_network(self.network, aliases), layers=tied_layers(self.layers, aliases)
+        )
+
     def error(self) -> KerasImportError:
         """One error that lists every problem."""
         source = f"{self.origin.label} (Keras {self.origin.writer.release.name})"
@@ -49,6 +62,8 @@ class Imported:
                 f"`kerasimport inspect {self.origin.label} --scaffold > layers.py` writes a start; "
                 "pass it with --converters layers.py."
             )
+        if self.network.activations:
+            lines.append("--outputs LAYER, or outputs=, takes only the part that leads to a layer.")
         # A damaged file outranks a gap in what is supported.
         first = min((problem.error for problem in self.problems), key=lambda error: error.exit_status)
         error = type(first)("\n".join(lines))
@@ -64,12 +79,13 @@ def import_model(
     defines: Mapping[str, Any],
     keras_version: str | None = None,
     backend: str | None = None,
+    part: Part | None = None,
 ) -> Imported:
     names = [tensor.name for tensor in saved.store.tensors()] if saved.store else []
     writer = identify_writer(saved.config, saved.keras_version, saved.backend, names, keras_version, backend)
     spec = read_model(saved.config, writer)
     assert spec.model is not None
-    builder = Builder(writer, registry, saved.store, defines, limits)
+    builder = Builder(writer, registry, saved.store, defines, limits, part or Part())
     inputs = make_inputs(spec, spec.model, saved)
     for each in spec.model.layers:
         if each.is_input and each.config["ragged"]:
@@ -80,30 +96,28 @@ def import_model(
     with suppress(AbandonedError):
         results = leaves(builder.run_model(root, spec.model, list(inputs.values())), Tensor)
         outputs = dict(zip((name for name, _ in named_refs(spec.model.outputs, {})), results, strict=True))
-    listed = [layer for layer in _descendants(root) if layer in builder.listed]
+    listed = [layer for layer in descendants(root) if layer in builder.listed]
     network = Network(
         inputs,
         outputs,
         builder.states,
         {name: builder.new_states.get(state, state) for name, state in builder.states.items()},
-        {name: y for layer in listed for name, y in _activations(builder, layer)},
+        {name: y for layer in listed for name, y in _activations(builder, layer)} | builder.stand_ins,
         {name: builder.masks[y] for name, y in outputs.items() if y in builder.masks},
     )
+    layers = _describe(builder, root, listed, network)
+    problems, training = list(builder.problems.values()), saved.training
+    if part and not (problems and (part.lacking(network) or not (part.ends or outputs))):
+        network, problems, training = part.of_network(network), [], None
+        layers = _within(network, layers)
     warnings = [
         *saved.warnings,
         *writer.warnings(),
-        *_layer_warnings(builder),
+        *_layer_warnings(builder, {layer.name for layer in layers} if part else None),
         *[_STATEFUL] * bool(network.states),
     ]
-    origin = Origin(label, saved.container, writer, tuple(saved.files), saved.training)
-    layers = _describe(builder, root, listed, network)
-    return Imported(origin, network, layers, root._holder, list(builder.problems.values()), warnings)
-
-
-def _descendants(layer: Layer) -> Iterator[Layer]:
-    for part in layer._parts.values():
-        yield part
-        yield from _descendants(part)
+    origin = Origin(label, saved.container, writer, tuple(saved.files), training)
+    return Imported(origin, network, layers, root._holder, problems, warnings)
 
 
 def _activations(builder: Builder, layer: Layer) -> Iterator[tuple[str, Tensor]]:
@@ -113,14 +127,16 @@ def _activations(builder: Builder, layer: Layer) -> Iterator[tuple[str, Tensor]]
         if holder.attribute.startswith("cell"):
             return
         holder = holder.parent
-    outputs = [y for _, results in builder.calls.get(layer, []) for y in results]
+    outputs = [
+        y for _, results in builder.calls.get(layer, [])[: builder.sound_calls.get(layer)] for y in results
+    ]
     for number, y in enumerate(outputs):
         yield f"{layer.path}:{number}" if number else layer.path, y
 
 
 def _describe(builder: Builder, root: Layer, listed: list[Layer], network: Network) -> list[LayerInfo]:
     holders = {layer._holder for layer in listed}
-    parents = {part: layer for layer in [root, *_descendants(root)] for part in layer._parts.values()}
+    parents = {part: layer for layer in [root, *descendants(root)] for part in layer._parts.values()}
     described = []
     for layer in listed:
         parent, calls = parents[layer], builder.calls.get(layer)
@@ -150,8 +166,24 @@ def _own_weights(holder: Holder, listed: set[Holder]) -> Iterator[Weight]:
             yield from _own_weights(child, listed)
 
 
-def _layer_warnings(builder: Builder) -> Iterator[str]:
+def _within(network: Network, layers: list[LayerInfo]) -> list[LayerInfo]:
+    """The layers that compute something of `network`, with the models around them."""
+    nodes = network.whole_graph().nodes
+    paths = {node.op.path if isinstance(node.op, Parameter) else node.layer for node in nodes}
+    around = {path for each in paths for path in _enclosing(each)}
+    return [layer for layer in layers if layer.name in around]
+
+
+def _enclosing(path: str) -> Iterator[str]:
+    while path:
+        yield path
+        path = path.rpartition("/")[0]
+
+
+def _layer_warnings(builder: Builder, only: set[str] | None) -> Iterator[str]:
     for message, paths in builder.warnings.items():
-        names = list(dict.fromkeys(paths))
+        names = [p for p in dict.fromkeys(paths) if only is None or not only.isdisjoint(_enclosing(p))]
+        if not names:
+            continue
         more = f" and {len(names) - 3} more" if len(names) > 3 else ""
         yield f"In {', '.join(map(repr, names[:3]))}{more}: {message}."

@@ -14,6 +14,7 @@ MOST_BYTES = 2**16
 _REPAIR_EFFORT = 2**17  # Bytes read, over all the attempts at a repair.
 _WINDOWS_PATH = re.compile(r"[A-Za-z]:/|//")
 _DAMAGE = "Keras on Windows turns each byte 92 of a function into 47"
+_WAY_OUT = '`kerasimport inspect` shows the readings: put yours in a converter with @converts(layer="NAME")'
 _DOUBT = f"the file does not say where it was saved, and {_DAMAGE}. Check the numbers in this one's source"
 
 # Lambda(tf.nn.softmax) saves the decorator that TensorFlow 2 puts around its functions.
@@ -86,7 +87,9 @@ def infer(data: bytes) -> Reading:
         return repaired.plausible[0]
     if intact and not from_windows and (intact[0].program in programs or not repaired.complete):
         return replace(intact[0], doubt=_DOUBT)
-    raise UndecodedError(f"{_DAMAGE}, and this one can be restored in more than one way", programs[:2])
+    raise UndecodedError(
+        f"{_DAMAGE}, and this one can be restored in more than one way. {_WAY_OUT}", programs[:2]
+    )
 
 
 def _only(findings: _Findings) -> Reading:

@@ -9,6 +9,7 @@ import numpy as np
 
 from kerasimport import functions
 from kerasimport.errors import UnsupportedError
+from kerasimport.lambdas.layers import layer_class
 from kerasimport.lambdas.program import Program
 from kerasimport.lambdas.values import Builtin, DefinedText, Name, SavedName, Supplied
 
@@ -17,7 +18,7 @@ _KEYWORDS = {"None": None, "True": True, "False": False, "Ellipsis": ...}
 _PYTHON2_BUILTINS = ("xrange", "reduce", "long", "unicode", "basestring", "file", "execfile")
 _BUILTINS = frozenset([*dir(builtins), *_PYTHON2_BUILTINS]) - {"_"}
 _LONGEST_PATH = 200
-_PACKAGES = ("keras", "tf_keras", "tensorflow", "theano", "numpy", "math")
+_PACKAGES = ("keras", "keras_core", "tf_keras", "tensorflow", "theano", "numpy", "math")
 # Where functions that were saved by name are defined, and the public modules that hold them.
 _HOMES = {
     "activations": ("keras.activations",),
@@ -42,7 +43,7 @@ class Names:
 
     def knows(self, name: str) -> bool:
         known = self.is_defined(name) or name in _BUILTINS or name == "functools"
-        return known or functions.canonical(name) is not None
+        return known or functions.canonical(name) is not None or layer_class(name) is not None
 
     def of_global(self, name: str) -> Any:
         if not self.knows(name):

@@ -4,9 +4,13 @@ from collections.abc import Generator, Mapping
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from kerasimport import functions
 from kerasimport.errors import LimitError, UnsupportedError
+from kerasimport.ir import Tensor
 from kerasimport.lambdas.frame import Frame
+from kerasimport.lambdas.layers import MadeLayer, as_saved, layer_class, make_layer
 from kerasimport.lambdas.library import TYPES, Library
 from kerasimport.lambdas.marshalled import DEEPEST
 from kerasimport.lambdas.names import Names, how_to_define
@@ -80,6 +84,13 @@ class Replay:
                 return Message()  # An exception, about to be raised.
             case Builtin(name):
                 raise UnsupportedError(unsupported_builtin(name))
+            case Name(path) if class_name := layer_class(path):
+                settings = {key: self._setting(value) for key, value in kwargs.items()}
+                return make_layer(class_name, [self._setting(value) for value in args], settings)
+            case MadeLayer(config={"function": function} | {"activation": function}) if callable(function):
+                return function(*args)
+            case MadeLayer():
+                return self._in_table(partial(self._context.call_layer, as_saved(callee)), args, kwargs)
             case Name(path):
                 return self._in_table(
                     partial(functions.call, self._context, functions.require(path)), args, kwargs
@@ -119,6 +130,12 @@ class Replay:
         if isinstance(value, _CALLABLE) and is_function:
             return partial(self.call, value)
         return self.python.for_table(value)
+
+    def _setting(self, value: Any) -> Any:
+        if isinstance(value, Tensor):
+            value = self.python.known(value, "a layer's setting")
+        value = value if isinstance(value, MadeLayer) else self._argument(value)
+        return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
 
     def _bind(self, function: Function, args: list[Any], kwargs: dict[str, Any]) -> list[Any]:
         """The variables with which a call begins."""

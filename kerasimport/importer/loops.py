@@ -1,0 +1,37 @@
+"""Notices Lambdas that were made in a loop, and that Keras saved with the loop variable's last value."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from kerasimport.config.spec import LayerSpec, ModelSpec
+
+_LOOP_VARIABLES = {"i", "j", "ii", "jj", "idx", "ind", "index"}
+LOOP_DOUBT = (
+    "these Lambdas are all the same. If they were made in a loop, each was trained with its own value of the "
+    "loop's variable, the file has lost those values, and the results are wrong. Give each layer a converter "
+    'then, with @converts(layer="NAME")'
+)
+
+
+def lambdas_from_loops(
+    model: ModelSpec, sources: Mapping[str, str], defines: Mapping[str, Any]
+) -> Iterator[str]:
+    """The names of such layers. `sources` has each Lambda's decoded function, below its closure's values."""
+    groups: dict[str, list[LayerSpec]] = defaultdict(list)
+    for layer in model.layers:
+        if layer.name in sources:
+            groups[repr([sources[layer.name], layer.config.get("arguments")])].append(layer)
+    for group in groups.values():
+        source = sources[group[0].name]
+        outside = {
+            *re.findall(r"^(\w+) = ", source, re.MULTILINE),
+            *re.findall(r"\w+", source) & defines.keys(),
+        }
+        if len(group) < 2 or not outside:
+            continue
+        # Nobody computes the same thing twice from one input.
+        inputs = {layer.name: repr([call.args for call in layer.calls]) for layer in group}
+        counts = Counter(inputs.values())
+        yield from (name for name in inputs if counts[inputs[name]] > 1 or outside & _LOOP_VARIABLES)

@@ -1,0 +1,86 @@
+"""Makes one variable of a weight that several models share, and that the config so repeats."""
+
+from collections import defaultdict
+from collections.abc import Container, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from kerasimport.config.writer import Writer
+from kerasimport.formats.store import Holder, StoredTensor
+from kerasimport.importer.info import LayerInfo
+from kerasimport.ir import Tensor
+from kerasimport.ir.graph import Node
+from kerasimport.ir.network import Network
+from kerasimport.ir.primitives import Parameter
+
+_MOST_NAMESAKES = 256  # Comparing with more would take quadratic time.
+
+
+def find_aliases(
+    model: Holder, paths: Container[str], stored: Mapping[str, StoredTensor], writer: Writer
+) -> dict[str, str]:
+    """For each further path of a weight, its first. Only `paths` count, and `stored` may be empty."""
+    originals: dict[object, list[Holder]] = defaultdict(list)
+    aliases: dict[str, str] = {}
+    for holder in model.walk():
+        # Bidirectional copies the layer that it is given, and a converter's own sublayers are not saved.
+        is_copy = holder.attribute.startswith(("forward", "backward")) or "name" not in _config(holder)
+        if is_copy or holder.is_model or not holder.converted or not (weights := holder.declared()):
+            continue
+        if not all(weight.path in paths for weight in weights):
+            continue
+        alike = originals[holder.identity, tuple((weight.name, weight.shape) for weight in weights)]
+        same = (other for other in alike[:_MOST_NAMESAKES] if _is_same(other, holder, stored, writer))
+        if original := next(same, None):
+            for ours, first in zip(weights, original.declared(), strict=True):
+                aliases.setdefault(ours.path, aliases.get(first.path, first.path))
+        else:
+            alike.append(holder)
+    return aliases
+
+
+def _config(holder: Holder) -> Mapping[str, object]:
+    config = holder.saved.get("config")
+    return config if isinstance(config, dict) and "trainable" in config else {}
+
+
+def _is_same(first: Holder, second: Holder, stored: Mapping[str, StoredTensor], writer: Writer) -> bool:
+    marks = {holder.saved.get("shared_object_id") for holder in (first, second)}
+    is_marked = len(marks) == 1 and None not in marks
+    paths = [(a.path, b.path) for a, b in zip(first.declared(), second.declared(), strict=True)]
+    if not all(a in stored and b in stored for a, b in paths):
+        return is_marked
+    pairs = [(stored[a], stored[b]) for a, b in paths]
+    if all(a is b for a, b in pairs):
+        return True
+    if not is_marked and writer.undoubted.marks_shared_layers:
+        return False
+    # An .h5 file repeats the tensors in each model that has the layer.
+    return all(a.name == b.name and np.array_equal(a.read(), b.read()) for a, b in pairs)
+
+
+def tied_network(network: Network, aliases: Mapping[str, str]) -> Network:
+    variables: dict[str, Tensor] = {}
+
+    def tie(node: Node, _inputs: tuple[Tensor, ...]) -> Tensor | None:
+        if not isinstance(node.op, Parameter):
+            return None
+        path = aliases.get(node.op.path, node.op.path)
+        return variables.setdefault(path, Parameter(path, node.op.type)())
+
+    return network.rewrite(tie)
+
+
+def tied_layers(layers: list[LayerInfo], aliases: Mapping[str, str]) -> list[LayerInfo]:
+    """Each weight stands once, with the first layer that has it, so that it counts once."""
+    further: dict[str, list[str]] = defaultdict(list)
+    for alias, path in aliases.items():
+        further[path].append(alias)
+    owners = {weight.path: layer.name for layer in layers for weight in layer.weights}
+    tied = []
+    for layer in layers:
+        own = [replace(w, aliases=tuple(further[w.path])) for w in layer.weights if w.path not in aliases]
+        first = [{"shared_with": owners[aliases[w.path]]} for w in layer.weights if w.path in aliases]
+        tied.append(replace(layer, weights=tuple(own), settings=layer.settings | dict(*first[:1])))
+    return tied
