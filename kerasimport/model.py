@@ -202,9 +202,11 @@ class Model:
     def astype(self, dtype: DTypeLike) -> Model:
         """A copy that computes in "float16", "float32" or "float64". A weight that overflows is an error."""
         from kerasimport.exporting import with_dtype
+        from kerasimport.passes.dtypes import float_dtype
 
         network, weights = with_dtype(self._network, self._weights, dtype)
-        return Model(network, weights, self.layers, self._origin, self.warnings)
+        layers = [layer.retyped(float_dtype(dtype), network, weights or {}) for layer in self.layers]
+        return Model(network, weights, layers, self._origin, self.warnings)
 
     def _stored_weights(self) -> dict[str, NDArray]:
         if self._weights is None:

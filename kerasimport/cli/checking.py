@@ -11,6 +11,7 @@ import click
 from kerasimport.check.report import FailedCheckError, Report
 from kerasimport.cli.common import Loader, complain, show, show_json, warn, with_options
 from kerasimport.errors import CheckError, KerasImportError
+from kerasimport.exporting import ExportOptions
 from kerasimport.model import Model
 
 tolerance_options = with_options(
@@ -28,8 +29,11 @@ def show_report(report: Report) -> None:
         warn(message)
 
 
-def load_with(loader: Loader, path: Path, weights: Path | None) -> Model:
-    return replace(loader, weights=loader.weights or weights).load(path)
+def load_with(loader: Loader, path: Path, weights: Path | None, export: ExportOptions | None = None) -> Model:
+    """`export` tells the part that is needed, should the rest be unimportable."""
+    export = export or ExportOptions()
+    starts = {name: (export.input_shapes or {}).get(name) for name in export.inputs or ()}
+    return replace(loader, weights=loader.weights or weights).load_for(path, starts, export.outputs)
 
 
 class Tally:

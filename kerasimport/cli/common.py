@@ -3,7 +3,7 @@
 import ast
 import functools
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, TypeAlias, get_args
@@ -11,7 +11,9 @@ from typing import Any, TypeAlias, get_args
 import click
 
 from kerasimport.engines import ENGINES
+from kerasimport.errors import KerasImportError
 from kerasimport.formats.choices import Matching
+from kerasimport.importer.part import Starts
 from kerasimport.limits import Limits
 from kerasimport.loading import load
 from kerasimport.model import Model
@@ -79,6 +81,15 @@ class Loader:
     def load(self, path: Path) -> Model:
         """The model at `path`. Its warnings reach stderr through the command group."""
         return load(path, **vars(self))
+
+    def load_for(self, path: Path, inputs: Starts | None, outputs: Sequence[str] | None) -> Model:
+        """The whole model or, if that cannot be imported, the part between these layers."""
+        try:
+            return self.load(path)
+        except KerasImportError:
+            if not (inputs or outputs):
+                raise
+        return load(path, inputs=inputs, outputs=outputs, **vars(self))
 
 
 def _defines(_context: click.Context, _option: click.Parameter, texts: Iterable[str]) -> dict[str, Any]:

@@ -25,7 +25,7 @@ class _Converter:
     tolerance: Tolerance | None  # None skips the check.
 
     def __call__(self, entry: Entry, output: Path) -> Report | None:
-        model = load_with(self.loader, entry.model, entry.weights)
+        model = load_with(self.loader, entry.model, entry.weights, self.options)
         protected = [Path(name) for name in self.loader.converters]
         if self.tolerance is None:
             weights = model._stored_weights()

@@ -12,6 +12,8 @@ from kerasimport.cli.common import PATH, Loader, engine_options, load_options, s
 from kerasimport.cli.reading import Reader, reading_options, refuse_if
 from kerasimport.data import jobs
 from kerasimport.data.outputs import write_table
+from kerasimport.errors import DataError, UsageError
+from kerasimport.loading import load
 from kerasimport.printing import printable
 
 _result_options = with_options(
@@ -70,12 +72,19 @@ def command(
     """
     refuse_if(not saliency, "without --saliency", "saliency_output", "saliency_index")
     refuse_if(saliency, "with --saliency", "layers")
-    model = loader.load(path)
+    model = loader.load_for(path, None, layers)
+    try:
+        feed = reader.open(inputs, model)
+    except (DataError, UsageError):
+        # The layers may need fewer inputs than the model, such as no labels.
+        part = load(path, outputs=layers, **vars(loader)) if layers and len(model.inputs) > 1 else model
+        if len(part.inputs) == len(model.inputs):
+            raise
+        model, feed = part, reader.open(inputs, part)
     if saliency:
         job = jobs.saliency(model, saliency_output, saliency_index, **engine)
     else:
         job = jobs.activations(model, layers, **engine) if layers else jobs.prediction(model, **engine)
-    feed = reader.open(inputs, model)
     count = len(next(iter(feed.rows.values())))
     to_stdout = output is None or str(output) == "-"
     with _progress(count, shown=sys.stderr.isatty() and not (to_stdout and sys.stdout.isatty())) as advance:

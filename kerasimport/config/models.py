@@ -1,12 +1,13 @@
 """Reads Sequential and functional configs."""
 
+from collections.abc import Collection
 from typing import Any
 
 from kerasimport.config import keras1
 from kerasimport.config.calls import read_call, read_refs
 from kerasimport.config.namesakes import mark_namesakes
 from kerasimport.config.numbering import renumber_calls
-from kerasimport.config.op_nodes import looks_like_op
+from kerasimport.config.op_nodes import looks_like_op, mark_layers
 from kerasimport.config.spec import Call, LayerSpec, ModelSpec, Ref
 from kerasimport.config.values import decode
 from kerasimport.config.writer import Writer
@@ -14,14 +15,15 @@ from kerasimport.errors import BadFileError, UnsupportedError
 from kerasimport.structures import leaves
 
 
-def read_model(saved: Any, writer: Writer) -> LayerSpec:
-    """The whole model, as a layer whose `model` holds the rest."""
+def read_model(saved: Any, writer: Writer, layer_names: Collection[str] = ()) -> LayerSpec:
+    """The whole model, as a layer whose `model` holds the rest. `layer_names` are those of the weights."""
     try:
         config = decode(saved)
         if isinstance(config, dict) and "class_name" not in config and "layers" in config:
             config = _with_class(config)
         if writer.has_keras1_spelling:
             keras1.upgrade(config)
+        mark_layers(config, layer_names)
         mark_namesakes(config, writer)
         root = read_layer(config, writer, "model")
     except (

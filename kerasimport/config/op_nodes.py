@@ -1,6 +1,7 @@
 """Tells Keras 3's op nodes from layers in an .h5 file, which saves no `module`."""
 
 import re
+from collections.abc import Collection
 from typing import Any
 
 # In 3.8 these save no name among their settings, and neither need a custom layer.
@@ -15,6 +16,7 @@ _OPS_WITH_SETTINGS = frozenset(
     Tile TopK Trace Transpose Tril Triu Unstack Var ZerosLike CropImages ExtractSequences PadImages RGBToHSV
     """.split()  # noqa: SIM905
 )
+_IS_LAYER = "is_layer"
 _OP_MODULE = re.compile(r"keras(_core)?(\.src)?\.(ops|activations)(\..*)?")
 _LAYERS_WITHOUT_TRAINABLE = ("Discretization", "HashedCrossing", *(f"SpatialDropout{n}D" for n in (1, 2, 3)))
 
@@ -23,9 +25,18 @@ def is_op_module(module: object) -> bool:
     return bool(_OP_MODULE.fullmatch(str(module)))
 
 
+def mark_layers(model: Any, layer_names: Collection[str]) -> None:
+    """An .h5 file has a group for each of the model's layers, and none for its ops."""
+    match model:
+        case {"config": {"layers": list(entries), "input_layers": _}}:
+            for entry in entries:
+                if entry.get("name") in layer_names and "trainable" not in (entry.get("config") or {}):
+                    entry[_IS_LAYER] = True
+
+
 def looks_like_op(saved: dict[str, Any], config: dict[str, Any]) -> bool:
     """An op lacks the `trainable` that nearly every layer's config has beside its name."""
-    if saved["class_name"] in _LAYERS_WITHOUT_TRAINABLE:
+    if saved["class_name"] in _LAYERS_WITHOUT_TRAINABLE or _IS_LAYER in saved:
         return False
     if "module" in saved or not saved.get("inbound_nodes") or {"trainable", "layers"} & config.keys():
         return False

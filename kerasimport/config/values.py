@@ -18,7 +18,13 @@ def decode(value: Any, in_lambda: bool = False) -> Any:
         case {"class_name": "__keras_tensor__", "config": {"keras_history": history, **type}}:
             layer, call, index = decode(history)
             shape = decode(type.get("shape"))
-            return Ref(str(layer), int(call), int(index), shape and tuple(shape), str(type.get("dtype") or "") or None)
+            return Ref(
+                str(layer),
+                int(call),
+                int(index),
+                shape and tuple(shape),
+                str(type.get("dtype") or "") or None,
+            )
         case {"class_name": "__tuple__" | "TensorShape", "items": list(items)} | {
             "class_name": "__tuple__",
             "config": {"value": list(items)},

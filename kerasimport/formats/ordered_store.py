@@ -1,6 +1,6 @@
 """Binds weights that are listed layer by layer, with a nested model's all in one list."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 
 from kerasimport.errors import BadFileError
@@ -32,6 +32,9 @@ class OrderedStore(WeightStore):
 
     def tensors(self) -> list[StoredTensor]:
         return [tensor for tensors in self.layers.values() for tensor in tensors]
+
+    def layer_names(self) -> Collection[str]:
+        return self._all_layers.keys()
 
     def peek(self, holder: Holder) -> list[StoredTensor]:
         parent = holder.parent

@@ -10,6 +10,7 @@ from kerasimport.formats.checkpoint import Checkpoint
 from kerasimport.formats.diagnosis import known_foreigner, refuse_placeholder
 from kerasimport.formats.object_store import ObjectStore
 from kerasimport.formats.protobuf import Message
+from kerasimport.formats.repeats import restore_repeats
 from kerasimport.formats.store import SavedModel
 from kerasimport.formats.tables import Tables
 from kerasimport.formats.text import parse_json, text_of
@@ -38,6 +39,9 @@ def read_saved_model(folder: Folder, program: Blob | None = None) -> SavedModel:
         "config": metadata.get("config") or whole.get("config") or {},
         "build_config": {"input_shape": metadata.get("build_input_shape")},
     }
+    if program:
+        with blaming(program.label):
+            restore_repeats(config, graph)
     training = metadata.get("training_config")
     return SavedModel(
         "SavedModel",

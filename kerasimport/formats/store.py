@@ -112,6 +112,10 @@ class WeightStore(ABC):
     def bind(self, model: Holder) -> dict[str, StoredTensor]:
         """The stored tensor for each declared weight's path. Missing, surplus or misshapen ones raise."""
 
+    def layer_names(self) -> Collection[str]:
+        """The names that it knows as those of the model's own layers, with weights or without."""
+        return ()
+
     def vocabulary(self, holder: Holder) -> list[str] | list[int] | None:
         """The vocabulary that a lookup layer keeps outside its config, special tokens included."""
         return None

@@ -83,7 +83,7 @@ def import_model(
 ) -> Imported:
     names = [tensor.name for tensor in saved.store.tensors()] if saved.store else []
     writer = identify_writer(saved.config, saved.keras_version, saved.backend, names, keras_version, backend)
-    spec = read_model(saved.config, writer)
+    spec = read_model(saved.config, writer, saved.store.layer_names() if saved.store else ())
     assert spec.model is not None
     builder = Builder(writer, registry, saved.store, defines, limits, part or Part())
     inputs = make_inputs(spec, spec.model, saved)

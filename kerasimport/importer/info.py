@@ -1,13 +1,15 @@
 """What an import found out about a file and its layers."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from kerasimport.config.writer import Writer
 from kerasimport.errors import KerasImportError
 from kerasimport.formats.store import Weight
-from kerasimport.ir import ConvolutionMode, TensorType, Window
+from kerasimport.ir import ConvolutionMode, DType, NDArray, Tensor, TensorType, Window
+from kerasimport.ir.network import Network
 from kerasimport.ir.sizes import product
 
 
@@ -37,6 +39,19 @@ class LayerInfo:
     @property
     def parameters(self) -> int:
         return sum(size for weight in self.weights if isinstance(size := product(weight.shape), int))
+
+    def retyped(self, dtype: DType, network: Network, values: Mapping[str, NDArray]) -> "LayerInfo":
+        """The layer in a copy of its model that computes in `dtype`, where `network` does not keep more."""
+
+        def new(old: DType, known: Tensor | NDArray | None) -> DType:
+            return known.dtype if known is not None else dtype if old.kind == "f" else old
+
+        outputs = [
+            TensorType(new(y.dtype, network.activations.get(f"{self.name}:{n}" if n else self.name)), y.shape)
+            for n, y in enumerate(self.outputs)
+        ]
+        weights = [replace(w, dtype=new(w.dtype, values.get(w.path))) for w in self.weights]
+        return replace(self, outputs=tuple(outputs), weights=tuple(weights))
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ from kerasimport.config.spec import Ref
 from kerasimport.errors import KerasImportError, UnsupportedError
 from kerasimport.formats import open_model
 from kerasimport.formats.store import SavedModel, StoredTensor, Weight
+from kerasimport.importer.activations import activation_of
 from kerasimport.importer.imported import Imported
 from kerasimport.importer.info import LayerInfo
-from kerasimport.importer.policies import activation_name
 from kerasimport.importer.signature import named_refs
 from kerasimport.inspection.receptive_field import Field, receptive_fields
 from kerasimport.inspection.training import Training, read_training
@@ -186,7 +186,8 @@ def _layers(saved: SavedModel, imported: Imported, fields: dict[str, Field]) -> 
         # A layer that could not be converted declared nothing, but the file shows what it holds.
         if saved.store and not layer.outputs and layer.name not in parents and layer.name in holders:
             weights = _arrays(saved.store.peek(holders[layer.name])) or weights
-        activation = activation_name(layer.config.get("activation") or "linear")
+        function = activation_of(layer.config.get("activation") or "linear")
+        activation = function.name if function else None
         summaries.append(
             LayerSummary(
                 layer.name,
