@@ -28,6 +28,7 @@ Weights: TypeAlias = Mapping[str, NDArray]
 Renames: TypeAlias = Sequence[str] | Mapping[str, str]
 
 OPTIONS_KEY = "kerasimport_options"
+WARNINGS_KEY = "kerasimport_warnings"
 SOURCE_KEY = "source_sha256"
 
 
@@ -99,16 +100,19 @@ def write_onnx(
     origin: Origin,
     path: Path,
     options: ExportOptions,
+    warnings: Sequence[str],
     protected: Iterable[Path] = (),
 ) -> None:
     with staged(path, sources=[*origin.files, *protected]) as scratch:
         target = make_target(network, options)
-        save(target, target.graph(weights, options.dtype), origin, scratch, options)
+        save(target, target.graph(weights, options.dtype), origin, scratch, options, warnings)
 
 
-def save(target: Target, graph: Graph, origin: Origin, path: Path, options: ExportOptions) -> None:
+def save(
+    target: Target, graph: Graph, origin: Origin, path: Path, options: ExportOptions, warnings: Sequence[str]
+) -> None:
     """Write the file and, for token ids, the vocabularies beside it."""
-    as_onnx(target, graph, origin, options).save(path)
+    as_onnx(target, graph, origin, options, warnings).save(path)
     if options.from_token_ids:
         text = json.dumps(target.vocabularies, ensure_ascii=False, indent=0)
         vocabulary_path(path).write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
@@ -118,14 +122,25 @@ def vocabulary_path(path: Path) -> Path:
     return path.with_suffix(".vocabulary.json")
 
 
-def as_onnx(target: Target, graph: Graph, origin: Origin, options: ExportOptions) -> "OnnxModel":
+def as_onnx(
+    target: Target, graph: Graph, origin: Origin, options: ExportOptions, warnings: Sequence[str]
+) -> "OnnxModel":
     from kerasimport.export import export
 
     release = origin.writer.release
     metadata = {"keras_version": release.name, "keras_backend": release.backend, **source_hashes(origin)}
     if changes := options.changes():
         metadata[OPTIONS_KEY] = json.dumps(changes, sort_keys=True, default=_plain)
+    if warnings:
+        metadata[WARNINGS_KEY] = json.dumps([_without_folders(message, origin) for message in warnings])
     return export(graph, target.output_names, options.opset, metadata)
+
+
+def _without_folders(message: str, origin: Origin) -> str:
+    """The file travels, and its bytes must not depend on where the model lay."""
+    for path in sorted({origin.label, *map(str, origin.files)}, key=len, reverse=True):
+        message = message.replace(path, Path(path).name or path)
+    return message
 
 
 def source_hashes(origin: Origin) -> dict[str, str]:

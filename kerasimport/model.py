@@ -197,7 +197,7 @@ class Model:
             opset, dtype, input_shapes, inputs, outputs, rename_inputs, rename_outputs,
             inputs_as_nchw, outputs_as_nchw, streaming, from_token_ids,
         )  # fmt: skip
-        write_onnx(self._network, self._stored_weights(), self._origin, Path(path), options)
+        write_onnx(self._network, self._stored_weights(), self._origin, Path(path), options, self.warnings)
 
     def astype(self, dtype: DTypeLike) -> Model:
         """A copy that computes in "float16", "float32" or "float64". A weight that overflows is an error."""

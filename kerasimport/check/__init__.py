@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from kerasimport.check.comparison import Tolerance
 from kerasimport.check.report import Report
+from kerasimport.check.tolerance import Tolerance
 from kerasimport.limits import Limits
 from kerasimport.model import Model
 
@@ -16,6 +16,7 @@ def verify(
     stored: str | os.PathLike[str] | None = None,
     *,
     onnx: str | os.PathLike[str] | None = None,
+    inputs: object = None,
     rtol: float | None = None,
     atol: float | None = None,
     gradients: bool = False,
@@ -31,15 +32,19 @@ def verify(
         stored: Deeplearning4j's `inputs_and_outputs.h5`, an `.npz`, or what `kerasimport record` wrote.
             Without it, `onnx` and `gradients` are checked on seeded random inputs.
         onnx: An existing export, of any tool, to check in place of a fresh one.
-        rtol, atol: An element passes within `atol + rtol * |expected|`. The default scales with the output.
+        inputs: What `predict` takes, to check `onnx` on in place of random inputs.
+        rtol, atol: An element passes within `atol + rtol * |expected|`. By default each has its own bound.
         gradients: Also compare the gradients with central differences.
         engine, threads, device, precision: What runs the stored inputs, as in `Model.predict`.
     """
-    from kerasimport.check.verification import run_checks  # `import kerasimport` stays quick without it.
+    # `import kerasimport` stays quick without these.
+    from kerasimport.check.file_data import Samples
+    from kerasimport.check.verification import run_checks
 
     return run_checks(
         model,
         None if stored is None else Path(stored),
+        inputs if inputs is None or isinstance(inputs, Samples) else Samples("the given inputs", [inputs]),
         None if onnx is None else Path(onnx),
         Tolerance(rtol, atol),
         gradients,

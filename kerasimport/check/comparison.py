@@ -1,46 +1,17 @@
 """Compares two arrays, and says by how much and where they differ."""
 
-import math
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 
-from kerasimport.errors import UsageError
+from kerasimport.check.tolerance import finite
 from kerasimport.ir import NDArray
 from kerasimport.ir.types import format_shape
 
-# The default tolerances, as shares of the largest expected magnitude, by what the numbers were computed in.
-SHARES = {"float32": 1e-4, "int8": 1e-2, "float8": 5e-2, "float16": 2e-2, "bfloat16": 5e-2}
-_SMALLEST_SCALE = 1e-6
-
-
-@dataclass(frozen=True)
-class Tolerance:
-    """An element passes if it lies within `atol + rtol * |expected|`. None stands for the default."""
-
-    rtol: float | None = None
-    atol: float | None = None
-    share: float = SHARES["float32"]
-
-    def __post_init__(self) -> None:
-        for name, value in (("rtol", self.rtol), ("atol", self.atol)):
-            if value is not None and not 0 <= value < math.inf:
-                raise UsageError(f"{name} must be a finite number of at least 0, not {value}.")
-
-    @property
-    def is_default(self) -> bool:
-        return self.rtol is None and self.atol is None
-
-    def at_least(self, share: float) -> "Tolerance":
-        return Tolerance(self.rtol, self.atol, max(self.share, share))
-
-    def absolute(self, expected: NDArray) -> float:
-        if self.atol is not None:
-            return self.atol
-        rounding = float(np.finfo(expected.dtype).eps) if expected.dtype.kind == "f" else 0.0
-        share = max(self.share, rounding)
-        return scale_of(expected) * (share if self.rtol is None else min(share, self.rtol))
+Pair: TypeAlias = tuple[str, str]  # What computed a result, and what it is compared with.
+Element: TypeAlias = float | int | str | None
 
 
 @dataclass(frozen=True)
@@ -53,72 +24,91 @@ class Comparison:
     passed: bool
     problem: str | None = None  # Why no tolerance would do.
     error: float | None = None  # The largest absolute difference.
-    atol: float | None = None
+    atol: float | None = None  # That of the worst element.
     rtol: float | None = None
     passing_atol: float | None = None  # The smallest atol that passes, with this rtol.
-    index: tuple[int, ...] | None = None  # The worst element, and its two values.
-    got: Any = None
-    expected: Any = None
+    index: tuple[int, ...] | None = None  # The element that uses most of its tolerance, and its two values.
+    got: Element = None
+    expected: Element = None
+    used: float | None = None  # The share of its tolerance that this element uses.
+    blind: str | None = None  # Why passing shows nothing.
+
+    def in_rows(self, rows: Sequence[int]) -> "Comparison":
+        """The same for a batch that was these rows of a larger one."""
+        if not self.index or self.index[0] >= len(rows):
+            return self
+        return replace(self, index=(rows[self.index[0]], *self.index[1:]))
+
+    def joined(self, later: "Comparison") -> "Comparison":
+        """The comparison of two batches as one."""
+        worse = max(self, later, key=lambda each: (not each.passed, bool(each.problem), each.used or 0))
+        return replace(
+            worse,
+            error=_greater(self.error, later.error),
+            passing_atol=_greater(self.passing_atol, later.passing_atol),
+            blind=later.blind and self.blind,
+        )
 
 
-def scale_of(values: NDArray) -> float:
-    magnitudes = np.abs(values, dtype=np.float64)
-    return max(float(magnitudes.max(initial=0, where=np.isfinite(magnitudes))), _SMALLEST_SCALE)
+def misfit(got: NDArray, expected: NDArray) -> str | None:
+    """Why the elements of two arrays cannot be compared."""
+    if got.shape != expected.shape:
+        return f"has the shape {format_shape(got.shape)}, not {format_shape(expected.shape)}"
+    if is_text(got) != is_text(expected):
+        return "holds text, not numbers" if is_text(got) else "holds numbers, not text"
+    return None
 
 
 def compare(
-    name: str, subject: str, reference: str, got: NDArray, expected: NDArray, tolerance: Tolerance
+    name: str, pair: Pair, got: NDArray, expected: NDArray, atol: NDArray | float = 0.0, rtol: float = 0.0
 ) -> Comparison:
-    """Floats are compared within the tolerance, and all else exactly."""
-    if got.shape != expected.shape:
-        problem = f"has the shape {format_shape(got.shape)}, not {format_shape(expected.shape)}"
-        return Comparison(name, subject, reference, False, problem)
-    if _is_text(got) != _is_text(expected):
-        problem = "holds text, not numbers" if _is_text(got) else "holds numbers, not text"
-        return Comparison(name, subject, reference, False, problem)
-    facts = _exact(got, expected) if got.dtype.kind != "f" else _close(got, expected, tolerance)
-    if (flat := facts.pop("worst", None)) is not None:
+    """Only floats may differ, by `atol + rtol * |expected|`. `atol` may be each element's own."""
+    if problem := misfit(got, expected):
+        return Comparison(name, *pair, False, problem)
+    result = Comparison(name, *pair, True, error=0.0, atol=0.0, rtol=rtol, used=0.0)
+
+    def at(flat: int | np.intp, result: Comparison) -> Comparison:
         index = tuple(map(int, np.unravel_index(flat, got.shape)))
-        facts |= {"index": index, "got": got.item(index), "expected": expected.item(index)}
-    return Comparison(name, subject, reference, **facts)
+        return replace(result, index=index, got=got.item(index), expected=expected.item(index))
+
+    is_float = got.dtype.kind == "f"
+    if (wrong := np.flatnonzero(_not_finite_alike(got, expected) if is_float else got != expected)).size:
+        problem = f"differs {'by NaN or infinity ' * is_float}in {wrong.size} of {got.size} values"
+        return at(wrong[0], Comparison(name, *pair, False, problem))
+    if not is_float or not got.size:
+        return result
+    errors, relative = differences(got, expected), rtol * np.abs(finite(expected)) if rtol else 0.0
+    with np.errstate(all="ignore"):
+        used = np.where(errors > 0, errors / (atol + relative), 0.0)
+    worst = used.argmax() if np.isfinite(used.max()) else np.where(np.isinf(used), errors, 0).argmax()
+    result = replace(
+        result,
+        passed=bool(used.flat[worst] <= 1),
+        error=float(errors.max()),
+        atol=float(np.broadcast_to(atol, got.shape).flat[worst]),
+        passing_atol=max(float((errors - relative).max()), 0.0),
+        used=float(used.flat[worst]),
+    )
+    return at(worst, result)
+
+
+def differences(got: NDArray, expected: NDArray) -> NDArray:
+    return np.asarray(np.abs(finite(got) - finite(expected)))
 
 
 def has_substance(expected: NDArray) -> bool:
-    """Whether agreeing with an array shows anything."""
+    """Whether an array holds anything to compare with."""
     return bool(np.isfinite(expected).any() if expected.dtype.kind == "f" else expected.size)
 
 
-def _is_text(values: NDArray) -> bool:
+def is_text(values: NDArray) -> bool:
     return values.dtype.kind in "OU"
 
 
-def _exact(got: NDArray, expected: NDArray) -> dict[str, Any]:
-    wrong = np.flatnonzero(got != expected)
-    if not wrong.size:
-        return {"passed": True, "error": 0.0, "atol": 0.0, "rtol": 0.0}
-    return {"passed": False, "problem": f"differs in {wrong.size} of {got.size} values", "worst": wrong[0]}
+def _not_finite_alike(got: NDArray, expected: NDArray) -> NDArray:
+    both_finite, both_nan = np.isfinite(got) & np.isfinite(expected), np.isnan(got) & np.isnan(expected)
+    return np.asarray(~(both_finite | both_nan | (got == expected)))
 
 
-def _close(got: NDArray, expected: NDArray, tolerance: Tolerance) -> dict[str, Any]:
-    atol, rtol = tolerance.absolute(expected), tolerance.rtol or 0.0
-    facts: dict[str, Any] = {"atol": atol, "rtol": rtol}
-    ours, theirs = (np.asarray(values, np.float64).ravel() for values in (got, expected))
-    finite = np.isfinite(ours) & np.isfinite(theirs)
-    stray = np.flatnonzero(~(finite | (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))))
-    if stray.size:
-        problem = f"differs by NaN or infinity in {stray.size} of {got.size} values"
-        return facts | {"passed": False, "problem": problem, "worst": stray[0]}
-    if not finite.any():
-        return facts | {"passed": True, "error": 0.0}
-    if not finite.all():
-        ours, theirs = np.where(finite, ours, 0), np.where(finite, theirs, 0)
-    errors = np.abs(ours - theirs)
-    excess = errors - rtol * np.abs(theirs) if rtol else errors
-    worst = excess.argmax()
-    needed = max(float(excess[worst]), 0.0)
-    return facts | {
-        "passed": needed <= atol,
-        "error": float(errors.max()),
-        "passing_atol": needed,
-        "worst": worst,
-    }
+def _greater(a: float | None, b: float | None) -> float | None:
+    return None if a is None or b is None else max(a, b)

@@ -4,11 +4,13 @@ import gc
 from collections.abc import Iterable
 from pathlib import Path
 
-from kerasimport.check.comparison import Tolerance
-from kerasimport.check.crosscheck import check_executor, check_file, probe_for_file
+from kerasimport.check.file_check import check_file
+from kerasimport.check.file_data import Samples, random_data, sample_data, stored_data
 from kerasimport.check.onnx_file import OnnxFile, missing_runtime
-from kerasimport.check.report import FailedCheckError, Report
+from kerasimport.check.report import FailedCheckError, Report, report_on
 from kerasimport.check.stored import read_stored
+from kerasimport.check.stored_check import check_executor
+from kerasimport.check.tolerance import Tolerance
 from kerasimport.check.wiring import wire_target
 from kerasimport.errors import CheckError
 from kerasimport.exporting import ExportOptions, make_target, save
@@ -21,38 +23,44 @@ def convert_checked(
     model: Model,
     path: Path,
     options: ExportOptions,
-    stored_path: Path | None,
+    given: Path | Samples | None,
     tolerance: Tolerance,
     limits: Limits,
     protected: Iterable[Path] = (),
 ) -> Report:
-    """Write `path` unless a comparison fails. What cannot be checked here is among the report's warnings."""
-    network, origin = model._network, model._origin
+    """Write `path` unless a comparison fails. What cannot be checked here is among the report's warnings.
+
+    `given` is a stored file, or inputs without outputs; without it, the inputs are random.
+    """
+    network, origin, report = model._network, model._origin, report_on(model)
+    stored_path = given if isinstance(given, Path) else None
     with staged(path, sources=[*origin.files, *protected, *filter(None, [stored_path])]) as scratch:
         stored = read_stored(stored_path, network, limits) if stored_path else None
         target = make_target(network, options)
         graph = target.graph(model._stored_weights(), options.dtype)
-        save(target, graph, origin, scratch, options)
+        save(target, graph, origin, scratch, options, model.warnings)
         # Without options, the exported graph is the executor's too, and need not be optimised again.
         own_graph = None if options.changes() else graph
         del graph
-        report, probe = None, None
-        if stored:
-            report, probe = check_executor(model, stored, str(stored_path), tolerance, graph=own_graph)
+        probe = stored and check_executor(report, model, stored, str(given), tolerance, graph=own_graph)
         if reason := missing_runtime():
-            report = Report(origin.label, "no data") if report is None else report
             _check_structure(scratch, path)
             report.warnings.append(
                 f"{path} passes onnx.checker, but it was not run, so its numbers are not checked. {reason}"
             )
         else:
             wiring = wire_target(target, network)
-            report, file_probe = probe_for_file(model, wiring, report, probe, limits, own_graph)
+            data = stored_data(probe, stored, str(given), wiring) if probe and stored else None
+            if isinstance(given, Samples):
+                data = sample_data(model, given, wiring, own_graph)
+            is_half = options.changes().get("dtype") == "float16"
+            data = data or random_data(model, wiring, limits, own_graph, is_half=is_half)
             del own_graph
             gc.collect()  # Drops the executor's folded weights, before ONNX Runtime loads its own.
             file = OnnxFile(scratch, str(path))
-            check_file(report, file_probe, stored if file_probe is probe else None, file, wiring, tolerance)
+            check_file(report, data, file, wiring, tolerance)
             del file  # Windows cannot move a file that is mapped.
+        report.warn_of_blind_spots()
         if report.failed:
             raise FailedCheckError(f"The check failed, so {path} was not written.", report)
     return report

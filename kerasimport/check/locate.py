@@ -4,49 +4,118 @@ Exporters rename, fuse and transpose, so layers are looked for by value among al
 A layer that is missing, though a later one is found, was merely fused into that one.
 """
 
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
 
-from kerasimport.check.comparison import Comparison, Tolerance, compare
+from kerasimport.check.comparison import Comparison
+from kerasimport.check.judging import Claim, Judge
 from kerasimport.check.probe import Probe
+from kerasimport.check.tolerance import Tolerance, finite, largest
 from kerasimport.ir import Graph, NDArray, Tensor
-from kerasimport.ir.primitives import Identity, Reshape, Transpose
+from kerasimport.ir.primitives import Activation, Binary, Identity, Reshape, Transpose
 
 _SAMPLE = 256
 _MOST_AXES = 5
+_NEIGHBOURS = 3
+_LONGEST_FOLD = 4
 
 
 def first_missing_layer(
-    probe: Probe, wrong: Sequence[Tensor], tensors: Sequence[NDArray], tolerance: Tolerance
+    probe: Probe, wrong: Sequence[Tensor], tensors: Sequence[NDArray], tolerance: Tolerance, notes: list[str]
 ) -> Comparison | None:
-    """The first layer on the way to the `wrong` outputs, against the nearest of the file's `tensors`."""
-    network = probe.network
-    on_the_way = set(network.graph(wrong).nodes)
-    layers = in_running_order({name: y for name, y in network.activations.items() if y.node in on_the_way})
-    by_size: dict[int, list[NDArray]] = defaultdict(list)
-    for tensor in tensors:
-        by_size[tensor.size].append(tensor)
-    missing: dict[Tensor, Comparison] = {}
-    found, outputs = [], set(layers.values())
-    for (name, y), expected in zip(layers.items(), probe.fetch(layers.values()), strict=True):
-        if expected.dtype.kind == "O" or not expected.size or _only_reorders(y, outputs):
-            continue
-        nearest = _nearest(expected, by_size[expected.size])
-        if nearest is None:
-            result = Comparison(name, "ONNX", probe.engine, False, "has no tensor of its shape in the file")
-        else:
-            result = compare(name, "ONNX", probe.engine, nearest, expected, tolerance)
-        if not result.passed:
-            missing.setdefault(y, result)
-        elif expected.min() != expected.max():  # A constant result says nothing of the layers before it.
-            found.append(y)
+    """The first layer on the way to the `wrong` outputs that differs from the file's `tensors`."""
+    network, pair, index = probe.network, ("ONNX", probe.engine), _Index(tensors)
+    layers = _layers_before(probe, wrong)
+    claims = [
+        Claim(name, y, got, expected)
+        for (name, y), expected in zip(layers.items(), probe.fetch(layers.values()), strict=True)
+        if (got := nearest(expected, index.near(expected))) is not None
+    ]
+    # Whether the file has a layer at all does not depend on how strict the user is.
+    usual = Judge(probe, pair, Tolerance(precision=tolerance.precision), claims).comparisons()
+    asked = usual if tolerance.is_default else Judge(probe, pair, tolerance, claims).comparisons()
+    present = {a.name: b for a, b in zip(usual, asked, strict=True) if a.passed or b.passed}
+    # A constant result says nothing of the layers before it.
+    found = [
+        claim.tensor
+        for claim in claims
+        if claim.name in present and claim.expected.min() != claim.expected.max()
+    ]
     cleared = set(Graph(network.sources, found).nodes)
-    suspects = [result for y, result in missing.items() if y.node not in cleared]
+    suspects = [name for name, y in layers.items() if name not in present and y.node not in cleared]
     # A layer of whose shape the file has nothing, such as a padding, is likelier fused than wrong.
-    return min(suspects, key=lambda result: result.atol is None, default=None)
+    shaped = {claim.name for claim in claims}
+    suspect = next((name for name in suspects if name in shaped), None)
+    for name in layers:
+        if name in present and not present[name].passed:
+            return present[name]
+        if name == suspect:
+            later = {name: layers[name] for name in suspects[suspects.index(name) :][:_LONGEST_FOLD]}
+            return _as_folded(probe, later, index, tolerance, notes)
+    return (
+        Comparison(suspects[0], *pair, False, "has no tensor of its shape in the file") if suspects else None
+    )
+
+
+def _layers_before(probe: Probe, outputs: Sequence[Tensor]) -> dict[str, Tensor]:
+    """The layers that can be looked for, each under its first name."""
+    on_the_way = set(probe.network.graph(outputs).nodes)
+    names: dict[Tensor, str] = {}
+    for name, y in in_running_order(probe.network.activations).items():
+        if y.node in on_the_way and y.dtype.kind != "O" and not _only_reorders(y, names):
+            names.setdefault(y, name)
+    return {name: y for y, name in names.items()}
+
+
+def _as_folded(
+    probe: Probe, layers: dict[str, Tensor], index: "_Index", tolerance: Tolerance, notes: list[str]
+) -> Comparison:
+    """The first of `layers`. If the file has only what the next ones make of it, those are its figures."""
+    claims: list[Claim] = []
+    for (name, y), expected in zip(layers.items(), probe.fetch(layers.values()), strict=True):
+        got = nearest(expected, index.of_size(expected.size))
+        if got is None or (claims and not _only_rescales(y, claims[-1].tensor)):
+            break
+        claims.append(Claim(name, y, got, expected))
+    best = min(
+        claims, key=lambda c: np.abs(finite(c.got) - finite(c.expected)).mean() / (largest(c.expected) or 1)
+    )
+    if best is not claims[0]:
+        notes.append(
+            f"The file computes {claims[0].name!r} and {best.name!r} as one, so the figures are the latter's."
+        )
+    (result,) = Judge(probe, ("ONNX", probe.engine), tolerance, [best]).comparisons()
+    return replace(result, name=claims[0].name, passed=False)
+
+
+class _Index:
+    """The file's tensors by size, and in the order of a number that no layout changes."""
+
+    def __init__(self, tensors: Sequence[NDArray]) -> None:
+        self._marks: dict[int, list[float]] = defaultdict(list)
+        self._tensors: dict[int, list[NDArray]] = defaultdict(list)
+        marked = [(_mark(x), x) for x in tensors if x.dtype.kind != "O"]
+        for mark, x in sorted(marked, key=lambda pair: pair[0]):
+            self._marks[x.size].append(mark)
+            self._tensors[x.size].append(x)
+
+    def of_size(self, size: int) -> list[NDArray]:
+        return self._tensors[size]
+
+    def near(self, values: NDArray) -> list[NDArray]:
+        place = bisect(self._marks[values.size], _mark(values))
+        return self._tensors[values.size][max(place - _NEIGHBOURS, 0) : place + _NEIGHBOURS]
+
+
+def _mark(values: NDArray) -> float:
+    """Unlike a sum or a norm, this tells normalised tensors apart."""
+    numbers = finite(values)
+    return float((np.arcsinh(numbers) + 2 * np.log1p(np.abs(numbers))).sum())
 
 
 def in_running_order(layers: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -62,7 +131,21 @@ def _only_reorders(y: Tensor, layers: Collection[Tensor]) -> bool:
     return False
 
 
-def _nearest(expected: NDArray, candidates: list[NDArray]) -> NDArray | None:
+def _only_rescales(y: Tensor, x: Tensor) -> bool:
+    """Whether `y` is made of `x` by steps that an exporter can fold into the weights before them."""
+    while y != x:
+        if not isinstance(y.node.op, Identity | Reshape | Transpose | Binary) and y.node.op != Activation(
+            "linear"
+        ):
+            return False
+        y = y.node.inputs[0]
+    return True
+
+
+def nearest(expected: NDArray, candidates: Sequence[NDArray]) -> NDArray | None:
+    """The candidate that comes closest in any layout, in that layout."""
+    if not expected.size:
+        return None
     places = np.unravel_index(
         np.random.default_rng(0).integers(expected.size, size=_SAMPLE), expected.shape or (1,)
     )
@@ -73,7 +156,9 @@ def _nearest(expected: NDArray, candidates: list[NDArray]) -> NDArray | None:
             return float(np.nan_to_num(np.abs(np.atleast_1d(view)[places] - sample), posinf=1e30).sum())
 
     alike = [
-        x for x in candidates if x.dtype.kind != "O" and (x.dtype.kind == "f") == (expected.dtype.kind == "f")
+        x
+        for x in candidates
+        if x.size == expected.size and (x.dtype.kind == "f") == (expected.dtype.kind == "f")
     ]
     return min((view for x in alike for view in _layouts(x, expected.shape)), key=distance, default=None)
 

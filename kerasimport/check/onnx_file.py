@@ -1,17 +1,28 @@
 """An ONNX file as a stock ONNX Runtime runs it."""
 
 import tempfile
-from collections.abc import Sequence
+import uuid
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from kerasimport.errors import BadFileError, KerasImportError
 from kerasimport.export.runtime import OnnxRunner, import_onnxruntime
+from kerasimport.exporting import OPTIONS_KEY
 from kerasimport.ir import NDArray
 
+if TYPE_CHECKING:
+    import onnx
+
 _DTYPES = {"float": "float32", "double": "float64", "string": "object"}
+_ACTIVATIONS = {"HardSigmoid": "hard_sigmoid"} | {
+    name: name.lower()
+    for name in ("Softmax", "Sigmoid", "Tanh", "Softsign", "Relu", "Clip", "ArgMax", "ArgMin")
+}
+_KEEP_ELEMENTS = ("Identity", "Reshape", "Transpose", "Cast", "Squeeze", "Unsqueeze", "Flatten")
 
 
 class Value(NamedTuple):
@@ -20,12 +31,17 @@ class Value(NamedTuple):
     shape: list[int | None]
 
 
+class Operand(NamedTuple):
+    functions: list[str]
+    values: NDArray
+
+
 class OnnxFile:
-    def __init__(self, source: Path | bytes, label: str, threads: int | None = None) -> None:
-        if isinstance(source, Path) and not source.is_file():
+    def __init__(self, source: Path, label: str, threads: int | None = None) -> None:
+        if not source.is_file():
             reason = "it is a folder" if source.is_dir() else "there is no such file"
             raise BadFileError(f"Cannot read {label}: {reason}.")
-        self.source, self.label = source, label
+        self.source, self.label, self._threads = source, label, threads
         try:
             self._runner = OnnxRunner(source, threads=threads)
         except KerasImportError as error:
@@ -35,29 +51,71 @@ class OnnxFile:
         self.outputs = [_describe(value) for value in session.get_outputs()]
         self.metadata: dict[str, str] = session.get_modelmeta().custom_metadata_map
 
+    @property
+    def is_half(self) -> bool:
+        """Whether it computes in float16. Only its options tell that of a file from ids to classes."""
+        has_halves = any(value.element == "float16" for value in self.inputs + self.outputs)
+        return has_halves or '"dtype": "float16"' in self.metadata.get(OPTIONS_KEY, "")
+
     def __call__(self, inputs: Sequence[NDArray]) -> list[NDArray]:
-        with np.errstate(over="ignore"):
-            feed = [np.asarray(x, value.element, "C") for x, value in zip(inputs, self.inputs, strict=True)]
-        return [np.asarray(y) for y in self._runner(feed)]
+        return [np.asarray(y) for y in self._runner(self._feed(inputs))]
+
+    def before_activations(self, inputs: Sequence[NDArray]) -> dict[int, Operand]:
+        """What stands before the last activation, by the number of each output that has one."""
+        runner, found = self._with_operands
+        values = dict(zip(runner.output_names, runner(self._feed(inputs)), strict=True))
+        return {number: Operand(functions, values[name]) for number, (functions, name) in found.items()}
 
     def every_tensor(self, inputs: Sequence[NDArray]) -> list[NDArray]:
         """The inputs, and what each node computes from them, but for the nodes inside loops."""
+        model, feed = self._load(), self._feed(inputs)
+        runner = self._exposing(model, [name for node in model.graph.node for name in node.output if name])
+        return [*feed, *(y for y in runner(feed) if isinstance(y, np.ndarray))]
+
+    def _feed(self, inputs: Sequence[NDArray]) -> list[NDArray]:
+        with np.errstate(over="ignore"):
+            return [np.asarray(x, value.element, "C") for x, value in zip(inputs, self.inputs, strict=True)]
+
+    @cached_property
+    def _with_operands(self) -> tuple[OnnxRunner, dict[int, tuple[list[str], str]]]:
+        model = self._load()
+        producers = {name: node for node in model.graph.node for name in node.output}
+        traced = {number: _trace_back(value.name, producers) for number, value in enumerate(self.outputs)}
+        found = {number: each for number, each in traced.items() if each[0]}
+        return self._exposing(model, [name for _, name in found.values()]), found
+
+    def _load(self) -> "onnx.ModelProto":
         import onnx
 
-        if isinstance(self.source, bytes):
-            model = onnx.load_model_from_string(self.source)
-        else:
-            model = onnx.load_model(self.source, format="protobuf")
+        return onnx.load_model(self.source, format="protobuf")
+
+    def _exposing(self, model: "onnx.ModelProto", names: Iterable[str]) -> OnnxRunner:
+        """A session on a copy of the file that has these tensors as further outputs."""
+        import onnx
+
         listed = {value.name for value in model.graph.output}
-        names = [name for node in model.graph.node for name in node.output if name and name not in listed]
-        model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+        model.graph.output.extend(
+            onnx.ValueInfoProto(name=name) for name in dict.fromkeys(names) if name not in listed
+        )
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             path = Path(folder) / "exposed.onnx"
-            onnx.save_model(model, path, save_as_external_data=True, location="weights")
-            del model
-            exposed = OnnxRunner(path)
-            feed = [np.asarray(x, value.element, "C") for x, value in zip(inputs, self.inputs, strict=True)]
-            return [*feed, *(y for y in exposed(feed) if isinstance(y, np.ndarray))]
+            # onnx refuses a location that exists in the working folder, wherever the model goes.
+            onnx.save_model(model, path, save_as_external_data=True, location=f"{uuid.uuid4()}.data")
+            return OnnxRunner(path, threads=self._threads)
+
+
+def _trace_back(name: str, producers: Mapping[str, "onnx.NodeProto"]) -> tuple[list[str], str]:
+    """A tensor's last activations, as `heads_of` lists them, and the name of what stands before them."""
+    functions: list[str] = []
+    operand = name
+    while (node := producers.get(name)) is not None and (not functions or functions[-1].startswith("arg")):
+        if node.op_type in _ACTIVATIONS:
+            functions.append(_ACTIVATIONS[node.op_type])
+            operand = node.input[0]
+        elif node.op_type not in _KEEP_ELEMENTS:
+            break
+        name = node.input[0]
+    return functions, operand
 
 
 def missing_runtime() -> str | None:

@@ -1,46 +1,48 @@
-"""Makes seeded inputs that a model accepts: ids in range, some masked steps, words that it knows."""
+"""Finds seeded inputs on which a model's outputs vary, by trying several kinds and scales."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 
+from kerasimport.check.heads import Head, head_of
+from kerasimport.check.input_ranges import STANDARD, input_ranges
+from kerasimport.check.input_uses import uses_in
 from kerasimport.check.probe import Probe
-from kerasimport.check.random_sizes import workable_sizes
+from kerasimport.check.random_sizes import work_per_row, workable_sizes
+from kerasimport.check.random_values import Kind, draw
+from kerasimport.engines import open_runner
 from kerasimport.errors import DataError
-from kerasimport.ir import Graph, NDArray, Node, Tensor
-from kerasimport.ir import primitives as p
-from kerasimport.ir.primitives.text import Bincount, Lookup, Standardize, Tokenize
-from kerasimport.ir.types import BOOL, STRING
+from kerasimport.ir import Graph, NDArray, Tensor
+from kerasimport.ir.rows import rows_interact
 from kerasimport.limits import Limits
 from kerasimport.model import Model
-from kerasimport.passes.dtypes import MOVES
 from kerasimport.passes.specialize import resolve
 
 _SIZES_TRIED = 4
-_SMALL_INTEGERS = 10
-_UNKNOWN_WORD = "unheard"
+_WORK = 4 * 10**9  # Multiply-adds for all rows together: about a tenth of a second.
+_MOST_ROWS = 8  # Of one kind.
+_KINDS_FOR_ANY_MODEL = 3
+_LIVELY = 0.5
+
+_PICTURES = [Kind("signed picture"), Kind("picture"), Kind("picture", 255)]
+_FITTED = [Kind("normal", fit="scaling"), Kind("uniform", fit="scaling"), Kind("normal", fit="weights")]
+_USUAL = [Kind("normal"), Kind("uniform"), Kind("bits"), Kind("normal", 0.1)]
+# These reach clips, thresholds and epsilons that usual values leave alone.
+_OUTLYING = [Kind("normal", 5, "scaling"), Kind("normal", 0.003, "scaling"), Kind("normal", 25, "scaling")]
+_LAST_RESORTS = [
+    Kind("tame"),
+    *(Kind(pattern, scale) for scale in (1e-2, 1e2, 1e-4, 1e4) for pattern in ("normal", "uniform")),
+]
 
 
-@dataclass
-class _Use:
-    """What a graph does with the elements of one tensor."""
-
-    bound: int | None = None  # They are indices below this.
-    is_whole: bool = False
-    markers: list[float] = field(default_factory=list)  # They are compared with these, as masks do.
-    known: Sequence[object] = ()  # They are looked up among these.
-    is_split: bool = False
-
-    def add(self, other: "_Use", offset: int = 0) -> None:
-        if other.bound is not None:
-            self.bound = min(other.bound - offset, self.bound or other.bound - offset)
-        self.is_whole |= other.is_whole
-        self.is_split |= other.is_split
-        self.markers += [marker for marker in other.markers if marker not in self.markers]
-        self.known = self.known or other.known
+@dataclass(frozen=True)
+class _Trial:
+    kind: Kind
+    sources: list[NDArray]
+    results: list[NDArray]
+    liveliness: float  # From 0 to 1, or -1 if some result is not finite.
 
 
 def random_probe(
@@ -52,107 +54,113 @@ def random_probe(
     sizes: Mapping[str, int] | None = None,
     seed: int = 0,
     random_states: bool = False,
+    working_range_only: bool = False,
 ) -> Probe:
-    """A probe that has computed `tensors` on random inputs, to finite values if any inputs give those."""
-    graph = graph or model._graph(tensors)
-    uses, input_count = _uses(graph), len(model.inputs)
-    reason, fallback = "no size fits every layer", None
-    for found in islice(workable_sizes(graph, sizes or {}, limits), _SIZES_TRIED):
-        for tame in (False, True):
-            rng = np.random.default_rng(seed)
-            sources = [
-                _values(rng, x, resolve(x.shape, found), uses[x], tame)
-                if number < input_count or random_states
-                else np.zeros(resolve(x.shape, found), x.dtype)
-                for number, x in enumerate(graph.inputs)
-            ]
-            probe = Probe(model, sources)
-            try:
-                results = probe.fetch(tensors, graph)
-            except DataError as error:
-                reason = str(error).removesuffix(".")
-                continue
-            if all(np.isfinite(y).all() for y in results if y.dtype.kind == "f"):
-                return probe
-            fallback = probe
-        if fallback:
-            return fallback
+    """A probe that has computed `tensors` on random inputs, to finite values if any inputs give those.
+
+    Rows of several kinds share its batch, if the model allows that and `sizes` leaves the batch open.
+    """
+    graph, fixed = graph or model._graph(tensors), sizes or {}
+    search = _Search(graph, tensors, len(graph.inputs) if random_states else len(model.inputs), seed)
+    can_mix = "batch" not in fixed and not rows_interact(graph)
+    for found in islice(workable_sizes(graph, fixed, limits), _SIZES_TRIED):
+        affordable = _WORK // work_per_row(graph, found)
+        if can_mix:
+            found["batch"] = min(max(affordable // len(search.kinds), 2), _MOST_ROWS)
+        if trials := list(search.trials(found, affordable // found["batch"], can_mix)):
+            chosen = _chosen(trials, working_range_only)[: None if can_mix else 1]
+            sources, results = _joined([t.sources for t in chosen]), _joined([t.results for t in chosen])
+            return Probe(model, sources, known=dict(zip(tensors, results, strict=True)), is_random=True)
     raise DataError(
-        f"Cannot make random inputs for {model._origin.label}: {reason}. Give real inputs, or sizes "
+        f"Cannot make random inputs for {model._origin.label}: {search.obstacle}. Give real inputs, or sizes "
         "that work with --input-shape; `convert --no-check` needs neither."
     )
 
 
-def _uses(graph: Graph) -> dict[Tensor, _Use]:
-    """Trace each use back towards the inputs, through the ops that leave elements as they are."""
-    uses: dict[Tensor, _Use] = defaultdict(_Use)
-    for node in reversed(graph.nodes):
-        for x, use, offset in _operand_uses(node, uses):
-            uses[x].add(use, offset)
-    return uses
+class _Search:
+    """The first `drawn` of the graph's inputs are random, and the rest zero."""
+
+    def __init__(self, graph: Graph, tensors: Sequence[Tensor], drawn: int, seed: int) -> None:
+        self._graph, self._drawn, self._seed = graph, drawn, seed
+        self._runner, self._uses = open_runner(graph, "numpy"), uses_in(graph)
+        self._heads = [head_of(tensor) for tensor in tensors]
+        self._ranges = {
+            "none": [STANDARD] * len(graph.inputs),
+            "scaling": input_ranges(graph, through_weights=False),
+            "weights": input_ranges(graph, through_weights=True),
+        }
+        self.obstacle = "no size fits every layer"
+        self.kinds = self._likely_kinds()
+
+    def _likely_kinds(self) -> list[Kind]:
+        telling = [
+            fit for fit, ranges in self._ranges.items() if not all(each.is_standard for each in ranges)
+        ]
+        scaled, weighted = (
+            [kind for kind in _FITTED if kind.fit == fit and fit in telling] for fit in ("scaling", "weights")
+        )
+        pictures = _PICTURES * any(x.ndim == 4 for x in self._graph.inputs)
+        if pictures and scaled:
+            pictures = [Kind("signed picture", fit="scaling"), *reversed(pictures)]
+        return [*pictures, *scaled, *_USUAL[:2], *weighted, *_USUAL[2:], *_OUTLYING]
+
+    def trials(self, sizes: Mapping[str, int], affordable: int, can_mix: bool) -> Iterator[_Trial]:
+        """The likely kinds, as many as are cheap. Others are tried only until one gives lively results."""
+        best = -1.0
+        for number, kind in enumerate([*self.kinds, *_LAST_RESORTS]):
+            is_wanted = can_mix and number < min(affordable, len(self.kinds))
+            is_too_dear = number >= max(affordable, _KINDS_FOR_ANY_MODEL) and best >= 0
+            if not is_wanted and (best >= _LIVELY or is_too_dear):
+                return
+            sources = self._sources(kind, sizes, np.random.default_rng([self._seed, number]))
+            try:
+                results = [np.asarray(y) for y in self._runner(sources)]
+            except DataError as error:
+                self.obstacle = str(error).removesuffix(".")
+                continue
+            is_finite = all(np.isfinite(y).all() for y in [*sources, *results] if y.dtype.kind == "f")
+            liveliness = float(np.mean(list(map(_liveliness, self._heads, results)))) if is_finite else -1.0
+            best = max(best, liveliness)
+            yield _Trial(kind, sources, results, liveliness)
+
+    def _sources(self, kind: Kind, sizes: Mapping[str, int], rng: np.random.Generator) -> list[NDArray]:
+        return [
+            draw(rng, x, resolve(x.shape, sizes), self._uses[x], kind, into)
+            if number < self._drawn
+            else np.zeros(resolve(x.shape, sizes), x.dtype)
+            for number, (x, into) in enumerate(zip(self._graph.inputs, self._ranges[kind.fit], strict=True))
+        ]
 
 
-def _operand_uses(node: Node, uses: dict[Tensor, _Use]) -> Iterator[tuple[Tensor, _Use, int]]:
-    op, operands, onward = node.op, node.inputs, uses[node.outputs[0]]
-    constant = p.constant_value(operands[-1]) if operands else None
-    match op:
-        case p.Gather(axis) | p.TakeAlong(axis):
-            size = operands[0].shape[axis]
-            yield operands[1], _Use(size if isinstance(size, int) else 1, is_whole=True), 0
-            yield operands[0], onward, 0
-        case p.Cast(dtype):
-            yield operands[0], onward, 0
-            yield operands[0], _Use(is_whole=dtype.kind in "iu", markers=[0] * (dtype == BOOL)), 0
-        case p.Binary("equal") if constant is not None and constant.dtype != STRING:
-            # Against one number it makes a mask, and against many a one-hot code or a lookup.
-            values = constant.ravel().tolist()
-            yield operands[0], _Use(markers=values) if len(values) == 1 else _Use(known=values), 0
-        case p.Binary("add") if constant is not None and constant.size and onward.bound:
-            yield operands[0], onward, max(int(constant.max()), 0)
-        case p.Scan(body):
-            inner = _uses(body)
-            yield from ((x, inner[inside], 0) for x, inside in zip(operands, body.inputs, strict=True))
-        case p.Where():
-            yield from ((x, onward, 0) for x in operands[1:])
-        case Lookup(vocabulary):
-            yield operands[0], _Use(known=vocabulary.tokens[vocabulary.unknown.stop :]), 0
-        case Bincount(depth):
-            yield operands[0], _Use(depth, is_whole=True), 0
-        case Tokenize(split):
-            yield operands[0], replace(onward, is_split=split is not None), 0
-        case _ if isinstance(op, (*MOVES, Standardize)):
-            yield from ((x, onward, 0) for x in operands)
+def _liveliness(head: Head | None, values: NDArray) -> float:
+    """1 for results that vary with the inputs and do not saturate, down to 0 for constant ones."""
+    rows = np.atleast_1d(values)
+    if not rows.size:
+        return 0.0
+    rows = rows.reshape(len(rows) if len(rows) > 1 else -1, -1)
+    if rows.dtype.kind != "f" or len(rows) == 1:
+        return float(len(rows) == 1 or (rows != rows[:1]).any())
+    rows = rows.astype(np.float64)
+    sizes = np.abs(rows).max(axis=0)
+    if not sizes.any():
+        return 0.0
+    varying = min(20 * float(np.mean(np.ptp(rows, axis=0)[sizes > 0] / sizes[sizes > 0])), 1.0)
+    if head is None or not head.is_bounded:
+        return varying
+    return varying * (0.1 + 0.9 * float(np.mean(head.distance_to_end(rows).max(axis=1) > 0.01)))
 
 
-def _values(rng: np.random.Generator, x: Tensor, shape: tuple[int, ...], use: _Use, tame: bool) -> NDArray:
-    """`tame` values are small and positive, for models that take logarithms or compute their indices."""
-    values: NDArray
-    if x.dtype == STRING:
-        return _texts(rng, shape, use)
-    if use.known and use.bound is None:
-        values = rng.choice(np.array(use.known), shape)
-    elif use.is_whole or x.dtype.kind != "f":
-        most = 2 if x.dtype == BOOL else np.iinfo(x.dtype).max + 1 if x.dtype.kind in "iu" else 2**24
-        bound = use.bound or (256 if x.dtype == np.uint8 else _SMALL_INTEGERS)
-        values = rng.integers(max(min(2 if tame else bound, bound, most), 1), size=shape)
-    else:
-        values = rng.uniform(0.1, 0.9, shape) if tame else rng.standard_normal(shape, np.float32)
-    markers = [marker for marker in use.markers if use.bound is None or 0 <= marker < use.bound]
-    if markers and not tame and len(shape) > 1 and shape[1] > 2:
-        # The last steps of one row, and the first and a middle one of the next.
-        steps = shape[1]
-        values[0, steps - steps // 3 :] = values[1:2, 0] = values[1:2, steps // 2] = markers[0]
-    return values.astype(x.dtype, copy=False)
+def _chosen(trials: Sequence[_Trial], working_range_only: bool) -> list[_Trial]:
+    """The first lively trial or else the liveliest, and then the others that are of use."""
+    best = max(trials, key=lambda trial: min(trial.liveliness, _LIVELY))
+    others = [t for t in trials if t is not best and t.liveliness >= 0 and t.kind not in _LAST_RESORTS]
+    if working_range_only:
+        is_modest = {t.kind: t.kind.scale <= max(best.kind.scale, 1) for t in others}
+        others = [t for t in others if t.liveliness >= min(best.liveliness, _LIVELY) and is_modest[t.kind]]
+    return [best, *others]
 
 
-def _texts(rng: np.random.Generator, shape: tuple[int, ...], use: _Use) -> NDArray:
-    words = use.known or ["alpha", "beta", "gamma"]  # Hashing needs no vocabulary.
-
-    def word() -> str:
-        return _UNKNOWN_WORD if rng.random() < 0.1 else str(words[int(rng.integers(len(words)))])
-
-    texts = [
-        " ".join(word() for _ in range(rng.integers(3, 9) if use.is_split else 1))
-        for _ in range(int(np.prod(shape)))
-    ]
-    return np.array(texts, STRING).reshape(shape)
+def _joined(batches: Sequence[list[NDArray]]) -> list[NDArray]:
+    return (
+        batches[0] if len(batches) == 1 else [np.concatenate(parts) for parts in zip(*batches, strict=True)]
+    )

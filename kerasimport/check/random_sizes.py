@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from kerasimport.errors import DataError
 from kerasimport.ir import Dim, Graph, Size
+from kerasimport.ir import primitives as p
 from kerasimport.ir.sizes import product, substitute, symbol_name, symbols_in
 from kerasimport.limits import Limits
 from kerasimport.passes.specialize import specialize
@@ -14,6 +15,7 @@ _LIKELY = (13, 6, 16, 32, 64, 96, 128, 224, 256, 299, 512, 1024, 2048, 4096, 2**
 _OTHERS = range(1, 301)
 _LARGEST_GUESS = 2**26  # Elements in one tensor.
 _SMALL_ROW = 2**14
+_WORK_PER_ELEMENT, _WORK_PER_CALL = 30, 200_000
 
 
 def workable_sizes(graph: Graph, fixed: Mapping[str, int], limits: Limits) -> Iterator[dict[str, int]]:
@@ -37,6 +39,26 @@ def workable_sizes(graph: Graph, fixed: Mapping[str, int], limits: Limits) -> It
         is_first = False
         if not open_names or _fits(graph, sizes):
             yield sizes
+
+
+def work_per_row(graph: Graph, sizes: Mapping[str, int]) -> int:
+    """About how many multiply-adds take as long as one row does."""
+    one_row, work = {**sizes, "batch": 1}, 1
+    for node in graph.nodes:
+        elements, shapes = _largest([node.types[0].shape], one_row), [x.shape for x in node.inputs]
+        match node.op:
+            case p.Constant():
+                continue
+            case p.Conv() | p.ConvTranspose():
+                work += elements * _largest([shapes[1][:-1]], one_row)
+            case p.MatMul():
+                work += elements * _largest([shapes[0][-1:]], one_row)
+            case p.Recurrent() | p.Scan():
+                weights = sum(_largest([shape], one_row) for shape in shapes[1:])
+                steps = _largest([tuple(node.op.spans(*(x.type for x in node.inputs)))[:1]], one_row)
+                work += steps * (weights + _WORK_PER_CALL)
+        work += elements * _WORK_PER_ELEMENT + _WORK_PER_CALL // 10
+    return work
 
 
 def solve_sizes(wanted: Iterable[tuple[Dim, int]]) -> dict[str, int]:

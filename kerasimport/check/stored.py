@@ -38,6 +38,7 @@ class Stored:
     loss: float | None = None
     recorded_by: str | None = None
     ignored: list[str] = field(default_factory=list)  # Arrays that stand for nothing in the model.
+    strays: list[str] = field(default_factory=list)  # Such arrays that may be meant as outputs.
 
 
 def read_stored(path: Path, network: Network, limits: Limits) -> Stored:
@@ -139,8 +140,11 @@ def _from_npz(path: Path, network: Network, limits: Limits) -> Stored:
     outputs = _take(arrays, list(network.outputs), "output", numbered=is_ours)
     labels = _take(arrays, list(network.outputs), "label", numbered=True)
     loss = arrays.pop("loss") if labels and "loss" in arrays else None
+    strays = [] if is_ours else _stray_outputs(arrays, inputs, outputs, network)
     activations = {
-        unquote(key.removeprefix(_ACTIVATIONS)) if is_ours else key: y for key, y in arrays.items()
+        unquote(key.removeprefix(_ACTIVATIONS)) if is_ours else key: y
+        for key, y in arrays.items()
+        if key not in strays
     }
     if not outputs and not set(activations) & set(network.activations):
         raise DataError(
@@ -154,7 +158,17 @@ def _from_npz(path: Path, network: Network, limits: Limits) -> Stored:
         labels,
         None if loss is None else float(loss.flat[0]),
         None if author is None else str(author),
+        strays=strays,
     )
+
+
+def _stray_outputs(rest: Arrays, inputs: Arrays, outputs: Arrays, network: Network) -> list[str]:
+    """The arrays of no known name that have a value for each row, or that may be an absent output."""
+    known, rows = network.activations | network.inputs, next(iter(inputs.values())).shape[:1]
+    has_all = len(outputs) == len(network.outputs)
+    return [
+        key for key, y in rest.items() if key not in known and y.ndim and (y.shape[:1] == rows or not has_all)
+    ]
 
 
 def _is_ours(version: Any) -> bool:

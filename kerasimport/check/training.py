@@ -2,15 +2,17 @@
 
 import numpy as np
 
-from kerasimport.check.comparison import Comparison, Tolerance, compare
-from kerasimport.check.probe import Probe, policy_share
+from kerasimport.check.comparison import Comparison, compare
+from kerasimport.check.probe import Probe
 from kerasimport.check.report import Report
 from kerasimport.check.stored import Arrays, Stored
+from kerasimport.check.tolerance import Tolerance, largest, precision_of
 from kerasimport.errors import DataError, UnsupportedError, UsageError
 from kerasimport.gradients.numeric import TOLERANCE, TensorCheck, check_gradients, projection
 from kerasimport.gradients.problem import loss_problem, scalar_problem
 
 _ROWS = 3
+_SMALLEST_LOSS = 1e-6
 _PAIR = ("reverse mode", "central differences")
 
 
@@ -20,8 +22,11 @@ def check_loss(report: Report, probe: Probe, stored: Stored, tolerance: Toleranc
     except (UsageError, UnsupportedError, DataError) as error:
         report.warnings.append(f"The stored loss is not checked. {error}")
         return
-    tolerance = tolerance.at_least(policy_share(probe.model, against_keras=True))
-    report.loss = compare("loss", probe.engine, "stored", np.array(loss), np.array(stored.loss), tolerance)
+    expected, rtol, atol = np.array(stored.loss), tolerance.rtol, tolerance.atol
+    if atol is None:
+        share = precision_of(probe.model, against_keras=True).share
+        atol = max(largest(expected), _SMALLEST_LOSS) * (share if rtol is None else min(share, rtol))
+    report.loss = compare("loss", (probe.engine, "stored"), np.array(loss), expected, atol, rtol or 0.0)
 
 
 def check_slopes(report: Report, probe: Probe, labels: Arrays) -> None:
@@ -65,4 +70,5 @@ def _as_comparison(check: TensorCheck) -> Comparison:
         index=check.worst_index,
         got=check.computed,
         expected=float(check.numeric),
+        used=float(check.worst_error) / TOLERANCE,
     )

@@ -16,17 +16,21 @@ from kerasimport.model import Model
 
 tolerance_options = with_options(
     click.option("--rtol", type=float, metavar="X", help="A value passes within atol + rtol * |expected|."),
-    click.option(
-        "--atol", type=float, metavar="X", help="By default 1e-4 of each output's largest expected value."
-    ),
+    click.option("--atol", type=float, metavar="X", help="By default each element has a bound of its own."),
 )
 
 
 def show_report(report: Report) -> None:
     if report.passed or report.failed:
         show(str(report))
+    _warn_of(report)
+
+
+def _warn_of(report: Report) -> None:
+    """The import's warnings have reached stderr while the model loaded."""
     for message in report.warnings:
-        warn(message)
+        if message not in report.import_warnings:
+            warn(message)
 
 
 def load_with(loader: Loader, path: Path, weights: Path | None, export: ExportOptions | None = None) -> Model:
@@ -59,12 +63,13 @@ class Tally:
         self._results.append((report.as_dict() if report is not None else {}) | names | result)
         if self._as_json:
             return
-        show(f"{_verdict(status):8}{label}")
+        show(f"{_verdict(status):8}{label}{'' if report is None else _caveats(report)}")
         if report is not None:
             if status:
                 show("\n".join(f"        {line}" for line in str(report).split("\n")[1:-1]))
-            for message in report.warnings:
-                warn(message)
+            for message in () if status else report.import_warnings:
+                show(f"        The import warned: {message}")
+            _warn_of(report)
         if failure:
             complain(failure)
 
@@ -85,6 +90,13 @@ class Tally:
                 + "."
             )
         click.get_current_context().exit(min(filter(None, statuses), default=0))
+
+
+def _caveats(report: Report) -> str:
+    """What a line of the tally must not leave out."""
+    own = f" (recorded by {report.recorded_by}, so this shows changes, not agreement with Keras)"
+    blind = " (no proof: an output could not have failed)"
+    return own * report.is_own_recording + blind * (report.passed and not report.conclusive)
 
 
 def _verdict(status: int) -> str:

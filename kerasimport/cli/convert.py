@@ -8,12 +8,13 @@ from pathlib import Path
 
 import click
 
-from kerasimport.check.comparison import Tolerance
 from kerasimport.check.report import FailedCheckError, Report
 from kerasimport.check.suite import Entry, find_models, is_collection
+from kerasimport.check.tolerance import Tolerance
 from kerasimport.cli.checking import Tally, load_with, show_report, tolerance_options
 from kerasimport.cli.common import PATH, Loader, load_options, say
 from kerasimport.cli.export_options import export_options
+from kerasimport.cli.reading import Reader, reading_options
 from kerasimport.errors import BadFileError, UsageError
 from kerasimport.exporting import ExportOptions, vocabulary_path, write_onnx
 
@@ -23,19 +24,30 @@ class _Converter:
     loader: Loader
     options: ExportOptions
     tolerance: Tolerance | None  # None skips the check.
+    reader: Reader
+    data: Sequence[str]  # What --check names.
 
     def __call__(self, entry: Entry, output: Path) -> Report | None:
         model = load_with(self.loader, entry.model, entry.weights, self.options)
         protected = [Path(name) for name in self.loader.converters]
         if self.tolerance is None:
             weights = model._stored_weights()
-            write_onnx(model._network, weights, model._origin, output, self.options, protected)
+            write_onnx(
+                model._network, weights, model._origin, output, self.options, model.warnings, protected
+            )
             return None
         from kerasimport.check.conversion import convert_checked
+        from kerasimport.check.file_data import Samples
+        from kerasimport.cli.samples import open_samples, stored_file
 
-        stored = next(iter(entry.stored), None)
+        given: Path | Samples | None = stored_file(self.data, model) or next(iter(entry.stored), None)
+        if self.data and given is None:
+            given, feed = open_samples(self.data, model, self.reader)
+            protected += feed.files
+        elif self.data:
+            self.reader.refuse_options("on stored outputs, whose inputs are ready as they are")
         return convert_checked(
-            model, output, self.options, stored, self.tolerance, self.loader.limits, protected
+            model, output, self.options, given, self.tolerance, self.loader.limits, protected
         )
 
 
@@ -44,40 +56,52 @@ class _Converter:
 @click.option(
     "-o", "--output", type=PATH, help="The file to write, or the folder for many. By default, beside MODEL."
 )
-@click.option("--check", "stored", type=PATH, metavar="STORED", help="Stored Keras inputs and outputs.")
+@click.option(
+    "--check",
+    "data",
+    multiple=True,
+    metavar="DATA",
+    help="Stored Keras inputs and outputs, or an INPUT as `run` takes it. Repeat it for several inputs.",
+)
 @click.option("--no-check", is_flag=True, help="Write the file without running it.")
 @tolerance_options
 @export_options
+@reading_options
 @load_options
 def command(
     models: Sequence[Path],
     output: Path | None,
-    stored: Path | None,
+    data: Sequence[str],
     no_check: bool,
     rtol: float | None,
     atol: float | None,
     options: ExportOptions,
+    reader: Reader,
     loader: Loader,
 ) -> None:
     """Export a model to ONNX, and check the numbers.
 
-    With --check, the executor and the written file are compared with stored Keras outputs. Without, they are
-    compared with each other on random inputs, which checks the export and not the import. The file appears
-    only if the check passes. Given several models or a folder, it converts each.
+    If --check names stored Keras outputs, the executor and the written file are compared with those. Else
+    they are compared with each other, on the data that --check names or on random inputs, which checks the
+    export and not the import. The file appears only if the check passes. Given several models or a folder,
+    it converts each.
 
     \b
     Examples:
       kerasimport convert model.h5 -o model.onnx --check inputs_and_outputs.h5
+      kerasimport convert model.h5 --dtype float16 --check photos/ --resize bilinear --scale tf
       kerasimport convert model.keras --input-shape image=1,224,224,3 --inputs-as-nchw image
       kerasimport convert models/ -o exported/
     """
-    if no_check and (stored, rtol, atol) != (None, None, None):
+    if no_check and (data or (rtol, atol) != (None, None)):
         raise click.UsageError("--no-check cannot go with --check, --rtol or --atol.")
-    convert = _Converter(loader, options, None if no_check else Tolerance(rtol, atol))
+    if not data:
+        reader.refuse_options("without --check")
+    convert = _Converter(loader, options, None if no_check else Tolerance(rtol, atol), reader, data)
     names_a_file = output is not None and output.suffix == ".onnx" and not output.is_dir()
-    if len(models) == 1 and (names_a_file or stored or not is_collection(models[0])):
-        _convert_one(convert, Entry(models[0], stored=(stored,) if stored else ()), output)
-    elif stored or loader.weights or names_a_file:
+    if len(models) == 1 and (names_a_file or data or not is_collection(models[0])):
+        _convert_one(convert, Entry(models[0]), output)
+    elif data or loader.weights or names_a_file:
         raise click.UsageError(
             "With several models, -o names a folder, and --check and --weights do not apply."
         )

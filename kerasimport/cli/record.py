@@ -45,8 +45,9 @@ def command(
     Examples:
       kerasimport record model.h5 -o inputs_and_outputs.h5 --python ~/keras2/bin/python
       kerasimport record model.h5 samples.npy -o baseline.npz
+      kerasimport record model.h5 photos/ --resize bilinear --scale unit -o photos.h5
     """
-    from kerasimport.check.probe import probe_on
+    from kerasimport.check.probe import count_rows, probe_on
     from kerasimport.check.random_inputs import random_probe
     from kerasimport.check.recording import record_executor, record_keras
     from kerasimport.check.stored import write_stored
@@ -63,10 +64,13 @@ def command(
             probe = probe_on(model, {name: each.whole() for name, each in feed.rows.items()})
         else:
             outputs, sizes = list(model._network.outputs.values()), {"batch": rows} if rows else {}
-            probe = random_probe(model, outputs, loader.limits, sizes=sizes, seed=seed or 0)
+            probe = random_probe(
+                model, outputs, loader.limits, sizes=sizes, seed=seed or 0, working_range_only=True
+            )
         if python:
             stored = record_keras(probe, python, path, loader.weights, activations=not no_activations)
         else:
             stored = record_executor(probe, activations=not no_activations)
         write_stored(stored, scratch)
-    say(f"Wrote {output}: {probe.rows} and {len(stored.activations)} layers, from {stored.recorded_by}.")
+    contents = f"{count_rows(probe.rows)} and {len(stored.activations)} layers"
+    say(f"Wrote {output}: {contents}, from {stored.recorded_by}.")

@@ -1,6 +1,6 @@
 """`kerasimport verify`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
@@ -11,12 +11,13 @@ from kerasimport.check import Report, verify
 from kerasimport.check.suite import find_models, is_collection
 from kerasimport.cli.checking import Tally, load_with, show_report, tolerance_options
 from kerasimport.cli.common import PATH, Loader, engine_options, load_options, show_json
+from kerasimport.cli.reading import Reader, reading_options
 from kerasimport.errors import BadFileError, CheckError, UsageError
 
 
 @click.command("verify")
 @click.argument("model", type=PATH)
-@click.argument("stored", type=PATH, required=False)
+@click.argument("data", metavar="[STORED | INPUT...]", nargs=-1)
 @click.option(
     "--onnx", type=PATH, metavar="FILE", help="Check this export, of any tool, in place of a fresh one."
 )
@@ -24,34 +25,53 @@ from kerasimport.errors import BadFileError, CheckError, UsageError
 @click.option("--gradients", is_flag=True, help="Also compare the gradients with central differences.")
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 @engine_options
+@reading_options
 @load_options
 def command(
-    model: Path, stored: Path | None, as_json: bool, engine: dict[str, Any], loader: Loader, **options: Any
+    model: Path,
+    data: Sequence[str],
+    as_json: bool,
+    engine: dict[str, Any],
+    reader: Reader,
+    loader: Loader,
+    **options: Any,
 ) -> None:
     """Check a model against stored Keras outputs. It writes nothing.
 
     Both the executor and the ONNX export are compared with STORED: Deeplearning4j's inputs_and_outputs.h5,
     an .npz keyed by name or by input_0, output_0 and so on, or what `record` wrote. If it holds activations,
     the first layer that differs is named. Given a folder, every model in it is checked with its stored file.
+    Without STORED, --onnx is compared with the executor, on INPUT as `run` takes it or on random inputs.
 
     \b
     Examples:
       kerasimport verify model.h5 inputs_and_outputs.h5
       kerasimport verify model.h5 --onnx from_tf2onnx.onnx
+      kerasimport verify model.h5 table.csv --onnx model.onnx
       kerasimport verify models/ --json
     """
 
-    def check(path: Path, weights: Path | None, stored: Path | None) -> Report:
+    def check(path: Path, weights: Path | None, stored: Path) -> Report:
         return verify(load_with(loader, path, weights), stored, limits=loader.limits, **options, **engine)
 
-    if stored is None and is_collection(model):
+    if not data:
+        reader.refuse_options("without INPUT")
+    if not data and is_collection(model):
         if options["onnx"] or loader.weights:
             raise UsageError("--onnx and --weights belong to one model, not to a folder of them.")
         _check_folder(model, check, Tally(as_json))
         return
-    if stored is None and model.exists() and not (options["onnx"] or options["gradients"]):
+    if not data and model.exists() and not (options["onnx"] or options["gradients"]):
         raise click.UsageError("Give STORED, the stored inputs and outputs, or --onnx FILE, or --gradients.")
-    report = check(model, None, stored)
+    from kerasimport.cli.samples import open_samples, stored_file
+
+    loaded = loader.load(model)
+    # Without an ONNX file, only stored outputs can be compared with.
+    stored = Path(data[0]) if len(data) == 1 and not options["onnx"] else stored_file(data, loaded)
+    if stored:
+        reader.refuse_options("on stored outputs, whose inputs are ready as they are")
+    inputs = open_samples(data, loaded, reader)[0] if data and not stored else None
+    report = verify(loaded, stored, inputs=inputs, limits=loader.limits, **options, **engine)
     if as_json:
         show_json(report.as_dict())
     else:

@@ -69,20 +69,25 @@ def results_of(
     """The work is done as the batches are taken. `advance` is told how many more rows are done."""
     sources = list(feed.rows.values())
     count = len(sources[0])
-    inputs: Iterable[Sequence[NDArray]]
-    if job.rows_interact:
-        if batch_size is not None and batch_size < count:
-            message = f"The rows affect each other in this model, so all {count} run as one batch."
-            warnings.warn(f"{message} --batch-size is ignored.", KerasImportWarning, stacklevel=2)
-        inputs = ([source.whole() for source in sources] for _ in range(1))
-    else:
-        row_elements = max(sum(math.prod(source.shape[1:]) for source in sources), 1)
-        size = batch_size or min(max(_BATCH_ELEMENTS // row_elements, _FEWEST_ROWS), _MOST_ROWS)
-        size = 1 if any(source.ragged for source in sources) else size
-        inputs = zip(*(source.batches(size) for source in sources), strict=True)
+    if job.rows_interact and batch_size is not None and batch_size < count:
+        message = f"The rows affect each other in this model, so all {count} run as one batch."
+        warnings.warn(f"{message} --batch-size is ignored.", KerasImportWarning, stacklevel=2)
+    inputs = input_batches(feed, job.rows_interact, batch_size)
     row_names = next((source.names for source in sources if source.names), None)
     batches = _computed(job, list(feed.rows), inputs, advance)
     return Results(job.names, batches, None if job.rows_interact else count, row_names)
+
+
+def input_batches(feed: Feed, as_one: bool, batch_size: int | None = None) -> Iterator[Sequence[NDArray]]:
+    """For each batch, an array for each of the model's inputs."""
+    sources = list(feed.rows.values())
+    if as_one:
+        yield [source.whole() for source in sources]
+        return
+    row_elements = max(sum(math.prod(source.shape[1:]) for source in sources), 1)
+    size = batch_size or min(max(_BATCH_ELEMENTS // row_elements, _FEWEST_ROWS), _MOST_ROWS)
+    size = 1 if any(source.ragged for source in sources) else size
+    yield from zip(*(source.batches(size) for source in sources), strict=True)
 
 
 def save(results: Results, path: Path, sources: Iterable[Path]) -> None:

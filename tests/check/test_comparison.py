@@ -4,21 +4,35 @@ import pytest
 import kerasimport
 from kerasimport import passes
 from kerasimport.check import verify
-from kerasimport.check.comparison import Tolerance, compare
+from kerasimport.check.comparison import compare
+from kerasimport.check.tolerance import Tolerance
 from kerasimport.ir import Graph
 
 NAN, INF = np.nan, np.inf
 
 
 def judge(got, expected, **tolerance):
-    return compare("y", "a", "b", np.array(got), np.array(expected), Tolerance(**tolerance))
+    return compare("y", ("a", "b"), np.array(got), np.array(expected), **tolerance)
 
 
-@pytest.mark.parametrize("scale", [1e-4, 1, 1e6])
-def test_the_default_tolerance_scales_with_the_output(scale):
-    expected = np.array([1.0, 0.0]) * scale
-    assert judge(expected + 5e-5 * scale, expected).passed
-    assert not judge(expected + 2e-4 * scale, expected).passed
+@pytest.fixture
+def passes_as(sequential, tmp_path):
+    """Whether a model that gives its input back passes, if `stored` is stored for `x`."""
+
+    def check(x, stored, **tolerance):
+        model = kerasimport.load(sequential([len(x)], ("Activation", {"activation": "linear"})))
+        np.savez(tmp_path / "s.npz", input_0=[x], output_0=[stored])
+        return verify(model, tmp_path / "s.npz", **tolerance).passed
+
+    return check
+
+
+@pytest.mark.parametrize("scale", [1e-9, 1, 1e6])
+def test_the_default_tolerance_scales_with_each_element(passes_as, scale):
+    x = np.array([1.0, -1e-5]) * scale
+    assert passes_as(x, x * (1 + 5e-5))
+    assert not passes_as(x, x * [1 + 2e-4, 1])
+    assert not passes_as(x, x * [1, 1 + 2e-4])
 
 
 @pytest.mark.parametrize(
@@ -38,18 +52,20 @@ def test_what_no_tolerance_excuses(got, expected, passed):
     assert judge(got, expected, atol=1e30).passed is passed
 
 
-def test_an_infinite_reference_does_not_widen_the_tolerance():
-    assert not judge([INF, 1.1], [INF, 1.0]).passed
+def test_an_infinite_reference_does_not_widen_the_tolerance(passes_as):
+    assert passes_as([INF, 1.0], [INF, 1.0])
+    assert not passes_as([INF, 1.1], [INF, 1.0])
 
 
-def test_rtol_is_per_element_and_a_small_one_tightens_the_default():
+def test_rtol_is_per_element_and_a_small_one_tightens_the_default(passes_as):
     assert judge([1010.0, 1.01], [1000.0, 1.0], rtol=0.02, atol=0).passed
     assert not judge([1010.0, 1.1], [1000.0, 1.0], rtol=0.02, atol=0).passed
-    assert not judge([1.00001], [1.0], rtol=1e-9).passed
+    assert not passes_as([1.00001], [1.0], rtol=1e-9)
+    assert not passes_as([1e6, 1.0], [1e6, 2.0], rtol=1e-3)
 
 
 def test_the_worst_element_and_the_passing_tolerance():
-    result = judge([[0.0, 1.0], [2.5, 3.1]], [[0.0, 1.0], [2.0, 3.0]])
+    result = judge([[0.0, 1.0], [2.5, 3.1]], [[0.0, 1.0], [2.0, 3.0]], atol=0.01)
     assert (result.index, result.got, result.expected, result.passing_atol) == ((1, 0), 2.5, 2.0, 0.5)
 
 

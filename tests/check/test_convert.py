@@ -74,8 +74,8 @@ def test_the_random_check_says_what_it_shows(command, digits):
 def test_the_random_check_catches_a_wrong_export(command, digits, monkeypatch):
     import onnx
 
-    def faulty_save(target, graph, origin, path, options, save=conversion.save):
-        save(target, graph, origin, path, options)
+    def faulty_save(target, graph, origin, path, *rest, save=conversion.save):
+        save(target, graph, origin, path, *rest)
         model = onnx.load(path)
         next(node for node in model.graph.node if node.op_type == "Relu").op_type = "Abs"
         onnx.save(model, path)

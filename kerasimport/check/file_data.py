@@ -1,0 +1,80 @@
+"""The inputs on which an ONNX file is checked: stored ones, the user's own, or random ones."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from kerasimport.check.probe import Probe, probe_on
+from kerasimport.check.random_inputs import random_probe
+from kerasimport.check.stored import Stored
+from kerasimport.check.wiring import Wiring
+from kerasimport.errors import DataError
+from kerasimport.ir import Graph
+from kerasimport.limits import Limits
+from kerasimport.model import Model
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Inputs without outputs. Each batch is what `predict` takes."""
+
+    label: str
+    batches: Iterable[object]
+
+
+@dataclass(frozen=True)
+class FileData:
+    label: str
+    probes: Iterable[Probe]  # One for each batch.
+    stored: Stored | None = None
+
+
+def stored_data(probe: Probe, stored: Stored, label: str, wiring: Wiring) -> FileData | None:
+    if not _fits(probe, wiring):
+        probe.notes.append(
+            "The ONNX file fixes other sizes than the stored ones, so it ran on random inputs."
+        )
+        return None
+    probe.fetch(wiring.computed(probe.network))
+    return FileData(label, [probe], stored)
+
+
+def sample_data(model: Model, samples: Samples, wiring: Wiring, graph: Graph | None = None) -> FileData:
+    tensors = wiring.computed(model._network)
+
+    def probes(graph: Graph) -> Iterator[Probe]:
+        for batch in samples.batches:
+            probe = probe_on(model, batch)
+            if not _fits(probe, wiring):
+                raise DataError(f"The ONNX file fixes other sizes than those of {samples.label}.")
+            probe.fetch(tensors, graph)
+            yield probe
+
+    return FileData(samples.label, probes(graph or model._graph(tensors)))
+
+
+def random_data(
+    model: Model, wiring: Wiring, limits: Limits, graph: Graph | None = None, *, is_half: bool
+) -> FileData:
+    sizes = wiring.sizes()
+    if _takes_any_rows(model, wiring):
+        sizes.pop("batch", None)
+    probe = random_probe(
+        model,
+        wiring.computed(model._network),
+        limits,
+        graph=graph,
+        sizes=sizes,
+        random_states=wiring.has_states,
+        working_range_only=is_half,  # What float16 costs elsewhere is of no interest.
+    )
+    return FileData("seeded random inputs", [probe])
+
+
+def _fits(probe: Probe, wiring: Wiring) -> bool:
+    arrays = probe.fetch(port.tensor for port in wiring.inputs)
+    return wiring.takes(arrays, any_rows=_takes_any_rows(probe.model, wiring))
+
+
+def _takes_any_rows(model: Model, wiring: Wiring) -> bool:
+    """A file of a fixed batch size can take the rows in turns, unless they interact."""
+    return wiring.rows is not None and not model.rows_interact

@@ -1,0 +1,34 @@
+"""Tells a stored file from inputs without outputs, and reads the latter as `run` does."""
+
+import os
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import h5py
+
+from kerasimport.check.file_data import Samples
+from kerasimport.cli.reading import Reader
+from kerasimport.data.arrays import ARCHIVE_SUFFIXES, archive_keys
+from kerasimport.data.inputs import Feed
+from kerasimport.data.jobs import input_batches
+from kerasimport.model import Model
+
+_NAMES_SHOWN = 3
+
+
+def stored_file(arguments: Sequence[str], model: Model) -> Path | None:
+    """The one archive that holds more than the inputs. A misnamed output in it must not be overlooked."""
+    if len(arguments) != 1 or not os.path.isfile(path := Path(arguments[0])):
+        return None
+    if path.suffix.lower() in ARCHIVE_SUFFIXES:
+        return path if len(archive_keys(path)) > len(model.inputs) else None
+    return path if h5py.is_hdf5(path) or zipfile.is_zipfile(path) else None
+
+
+def open_samples(arguments: Sequence[str], model: Model, reader: Reader) -> tuple[Samples, Feed]:
+    feed = reader.open(arguments, model)
+    more = len(arguments) - _NAMES_SHOWN
+    label = ", ".join(arguments[:_NAMES_SHOWN]) + f" and {more} more" * (more > 0)
+    batches = (dict(zip(feed.rows, each, strict=True)) for each in input_batches(feed, model.rows_interact))
+    return Samples(label, batches), feed
