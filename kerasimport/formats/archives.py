@@ -1,7 +1,9 @@
-"""Looks into zip, tar and gzip files. Nothing is ever extracted to a disk."""
+"""Looks into zip, tar and compressed files. Nothing is ever extracted to a disk."""
 
+import bz2
 import gzip
 import io
+import lzma
 import struct
 import tarfile
 import zipfile
@@ -9,7 +11,7 @@ import zlib
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import IO, cast
+from typing import IO, Any, cast
 
 from kerasimport.errors import BadFileError, UnsupportedError
 from kerasimport.formats.blobs import Blob, Folder, check_expansion, window
@@ -77,22 +79,53 @@ def open_tar(blob: Blob) -> Folder:
     return ArchiveFolder(blob.label, {member.name: partial(entry, member) for member in files})
 
 
-def gunzip(blob: Blob) -> Blob:
-    """A gzip file does not state its true size, so a first pass measures it and keeps nothing."""
+def decompress(blob: Blob, head: bytes) -> Blob:
+    """Such a file does not state its true size, so a first pass measures it and keeps nothing."""
+    kind, opener = _STREAMS[head[0]]
     packed, limits, size = blob.seekable(), blob.reading.limits, 0
     part = window(packed, 0, blob.size)
     try:
-        with gzip.GzipFile(fileobj=part) as file:
+        with opener(part) as file:
             while chunk := file.read(2**20):
                 size += len(chunk)
                 check_expansion(limits, size, min(part.tell(), blob.reading.stored_bytes), blob.label)
                 limits.check("weight_bytes", size, f"The unpacked size of {blob.label} in bytes")
     except EOFError as error:
-        raise truncated(blob.label, "its gzip stream breaks off") from error
-    except (gzip.BadGzipFile, zlib.error) as error:
-        raise BadFileError(f"{blob.label} is a damaged gzip file ({error}). Download it again.") from error
+        raise truncated(blob.label, f"its {kind} stream breaks off") from error
+    except (OSError, lzma.LZMAError, zlib.error) as error:
+        raise BadFileError(f"{blob.label} is a damaged {kind} file ({error}). Download it again.") from error
 
     def unpacked() -> IO[bytes]:
-        return cast(io.BufferedReader, gzip.GzipFile(fileobj=window(packed, 0, blob.size)))
+        return cast(io.BufferedReader, opener(window(packed, 0, blob.size)))
 
     return replace(blob, size=size, open=unpacked, open_unchecked=None, compressed=True)
+
+
+class _ZlibStream(io.RawIOBase):
+    """What `joblib.dump(compress=True)` writes. The standard library has no file class for it."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._inflater = file, zlib.decompressobj()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = b""
+        while not data and not self._inflater.eof:
+            packed = self._inflater.unconsumed_tail or self._file.read(2**16)
+            data = self._inflater.decompress(packed, len(buffer))
+            if not (data or packed):
+                raise EOFError
+        buffer[: len(data)] = data
+        return len(data)
+
+
+# By their first byte.
+_STREAMS: dict[int, tuple[str, Callable[[IO[bytes]], io.BufferedIOBase]]] = {
+    0x1F: ("gzip", lambda file: gzip.GzipFile(fileobj=file)),
+    0x42: ("bzip2", bz2.BZ2File),
+    0x5D: ("lzma", lzma.LZMAFile),
+    0x78: ("zlib", lambda file: io.BufferedReader(_ZlibStream(file))),
+    0xFD: ("xz", lzma.LZMAFile),
+}

@@ -229,6 +229,10 @@ class DiskFolder(Folder):
         return os.listdir(self.path)
 
 
+def memory_blob(label: str, content: bytes, reading: Reading) -> Blob:
+    return Blob(label, len(content), reading, lambda: io.BytesIO(content))
+
+
 def disk_blob(path: Path, reading: Reading) -> Blob:
     size = reading.files[path] = path.stat().st_size
     if reading.digests:

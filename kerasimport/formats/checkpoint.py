@@ -49,11 +49,12 @@ class Checkpoint:
         """Strings come as an array of bytes objects."""
         entry = Message(self._entries[key])
         code, shape = entry.number(_DTYPE), read_shape(entry.message(_SHAPE))
-        if _SLICES in entry or code not in (_STRING, *_DTYPES):
+        if code not in (_STRING, *_DTYPES):
             raise UnsupportedError(
-                f"{name!r:.200} in {self.label} is partitioned, or of a type (number {code}) that is not "
-                "supported."
+                f"{name!r:.200} in {self.label} is of a type (number {code}) that is not supported."
             )
+        if _SLICES in entry:
+            return self._sliced(key, name, shape, entry)
         if not 0 <= entry.number(_SHARD) < len(self._shards):
             raise ValueError(f"{name!r:.200} lies in a shard that does not exist")
         shard, offset, size = self._shards[entry.number(_SHARD)], entry.number(_OFFSET), entry.number(_SIZE)
@@ -67,6 +68,29 @@ class Checkpoint:
             )
         read = partial(self._read, entry, shard, name)
         return StoredTensor(name, shape, np.dtype("float32") if code == _BFLOAT16 else stored, read)
+
+    def _sliced(self, key: str, name: str, shape: tuple[int, ...], entry: Message) -> StoredTensor:
+        """A sharded variable: its entry lists blocks, each of which has an entry of its own."""
+        blocks: list[tuple[tuple[slice, ...], StoredTensor]] = []
+        for block in entry.messages(_SLICES):
+            extents = [(each.number(1), each.number(2) if 2 in each else -1) for each in block.messages(1)]
+            part = self.tensor(_slice_key(key, extents), name)
+            place = tuple(slice(start, None if count < 0 else start + count) for start, count in extents)
+            if part.shape != tuple(len(range(n)[span]) for n, span in zip(shape, place, strict=True)):
+                raise ValueError(f"a shard of {name!r:.200} does not fit its place")
+            blocks.append((place, part))
+        if sum(math.prod(part.shape) for _, part in blocks) != math.prod(shape):
+            raise ValueError(f"the shards of {name!r:.200} do not add up to it")
+
+        def read() -> np.ndarray[Any, Any]:
+            whole, filled = np.empty(shape, blocks[0][1].dtype), np.zeros(shape, bool)
+            for place, part in blocks:
+                whole[place], filled[place] = part.read(), True
+            if not filled.all():
+                raise BadFileError(f"{self.label} is damaged: the shards of {name!r:.200} overlap.")
+            return whole
+
+        return StoredTensor(name, shape, blocks[0][1].dtype, read)
 
     def _read(self, entry: Message, shard: Blob, name: str) -> np.ndarray[Any, Any]:
         code, shape, size = entry.number(_DTYPE), read_shape(entry.message(_SHAPE)), entry.number(_SIZE)
@@ -110,6 +134,21 @@ def read_shape(shape: Message) -> tuple[int, ...]:
     if len(sizes) > 32 or min(sizes, default=0) < 0:
         raise ValueError("a tensor has an impossible shape")
     return sizes
+
+
+def _slice_key(key: str, extents: list[tuple[int, int]]) -> str:
+    """In TensorFlow's OrderedCode: 0, the variable's key, its rank, and each axis's start and length."""
+    name = key.encode(errors="surrogateescape").replace(b"\0", b"\0\xff")
+    rank = bytes([1, len(extents)]) if extents else b"\0"
+    numbers = b"".join(_ordered_code(number) for extent in extents for number in extent)
+    return (b"\0" + name + b"\0\1" + rank + numbers).decode(errors="surrogateescape")
+
+
+def _ordered_code(number: int) -> bytes:
+    """Two's complement, with as many leading bits flipped as it takes bytes."""
+    size = max(number, ~number).bit_length() // 7 + 1
+    flipped = (2**size - 1) << (7 * size)
+    return (number % 2 ** (8 * size) ^ flipped).to_bytes(size, "big")
 
 
 def _read_handle(data: bytes, position: int) -> tuple[int, int, int]:

@@ -32,11 +32,6 @@ _KINDS = (
     ),
     (rb"\x80[\x02-\x05](\x95.{8})?\x8a\x0a\x6c\xfc\x9c\x46", _PYTORCH),
     (
-        rb"\x80[\x02-\x05]|\([dl]p\d+\n|c[a-z_][\w.]*\n\w+\n[pq(]|[\]}]q[\x00\x01]",
-        "a Python pickle, which is never opened, since that can run code. If you trust it, unpickle it where "
-        "it was made, and save the Keras model with model.save().",
-    ),
-    (
         rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]",
         "an ONNX file, not a Keras model. It needs no conversion: run it with ONNX Runtime.",
     ),
@@ -47,7 +42,7 @@ _KINDS = (
     ),
     (rb".{4}\0{4}\{\s*\"", "a safetensors file, which holds no Keras model. Use the library that wrote it."),
     (rb"\x93NUMPY", "a NumPy array, not a model. The model comes first on the command line, then the data."),
-    (rb"BZh\d|\xfd7zXZ|7z\xbc\xaf|Rar!|\x28\xb5\x2f\xfd", _ARCHIVE),
+    (rb"7z\xbc\xaf|Rar!|\x28\xb5\x2f\xfd|\x04\x22\x4d\x18", _ARCHIVE),
     (
         rb"\x89HDF(\n\x1a|\r\r\n)|\xef\xbf\xbdHDF",
         "an HDF5 file that was damaged by being copied as text. Transfer it again in binary mode.",

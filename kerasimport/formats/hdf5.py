@@ -1,5 +1,6 @@
 """Opens HDF5 files, and refuses whatever in them leads to another file or to foreign code."""
 
+import io
 import math
 import re
 from collections.abc import Iterator
@@ -15,13 +16,19 @@ from kerasimport.formats.diagnosis import truncated
 from kerasimport.formats.store import StoredTensor
 
 SIGNATURE = b"\x89HDF\r\n\x1a\n"
+_MOST_PACKED_HEAD = 2**22 + len(SIGNATURE)  # How far a compressed file is unpacked in search of it.
 # For any other filter, libhdf5 would look for a plugin to load.
 _FILTERS = (h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_FLETCHER32, h5py.h5z.FILTER_LZF)
 
 
-def is_hdf5(head: bytes) -> bool:
-    """The signature may follow a user block, whose size is a power of two."""
-    return any(head.startswith(SIGNATURE, offset) for offset in (0, 512, 1024, 2048))
+def has_user_block(blob: Blob) -> bool:
+    """Whether the signature follows a block of the user's own, whose size is a power of two."""
+    with io.BytesIO(blob.head(_MOST_PACKED_HEAD)) if blob.compressed else blob.seekable() as file:
+        for power in range(9, blob.size.bit_length()):
+            file.seek(2**power)
+            if file.read(len(SIGNATURE)) == SIGNATURE:
+                return True
+    return False
 
 
 class _WatchedWindow(Window):

@@ -11,6 +11,7 @@ from kerasimport.formats.store import SavedModel
 from kerasimport.formats.text import parse_json, text_of
 
 _WEIGHTS, _SHARD_MAP = "model.weights.h5", "model.weights.json"
+_EARLY_WEIGHTS = "variables.h5"  # Of Keras 2.11, whose pickles hold such an archive.
 
 
 def is_keras_folder(names: list[str]) -> bool:
@@ -28,7 +29,7 @@ def read_keras_folder(folder: Folder) -> SavedModel:
     if shard_map := folder.find(_SHARD_MAP):
         root = _read_shards(shard_map, _read_json(shard_map))
     else:
-        root = _read_weights(folder.require(_WEIGHTS, "weights file"), Group())
+        root = _read_weights(folder.find(_EARLY_WEIGHTS) or folder.require(_WEIGHTS, "weights file"), Group())
     saved = SavedModel(".keras", config, PathStore(root, folder), text_of(metadata.get("keras_version")))
     saved.training = training_of(config)
     return saved

@@ -10,6 +10,7 @@ from kerasimport.errors import BadFileError, KerasImportError, UnsupportedError
 from kerasimport.formats.hdf5 import Hdf5File, decode_path
 from kerasimport.formats.ordered_store import OrderedStore
 from kerasimport.formats.path_store import PathStore, read_variables
+from kerasimport.formats.shards import join_by_name
 from kerasimport.formats.store import SavedModel, StoredTensor, WeightStore
 from kerasimport.formats.text import parse_json, text_of
 
@@ -39,7 +40,9 @@ def _read_store(file: Hdf5File) -> WeightStore | None:
         if group is not None and ("layer_names" in group.attrs or "layer_names0" in group.attrs):
             names = dict.fromkeys(_names(group, "layer_names"))
             file.blob.reading.limits.check("layers", len(names) - 1, "The number of layers")
-            return OrderedStore({decode_path(name): list(_tensors(file, group, name)) for name in names})
+            return OrderedStore(
+                {decode_path(name): join_by_name(_tensors(file, group, name)) for name in names}
+            )
     groups = read_variables(file)
     return PathStore(groups) if groups else None
 

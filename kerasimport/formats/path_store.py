@@ -11,6 +11,7 @@ import h5py
 from kerasimport.errors import BadFileError
 from kerasimport.formats.blobs import Folder
 from kerasimport.formats.hdf5 import Hdf5File, decode_path
+from kerasimport.formats.shards import join_by_shape
 from kerasimport.formats.store import (
     Holder,
     StoredTensor,
@@ -111,7 +112,9 @@ class PathStore(WeightStore):
                 continue
             pending += holder.children[::-1]
             if not holder.is_node and not holder.is_model:
-                bound |= _bind_own(holder, self._locator.group_of(holder) or Group())
+                group = self._locator.group_of(holder) or Group()
+                bound |= _bind_own(holder, group)
+                accounted.update(tensor.name for tensor in group.numbered())
         accounted.update(tensor.name for tensor in bound.values())
         layers = self._root.child("layers") or Group()
         surplus = [t for t in layers.tensors() if t.name not in accounted and t.name[-1].isdecimal()]
@@ -123,7 +126,7 @@ class PathStore(WeightStore):
 def _bind_own(holder: Holder, group: Group) -> dict[str, StoredTensor]:
     named = [weight for weight in holder.weights if weight.name in group.variables]
     numbered = [weight for weight in holder.own_weights() if weight not in named]
-    tensors = [group.variables[weight.name] for weight in named] + group.numbered()
+    tensors = [group.variables[weight.name] for weight in named] + join_by_shape(numbered, group.numbered())
     return pair_in_order(holder, named + numbered, tensors)
 
 

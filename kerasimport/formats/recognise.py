@@ -1,13 +1,14 @@
 """Tells containers apart by their content, and hands each to its reader."""
 
 import re
+from functools import partial
 from typing import Any
 
 from kerasimport.errors import BadFileError
 from kerasimport.formats import diagnosis
 from kerasimport.formats.blobs import Blob, Folder, blaming
 from kerasimport.formats.checkpoint import MAGIC
-from kerasimport.formats.hdf5 import SIGNATURE, Hdf5File, is_hdf5
+from kerasimport.formats.hdf5 import SIGNATURE, Hdf5File, has_user_block
 from kerasimport.formats.keras_folder import is_keras_folder, read_keras_folder, read_sharded, training_of
 from kerasimport.formats.legacy_h5 import read_hdf5
 from kerasimport.formats.saved_model import (
@@ -25,6 +26,11 @@ _MOST_WRAPPINGS = 8  # Archives and folders around a model. An archive can hold 
 _BEFORE_TEXT = b"\xef\xbb\xbf\xff\xfe\0 \t\r\n"  # Byte order marks, the zeros of UTF-16, and blanks.
 # Schema version 1, then a MetaGraphDef that starts with its MetaInfoDef.
 _SAVED_MODEL = re.compile(rb"\x08\x01\x12[\x80-\xff]*[\0-\x7f]\x0a")
+# zip, gzip, bzip2, xz, lzma, zlib and tar.
+_ARCHIVE = re.compile(
+    rb"PK\x03\x04|PK\x05\x06|\x1f\x8b|BZh\d1AY|\xfd7zXZ|\x5d\0\0|\x78[\x01\x5e\x9c\xda]|(?s:.{257})ustar"
+)
+_PICKLE = re.compile(rb"\x80[\x02-\x05]|\(*(\([dl]p\d+\n|c[a-z_][\w.]*\n\w+\n[pq(]|[\]}]q[\x00\x01])")
 _YAML = re.compile(
     rb"(?m)^(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?(!!python/|(class_name|config|backend|keras_version):\s)"
 )
@@ -33,13 +39,21 @@ _YAML = re.compile(
 def read_blob(blob: Blob, wrappings: int = 0) -> SavedModel:
     with blaming(blob.label):
         head = blob.head()
-        if is_hdf5(head):
+        if head.startswith(SIGNATURE):
             return read_hdf5(Hdf5File(blob))
-        if head.startswith((b"PK\3\4", b"PK\5\6", b"\x1f\x8b")) or head.startswith(b"ustar", 257):
+        # What wraps an HDF5 file may hold its signature just where a user block would end.
+        if _ARCHIVE.match(head):
             return _read_archive(blob, head, _deeper(wrappings, blob.label))
         if _SAVED_MODEL.match(head) or (blob.name in (PROGRAM, METADATA) and not head.startswith(b"{")):
             return _read_saved_model_around(blob, head)
-        if foreigner := diagnosis.known_foreigner(blob.label, head):
+        foreigner = diagnosis.known_foreigner(blob.label, head)
+        if _PICKLE.match(head) and not foreigner:
+            from kerasimport.formats.pickles import read_pickle
+
+            return read_pickle(blob, partial(read_blob, wrappings=_deeper(wrappings, blob.label)))
+        if has_user_block(blob):
+            return read_hdf5(Hdf5File(blob))
+        if foreigner:
             raise foreigner
         if SIGNATURE.startswith(head):
             raise diagnosis.truncated(blob.label, f"it ends after {blob.size} bytes, in its header")
@@ -104,11 +118,10 @@ def _deeper(wrappings: int, label: str) -> int:
 def _read_archive(blob: Blob, head: bytes, wrappings: int) -> SavedModel:
     from kerasimport.formats import archives
 
-    if head.startswith(b"\x1f\x8b"):
-        return read_blob(archives.gunzip(blob), wrappings)
-    return read_folder(
-        archives.open_zip(blob) if head[:2] == b"PK" else archives.open_tar(blob), True, wrappings
-    )
+    if head.startswith(b"PK") or head.startswith(b"ustar", 257):
+        is_zip = head.startswith((b"PK\3\4", b"PK\5\6"))
+        return read_folder(archives.open_zip(blob) if is_zip else archives.open_tar(blob), True, wrappings)
+    return read_blob(archives.decompress(blob, head), wrappings)
 
 
 def _read_document(blob: Blob, value: Any, container: str) -> SavedModel:
