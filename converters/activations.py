@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from kerasimport import Layer, Tensor, converts, ops
+from kerasimport import Layer, Tensor, converts, functions, ops
 from kerasimport.errors import UnsupportedError
 from kerasimport.importer.converter import Converter
 
@@ -14,12 +14,6 @@ def _hard_silu(x: Tensor) -> Tensor:
 def _glu(x: Tensor) -> Tensor:
     value, gate = ops.split(x, 2)
     return value * ops.sigmoid(gate)
-
-
-def _sparsemax(x: Tensor) -> Tensor:
-    ranked, _ = ops.top_k(x, x.shape[-1])
-    thresholds = (ops.cumsum(ranked, -1) - 1) / (ops.arange(x.shape[-1], x.dtype) + 1)
-    return ops.relu(x - ops.max(thresholds, -1, keepdims=True))
 
 
 FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -48,7 +42,6 @@ FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "softsign": ops.softsign,
     "sparse_plus": lambda x: ops.where(x < 1, ops.square(ops.relu(x + 1)) / 4, x),
     "sparse_sigmoid": lambda x: ops.hard_sigmoid(x, 0.5),
-    "sparsemax": _sparsemax,
     "squareplus": lambda x: (x + ops.sqrt(x * x + 4)) / 2,
     "swish": ops.silu,
     "tanh": ops.tanh,
@@ -68,6 +61,12 @@ CONVERTERS = [_converter(name) for name in FUNCTIONS]
 @converts(activation="hard_sigmoid")
 def hard_sigmoid(layer: Layer, x: Tensor) -> Tensor:
     return ops.hard_sigmoid(x, 1 / 6 if layer.writer.hard_sigmoid_spans_six else 0.2)
+
+
+@converts(activation="sparsemax")
+def sparsemax(layer: Layer, x: Tensor) -> Tensor:
+    y: Tensor = functions.call(functions.Context.of(layer), "keras.activations.sparsemax", [x], {})
+    return y
 
 
 @converts("Activation", mask="keep")

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
 from kerasimport import Layer, Tensor, converts, ops
 from kerasimport.errors import ShapeError, UnsupportedError
+from kerasimport.functions import Context
+from kerasimport.functions.resizing import resize_integers, resize_like_backend
 from kerasimport.ir import Dim
 from kerasimport.ir.sizes import maximum, minimum
 from kerasimport.ops import image
@@ -20,21 +20,22 @@ def resizing(layer: Layer, x: Tensor) -> Tensor:
     """Every interpolation, with antialiasing, cropping or padding to the aspect ratio."""
     size, method = (layer["height"], layer["width"]), layer.choice("interpolation", image.METHODS, "bilinear")
     layer.choice("fill_mode", ["constant"], "constant")
-    crop, pad = layer.get("crop_to_aspect_ratio"), layer.get("pad_to_aspect_ratio")
+    crop, pad, writer = layer.get("crop_to_aspect_ratio"), layer.get("pad_to_aspect_ratio"), layer.writer
 
     def resize(x: Tensor) -> Tensor:
         if crop:
             x = image.crop_centre(x, image.aspect_box(x, size))
         elif pad:
             x = image.pad_to_aspect(x, size, layer.get("fill_value", 0.0))
-        return resized(layer, x, size, method, layer.get("antialias", False))
+        antialias = layer.get("antialias", False)
+        # Under TensorFlow the layer casts its input to floats first.
+        if x.dtype.kind not in "iu" or not (writer.resizing_keeps_integers and writer.resizes_like_jax):
+            return ops.cast(resized(layer, x, size, method, antialias), layer.dtype)
+        if method == "nearest":
+            return resized(layer, x, size, method)
+        return resize_integers(Context.of(layer), x, size, method, antialias)
 
-    y = on_images(layer, x, resize)
-    # Under TensorFlow the layer casts its input to floats first.
-    if x.dtype.kind in "iu" and layer.writer.resizing_keeps_integers and layer.writer.resizes_like_jax:
-        bounds = np.iinfo(x.dtype)
-        return ops.cast(ops.clip(ops.round(y), int(bounds.min), int(bounds.max)), x.dtype)
-    return ops.cast(y, layer.dtype)
+    return on_images(layer, x, resize)
 
 
 @converts("CenterCrop", mask="drop", inert=IMAGE_INERT)
@@ -76,32 +77,7 @@ def random_crop(layer: Layer, x: Tensor) -> Tensor:
 
 
 def resized(layer: Layer, x: Tensor, size: Sequence[Dim], method: str, antialias: bool = False) -> Tensor:
-    """Resize channels-last images as the writer's backend does. It is asked only where backends differ."""
-    writer, pairs = layer.writer, list(zip(x.shape[1:3], size, strict=True))
-    like_jax = True
-    if method == "nearest" and not all(_nearest_is_the_same(*pair) for pair in pairs):
-        like_jax = writer.resizes_like_jax
-    elif method == "bicubic" and not antialias and not all(_bicubic_is_the_same(*pair) for pair in pairs):
-        if any(rival.backend != writer.release.backend for rival in writer.rivals):
-            layer.warn(
-                "the file names no backend, so bicubic resizing is exact, as under JAX. TensorFlow's "
-                'differs in the fourth digit; to match it, pass --backend tensorflow or backend="tensorflow"'
-            )
-        else:
-            like_jax = writer.resizes_like_jax
-    return image.resize(x, size, method, antialias=antialias, like_jax=like_jax)
-
-
-def _nearest_is_the_same(before: Dim, after: Dim) -> bool:
-    if not isinstance(before, int) or not isinstance(after, int):
-        return isinstance(after // before, int) and after % before == 0
-    centres, old, new = np.arange(after, dtype="float32") + 0.5, np.float32(before), np.float32(after)
-    return np.array_equal(np.floor(centres * (old / new)), np.floor(centres * (old * (1 / new))))
-
-
-def _bicubic_is_the_same(before: Dim, after: Dim) -> bool:
-    """Whether every position is one of those in TensorFlow's table."""
-    return before * (image.BICUBIC_STEPS // 2) % after == 0
+    return resize_like_backend(Context.of(layer), x, size, method, antialias)
 
 
 def on_images(layer: Layer, x: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:

@@ -1,14 +1,18 @@
 """The layers that Keras makes of a function that is applied to a symbolic tensor."""
 
 import base64
+import math
 import re
 from typing import Any
+
+import numpy as np
 
 from kerasimport import Layer, Tensor, converts, functions
 from kerasimport.errors import BadFileError, UnsupportedError
 from kerasimport.functions import Context
-from kerasimport.functions.values import tensor
+from kerasimport.functions.values import check_elements, tensor
 from kerasimport.importer.converter import OP_NODE
+from kerasimport.ir import NDArray
 from kerasimport.structures import replace_leaves
 
 # Keras 3's op classes whose names are not those of their functions.
@@ -108,7 +112,7 @@ def _raw_op(layer: Layer) -> str:
     node = layer["node_def"]
     if not isinstance(node, dict):
         raise UnsupportedError("its NodeDef is stored in binary form, as only TensorFlow 1.13 and 1.14 do")
-    return functions.require(f"tf.raw_ops.{node.get('op')}")
+    return functions.require("tf.constant" if node.get("op") == "Const" else f"tf.raw_ops.{node.get('op')}")
 
 
 @converts("TensorFlowOpLayer", mask="drop", autocast=False, check=_raw_op)
@@ -128,6 +132,20 @@ def graph_op(layer: Layer, inputs: Any) -> Any:
     return _apply(layer, _raw_op(layer), operands, attributes)
 
 
+def _array(saved: dict[str, Any]) -> NDArray:
+    """A TensorProto holds bytes, or a list whose last number stands for all that follow."""
+    dtype = np.dtype(_attribute("dtype", {"type": saved["dtype"]}).replace("string", "O"))
+    if dtype.kind not in "biuf" or dtype == "float16":
+        raise UnsupportedError(f"a constant of the dtype {saved['dtype']} is not supported")
+    shape = [int(dim.get("size", 0)) for dim in saved.get("tensorShape", {}).get("dim", [])]
+    if "tensorContent" in saved:
+        return np.frombuffer(base64.b64decode(saved["tensorContent"]), dtype).reshape(shape)
+    check_elements(shape)
+    numbers = next((value for key, value in saved.items() if key.endswith("Val")), [0])
+    places = np.minimum(np.arange(math.prod(shape)), len(numbers) - 1)
+    return np.array(numbers).astype(dtype)[places].reshape(shape)
+
+
 def _attribute(key: str, value: Any) -> Any:
     """An AttrValue from protobuf's JSON form, where integers are text and text is base64."""
     match value:
@@ -141,6 +159,8 @@ def _attribute(key: str, value: Any) -> Any:
             return base64.b64decode(text).decode()
         case {"type": str(name)}:
             return _DTYPES.get(name, name.removeprefix("DT_").lower())
+        case {"tensor": dict(saved)}:
+            return _array(saved)
         case {"shape": {"dim": list(dims)}}:
             return [int(dim.get("size", 0)) for dim in dims]
         case {"list": dict(lists)}:

@@ -73,6 +73,8 @@ def _read_functional(config: dict[str, Any], writer: Writer) -> ModelSpec:
         layer.calls = [
             read_call(node, layer.class_name, names) for node in layer.saved.get("inbound_nodes", [])
         ]
+        if layer.class_name == "TensorFlowOpLayer" and not layer.calls:
+            layer.calls = [Call([[]])]  # A constant has no operands, so its call is not saved.
     model = ModelSpec(
         layers, read_refs(config["input_layers"], names), read_refs(config["output_layers"], names)
     )

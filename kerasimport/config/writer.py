@@ -217,6 +217,12 @@ class Writer:
     has_keras1_backend = Question("the signatures of K.* functions", _keras1)
     has_keras3_ops = Question("the meaning of keras.* functions", _keras3)
     computes_with_theano = Question("the meaning of K.* functions", _theano)
+    computes_with_jax = Question("functions that backends compute differently", lambda r: r.backend == "jax")
+    floors_exact_quotients = Question(
+        "floor_divide of floats", lambda r: r.backend != "tensorflow" or r.version >= (3, 16)
+    )
+    switch_broadcasts = Question("K.switch", _since(2, 4))
+    sparsemax_sums_sums = Question("the threshold of sparsemax", lambda r: (3,) <= r.version < (3, 16))
     compares_tensors_by_value = Question(
         "== between tensors", lambda r: r.tensorflow_majors[0] == 2 and not _theano(r)
     )

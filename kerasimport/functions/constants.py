@@ -2,16 +2,20 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from kerasimport import ops
 from kerasimport.errors import ShapeError, UnsupportedError
 from kerasimport.functions.context import Context
 from kerasimport.functions.known import as_ints, known, known_value
-from kerasimport.functions.table import define, invoke
+from kerasimport.functions.like_numpy import call_like_numpy
+from kerasimport.functions.selection import true_places
+from kerasimport.functions.table import define
 from kerasimport.functions.values import check_elements, dtype_of, is_symbolic, tensor
-from kerasimport.ir import Tensor
+from kerasimport.ir import NDArray, Tensor
 from kerasimport.structures import leaves
 
 # Each has a namesake in `keras.ops`, which tells the size of the result before numpy makes it.
@@ -37,9 +41,13 @@ def _numpy_dtype(dtype: Any) -> Any:
     return dtype if dtype is None else dtype_of(dtype)
 
 
+def _as_tensors(context: Context, name: str, args: Any, kwargs: Any) -> Any:
+    return call_like_numpy(replace(context, follows_numpy=True), name, args, kwargs)
+
+
 def _on_sizes(context: Context, name: str, args: Any, kwargs: Any) -> Any:
     """The result for unknown sizes: a size again where that can be told, or else a tensor."""
-    result = invoke(context, f"keras.ops.{name}", args, kwargs)
+    result = _as_tensors(context, name, args, kwargs)
     value = known_value(result) if isinstance(result, Tensor) and result.dtype.kind in "iub" else None
     return result if value is None else value
 
@@ -55,9 +63,11 @@ def _computed(name: str, function: Callable[..., Any], *args: Any, **kwargs: Any
 def _define_numpy(name: str) -> None:
     @define(f"np.{name}")
     def function(context: Context, *args: Any, **kwargs: Any) -> Any:
+        if name == "where" and len(args) == 1 and not kwargs:
+            return nonzero(*args)
         if is_symbolic([args, list(kwargs.values())]):
             return _on_sizes(context, name, args, kwargs)
-        for result in leaves(invoke(context, f"keras.ops.{name}", args, kwargs), Tensor):
+        for result in leaves(_as_tensors(context, name, args, kwargs), Tensor):
             check_elements(as_ints(result.shape))
         if "dtype" in kwargs:
             kwargs["dtype"] = _numpy_dtype(kwargs["dtype"])
@@ -68,11 +78,22 @@ def _define_math(name: str, in_keras: str) -> None:
     @define(f"math.{name}")
     def function(context: Context, *args: Any) -> Any:
         if is_symbolic(args):
-            y = _on_sizes(context, in_keras, args, {})
+            y = _on_sizes(context, in_keras, args, {"axis": 0} if name == "prod" else {})
             return known(tensor(y, "int64"), "a size") if name in ("floor", "ceil") else y
         if name == "prod":
-            return _computed("math.prod", np.prod, *args).item()
+            return _computed("math.prod", np.prod, *args, axis=0).tolist()
         return _computed(f"math.{name}", getattr(math, name), *args)
+
+
+@define("np.nonzero")
+def nonzero(a: Any) -> tuple[NDArray, ...]:
+    return tuple(true_places(a).T)
+
+
+define("np.argwhere")(lambda a: true_places(a))
+define("np.flatnonzero")(
+    lambda a: true_places(ops.reshape(tensor(a), [-1]) if is_symbolic(a) else np.ravel(a))[:, 0]
+)
 
 
 @define("np.{array,asarray}", x="object a")

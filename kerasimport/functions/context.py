@@ -16,6 +16,10 @@ from kerasimport.structures import leaves
 T = TypeVar("T")
 
 
+class ArgumentError(UnsupportedError):
+    """A function's refusal of its arguments, to which the table adds the function's name."""
+
+
 def _refuse_layer(*_call: object) -> NoReturn:
     raise UnsupportedError("a layer can be made only inside another")
 
@@ -31,6 +35,7 @@ class Context:
     limits: Limits = field(default_factory=Limits)
     # From a layer as Keras would save it, and the arguments of its call, to its outputs.
     call_layer: Callable[[dict[str, Any], list[Any], dict[str, Any]], Any] = field(default=_refuse_layer)
+    follows_numpy: bool = False  # Within `np.*`, whichever backend the writer had.
     _caveats: dict[Tensor, tuple[str, bool]] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -55,6 +60,22 @@ class Context:
                 if tensor in used:
                     self.warn(message)
         return result
+
+    def on_jax(self) -> bool:
+        """For a function on which JAX and TensorFlow disagree. Ask only where that changes the numbers."""
+        if self.follows_numpy:
+            return True
+        backend = self.writer.release.backend
+        if self.writer.has_keras3_ops and backend not in ("jax", "tensorflow"):
+            raise ArgumentError(
+                f"Keras's backends disagree on this call, and {backend}'s result is not known"
+            )
+        return bool(self.writer.computes_with_jax)
+
+    @property
+    def surely_on_jax(self) -> bool:
+        """For values that TensorFlow rejects or leaves undefined, which are not worth a doubt."""
+        return not self.follows_numpy and bool(self.writer.undoubted.computes_with_jax)
 
     def on_tensorflow_1(self, name: str) -> bool:
         """For a function that TensorFlow 2 changed. Ask only where the answer changes the numbers."""

@@ -1,9 +1,6 @@
 """Functions that make tensors, and those that ask about them."""
 
-import math
 from typing import Any
-
-import numpy as np
 
 from kerasimport import ops
 from kerasimport.errors import ShapeError
@@ -11,9 +8,8 @@ from kerasimport.functions.context import Context
 from kerasimport.functions.known import as_int, as_size, as_sizes, known
 from kerasimport.functions.table import define
 from kerasimport.functions.values import EPSILON, dtype_name, dtype_of, floatx, only, tensor
-from kerasimport.ir import Size, Tensor, sizes
+from kerasimport.ir import Tensor, sizes
 from kerasimport.ir.types import same_size
-from kerasimport.structures import leaves
 
 define("K.int_shape keras.ops.shape T.shape Tensor.get_shape")(lambda x: tensor(x).shape)
 define("K.ndim keras.ops.ndim")(lambda x: tensor(x).ndim)
@@ -24,7 +20,9 @@ define("K.epsilon keras.config.epsilon")(lambda: EPSILON)
 define("K.floatx keras.config.floatx")(lambda context: dtype_name(context.dtype))
 define("K.backend")(lambda context: context.writer.release.backend)
 define("tf.TensorShape")(lambda dims: tuple(dims))
-define("tf.{,dtypes.}as_dtype np.{finfo,iinfo,dtype}")(lambda dtype: dtype_name(dtype_of(dtype)))
+define("tf.{,dtypes.}as_dtype np.{finfo,iinfo,dtype}", dtype="type_value")(
+    lambda dtype: dtype_name(dtype_of(dtype))
+)
 
 
 @define("{K,keras.config}.image_data_format")
@@ -59,21 +57,14 @@ def set_shape(x: Any, shape: Any) -> None:
     ensure_shape(x, shape)
 
 
-@define("tf.convert_to_tensor keras.ops.{convert_to_tensor,array}", value="x")
-def convert(
-    value: Any, dtype: Any = None, dtype_hint: Any = None, sparse: Any = None, ragged: Any = None
-) -> Tensor:
-    only("sparse", sparse, None, False)
-    only("ragged", ragged, None, False)
-    return tensor(value, dtype or (None if isinstance(value, Tensor) else dtype_hint))
-
-
 @define("tf.constant")
 def constant(value: Any, dtype: Any = None, shape: Any = None) -> Tensor:
     x = tensor(value, dtype)
     if shape is None:
         return x
-    return ops.full(as_sizes(shape), x) if x.ndim == 0 else ops.reshape(x, as_sizes(shape))
+    if sizes.product(x.shape) == 1:
+        return ops.full(as_sizes(shape), ops.reshape(x, ()))
+    return ops.reshape(x, as_sizes(shape))
 
 
 define("K.constant")(
@@ -82,9 +73,14 @@ define("K.constant")(
 define("K.variable")(lambda context, value, dtype=None: tensor(value, floatx(context, dtype)))
 
 
-@define("tf.fill keras.ops.full tf.raw_ops.Fill", shape="dims", fill_value="value")
+@define("tf.fill tf.raw_ops.Fill", shape="dims", fill_value="value")
 def full(shape: Any, fill_value: Any, dtype: Any = None) -> Tensor:
     return ops.broadcast_to(tensor(fill_value, dtype), as_sizes(shape))
+
+
+@define("keras.ops.full")
+def full_of_floats(context: Context, shape: Any, fill_value: Any, dtype: Any = None) -> Tensor:
+    return full(shape, fill_value, dtype if context.follows_numpy else floatx(context, dtype))
 
 
 @define("keras.ops.full_like")
@@ -104,34 +100,6 @@ def _define_filled(name: str, value: int) -> None:
 
 _define_filled("zeros", 0)
 _define_filled("ones", 1)
-
-
-@define("tf.range keras.ops.arange T.arange tf.raw_ops.Range", stop="limit", step="delta")
-def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Tensor:
-    given = [0, start] if stop is None else [start, stop]
-    given.append(1 if step is None else step)
-    dtype = dtype_of(dtype) if dtype else tensor(given).dtype
-    first, end, stride = known(given, "the length of a range")
-    if leaves([first, end, stride], Size) or all(isinstance(n, int) for n in (first, end, stride)):
-        first, end, stride = as_size(first), as_size(end), as_int(stride, "the step of a range")
-        count = sizes.maximum(-((first - end) // stride), 0)
-        steps = ops.arange(count)
-    else:
-        steps = ops.arange(max(math.ceil((end - first) / stride), 0), "float64")
-    steps = steps if stride == 1 else steps * stride
-    return ops.cast(steps if first == 0 else steps + first, dtype)
-
-
-define("K.arange")(lambda start, stop=None, step=1, dtype="int32": arange(start, stop, step, dtype))
-
-
-@define("{tf,keras.ops}.linspace")
-def linspace(start: Any, stop: Any, num: Any = 50, *, endpoint: Any = True, dtype: Any = None) -> Tensor:
-    first, last, count = tensor(start), tensor(stop), as_size(num, "num")
-    fractions = ops.arange(count, "float64") / sizes.maximum(count - bool(endpoint), 1)
-    fractions = ops.reshape(fractions, [count] + [1] * max(first.ndim, last.ndim))
-    default = first.dtype if first.dtype.kind == "f" else np.dtype("float32")
-    return ops.cast(fractions * (last - first) + first, dtype_of(dtype or default))
 
 
 @define("tf.{,linalg.}eye")
@@ -169,8 +137,13 @@ def one_hot(
 
 
 @define("{K,keras.ops}.one_hot", x="indices", num_classes="nb_classes")
-def keras_one_hot(x: Any, num_classes: Any, axis: Any = -1, dtype: Any = None, sparse: Any = False) -> Tensor:
+def keras_one_hot(
+    context: Context, x: Any, num_classes: Any, axis: Any = -1, dtype: Any = None, sparse: Any = False
+) -> Tensor:
     only("sparse", sparse, False)
+    x = tensor(x)
+    if x.dtype.kind == "f" and context.surely_on_jax:  # There a fraction matches no class.
+        x = ops.where(ops.equal(x, ops.floor(x)), x, -1)
     return one_hot(x, num_classes, axis=axis, dtype=dtype)
 
 

@@ -1,4 +1,4 @@
-"""Arithmetic, comparisons and casts."""
+"""Arithmetic and comparisons."""
 
 import math
 import operator
@@ -10,10 +10,11 @@ import numpy as np
 
 from kerasimport import ops
 from kerasimport.functions.context import Context
-from kerasimport.functions.known import as_int
-from kerasimport.functions.operators import on_tensors, true_divide
+from kerasimport.functions.division import truncate
+from kerasimport.functions.known import as_int, known_value
+from kerasimport.functions.operators import absolute, on_tensors
 from kerasimport.functions.table import define
-from kerasimport.functions.values import dtype_of, dtype_spelled, only, operands, tensor
+from kerasimport.functions.values import counted, operands, tensor
 from kerasimport.ir import Tensor
 from kerasimport.ir.arithmetic import as_float, promote
 
@@ -22,8 +23,15 @@ def _isfinite(x: Tensor) -> Tensor:
     return ~(ops.isnan(x) | ops.isinf(x))
 
 
-def _truncate(x: Tensor) -> Tensor:
-    return ops.sign(x) * ops.floor(ops.abs(x))
+def _in_floats(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    return lambda *values: function(*promote(*map(as_float, values)))
+
+
+def _hypot(x: Tensor, y: Tensor) -> Tensor:
+    """Scaled, so that no square overflows."""
+    large, small = ops.maximum(ops.abs(x), ops.abs(y)), ops.minimum(ops.abs(x), ops.abs(y))
+    length = ops.where(ops.equal(large, 0), 0, large * ops.sqrt(ops.square(small / large) + 1))
+    return ops.where(ops.isinf(x) | ops.isinf(y), math.inf, length)
 
 
 def _arctan2(y: Any, x: Any) -> Tensor:
@@ -33,25 +41,16 @@ def _arctan2(y: Any, x: Any) -> Tensor:
     return ops.where(ops.equal(x, 0), ops.sign(y) * (math.pi / 2), angle)
 
 
-def _logaddexp(x: Any, y: Any) -> Tensor:
-    return ops.maximum(x, y) + ops.softplus(-ops.abs(x - y))
-
-
-def _divide_like_c(x: Any, y: Any) -> Tensor:
-    """TensorFlow's Div op rounds integers towards zero."""
-    a, b = promote(x, y)
-    return a / b if a.dtype.kind == "f" else ops.sign(a) * ops.sign(b) * (ops.abs(a) // ops.abs(b))
-
-
-def _divide_like_python_2(x: Any, y: Any) -> Tensor:
-    return on_tensors("/" if "f" in (tensor(x).dtype.kind, tensor(y).dtype.kind) else "//", x, y)
+def _logaddexp(x: Tensor, y: Tensor) -> Tensor:
+    return ops.maximum(x, y) + ops.softplus(-ops.abs(ops.where(ops.equal(x, y), 0, x - y)))
 
 
 _UNARY: dict[str, Callable[[Tensor], Tensor]] = {
-    "tf.{,math.}abs {K,T}.abs T.abs_ keras.ops.{abs,absolute,fabs} tf.raw_ops.Abs": ops.abs,
+    "tf.{,math.}abs {K,T}.abs T.abs_ keras.ops.{abs,absolute} tf.raw_ops.Abs": absolute,
+    "keras.ops.fabs": _in_floats(ops.abs),
     "tf.{,math.}negative keras.ops.negative tf.raw_ops.Neg": operator.neg,
     "{tf,tf.math,K,keras.ops}.sign T.sgn tf.raw_ops.Sign": ops.sign,
-    "{tf,tf.math,K,keras.ops}.square T.{sqr,square} tf.raw_ops.Square": ops.square,
+    "{tf,tf.math,K,keras.ops}.square T.{sqr,square} tf.raw_ops.Square": lambda x: ops.square(counted(x)),
     "{tf,tf.math,keras.ops,T}.sqrt tf.raw_ops.Sqrt": ops.sqrt,
     "K.sqrt": lambda x: ops.sqrt(ops.relu(x)),
     "{tf,tf.math,keras.ops}.rsqrt tf.raw_ops.Rsqrt": lambda x: 1 / ops.sqrt(x),
@@ -79,10 +78,12 @@ _UNARY: dict[str, Callable[[Tensor], Tensor]] = {
     "tf.{,math.}atanh keras.ops.arctanh tf.raw_ops.Atanh": ops.arctanh,
     "keras.ops.deg2rad": lambda x: x * (math.pi / 180),
     "keras.ops.rad2deg": lambda x: x * (180 / math.pi),
-    "{tf,tf.math,keras.ops,T}.floor tf.raw_ops.Floor": ops.floor,
-    "{tf,tf.math,keras.ops,T}.ceil tf.raw_ops.Ceil": ops.ceil,
+    "{tf,tf.math,T}.floor tf.raw_ops.Floor": ops.floor,
+    "{tf,tf.math,T}.ceil tf.raw_ops.Ceil": ops.ceil,
+    "keras.ops.floor": _in_floats(ops.floor),
+    "keras.ops.ceil": _in_floats(ops.ceil),
     "tf.{,math.}{round,rint} K.round tf.raw_ops.{Round,Rint}": ops.round,
-    "keras.ops.trunc": _truncate,
+    "keras.ops.trunc": truncate,
     "tf.{,math.,debugging.}is_nan {keras.ops,T}.isnan tf.raw_ops.IsNan": ops.isnan,
     "tf.{,math.,debugging.}is_inf {keras.ops,T}.isinf tf.raw_ops.IsInf": ops.isinf,
     "tf.{,math.,debugging.}is_finite keras.ops.isfinite tf.raw_ops.IsFinite": _isfinite,
@@ -94,23 +95,16 @@ _BINARY: dict[str, Callable[[Any, Any], Tensor]] = {
     "{tf,tf.math,tf.__operators__,keras.ops}.add tf.raw_ops.{Add,AddV2}": operator.add,
     "{tf,tf.math,keras.ops}.subtract tf.sub tf.raw_ops.Sub": operator.sub,
     "{tf,tf.math,keras.ops}.multiply tf.mul tf.raw_ops.Mul": operator.mul,
-    "tf.{,math.}{divide,truediv}": true_divide,
-    "keras.ops.{divide,true_divide}": operator.truediv,
-    "tf.div": _divide_like_python_2,
-    "tf.{realdiv,truncatediv} tf.raw_ops.{RealDiv,Div,TruncateDiv}": _divide_like_c,
-    "tf.{floordiv,floor_div,math.floordiv} keras.ops.floor_divide tf.raw_ops.FloorDiv": operator.floordiv,
-    "tf.{,math.}{mod,floormod} keras.ops.mod tf.raw_ops.FloorMod": operator.mod,
-    "{tf,tf.math,K,T}.pow keras.ops.power tf.raw_ops.Pow": operator.pow,
+    "{tf,tf.math,K,T}.pow keras.ops.power tf.raw_ops.Pow": lambda x, y: operator.pow(
+        *map(counted, promote(x, y))
+    ),
     "{tf,tf.math,K,keras.ops,T}.maximum tf.raw_ops.Maximum": ops.maximum,
     "{tf,tf.math,K,keras.ops,T}.minimum tf.raw_ops.Minimum": ops.minimum,
     "tf.{,math.}squared_difference tf.raw_ops.SquaredDifference": lambda x, y: ops.square(x - y),
-    "{tf.math,keras.ops}.divide_no_nan tf.div_no_nan tf.raw_ops.DivNoNan": lambda x, y: ops.where(
-        ops.equal(y, 0), 0, x / y
-    ),
     "tf.math.multiply_no_nan tf.raw_ops.MulNoNan": lambda x, y: ops.where(ops.equal(y, 0), 0, x * y),
     "tf.math.xlogy tf.raw_ops.Xlogy": lambda x, y: ops.where(ops.equal(x, 0), 0, x * ops.log(y)),
-    "keras.ops.hypot": lambda x, y: ops.sqrt(x * x + y * y),
-    "keras.ops.logaddexp": _logaddexp,
+    "keras.ops.hypot": _in_floats(_hypot),
+    "keras.ops.logaddexp": _in_floats(_logaddexp),
     "{tf,tf.math,K,keras.ops}.greater T.gt tf.raw_ops.Greater": operator.gt,
     "{tf,tf.math,K,keras.ops}.greater_equal T.ge tf.raw_ops.GreaterEqual": operator.ge,
     "{tf,tf.math,K,keras.ops}.less K.lesser T.lt tf.raw_ops.Less": operator.lt,
@@ -128,7 +122,7 @@ def define_unary(functions: dict[str, Callable[[Tensor], Tensor]]) -> None:
         return lambda x: function(tensor(x))
 
     for names, function in functions.items():
-        define(names, x="input features variable variables")(taking_any(function))
+        define(names, x="input features variable variables a")(taking_any(function))
 
 
 def _define_binary(names: str, function: Callable[[Any, Any], Tensor]) -> None:
@@ -171,7 +165,9 @@ def round_to(x: Any, decimals: Any = 0) -> Tensor:
 
 @define("keras.ops.nan_to_num")
 def nan_to_num(x: Any, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Tensor:
-    x = as_float(tensor(x))
+    x = tensor(x)
+    if x.dtype.kind != "f":
+        return x
     largest = np.finfo(x.dtype).max
     bound = ops.where(x > 0, largest if posinf is None else posinf, -largest if neginf is None else neginf)
     return ops.where(ops.isnan(x), nan, ops.where(ops.isinf(x), ops.cast(bound, x.dtype), x))
@@ -179,45 +175,51 @@ def nan_to_num(x: Any, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -
 
 @define("keras.ops.isclose")
 def isclose(x1: Any, x2: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Tensor:
-    only("equal_nan", equal_nan, False)
-    a, b = promote(*operands(x1, x2))
+    a, b = promote(*map(as_float, operands(x1, x2)))
     margin: Tensor = ops.abs(b) * rtol + atol
-    return ops.equal(a, b) | ((ops.abs(a - b) <= margin) & _isfinite(b))
+    close = ops.equal(a, b) | ((ops.abs(a - b) <= margin) & _isfinite(b))
+    return close | (ops.isnan(a) & ops.isnan(b)) if equal_nan else close
 
 
-@define("keras.ops.clip T.clip", x="a", x_min="a_min min", x_max="a_max max")
-def clip(x: Any, x_min: Any = None, x_max: Any = None) -> Tensor:
-    low, high = (bound.item() if isinstance(bound, np.generic) else bound for bound in (x_min, x_max))
-    return ops.clip(tensor(x), low, high)
+def _bounds(x: Tensor, *bounds: Any) -> list[Any]:
+    """A whole number takes the dtype of integers, and wraps round in it, before the bounds are compared."""
+    plain = [bound.item() if isinstance(bound, np.generic) else bound for bound in bounds]
+    if x.dtype.kind == "f":
+        return plain
+    return [np.array(n).astype(x.dtype).item() if isinstance(n, int) else n for n in plain]
+
+
+def _may_cross(low: Any, high: Any) -> bool:
+    if low is None or high is None:
+        return False
+    crossed = known_value(ops.any(tensor(low) > high))
+    return crossed is None or bool(crossed)
+
+
+@define("T.clip")
+def clip_in_theano(x: Any, min: Any, max: Any) -> Tensor:
+    x = tensor(x)
+    return ops.where(x < min, min, ops.minimum(x, max)) if _may_cross(min, max) else ops.clip(x, min, max)
+
+
+@define("keras.ops.clip", x="a", x_min="a_min min", x_max="a_max max")
+def clip(context: Context, x: Any, x_min: Any = None, x_max: Any = None) -> Tensor:
+    """Where the bounds cross, the upper one wins on JAX."""
+    x = counted(tensor(x))
+    low, high = _bounds(x, x_min, x_max)
+    if _may_cross(low, high) and context.on_jax():
+        return ops.minimum(ops.maximum(x, low), high)
+    return clip_by_value(x, low, high)
 
 
 @define("tf.clip_by_value K.clip", t="x", clip_value_min="min_value", clip_value_max="max_value")
-def clip_by_value(t: Any, clip_value_min: Any, clip_value_max: Any) -> Tensor:
+def clip_by_value(t: Any, clip_value_min: Any = None, clip_value_max: Any = None) -> Tensor:
     """Where the bounds cross, the lower one wins."""
-    if isinstance(clip_value_min, int | float) and isinstance(clip_value_max, int | float):
-        return clip(t, clip_value_min, max(clip_value_min, clip_value_max))
-    return clip(clip(t, None, clip_value_max), clip_value_min, None)
-
-
-@define("{tf,tf.dtypes,K,keras.ops,T}.cast Tensor.astype")
-def cast(context: Context, x: Any, dtype: Any) -> Any:
-    if isinstance(x, np.ndarray | np.generic) and dtype_spelled(dtype) != "bfloat16":
-        return x.astype(dtype_of(dtype))
-    y = ops.cast(tensor(x) if isinstance(x, Tensor) else tensor(x, dtype), dtype_of(dtype))
-    if dtype_spelled(dtype) in ("float16", "bfloat16"):
-        return context.with_caveat(
-            y, "Keras computed in 16 bits; this runs in float32, so results agree only loosely"
-        )
-    return y
-
-
-define("tf.to_float")(lambda x: tensor(x, "float32"))
-define("tf.to_double")(lambda x: tensor(x, "float64"))
-define("tf.to_int32")(lambda x: tensor(x, "int32"))
-define("tf.to_int64")(lambda x: tensor(x, "int64"))
-define("K.cast_to_floatx")(lambda context, x: tensor(x, context.dtype))
+    x = tensor(t)
+    low, high = _bounds(x, clip_value_min, clip_value_max)
+    return ops.clip(ops.clip(x, None, high), low) if _may_cross(low, high) else ops.clip(x, low, high)
 
 
 @define("tf.debugging.check_numerics tf.check_numerics K.print_tensor", x="tensor")
-def unchecked(x: Any, message: str = "") -> Tensor:
+def unchecked(x: Any, message: str = "", summarize: Any = None) -> Tensor:
     return tensor(x)

@@ -5,12 +5,12 @@ from typing import Any
 from kerasimport import ops
 from kerasimport.functions.known import as_int
 from kerasimport.functions.table import define
-from kerasimport.functions.values import tensor
+from kerasimport.functions.values import floats, tensor
 from kerasimport.ir import Tensor
 
 
 def _errors(y_true: Any, y_pred: Any) -> Tensor:
-    return tensor(y_pred) - tensor(y_true, tensor(y_pred).dtype)
+    return floats(y_pred) - tensor(y_true, tensor(y_pred).dtype)
 
 
 define("keras.{losses,metrics}.{mean_squared_error,mse,MSE}")(

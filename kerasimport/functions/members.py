@@ -1,6 +1,7 @@
 """The attributes and methods of tensors, arrays, shapes and dtypes."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from kerasimport import ops
 from kerasimport.errors import UnsupportedError
 from kerasimport.functions.context import Context
 from kerasimport.functions.known import as_int
+from kerasimport.functions.like_numpy import call_like_numpy
 from kerasimport.functions.table import functions, invoke
 from kerasimport.functions.values import dtype_name, dtype_of
 from kerasimport.ir import Size, Tensor
@@ -16,10 +18,11 @@ from kerasimport.ir.sizes import product
 
 _ARRAY = Tensor | np.ndarray | np.generic
 # Methods that JAX, Theano and numpy spell like numpy's functions.
-_LIKE_NUMPY = """
+METHODS = """
     sum mean max min prod std var all any argmax argmin cumsum squeeze swapaxes clip dot repeat round ravel
     take reshape transpose
-"""
+""".split()  # noqa: SIM905
+_SAME_IN_TORCH = ("sum", "mean", "reshape", "argmax", "argmin", "cumsum", "any", "all")
 
 
 def tensor_attribute(context: Context, x: Any, name: str) -> Any:
@@ -57,13 +60,14 @@ def tensor_method(context: Context, x: Any, name: str, args: Sequence[Any], kwar
     if isinstance(x, _ARRAY):
         if name in ("reshape", "transpose", "dimshuffle") and len(args) > 1:
             args = [tuple(args)]
-        if name == "flatten" and not isinstance(x, Tensor):
+        if name == "flatten" and not (isinstance(x, Tensor) and context.writer.computes_with_theano):
             name = "ravel"
-        module = "keras.ops" if isinstance(x, Tensor) else "np"
-        like_numpy = name in _LIKE_NUMPY.split()
-        for entry in (f"Tensor.{name}", f"{module}.{name}" if like_numpy else ""):
-            if entry in functions():
-                return invoke(context, entry, [x, *args], kwargs)
+        if not isinstance(x, Tensor) and name in METHODS:
+            return invoke(context, f"np.{name}", [x, *args], kwargs)
+        if name in METHODS:
+            return _numpy_method(context, name, [x, *args], kwargs)
+        if f"Tensor.{name}" in functions():
+            return invoke(context, f"Tensor.{name}", [x, *args], kwargs)
     elif isinstance(x, tuple) and not kwargs:
         match name, args:
             case "as_list", []:
@@ -75,6 +79,14 @@ def tensor_method(context: Context, x: Any, name: str, args: Sequence[Any], kwar
     elif name == "__int__" and not args and not kwargs:
         return as_int(x, "a size")
     raise UnsupportedError(f"the method .{name}() of {_kind(x)} is not supported")
+
+
+def _numpy_method(context: Context, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    backend = context.writer.release.backend
+    if backend == "torch" and not (name in _SAME_IN_TORCH and len(args) <= 2):
+        raise UnsupportedError(f"the method .{name}() of a torch tensor is not supported")
+    # TensorFlow's tensors have no such methods, so the backend is not in doubt.
+    return call_like_numpy(replace(context, follows_numpy=True), name, args, kwargs, backend == "theano")
 
 
 def _kind(x: Any) -> str:

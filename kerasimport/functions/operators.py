@@ -9,10 +9,16 @@ import numpy as np
 from kerasimport import ops
 from kerasimport.errors import ShapeError, UnsupportedError
 from kerasimport.functions.context import Context
+from kerasimport.functions.division import floor_divide, remainder, true_divide
 from kerasimport.functions.known import as_int, as_size, known_value
 from kerasimport.functions.values import check_elements, check_parts, is_symbolic, operands, tensor
 from kerasimport.ir import Size, Tensor
 from kerasimport.structures import leaves
+
+
+def absolute(x: Tensor) -> Tensor:
+    return x if x.dtype.kind in "bu" else ops.abs(x)
+
 
 _OPERATORS: dict[str, Callable[..., Any]] = {
     "+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv, "//": operator.floordiv,
@@ -22,7 +28,7 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "abs": operator.abs,
 }  # fmt: skip
 _ON_TENSORS: dict[str, Callable[..., Any]] = _OPERATORS | {
-    "^": ops.logical_xor, "==": ops.equal, "!=": ops.not_equal, "pos": lambda x: x, "abs": ops.abs,
+    "^": ops.logical_xor, "==": ops.equal, "!=": ops.not_equal, "pos": lambda x: x, "abs": absolute,
 }  # fmt: skip
 
 
@@ -48,6 +54,10 @@ def operate(context: Context, symbol: str, *values: Any) -> Any:
         return (values[0] is values[1]) == (symbol == "==")
     if symbol == "/" and not context.writer.has_keras3_ops:
         return true_divide(*values)
+    if symbol == "//":
+        return floor_divide(context, values[0], values[1], context.on_jax)
+    if symbol == "%":
+        return remainder(context, *values)
     return on_tensors(symbol, *values)
 
 
@@ -56,15 +66,6 @@ def on_tensors(symbol: str, *values: Any) -> Tensor:
         raise UnsupportedError(f"the bitwise operator {symbol} is supported on booleans only")
     result: Tensor = _ON_TENSORS[symbol](*operands(*values))
     return result
-
-
-def true_divide(x: Any, y: Any) -> Tensor:
-    """TensorFlow divides its wider integers in float64."""
-    x, y = operands(x, y)
-    kinds = [tensor(value).dtype for value in (x, y)]
-    if all(dtype.kind in "iu" for dtype in kinds) and (x if isinstance(x, Tensor) else y).dtype.itemsize > 2:
-        return ops.cast(x, "float64") / ops.cast(y, "float64")
-    return on_tensors("/", x, y)
 
 
 def subscript(x: Any, key: Any) -> Any:

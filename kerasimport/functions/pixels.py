@@ -7,26 +7,19 @@ import numpy as np
 from kerasimport import ops
 from kerasimport.errors import UnsupportedError
 from kerasimport.functions.table import define
-from kerasimport.functions.values import dtype_of, only, tensor
+from kerasimport.functions.values import dtype_of, floats, only, tensor
 from kerasimport.ir import Tensor, sizes
-
-
-def _floats(images: Any) -> Tensor:
-    x = tensor(images)
-    if x.dtype.kind != "f":
-        raise UnsupportedError(f"this colour function is supported on floats only, not on {x.dtype}")
-    return x
 
 
 @define("{tf,keras.ops}.image.rgb_to_grayscale", images="image")
 def rgb_to_grayscale(images: Any, data_format: Any = None) -> Tensor:
     only("data_format", data_format, None, "channels_last")
-    return _floats(images) @ [[0.2989], [0.5870], [0.1140]]
+    return floats(images) @ [[0.2989], [0.5870], [0.1140]]
 
 
 @define("tf.image.rgb_to_yuv")
 def rgb_to_yuv(images: Any) -> Tensor:
-    return _floats(images) @ [
+    return floats(images) @ [
         [0.299, -0.14714119, 0.61497538],
         [0.587, -0.28886916, -0.51496512],
         [0.114, 0.43601035, -0.10001026],
@@ -45,7 +38,7 @@ def convert_image_dtype(image: Any, dtype: Any, saturate: Any = False) -> Tensor
 
 @define("tf.image.per_image_standardization")
 def standardize(image: Any) -> Tensor:
-    x, axes = _floats(image), (-3, -2, -1)
+    x, axes = floats(image), (-3, -2, -1)
     least = 1 / ops.sqrt(ops.constant(sizes.product(x.shape[-3:]), x.dtype))
     return (x - ops.mean(x, axes, keepdims=True)) / ops.maximum(
         ops.sqrt(ops.var(x, axes, keepdims=True)), least
@@ -55,7 +48,7 @@ def standardize(image: Any) -> Tensor:
 @define("{tf,keras.ops}.image.rgb_to_hsv tf.raw_ops.RGBToHSV", images="image")
 def rgb_to_hsv(images: Any, data_format: Any = None) -> Tensor:
     only("data_format", data_format, None, "channels_last")
-    x = _floats(images)
+    x = floats(images)
     red, green, blue = (x[..., channel] for channel in range(3))
     value = ops.max(x, -1)
     spread = value - ops.min(x, -1)
@@ -70,13 +63,13 @@ def rgb_to_hsv(images: Any, data_format: Any = None) -> Tensor:
 
 @define("tf.image.adjust_contrast tf.raw_ops.AdjustContrastv2")
 def adjust_contrast(images: Any, contrast_factor: Any) -> Tensor:
-    mean = ops.mean(_floats(images), (-3, -2), keepdims=True)
+    mean = ops.mean(floats(images), (-3, -2), keepdims=True)
     return (tensor(images) - mean) * tensor(contrast_factor, mean.dtype) + mean
 
 
 @define("tf.image.sobel_edges")
 def sobel_edges(image: Any) -> Tensor:
-    x = _floats(image)
+    x = floats(image)
     padded = ops.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)], mode="reflect")
     down, across = padded[:, 2:] - padded[:, :-2], padded[:, :, 2:] - padded[:, :, :-2]
     vertical = down[:, :, :-2] + 2 * down[:, :, 1:-1] + down[:, :, 2:]

@@ -7,17 +7,21 @@ from typing import Any
 
 from kerasimport import ops
 from kerasimport.errors import ShapeError
-from kerasimport.functions.context import Context
+from kerasimport.functions.context import ArgumentError, Context
 from kerasimport.functions.known import as_int, as_ints, known
 from kerasimport.functions.table import define
-from kerasimport.functions.values import only, operands, tensor
+from kerasimport.functions.values import floats, only, operands, tensor
 from kerasimport.ir import Tensor
 from kerasimport.ir.arithmetic import promote
 from kerasimport.ir.types import normalize_axis
 
 
-def _pair(a: Any, b: Any) -> list[Tensor]:
-    return promote(*operands(a, b))
+def _factors(*values: Any) -> list[Tensor]:
+    """Products of booleans or of int8 alone have a dtype that differs from one function to the next."""
+    factors = promote(*operands(*values))
+    if factors[0].dtype.name in ("bool", "int8"):
+        raise ArgumentError(f"products of {factors[0].dtype} are not supported")
+    return factors
 
 
 @define(
@@ -40,26 +44,33 @@ def matmul(
 ) -> Tensor:
     """Sparseness is only a hint for speed."""
     only("output_type", output_type, None)
-    left, right = _pair(a, b)
+    left, right = _factors(a, b)
     left = ops.moveaxis(left, -1, -2) if transpose_a or adjoint_a else left
     return left @ (ops.moveaxis(right, -1, -2) if transpose_b or adjoint_b else right)
 
 
 @define("tf.linalg.matvec")
-def matvec(a: Any, b: Any, transpose_a: Any = False, adjoint_a: Any = False) -> Tensor:
-    left, right = _pair(a, b)
+def matvec(
+    a: Any,
+    b: Any,
+    transpose_a: Any = False,
+    adjoint_a: Any = False,
+    a_is_sparse: Any = False,
+    b_is_sparse: Any = False,
+) -> Tensor:
+    left, right = _factors(a, b)
     return matmul(left, right[..., None], transpose_a or adjoint_a)[..., 0]
 
 
 @define("{tf,tf.linalg,keras.ops}.einsum", equation="subscripts")
 def einsum(equation: str, *inputs: Any, optimize: Any = None) -> Tensor:
     """`optimize` concerns only the order of the products."""
-    return ops.einsum(equation, *promote(*operands(*inputs)))
+    return ops.einsum(equation, *_factors(*inputs))
 
 
 @define("{tf,tf.linalg,keras.ops,T}.tensordot", a="x1", b="x2")
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Tensor:
-    x, y = _pair(a, b)
+    x, y = _factors(a, b)
     axes = known(axes, "axes")
     axes = axes if isinstance(axes, list) else [range(x.ndim - as_int(axes), x.ndim), range(as_int(axes))]
     left, right = list(string.ascii_lowercase[: x.ndim]), list(string.ascii_uppercase[: y.ndim])
@@ -69,9 +80,9 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Tensor:
     return ops.einsum(f"{''.join(left)},{''.join(right)}->{''.join(result)}", x, y)
 
 
-@define("{K,keras.ops,T}.dot", x="x1", y="x2")
+@define("{K,keras.ops,T}.dot", x="x1 a", y="x2 b")
 def dot(x: Any, y: Any) -> Tensor:
-    left, right = _pair(x, y)
+    left, right = _factors(x, y)
     if not (left.ndim and right.ndim):
         return left * right
     return left @ right if right.ndim <= 2 else tensordot(left, right, [-1, -2])
@@ -79,18 +90,18 @@ def dot(x: Any, y: Any) -> Tensor:
 
 @define("keras.ops.inner")
 def inner(x1: Any, x2: Any) -> Tensor:
-    return tensordot(x1, x2, [-1, -1])
+    return tensordot(x1, x2, [-1, -1] if tensor(x1).ndim and tensor(x2).ndim else 0)
 
 
-@define("{keras.ops,T}.outer")
+@define("{keras.ops,T}.outer", x1="x", x2="y")
 def outer(x1: Any, x2: Any) -> Tensor:
-    left, right = _pair(x1, x2)
+    left, right = _factors(x1, x2)
     return ops.reshape(left, [-1, 1]) * ops.reshape(right, [-1])
 
 
 @define("K.batch_dot")
 def batch_dot(context: Context, x: Any, y: Any, axes: Any = None) -> Tensor:
-    a, b = _pair(x, y)
+    a, b = _factors(x, y)
     pair = [a.ndim - 1, b.ndim - 2] if axes is None else (as_ints(axes) * 2)[:2]
     unusual = max(a.ndim, b.ndim) > 3 or (min(pair) <= 0 and max(a.ndim, b.ndim) > 2)
     if unusual and context.writer.dots_by_matmul:
@@ -127,7 +138,7 @@ def dot_product_attention(
     # Keras's backends disagree on a row that a mask hides entirely.
     only("mask", mask, None)
     only("attn_logits_soft_cap", attn_logits_soft_cap, None)
-    q, k, v = tensor(query), tensor(key), tensor(value)
+    q, k, v = floats(query), tensor(key), tensor(value)
     k, v = (ops.repeat(t, q.shape[2] // t.shape[2], 2) for t in (k, v))
     scale = 1 / math.sqrt(as_int(q.shape[-1], "the size of a head")) if scale is None else scale
     scores = ops.einsum("bthd,bshd->bhts", q, k) * scale
@@ -139,7 +150,7 @@ def dot_product_attention(
 
 @define("tf.{,linalg.}cross tf.raw_ops.Cross")
 def cross(a: Any, b: Any) -> Tensor:
-    left, right = _pair(a, b)
+    left, right = _factors(a, b)
     if (left.shape[-1], right.shape[-1]) != (3, 3):
         raise ShapeError("a cross product needs vectors of size 3")
     following, preceding = [1, 2, 0], [2, 0, 1]

@@ -2,14 +2,18 @@
 
 from typing import Any
 
-from kerasimport.functions import elementwise, products, selection, shaping
+from kerasimport.functions import casts, elementwise, products, selection, shaping
 from kerasimport.functions.context import Context
 from kerasimport.functions.table import define
 from kerasimport.ir import Tensor
 
-define("tf.raw_ops.AddN")(lambda *inputs: elementwise.add_n(inputs))
-define("tf.raw_ops.ConcatV2")(lambda *inputs: shaping.concatenate(inputs[:-1], inputs[-1]))
-define("tf.raw_ops.Pack")(lambda *values, axis=0: shaping.stack(values, axis))
+define("tf.raw_ops.AddN")(lambda *operands, inputs=(): elementwise.add_n(operands or inputs))
+define("tf.raw_ops.ConcatV2")(
+    lambda *operands, values=(), axis=None: shaping.concatenate(
+        values or operands[:-1], (axis, *operands)[-1]
+    )
+)
+define("tf.raw_ops.Pack")(lambda *operands, values=(), axis=0: shaping.stack(operands or values, axis))
 define("tf.raw_ops.Split")(lambda axis, value, num_split: shaping.split(value, num_split, axis))
 define("tf.raw_ops.SplitV")(
     lambda value, size_splits, axis, num_split: shaping.split(value, size_splits, axis)
@@ -20,11 +24,13 @@ define("tf.raw_ops.Pad{,V2}")(
 define("tf.raw_ops.GatherV2")(
     lambda params, indices, axis, batch_dims=0: selection.gather(params, indices, None, axis, batch_dims)
 )
-define("tf.raw_ops.Einsum")(lambda *inputs, equation: products.einsum(equation, *inputs))
-define("tf.raw_ops.IdentityN")(lambda *input: list(input))
+define("tf.raw_ops.Einsum")(
+    lambda *operands, equation, inputs=(): products.einsum(equation, *operands, *inputs)
+)
+define("tf.raw_ops.IdentityN")(lambda *operands, input=(): list(operands or input))
 
 
 @define("tf.raw_ops.Cast")
 def cast(context: Context, x: Tensor, DstT: str, Truncate: bool = False) -> Any:
     """`Truncate` concerns only the last bit of a narrowed float."""
-    return elementwise.cast(context, x, DstT)
+    return casts.cast(context, x, DstT)

@@ -1,15 +1,14 @@
-"""Reductions, scans, sorting and normalisation."""
+"""Reductions, scans and sorting."""
 
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from kerasimport import ops
-from kerasimport.errors import UnsupportedError
 from kerasimport.functions.context import Context
-from kerasimport.functions.known import as_axes, as_int, as_number, as_size
+from kerasimport.functions.known import as_axes, as_int, as_size, known_value
 from kerasimport.functions.table import define
-from kerasimport.functions.values import EPSILON, dtype_of, only, tensor
+from kerasimport.functions.values import counted, dtype_of, floats, only, tensor, widened
 from kerasimport.ir import Tensor, sizes
 from kerasimport.ir.arithmetic import as_float
 from kerasimport.ir.indexing import slice_axis
@@ -33,11 +32,23 @@ def _typed_mean(x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
     return ops.cast(ops.sign(total) * (ops.abs(total) // count), x.dtype)
 
 
-def _widened(x: Tensor) -> Tensor:
-    return ops.cast(x, "int32") if x.dtype.kind in "iu" and x.dtype.itemsize < 4 else x
+def _product(x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
+    """Integers go through a scan where they can, since ONNX Runtime's own product does not wrap round."""
+    y, axes = ops.prod(x, axis, keepdims), normalize_axes(axis, x.ndim)
+    lengths = [x.shape[each] for each in axes]
+    if (
+        x.dtype.kind not in "iu"
+        or known_value(y) is not None
+        or not all(isinstance(n, int) and n for n in lengths)
+    ):
+        return y
+    for each in axes:
+        x = slice_axis(_cumprod(x, each), each, -1, None)
+    return ops.reshape(x, y.shape)
 
 
 def _logsumexp(x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
+    x = as_float(x)
     top = ops.stop_gradient(ops.max(x, axis, keepdims=True))
     top = ops.where(ops.isinf(top), 0, top)
     y = ops.log(ops.sum(ops.exp(x - top), axis, keepdims=True)) + top
@@ -51,21 +62,22 @@ def _median(x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
     rows = ops.reshape(ops.transpose(as_float(x), [*others, *axes]), [*(x.shape[n] for n in others), count])
     ranked = ops.top_k(rows, count)[0]
     y = (ranked[..., (count - 1) // 2] + ranked[..., count // 2]) / 2
+    y = ops.where(ops.any(ops.isnan(rows), -1), math.nan, y)
     return ops.reshape(y, [1 if n in axes else size for n, size in enumerate(x.shape)]) if keepdims else y
 
 
 _REDUCTIONS: dict[str, Callable[[Tensor, Axes, bool], Tensor]] = {
     "tf.{,math.}reduce_sum K.sum tf.raw_ops.Sum": ops.sum,
-    "{keras.ops,T}.sum": lambda x, *how: ops.sum(_widened(x), *how),
-    "tf.{,math.}reduce_prod K.prod tf.raw_ops.Prod": ops.prod,
+    "keras.ops.sum": lambda x, *how: ops.sum(widened(x), *how),
+    "tf.{,math.}reduce_prod K.prod tf.raw_ops.Prod": _product,
     "tf.{,math.}reduce_mean tf.raw_ops.Mean": _typed_mean,
-    "{keras.ops,T}.mean": ops.mean,
+    "keras.ops.mean": ops.mean,
     "tf.{,math.}reduce_max {K,T}.max tf.raw_ops.Max": ops.max,
     "tf.{,math.}reduce_min {K,T}.min tf.raw_ops.Min": ops.min,
     "tf.{,math.}reduce_any {K,keras.ops,T}.any tf.raw_ops.Any": ops.any,
     "tf.{,math.}reduce_all {K,keras.ops,T}.all tf.raw_ops.All": ops.all,
-    "tf.math.reduce_variance {K,keras.ops,T}.var": ops.var,
-    "tf.math.reduce_std {K,keras.ops,T}.std": lambda x, *how: ops.sqrt(ops.var(x, *how)),
+    "tf.math.reduce_variance {K,keras.ops}.var": ops.var,
+    "tf.math.reduce_std {K,keras.ops}.std": lambda x, *how: ops.sqrt(ops.var(x, *how)),
     "tf.{,math.}reduce_logsumexp {K,keras.ops}.logsumexp": _logsumexp,
     "tf.math.reduce_euclidean_norm tf.raw_ops.EuclideanNorm": lambda x, *how: ops.sqrt(ops.sum(x * x, *how)),
     "keras.ops.median": _median,
@@ -90,19 +102,49 @@ def backend_mean(context: Context, x: Any, axis: Any = None, keepdims: Any = Fal
     return (_typed_mean if typed else ops.mean)(x, as_axes(axis), bool(keepdims))
 
 
-@define("keras.ops.{max,amax}", x="a")
-def largest(x: Any, axis: Any = None, keepdims: Any = False, initial: Any = None) -> Tensor:
-    return ops.clip(ops.max(tensor(x), as_axes(axis), keepdims), low=initial)
+def _define_extreme(name: str, reduce: Callable[..., Tensor], combine: Callable[[Any, Any], Tensor]) -> None:
+    @define(f"keras.ops.{{,a}}{name}", x="a")
+    def extreme(x: Any, axis: Any = None, keepdims: Any = False, initial: Any = None) -> Tensor:
+        y = reduce(tensor(x), as_axes(axis), keepdims)
+        return y if initial is None else combine(y, tensor(initial, y.dtype))
 
 
-@define("keras.ops.{min,amin}", x="a")
-def smallest(x: Any, axis: Any = None, keepdims: Any = False, initial: Any = None) -> Tensor:
-    return ops.clip(ops.min(tensor(x), as_axes(axis), keepdims), high=initial)
+_define_extreme("max", ops.max, ops.maximum)
+_define_extreme("min", ops.min, ops.minimum)
 
 
-@define("{keras.ops,T}.prod", x="a")
+@define("{keras.ops,T}.prod", x="a input")
 def prod(x: Any, axis: Any = None, keepdims: Any = False, dtype: Any = None) -> Tensor:
-    return ops.prod(_widened(tensor(x, dtype)), as_axes(axis), keepdims)
+    return _product(widened(tensor(x)) if dtype is None else tensor(x, dtype), as_axes(axis), bool(keepdims))
+
+
+@define("T.sum", x="a input")
+def typed_sum(x: Any, axis: Any = None, keepdims: Any = False, dtype: Any = None) -> Tensor:
+    return ops.sum(widened(tensor(x)) if dtype is None else tensor(x, dtype), as_axes(axis), bool(keepdims))
+
+
+@define("T.mean", x="a input")
+def typed_mean(x: Any, axis: Any = None, keepdims: Any = False, dtype: Any = None, op: Any = None) -> Tensor:
+    return ops.mean(_in_float_dtype(x, dtype), as_axes(axis), bool(keepdims))
+
+
+@define("T.var", x="a input")
+def variance(x: Any, axis: Any = None, keepdims: Any = False, dtype: Any = None, ddof: Any = 0) -> Tensor:
+    x, axes = _in_float_dtype(x, dtype), as_axes(axis)
+    y, count = (
+        ops.var(x, axes, bool(keepdims)),
+        sizes.product(x.shape[n] for n in normalize_axes(axes, x.ndim)),
+    )
+    return y * count / (count - lost) if (lost := as_int(ddof, "ddof")) else y
+
+
+@define("T.std", x="a input")
+def deviation(x: Any, axis: Any = None, keepdims: Any = False, dtype: Any = None, ddof: Any = 0) -> Tensor:
+    return ops.sqrt(variance(x, axis, keepdims, dtype, ddof))
+
+
+def _in_float_dtype(x: Any, dtype: Any) -> Tensor:
+    return as_float(tensor(x)) if dtype is None else floats(tensor(x, dtype))
 
 
 @define("keras.ops.average")
@@ -138,7 +180,9 @@ def _define_search(name: str, search: Callable[[Tensor, int], Tensor]) -> None:
     def in_ops(x: Any, axis: Any = None, keepdims: Any = False) -> Tensor:
         x = tensor(x)
         if axis is None:
-            return ops.cast(ops.reshape(search(ops.reshape(x, [-1]), 0), [1] * x.ndim * keepdims), "int32")
+            return ops.cast(
+                ops.reshape(search(ops.reshape(x, [-1]), 0), [1] * x.ndim * bool(keepdims)), "int32"
+            )
         y = ops.cast(search(x, as_int(axis)), "int32")
         return ops.expand_dims(y, as_int(axis)) if keepdims else y
 
@@ -170,8 +214,7 @@ def _define_scan(name: str, scan: Callable[[Tensor, int], Tensor], neutral: int)
 
     @define(f"{{keras.ops,T}}.{name}")
     def in_ops(x: Any, axis: Any = None, dtype: Any = None) -> Tensor:
-        x = tensor(x, dtype)
-        x = ops.cast(x, "int32") if x.dtype.kind == "b" else x
+        x = counted(tensor(x, dtype))
         return in_tensorflow(ops.reshape(x, [-1])) if axis is None else in_tensorflow(x, axis)
 
 
@@ -185,21 +228,23 @@ def diff(a: Any, n: Any = 1, axis: Any = -1) -> Tensor:
     along = normalize_axis(as_int(axis), x.ndim)
     only("n", n, *range(9))
     for _ in range(n):
-        x = slice_axis(x, along, 1, None) - slice_axis(x, along, None, -1)
+        later, earlier = slice_axis(x, along, 1, None), slice_axis(x, along, None, -1)
+        x = ops.logical_xor(later, earlier) if x.dtype.kind == "b" else later - earlier
     return x
 
 
 @define("{tf.math,tf.nn,keras.ops}.top_k tf.raw_ops.TopKV2", x="input")
 def top_k(x: Any, k: Any = 1, sorted: Any = True, index_type: Any = "int32", is_stable: Any = True) -> TopK:
     """Sorted and stable is one of the orders that each of the other settings allows."""
-    values, indices = ops.top_k(tensor(x), as_size(k, "k"))
-    return TopK(values, ops.cast(indices, dtype_of(index_type)))
+    values, indices = ops.top_k(counted(tensor(x)), as_size(k, "k"))
+    return TopK(ops.cast(values, tensor(x).dtype), ops.cast(indices, dtype_of(index_type)))
 
 
 def _sorted(x: Any, axis: Any, direction: str) -> tuple[Tensor, Tensor]:
     only("direction", direction, "ASCENDING", "DESCENDING")
     x, along = (ops.reshape(tensor(x), [-1]), 0) if axis is None else (tensor(x), as_int(axis))
-    return ops.top_k(x, x.shape[along], along, largest=direction == "DESCENDING")
+    values, indices = ops.top_k(counted(x), x.shape[along], along, largest=direction == "DESCENDING")
+    return ops.cast(values, x.dtype), indices
 
 
 @define("{tf,keras.ops}.sort", x="values")
@@ -210,112 +255,3 @@ def sort(x: Any, axis: Any = -1, direction: str = "ASCENDING") -> Tensor:
 @define("{tf,keras.ops}.argsort", x="values")
 def argsort(x: Any, axis: Any = -1, direction: str = "ASCENDING", stable: Any = False) -> Tensor:
     return ops.cast(_sorted(x, axis, direction)[1], "int32")
-
-
-@define("tf.{,linalg.}norm keras.ops.{,linalg.}norm", x="tensor", keepdims="keep_dims")
-def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Tensor:
-    x, axes = as_float(tensor(x)), as_axes(axis)
-    if ord in (None, "euclidean", "fro"):
-        return ops.sqrt(ops.sum(x * x, axes, keepdims))
-    # For a matrix, the other orders are not those of its flattened elements.
-    if len(normalize_axes(axes, x.ndim)) == 2:
-        raise UnsupportedError(f"the matrix norm of order {ord!r:.20} is not supported")
-    order = as_number(ord, "ord")
-    if math.isinf(order):
-        return (ops.max if order > 0 else ops.min)(ops.abs(x), axes, keepdims)
-    if order == 0:
-        return ops.cast(count_nonzero(x, axes, keepdims), x.dtype)
-    return ops.sum(ops.abs(x) ** order, axes, keepdims) ** (1 / order)
-
-
-@define("tf.linalg.normalize", x="tensor")
-def normalize_with_norm(x: Any, ord: Any = None, axis: Any = None) -> tuple[Tensor, Tensor]:
-    length = norm(x, ord, axis, keepdims=True)
-    return tensor(x) / length, length
-
-
-@define("keras.ops.normalize")
-def normalize(x: Any, axis: Any = -1, order: Any = 2, epsilon: Any = None) -> Tensor:
-    length = norm(x, None if order == 2 else order, axis, keepdims=True)
-    return tensor(x) / ops.maximum(length, EPSILON if epsilon is None else epsilon)
-
-
-@define("tf.{nn,math,linalg}.l2_normalize", axis="dim")
-def l2_normalize(x: Any, axis: Any = None, epsilon: Any = 1e-12) -> Tensor:
-    return ops.l2_normalize(tensor(x), as_axes(axis), as_number(epsilon, "epsilon"))
-
-
-@define("K.l2_normalize")
-def backend_l2_normalize(context: Context, x: Any, axis: Any = None) -> Tensor:
-    if context.writer.computes_with_theano:
-        return l2_normalize(x, axis, 0 if context.writer.has_keras1_backend else EPSILON)
-    return l2_normalize(x, axis)
-
-
-@define("tf.clip_by_norm")
-def clip_by_norm(t: Any, clip_norm: Any, axes: Any = None) -> Tensor:
-    return tensor(t) * (tensor(clip_norm) / ops.maximum(norm(t, None, axes, keepdims=True), clip_norm))
-
-
-@define("tf.nn.moments", keepdims="keep_dims")
-def moments(x: Any, axes: Any, shift: Any = None, keepdims: Any = False) -> tuple[Tensor, Tensor]:
-    """TensorFlow does not use `shift` either."""
-    return ops.mean(tensor(x), as_axes(axes), keepdims), ops.var(tensor(x), as_axes(axes), keepdims)
-
-
-define("keras.ops.moments")(
-    lambda x, axes, keepdims=False, synchronized=False: moments(x, axes, None, keepdims)
-)
-
-
-@define("tf.nn.batch_normalization")
-def batch_normalization(
-    x: Any, mean: Any, variance: Any, offset: Any, scale: Any, variance_epsilon: Any
-) -> Tensor:
-    x = tensor(x)
-    gamma, beta = (each if each is None else tensor(each, x.dtype) for each in (scale, offset))
-    return ops.batch_norm(x, tensor(mean, x.dtype), tensor(variance, x.dtype), gamma, beta, variance_epsilon)
-
-
-@define("K.batch_normalization")
-def backend_batch_normalization(
-    x: Any, mean: Any, var: Any, beta: Any, gamma: Any, *, axis: Any = -1, epsilon: Any = 1e-3
-) -> Tensor:
-    """Releases disagree on the sixth position, and on what another axis means."""
-    only("axis", axis, -1, tensor(x).ndim - 1)
-    return batch_normalization(x, mean, var, beta, gamma, epsilon)
-
-
-@define("keras.ops.batch_normalization")
-def batch_normalization_along(
-    x: Any, mean: Any, variance: Any, axis: Any, offset: Any = None, scale: Any = None, epsilon: Any = 1e-3
-) -> Tensor:
-    mean, variance, offset, scale = (
-        _along(each, tensor(x), axis) for each in (mean, variance, offset, scale)
-    )
-    return batch_normalization(x, mean, variance, offset, scale, epsilon)
-
-
-@define("keras.ops.layer_normalization")
-def layer_normalization(
-    x: Any, gamma: Any = None, beta: Any = None, axis: Any = -1, epsilon: Any = None, rms_scaling: Any = False
-) -> Tensor:
-    only("rms_scaling", rms_scaling, False)
-    mean, variance = moments(x, axis, keepdims=True)
-    gamma, beta = (_along(each, tensor(x), axis) for each in (gamma, beta))
-    return batch_normalization(x, mean, variance, beta, gamma, EPSILON if epsilon is None else epsilon)
-
-
-@define("keras.ops.rms_normalization")
-def rms_normalization(x: Any, scale: Any = None, axis: Any = -1, epsilon: Any = None) -> Tensor:
-    power = ops.mean(ops.square(tensor(x)), as_axes(axis), keepdims=True)
-    y = tensor(x) / ops.sqrt(power + (EPSILON if epsilon is None else epsilon))
-    return y if scale is None else y * scale
-
-
-def _along(values: Any, x: Tensor, axis: Any) -> Tensor | None:
-    """Values that span some axes of `x`, shaped to broadcast against it."""
-    if values is None or tensor(values).ndim == x.ndim:
-        return values if values is None else tensor(values)
-    axes = normalize_axes(as_axes(axis), x.ndim)
-    return ops.reshape(tensor(values), [size if n in axes else 1 for n, size in enumerate(x.shape)])

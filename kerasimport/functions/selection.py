@@ -6,13 +6,14 @@ import numpy as np
 
 from kerasimport import ops
 from kerasimport.errors import ShapeError, UnsupportedError
-from kerasimport.functions.context import Context
+from kerasimport.functions.context import ArgumentError, Context
 from kerasimport.functions.known import as_int, as_sizes, known, known_value
 from kerasimport.functions.operators import subscript
 from kerasimport.functions.table import define
-from kerasimport.functions.values import only, operands, tensor
-from kerasimport.ir import Tensor, sizes
+from kerasimport.functions.values import check_nested, only, operands, tensor, widened
+from kerasimport.ir import NDArray, Size, Tensor, sizes
 from kerasimport.ir.types import normalize_axis
+from kerasimport.structures import leaves
 
 
 @define("tf.__operators__.getitem keras.ops.get_item", x="tensor", key="slice_spec")
@@ -75,7 +76,12 @@ define("K.gather")(lambda reference, indices: ops.take(tensor(reference), tensor
 
 @define("tf.nn.embedding_lookup")
 def embedding_lookup(
-    params: Any, ids: Any, max_norm: Any = None, *, partition_strategy: Any = None
+    params: Any,
+    ids: Any,
+    max_norm: Any = None,
+    *,
+    partition_strategy: Any = None,
+    validate_indices: Any = None,
 ) -> Tensor:
     only("max_norm", max_norm, None)
     if isinstance(params, list | tuple) and any(isinstance(part, Tensor) for part in params):
@@ -109,11 +115,27 @@ def take_along_axis(x: Any, indices: Any, axis: Any = None) -> Tensor:
     return take(x, indices) if axis is None else ops.take_along_axis(tensor(x), tensor(indices), as_int(axis))
 
 
-@define("keras.ops.where tf.where_v2 T.{switch,where} tf.raw_ops.SelectV2", x="x1", y="x2")
+def true_places(condition: Any) -> NDArray:
+    """A row of indices for each element that is not zero."""
+    check_nested(condition)
+    flags = known(condition, "the number of places that where() or nonzero() finds with one argument")
+    if leaves(flags, Size):
+        raise UnsupportedError("where() and nonzero() are not supported on unknown sizes")
+    return np.argwhere(np.atleast_1d(flags))
+
+
+@define("tf.where_v2 T.switch tf.raw_ops.SelectV2", x="t ift", y="e iff", condition="cond")
 def where(condition: Any, x: Any = None, y: Any = None) -> Tensor:
     if x is None or y is None:
-        raise UnsupportedError("where() with one argument is not supported: its shape depends on the values")
+        return tensor(true_places(condition))
     return ops.where(tensor(condition), *operands(x, y))
+
+
+@define("{keras.ops,T}.where", x="x1 ift", y="x2 iff", condition="cond")
+def where_in_keras(condition: Any, x: Any = None, y: Any = None) -> Any:
+    if x is None or y is None:
+        return tuple(tensor(places, "int32") for places in true_places(condition).T)
+    return where(condition, x, y)
 
 
 @define("tf1.where tf.select tf.raw_ops.Select", x="t", y="e")
@@ -145,6 +167,8 @@ def switch(context: Context, condition: Any, then_expression: Any, else_expressi
     if isinstance(decided, int | float):
         return value_of(then_expression if decided else else_expression)
     x, y = value_of(then_expression), value_of(else_expression)
+    if isinstance(x, list | tuple) and leaves(x, Tensor) and tensor(condition).ndim == 0:
+        return [switch(context, condition, a, b) for a, b in zip(x, y, strict=True)]
     if (
         tensor(condition).ndim == 0
         and tensor(x).shape != tensor(y).shape
@@ -152,6 +176,9 @@ def switch(context: Context, condition: Any, then_expression: Any, else_expressi
     ):
         raise ShapeError("the two branches have different shapes, and the choice depends on a tensor's value")
     broadcasts = context.writer.has_keras1_backend and context.writer.computes_with_theano
+    if tensor(condition).ndim == 1 < tensor(x).ndim and not broadcasts:
+        (length,), shape = tensor(condition).shape, tensor(x).shape
+        broadcasts = context.writer.switch_broadcasts or shape[0] != length == shape[-1]
     return (where if broadcasts else where_by_rows)(condition, x, y)
 
 
@@ -170,7 +197,7 @@ def map_over_rows(fn: Any, elems: Any, dtype: Any = None, *, fn_output_signature
 
 
 @define("tf.boolean_mask", x="tensor")
-def boolean_mask(x: Any, mask: Any, *, axis: Any = None) -> Tensor:
+def boolean_mask(x: Any, mask: Any, axis: Any = None) -> Tensor:
     flags = np.asarray(known(mask, "the mask of boolean_mask"))
     x, along = tensor(x), 0 if axis is None else as_int(axis)
     if flags.shape != (x.shape[along],):
@@ -180,6 +207,8 @@ def boolean_mask(x: Any, mask: Any, *, axis: Any = None) -> Tensor:
 
 def _diagonal_offsets(x: Tensor) -> Tensor:
     """For each cell of a matrix, its column minus its row."""
+    if x.ndim < 2:
+        raise ArgumentError(f"a tensor of rank {x.ndim} is no matrix")
     return ops.arange(x.shape[-1]) - ops.arange(x.shape[-2])[:, None]
 
 
@@ -219,7 +248,7 @@ define("tf.{matrix_diag_part,linalg.diag_part} tf.raw_ops.MatrixDiagPart")(
 )
 define("tf.{,linalg.}trace")(lambda x: ops.sum(diagonal(x, 0, -2, -1), -1))
 define("keras.ops.trace")(
-    lambda x, offset=0, axis1=0, axis2=1: ops.sum(diagonal(x, offset, axis1, axis2), -1)
+    lambda x, offset=0, axis1=0, axis2=1: ops.sum(widened(diagonal(x, offset, axis1, axis2)), -1)
 )
 
 
@@ -232,7 +261,9 @@ def reverse_sequence(input: Any, seq_lengths: Any, seq_axis: Any = None, batch_a
 
 
 @define("tf.signal.frame")
-def frame(signal: Any, frame_length: Any, frame_step: Any, pad_end: Any = False, *, axis: Any = -1) -> Tensor:
+def frame(
+    signal: Any, frame_length: Any, frame_step: Any, pad_end: Any = False, pad_value: Any = 0, axis: Any = -1
+) -> Tensor:
     only("pad_end", pad_end, False)
     x, length, step = tensor(signal), as_int(frame_length, "frame_length"), as_int(frame_step, "frame_step")
     count = sizes.maximum((x.shape[as_int(axis)] - length) // step + 1, 0)

@@ -1,12 +1,13 @@
 """Functions that rearrange, join, split and pad tensors."""
 
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any
 
 from kerasimport import ops
 from kerasimport.errors import ShapeError, UnsupportedError
 from kerasimport.functions.context import Context
 from kerasimport.functions.known import as_axes, as_int, as_ints, as_number, as_sizes, known
+from kerasimport.functions.operators import unpack
 from kerasimport.functions.table import define
 from kerasimport.functions.values import check_elements, check_parts, only, operands, tensor
 from kerasimport.ir import Dim, Size, Tensor
@@ -40,7 +41,7 @@ def expand_dims(x: Any, axis: Any = -1) -> Tensor:
     return y
 
 
-@define("{tf,K,keras.ops,T}.squeeze tf.raw_ops.Squeeze", x="input", axis="squeeze_dims")
+@define("{tf,K,T}.squeeze tf.raw_ops.Squeeze", x="input", axis="squeeze_dims")
 def squeeze(x: Any, axis: Any = None) -> Tensor:
     """Without an axis, unknown sizes stay: a batch of one row keeps its rank."""
     y = tensor(x)
@@ -49,6 +50,12 @@ def squeeze(x: Any, axis: Any = None) -> Tensor:
         if isinstance(y.shape[each], int) and y.shape[each] != 1:
             raise ShapeError(f"cannot squeeze axis {each}, of size {y.shape[each]}")
     return ops.squeeze(y, axes)
+
+
+@define("keras.ops.squeeze")
+def squeeze_in_keras(context: Context, x: Any, axis: Any = None) -> Tensor:
+    """No axes at all mean none on JAX, and every one on TensorFlow."""
+    return tensor(x) if as_axes(axis) == () and context.on_jax() else squeeze(x, axis)
 
 
 @define("{tf,K,keras.ops,T}.transpose K.permute_dimensions tf.raw_ops.Transpose", x="a", axes="perm pattern")
@@ -96,7 +103,9 @@ def broadcast_to(x: Any, shape: Any) -> Tensor:
 
 @define("{keras.ops,T}.concatenate", xs="tensor_list")
 def concatenate(xs: Any, axis: Any = 0) -> Tensor:
-    parts = operands(*xs)
+    parts = operands(*unpack(xs))
+    if axis is None:
+        return concatenate([flatten(part) for part in parts])
     # An empty list has no dtype of its own, as in `tf.concat([shape[:0], [-1]], 0)`.
     return ops.concatenate([part for part in parts if not _is_empty(part)] or parts, as_int(axis))
 
@@ -123,7 +132,9 @@ def stack(x: Any, axis: Any = 0) -> Tensor:
 
 
 define("keras.ops.hstack")(lambda xs: concatenate(xs, int(tensor(xs[0]).ndim > 1)))
-define("keras.ops.vstack")(lambda xs: (concatenate if tensor(xs[0]).ndim > 1 else stack)(xs))
+define("keras.ops.vstack")(
+    lambda xs: concatenate([x if tensor(x).ndim > 1 else reshape(x, [1, -1]) for x in unpack(xs)])
+)
 
 
 @define("keras.ops.append")
@@ -162,7 +173,10 @@ def split_at(x: Any, indices_or_sections: Any, axis: Any = 0) -> list[Tensor]:
 
 @define("{tf,K,keras.ops,T}.tile tf.manip.tile tf.raw_ops.Tile", x="input", repeats="multiples n reps")
 def tile(x: Any, repeats: Any) -> Tensor:
-    return ops.tile(tensor(x), as_sizes(repeats, "the number of copies"))
+    y, counts = tensor(x), as_sizes(repeats, "the number of copies")
+    if 0 in counts:  # ONNX cannot spread an axis to nothing.
+        return ops.zeros(ops.tile(y, counts).shape, y.dtype)
+    return ops.tile(y, counts)
 
 
 @define("{tf,keras.ops,T}.repeat K.repeat_elements", x="input", repeats="rep")
@@ -191,7 +205,11 @@ def roll(x: Any, shift: Any, axis: Any = None) -> Tensor:
     if axis is None:
         return reshape(roll(flatten(y), shift, 0), y.shape)
     axes, shifts = as_ints(axis), as_sizes(shift, "the shift")
-    for each, count in zip(axes, shifts * len(axes) if len(shifts) == 1 else shifts, strict=True):
+    if 1 not in (len(axes), len(shifts)) and len(axes) != len(shifts):
+        raise ShapeError(f"{len(shifts)} shifts do not fit {len(axes)} axes")
+    for each, count in (
+        product(axes, shifts) if 1 in (len(axes), len(shifts)) else zip(axes, shifts, strict=True)
+    ):
         y = ops.take(y, (ops.arange(y.shape[each]) - count) % y.shape[each], each)
     return y
 
@@ -234,7 +252,7 @@ def spatial_padding(context: Context, x: Any, padding: Any = None, data_format: 
 
 @define(
     "{tf,K}.slice tf.raw_ops.Slice keras.ops.slice",
-    x="input_ inputs",
+    x="input input_ inputs",
     begin="start start_indices",
     size="shape",
 )
@@ -256,7 +274,7 @@ def _blocks(x: Any, block_size: Any, data_format: Any) -> tuple[Tensor, int]:
     return y, as_int(block_size)
 
 
-@define("{tf,tf.nn,keras.ops}.space_to_depth tf.raw_ops.SpaceToDepth", x="input")
+@define("{tf,tf.nn}.space_to_depth tf.raw_ops.SpaceToDepth", x="input")
 def space_to_depth(x: Any, block_size: Any, data_format: Any = None) -> Tensor:
     y, n = _blocks(x, block_size, data_format)
     batch, height, width, channels = y.shape
@@ -265,10 +283,31 @@ def space_to_depth(x: Any, block_size: Any, data_format: Any = None) -> Tensor:
     return ops.moveaxis(y, -1, 1) if channels_first(data_format) else y
 
 
-@define("{tf,tf.nn,keras.ops}.depth_to_space tf.raw_ops.DepthToSpace", x="input")
+@define("{tf,tf.nn}.depth_to_space tf.raw_ops.DepthToSpace", x="input")
 def depth_to_space(x: Any, block_size: Any, data_format: Any = None) -> Tensor:
     y, n = _blocks(x, block_size, data_format)
     batch, height, width, channels = y.shape
     y = ops.transpose(ops.reshape(y, (batch, height, width, n, channels // n)), (0, 1, 3, 2, 4))
     y = ops.reshape(y, (batch, height * n, width * n, channels // (n * n)))
     return ops.moveaxis(y, -1, 1) if channels_first(data_format) else y
+
+
+def _regrouped(context: Context, x: Tensor, data_format: Any, outer: Dim) -> Tensor:
+    """With channels first, JAX keeps the cells of a block together, where TensorFlow keeps the channels."""
+    if not channels_first(data_format) or outer in (1, x.shape[1]) or not context.on_jax():
+        return x
+    groups = ops.reshape(x, (x.shape[0], outer, x.shape[1] // outer, *x.shape[2:]))
+    return ops.reshape(ops.moveaxis(groups, 1, 2), x.shape)
+
+
+@define("keras.ops.space_to_depth")
+def space_to_depth_in_keras(context: Context, x: Any, block_size: Any, data_format: Any = None) -> Tensor:
+    return _regrouped(
+        context, space_to_depth(x, block_size, data_format), data_format, as_int(block_size) ** 2
+    )
+
+
+@define("keras.ops.depth_to_space")
+def depth_to_space_in_keras(context: Context, x: Any, block_size: Any, data_format: Any = None) -> Tensor:
+    y, n = _blocks(x, block_size, data_format)
+    return depth_to_space(_regrouped(context, tensor(x), data_format, y.shape[-1] // n**2), n, data_format)

@@ -7,14 +7,16 @@ from functools import cache
 from typing import Any, TypeVar
 
 from kerasimport.errors import UnsupportedError
-from kerasimport.functions.context import Context
+from kerasimport.functions.context import ArgumentError, Context
+from kerasimport.functions.positions import IN_TENSORFLOW_1, OTHERS, by_keyword
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Loaded on first use, since most models need none of them.
 _FAMILIES = (
-    "activations", "constants", "creation", "elementwise", "images", "losses", "merges", "pixels",
-    "products", "randomness", "raw_ops", "reductions", "selection", "shaping", "windows",
+    "activations", "casts", "constants", "creation", "division", "elementwise", "images", "losses", "merges",
+    "normalization", "pixels", "products", "randomness", "ranges", "raw_ops", "reductions", "resizing",
+    "selection", "shaping", "windows",
 )  # fmt: skip
 
 _functions: dict[str, Callable[..., Any]] = {}
@@ -53,7 +55,17 @@ def expand(names: str) -> list[str]:
 def functions() -> Mapping[str, Callable[..., Any]]:
     for family in _FAMILIES:
         importlib.import_module(f"{__package__}.{family}")
+    for name in _orders():
+        if name.startswith("tf1.") and name not in _functions:
+            shared = name.replace("tf1", "tf", 1)
+            _functions[name], _aliases[name] = _functions[shared], _aliases[shared]
     return _functions
+
+
+@cache
+def _orders() -> dict[str, str]:
+    groups = {**OTHERS, **IN_TENSORFLOW_1}
+    return {name: order for names, order in groups.items() for name in expand(names)}
 
 
 def invoke(
@@ -69,8 +81,11 @@ def invoke(
     """
     function = functions()[name]
     signature = inspect.signature(function)
-    operands, keywords = list(args), _keywords(name, signature, kwargs)
-    fixed = _keywords(name, signature, settings or {})
+    operands, named = _positions(context, name, signature, args)
+    keywords, fixed = (
+        _keywords(name, signature, {**named, **kwargs}),
+        _keywords(name, signature, settings or {}),
+    )
     for place, parameter in enumerate(p for p in signature.parameters if p != "context"):
         if parameter in fixed and place < len(operands):
             operands.insert(place, fixed.pop(parameter))
@@ -80,7 +95,27 @@ def invoke(
         signature.bind(*operands, **fixed | keywords)
     except TypeError as error:
         raise UnsupportedError(f"this call of {name} is not supported: {error}") from None
-    return function(*operands, **fixed | keywords)
+    try:
+        return function(*operands, **fixed | keywords)
+    except ArgumentError as error:
+        raise UnsupportedError(f"in {name}, {error}") from None
+
+
+def _positions(
+    context: Context, name: str, signature: inspect.Signature, args: Sequence[Any]
+) -> tuple[list[Any], dict[str, Any]]:
+    """Positional arguments, as the real function of the writer's release reads them."""
+    own = [p for p in signature.parameters.values() if p.kind <= p.VAR_POSITIONAL and p.name != "context"]
+    takes_name = name.startswith(("tf", "K.")) and all(p.kind != p.VAR_POSITIONAL for p in own)
+    usual = by_keyword(_orders().get(name, "_ " * len(own) + "name" * takes_name), args)
+    if name.startswith("tf.") and (order := _orders().get(name.replace("tf", "tf1", 1))):
+        first = by_keyword(order, args)
+        differs = first and usual and (len(first[0]), first[1].keys()) != (len(usual[0]), usual[1].keys())
+        if not usual or (differs and context.on_tensorflow_1(name)):
+            usual = first
+    if usual is None and name in _orders():
+        raise UnsupportedError(f"this call of {name} is not supported: too many positional arguments")
+    return usual or (list(args), {})
 
 
 def _keywords(name: str, signature: inspect.Signature, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from kerasimport import ops
 from kerasimport.errors import LimitError, UnsupportedError
-from kerasimport.functions.context import Context
+from kerasimport.functions.context import ArgumentError, Context
 from kerasimport.functions.names import DTypeName
 from kerasimport.ir import DType, Size, Tensor
 from kerasimport.ir.arithmetic import as_dtype
@@ -108,4 +108,23 @@ def floatx(context: Context, dtype: Any = None) -> DType:
 def only(argument: str, value: Any, *allowed: Any) -> None:
     """Refuse the values of an argument that are not implemented."""
     if isinstance(value, Tensor | np.ndarray) or value not in allowed:
-        raise UnsupportedError(f"{argument}={value!r:.60} is not supported")
+        raise ArgumentError(f"{argument}={value!r:.60} is not supported")
+
+
+def floats(value: Any) -> Tensor:
+    """For a function whose result for other dtypes depends on the backend's or the release's roundings."""
+    x = tensor(value)
+    if x.dtype.kind != "f":
+        raise ArgumentError(f"only floats are supported, not {dtype_name(x.dtype)}")
+    return x
+
+
+def counted(x: Tensor) -> Tensor:
+    """Booleans as 0 and 1."""
+    return ops.cast(x, "int32") if x.dtype.kind == "b" else x
+
+
+def widened(x: Tensor) -> Tensor:
+    """numpy and its followers add and multiply narrow integers in wider ones."""
+    narrow = x.dtype.kind in "biu" and x.dtype.itemsize < 4
+    return ops.cast(x, "uint32" if x.dtype.kind == "u" else "int32") if narrow else x

@@ -9,7 +9,7 @@ from kerasimport.functions.context import Context
 from kerasimport.functions.known import as_int, as_ints
 from kerasimport.functions.shaping import backend_format, channels_first
 from kerasimport.functions.table import define
-from kerasimport.functions.values import only, tensor
+from kerasimport.functions.values import floats, only, tensor
 from kerasimport.ir import Tensor
 
 
@@ -55,7 +55,7 @@ def _define_convolution(tensorflow: str, keras: str, convolve: Callable[..., Ten
         steps, rates = (per_axis(each, x, data_format) for each in (strides, dilations))
         border = _border(padding, data_format)
         return with_channels_last(
-            x, data_format, lambda y: convolve(y, tensor(kernel, y.dtype), steps, border, rates)
+            floats(x), data_format, lambda y: convolve(y, tensor(kernel, y.dtype), steps, border, rates)
         )
 
     @define(keras, x="inputs", kernel="depthwise_kernel")
@@ -102,7 +102,7 @@ def conv_transpose(
 ) -> Tensor:
     geometry = per_axis(strides, inputs), padding, per_axis(dilation_rate, inputs), output_padding
     return with_channels_last(
-        inputs, data_format, lambda x: ops.conv_transpose(x, tensor(kernel, x.dtype), *geometry)
+        floats(inputs), data_format, lambda x: ops.conv_transpose(x, tensor(kernel, x.dtype), *geometry)
     )
 
 
@@ -123,12 +123,22 @@ def _define_pooling(tensorflow: str, keras: str, pool: Callable[..., Tensor]) ->
     return pooling
 
 
+def _max_pool(x: Tensor, *window: Any) -> Tensor:
+    exact = "float64" if x.dtype.kind != "f" and x.dtype.itemsize > 2 else None
+    return ops.cast(ops.max_pool(tensor(x, exact), *window), x.dtype)
+
+
+def _average_pool(x: Tensor, *window: Any) -> Tensor:
+    """Narrow integers would overflow in Keras's sums."""
+    return ops.average_pool(x if x.dtype.itemsize > 2 else floats(x), *window)
+
+
 _POOLS = {
     "max": _define_pooling(
-        "tf.nn.max_pool{,1d,2d,3d,_v2} tf.raw_ops.MaxPool{,3D}", "keras.ops.max_pool", ops.max_pool
+        "tf.nn.max_pool{,1d,2d,3d,_v2} tf.raw_ops.MaxPool{,3D}", "keras.ops.max_pool", _max_pool
     ),
     "avg": _define_pooling(
-        "tf.nn.avg_pool{,1d,2d,3d,_v2} tf.raw_ops.AvgPool{,3D}", "keras.ops.average_pool", ops.average_pool
+        "tf.nn.avg_pool{,1d,2d,3d,_v2} tf.raw_ops.AvgPool{,3D}", "keras.ops.average_pool", _average_pool
     ),
 }
 
@@ -153,7 +163,12 @@ def backend_pool(
 
 @define("{tf.nn,K}.bias_add tf.raw_ops.BiasAdd", x="value")
 def bias_add(x: Any, bias: Any, data_format: Any = None) -> Tensor:
-    return with_channels_last(x, data_format, lambda y: y + tensor(bias, y.dtype))
+    x = tensor(x)
+    shift = tensor(bias, x.dtype)
+    if shift.ndim > 1 and channels_first(data_format):
+        # Keras reshapes such a bias, where it ought to transpose it.
+        return x + ops.reshape(shift, (shift.shape[-1], *shift.shape[:-1]))
+    return with_channels_last(x, data_format, lambda y: y + shift)
 
 
 @define("tf.nn.{lrn,local_response_normalization} tf.raw_ops.LRN")

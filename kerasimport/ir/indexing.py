@@ -6,7 +6,7 @@ from typing import Any
 from kerasimport.errors import ShapeError, UnsupportedError
 from kerasimport.ir.arithmetic import constant
 from kerasimport.ir.primitives import Gather, Reshape, Slice
-from kerasimport.ir.sizes import Dim, Size
+from kerasimport.ir.sizes import Dim, Size, least, maximum, minimum
 from kerasimport.ir.tensor import Tensor
 
 
@@ -23,7 +23,7 @@ def index(x: Tensor, key: Any) -> Tensor:
         if item is None:
             shape.append(1)
         elif isinstance(item, slice):
-            x = slice_axis(x, axis, item.start, item.stop, item.step)
+            x = _slice(x, axis, item)
             shape.append(x.shape[axis])
             axis += 1
         elif _is_array(item) or isinstance(x.shape[axis], Size) or isinstance(item, Size):
@@ -47,6 +47,23 @@ def slice_axis(x: Tensor, axis: int, start: Dim | None, stop: Dim | None, step: 
     if step == 1 and start in (None, 0) and stop in (None, x.shape[axis]):
         return x
     return Slice(axis, start, stop, step)(x)
+
+
+def _slice(x: Tensor, axis: int, cut: slice) -> Tensor:
+    """Unlike `slice_axis`, this takes bounds of unknown sign, which may count from either end."""
+    size, step = x.shape[axis], 1 if cut.step is None else operator.index(cut.step)
+    if step < 0 and (cut.start, cut.stop) != (None, None):
+        # Forwards through the reversed axis, since ONNX clamps a backward start unlike Python.
+        start, stop = (n if n is None else -n - 1 for n in (cut.start, cut.stop))
+        return _slice(slice_axis(x, axis, None, None, -1), axis, slice(start, stop, -step))
+
+    def from_front(bound: Dim | None) -> Dim | None:
+        if not isinstance(bound, Size) or least(bound) >= 0 or least(-bound) > 0:
+            return bound
+        is_negative = minimum(maximum(-bound, 0), 1)
+        return maximum(bound + is_negative * size, 0)
+
+    return slice_axis(x, axis, from_front(cut.start), from_front(cut.stop), step)
 
 
 def _pick(x: Tensor, axis: int, position: int) -> Tensor:

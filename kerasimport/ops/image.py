@@ -8,15 +8,16 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Literal, TypeAlias
 
-from kerasimport.errors import ShapeError, UnsupportedError
+from kerasimport.errors import LimitError, ShapeError, UnsupportedError
 from kerasimport.ir import Dim, Tensor
 from kerasimport.ir import sizes as dims
 from kerasimport.ir.arithmetic import as_float, cast, constant
+from kerasimport.ir.indexing import slice_axis
 from kerasimport.ir.types import format_shape
 from kerasimport.ops.activations import clip
-from kerasimport.ops.elementwise import abs, exp, floor, maximum, minimum, round, sin, where
+from kerasimport.ops.elementwise import abs, ceil, exp, floor, maximum, minimum, round, sin, where
 from kerasimport.ops.reduction import sum
-from kerasimport.ops.shaping import arange, as_shape, one_hot, pad, reshape, take
+from kerasimport.ops.shaping import arange, as_shape, moveaxis, one_hot, pad, reshape, take, transpose
 from kerasimport.ops.spatial import interpolate, upsample
 
 Coordinates: TypeAlias = Literal["half_pixel", "asymmetric", "align_corners"]
@@ -24,6 +25,8 @@ METHODS = ("nearest", "bilinear", "bicubic", "lanczos3", "lanczos5", "gaussian",
 
 # TensorFlow reads its bicubic weights from a table with this many steps between two pixels.
 BICUBIC_STEPS = 1024
+# Positions are float32, which must still tell half pixels apart. Most methods build a matrix of weights.
+_LONGEST_SIDE, _LONGEST_WEIGHED_SIDE, _MOST_WEIGHTS = 2**22, 2**17, 2**27
 
 
 def resize(
@@ -44,6 +47,7 @@ def resize(
         raise ShapeError(f"cannot resize {format_shape(x.shape)} to {format_shape(new)}")
     if method not in METHODS:
         raise UnsupportedError(f"the interpolation {method!r} is not one of {', '.join(METHODS)}")
+    check_sizes(x.shape[1:3], new, method, antialias)
     if method == "nearest":
         return _nearest(x, new, coordinates, like_jax)
     x = as_float(x)
@@ -63,23 +67,47 @@ def resize(
     return cast(weights(width, new[1]), x.dtype) @ reshape(rows, (batch, new[0], width, channels))
 
 
-def resize_like_keras(
-    x: Tensor,
-    sizes: Sequence[Dim],
-    method: str = "bilinear",
-    *,
-    antialias: bool = False,
-    crop_to_aspect_ratio: bool = False,
-    pad_to_aspect_ratio: bool = False,
-    fill_value: float = 0.0,
-    like_jax: bool = True,
+def resize_for_rounding(
+    x: Tensor, sizes: Sequence[Dim], method: str, *, antialias: bool = False, like_jax: bool = False
 ) -> Tensor:
-    """`keras.ops.image.resize`, without its rounding of integer images."""
-    if crop_to_aspect_ratio:
-        x = crop_centre(x, aspect_box(x, sizes))
-    elif pad_to_aspect_ratio:
-        x = pad_to_aspect(x, sizes, fill_value)
-    return resize(x, sizes, method, antialias=antialias, like_jax=like_jax)
+    """`resize` in the backend's own order of operations, whose last bit decides which way a half rounds."""
+    new = as_shape(sizes)
+    if like_jax and method in ("bilinear", "bicubic", "lanczos3", "lanczos5"):
+        check_sizes(x.shape[1:3], new, method, antialias=True)
+        (height, width), x = x.shape[1:3], as_float(x)
+        # The cheaper contraction comes first.
+        saving = new[0] * width * (height + new[1]) - new[1] * height * (width + new[0])
+        for axis in (2, 1) if isinstance(saving, int) and saving > 0 else (1, 2):
+            if x.shape[axis] != new[axis - 1]:
+                weights = _jax_weights(method, antialias, x.shape[axis], new[axis - 1])
+                x = moveaxis(moveaxis(x, axis, -1) @ transpose(weights), -1, axis)
+        return x
+    if method != "bilinear" or antialias:
+        return resize(x, new, method, antialias=antialias, like_jax=like_jax)
+    check_sizes(x.shape[1:3], new, method)
+    x = as_float(x)
+    for axis in (2, 1):
+        before, after = x.shape[axis], new[axis - 1]
+        source = (arange(after, "float32") + 0.5) * _step(before, after) - 0.5
+        taps = (clip(cast(tap, "int64"), 0, before - 1) for tap in (floor(source), ceil(source)))
+        first, second = (take(x, tap, axis) for tap in taps)
+        x = first + (second - first) * reshape(source - floor(source), (after, *[1] * (3 - axis)))
+    return x
+
+
+def check_sizes(before: Sequence[Dim], after: Sequence[Dim], method: str, antialias: bool = False) -> None:
+    """Refuse a resizing whose positions or weights alone would take minutes to work out."""
+    weighs_all_pixels = method != "nearest" and (method != "bilinear" or antialias)
+    for old, new in zip(before, after, strict=True):
+        if isinstance(new, int) and new < 1:
+            raise ShapeError(f"an image cannot be resized to {format_shape(after)}")
+        longest: float = _LONGEST_SIDE
+        if weighs_all_pixels:
+            longest = min(_LONGEST_WEIGHED_SIDE, _MOST_WEIGHTS // max(dims.least(old), 1))
+        if dims.least(new) > longest:
+            raise LimitError(
+                f"it resizes a side of {old} to {new}; the limit for {method} resizing is {int(longest):,}"
+            )
 
 
 def aspect_box(x: Tensor, target: Sequence[Dim]) -> list[Dim]:
@@ -90,7 +118,8 @@ def aspect_box(x: Tensor, target: Sequence[Dim]) -> list[Dim]:
 
 def crop_centre(x: Tensor, box: Sequence[Dim]) -> Tensor:
     top, left = ((size - kept) // 2 for size, kept in zip(x.shape[1:3], box, strict=True))
-    return reshape(x[:, top : top + box[0], left : left + box[1]], (x.shape[0], *box, x.shape[3]))
+    kept = slice_axis(slice_axis(x, 1, top, top + box[0]), 2, left, left + box[1])
+    return reshape(kept, (x.shape[0], *box, x.shape[3]))
 
 
 def pad_to_aspect(x: Tensor, target: Sequence[Dim], value: float) -> Tensor:
@@ -144,6 +173,13 @@ def _kernel_weights(method: str, antialias: bool, before: Dim, after: Dim) -> Te
     return _normalized(
         _KERNELS[method](distances * _reciprocal(maximum(step, 1)) if antialias else distances)
     )
+
+
+def _jax_weights(method: str, antialias: bool, before: Dim, after: Dim) -> Tensor:
+    step = cast(constant(before, "float64") / constant(after, "float64"), "float32")
+    source = (arange(after, "float32")[:, None] + 0.5) * step - 0.5
+    distances = abs(source - arange(before, "float32"))
+    return _normalized(_KERNELS[method](distances / maximum(step, 1) if antialias else distances))
 
 
 def _normalized(weights: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ from kerasimport.errors import ShapeError, UnsupportedError
 from kerasimport.ir import ConvolutionMode, Dim, Tensor, Window
 from kerasimport.ir.arithmetic import as_float, promote
 from kerasimport.ir.convolution import transposed_crop
+from kerasimport.ir.indexing import slice_axis
 from kerasimport.ir.primitives import Conv, ConvTranspose, Interpolate, Pool, Repeat
 from kerasimport.ops.elementwise import abs
 from kerasimport.ops.shaping import as_shape, pad, reshape
@@ -121,8 +122,10 @@ def window_taps(x: Tensor, window: Window, fill: float = 0) -> list[Tensor]:
     taps = []
     for offsets in itertools.product(*map(range, window.size)):
         axes = zip(offsets, window.dilation, window.strides, outputs, strict=True)
-        cuts = [slice(at * rate, at * rate + (n - 1) * stride + 1, stride) for at, rate, stride, n in axes]
-        taps.append(reshape(padded[:, *cuts], (x.shape[0], *outputs, x.shape[-1])))
+        tap = padded
+        for axis, (at, rate, stride, n) in enumerate(axes, 1):
+            tap = slice_axis(tap, axis, at * rate, at * rate + (n - 1) * stride + 1, stride)
+        taps.append(reshape(tap, (x.shape[0], *outputs, x.shape[-1])))
     return taps
 
 

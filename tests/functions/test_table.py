@@ -1,11 +1,10 @@
 """What the fixtures cannot show: refusals, warnings, bounds, and sizes that stay symbolic."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 
 from kerasimport import KerasImportError, functions, ops
+from kerasimport.config.writer import Release, Writer
 from kerasimport.errors import LimitError, UnsupportedError
 from kerasimport.functions import Context, canonical, known_value, operate
 from kerasimport.ir import BATCH, TensorType
@@ -23,13 +22,7 @@ def warned():
 
 @pytest.fixture
 def context(warned):
-    writer = SimpleNamespace(
-        has_keras3_ops=False,
-        computes_with_theano=False,
-        compares_tensors_by_value=True,
-        runs_tensorflow_1=True,
-        may_run_either_tensorflow=True,
-    )
+    writer = Writer(Release("2.2.4-tf", (2, 2, 4), "tensorflow"))
     return Context(writer, np.dtype("float32"), False, warned.append)
 
 

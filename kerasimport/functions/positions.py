@@ -1,0 +1,56 @@
+"""The order of the real functions' parameters, where it is not that of their entries.
+
+`_` is a parameter that both have in that place. `name` names the op, and comes last unless it is listed.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+IN_TENSORFLOW_1 = {
+    "tf1.{,math.}arg{max,min}": "_ _ name dimension output_type",
+    "tf1.{,math.}reduce_{all,any,logsumexp,max,mean,min,prod,sum}": "_ _ _ name reduction_indices keep_dims",
+    "tf1.{,nn.}{depth_to_space,space_to_depth}": "_ _ name data_format",
+    "tf1.{ones,zeros}_like": "_ _ name optimize",
+    "tf1.{shape,size}": "_ name out_type",
+    "tf1.boolean_mask": "_ _ name axis",
+    "tf1.convert_to_tensor": "_ _ name preferred_dtype dtype_hint",
+    "tf1.gather": "_ _ _ name axis batch_dims",
+    "tf1.{,manip.}gather_nd": "_ _ name batch_dims",
+    "tf1.image.resize": "_ _ _ align_corners preserve_aspect_ratio name",
+    "tf1.nn.conv1d": "_ _ _ _ use_cudnn_on_gpu data_format name input dilations",
+    "tf1.nn.conv2d": "_ _ _ _ use_cudnn_on_gpu data_format dilations name filters",
+    "tf1.nn.convolution": "_ _ padding strides dilation_rate name data_format filters dilations",
+    "tf1.nn.crelu": "_ name axis",
+    "tf1.nn.depthwise_conv2d": "_ _ _ _ rate name data_format dilations",
+    "tf1.nn.embedding_lookup": "_ _ partition_strategy name validate_indices max_norm",
+    "tf1.nn.moments": "_ _ _ name keep_dims keepdims",
+    "tf1.pad": "_ _ _ name constant_values",
+    "tf1.transpose": "_ _ name conjugate",
+}
+OTHERS = {
+    "K.{ones,zeros}_like tf.{ones,zeros}_like": "_ _ name layout",
+    "K.map_fn": "_ _ name dtype",
+    "keras.ops.convert_to_tensor": "_ _ sparse ragged",
+    "keras.ops.top_k": "_ _ _ is_stable",
+    "tf.convert_to_tensor": "_ _ _ name",
+    "tf.fill tf.ones tf.zeros": "_ _ name layout",
+    "tf.image.rgb_to_{grayscale,hsv}": "_ name",
+    "tf.image.resize_{area,bicubic,bilinear,nearest_neighbor}": "_ _ _ name half_pixel_centers",
+    "tf.linspace": "_ _ _ name axis",
+    "tf.matrix_transpose tf.linalg.{matrix_transpose,transpose}": "_ name conjugate",
+    "tf.vectorized_map": "_ _",
+    "T.{ones,zeros}_like": "_ _",
+    "T.{sum,prod}": "_ _ dtype keepdims",
+    "T.mean": "_ _ dtype op keepdims",
+    "T.{std,var}": "_ _ ddof keepdims",
+}
+
+
+def by_keyword(order: str, args: Sequence[Any]) -> tuple[list[Any], dict[str, Any]] | None:
+    """The arguments that stay positional, and the others by name. None if they cannot have this order."""
+    words = order.split()
+    named = {word: value for word, value in zip(words, args, strict=False) if word != "_"}
+    # A dtype is a kind of text here, but no name.
+    if len(args) > len(words) or type(named.pop("name", None)) not in (str, type(None)):
+        return None
+    return list(args[: words.count("_")]), named
