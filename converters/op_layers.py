@@ -13,11 +13,13 @@ from kerasimport.functions import Context
 from kerasimport.functions.values import check_elements, tensor
 from kerasimport.importer.converter import OP_NODE
 from kerasimport.ir import NDArray
-from kerasimport.structures import replace_leaves
+from kerasimport.structures import leaves, replace_leaves
 
 # Keras 3's op classes whose names are not those of their functions.
 _OP_FUNCTIONS = {
     "BatchNorm": "keras.ops.batch_normalization",
+    "CTCDecode": "keras.ops.ctc_decode",
+    "CTCLoss": "keras.ops.ctc_loss",
     "LayerNorm": "keras.ops.layer_normalization",
     "RMSNorm": "keras.ops.rms_normalization",
     "RGBToGrayscale": "keras.ops.image.rgb_to_grayscale",
@@ -36,13 +38,17 @@ _OPERANDS_LOST = {
     "tf.__operators__.ne": "tf.not_equal",
 }
 # Attributes of a NodeDef that only restate its operands' types and number, or concern failures and gradients.
-_RESTATING = re.compile(r"T[a-z]*|TI|N|Index|SrcT|index_type|incompatible_shape_error|grad_[abxy]|_.*")
+_RESTATING = re.compile(
+    r"T[a-z]*|T_threshold|TI|N|Index|SrcT|index_type|incompatible_shape_error|grad_[abxy]|_.*"
+)
 _DTYPES = {"DT_FLOAT": "float32", "DT_DOUBLE": "float64", "DT_HALF": "float16"}
 
 
 def _result(context: Context, result: Any) -> Any:
-    several = isinstance(result, list | tuple)
-    return context.settle([tensor(each) for each in result] if several else tensor(result))
+    if not isinstance(result, list | tuple):
+        return context.settle(tensor(result))
+    # Keras numbers the tensors of a nested result in order.
+    return context.settle([y for each in result for y in leaves(each, Tensor) or [tensor(each)]])
 
 
 def _apply(layer: Layer, name: str, args: Any, kwargs: Any, settings: Any = None) -> Any:

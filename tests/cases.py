@@ -59,7 +59,7 @@ class Case:
             if theirs.dtype.kind == "f":
                 assert ours.dtype.kind == "f"
                 bound = self.facts.get("tolerance", TOLERANCE) * max(
-                    np.nanmax(np.abs(theirs), initial=0), 1e-6
+                    np.abs(theirs[np.isfinite(theirs)]).max(initial=0), 1e-6
                 )
                 np.testing.assert_allclose(ours, theirs[rows], rtol=0, atol=bound)
             else:

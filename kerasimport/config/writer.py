@@ -104,6 +104,11 @@ def _matches_input_names(release: Release) -> bool:
     return _since_tensorflow_2_1(release) and not (3, 4) <= release.version < (3, 7)
 
 
+def _suppresses_at_threshold(release: Release) -> bool:
+    """In TensorFlow 1.15 to 2.4, an overlap that equals the threshold drops a box, also in Soft-NMS."""
+    return (2, 2, 4) <= release.version < (2, 5) and not (1, 0) < release.tensorflow < (1, 15)
+
+
 def _since(*version: int) -> Callable[[Release], bool]:
     return lambda release: release.version >= version
 
@@ -223,6 +228,15 @@ class Writer:
     )
     switch_broadcasts = Question("K.switch", _since(2, 4))
     sparsemax_sums_sums = Question("the threshold of sparsemax", lambda r: (3,) <= r.version < (3, 16))
+    computes_with_tensorflow = Question(
+        "the meaning of keras.ops functions", lambda r: r.backend == "tensorflow"
+    )
+    computes_with_torch = Question("the meaning of keras.ops functions", lambda r: r.backend == "torch")
+    suppresses_at_threshold = Question("non-maximum suppression", _suppresses_at_threshold)
+    pads_suppression_in_python = Question("non_max_suppression_padded", _since(2, 4))
+    pads_decoded_labels_to_steps = Question("the width of ctc_decode's labels", _since(2, 4))
+    has_own_ctc_epsilon = Question("the epsilon in CTC", lambda r: r.version < (2, 1, 3))
+    has_early_ctc_decode = Question("keras.ops.ctc_decode", lambda r: r.version < (3, 4))
     compares_tensors_by_value = Question(
         "== between tensors", lambda r: r.tensorflow_majors[0] == 2 and not _theano(r)
     )

@@ -6,8 +6,8 @@ from functools import lru_cache
 from kerasimport.executor.device import Device
 from kerasimport.executor.plan import Plan
 from kerasimport.ir import Graph, Tensor
+from kerasimport.ir.found_sizes import size_finders
 from kerasimport.ir.primitives import Interpolate
-from kerasimport.ir.sizes import symbol_name
 from kerasimport.kernels.table import Array
 from kerasimport.passes.decompose import decompose
 from kerasimport.passes.dtypes import widen_float16
@@ -25,9 +25,10 @@ class Program:
         self.plan = lru_cache(_PLANS_KEPT)(self._make_plan)
         # A size that the data decides, such as a tokenised text's length, is found by a run of its own.
         self.stages: list[Program] = []
-        for tensor in _with_sizes_of_their_own(graph) if staged else ():
-            self.stages.append(Program(Graph(graph.inputs, [tensor]), device, staged=False))
-            graph = Graph([*graph.inputs, tensor], graph.outputs)
+        for finders in size_finders(graph) if staged else ():
+            handed_on = _handed_on(graph, finders)
+            self.stages.append(Program(Graph(graph.inputs, handed_on), device, staged=False))
+            graph = Graph([*graph.inputs, *handed_on], graph.outputs)
         self.graph = decompose(widen_float16(graph), lambda node: isinstance(node.op, Interpolate))
 
     def __call__(self, inputs: Sequence[Array]) -> list[Array]:
@@ -41,11 +42,14 @@ class Program:
         return Plan(self.device.prepare(graph), self.device)
 
 
-def _with_sizes_of_their_own(graph: Graph) -> list[Tensor]:
-    known = {None, *(symbol_name(size) for x in graph.inputs for size in x.shape)}
-    found = []
-    for tensor in (y for node in graph.nodes if node.op.on_host for y in node.outputs):
-        if new := {symbol_name(size) for size in tensor.shape} - known:
-            known |= new
-            found.append(tensor)
-    return found
+def _handed_on(graph: Graph, finders: list[Tensor]) -> list[Tensor]:
+    """The finders, and what else their stage computes that is needed later, so that nothing runs twice."""
+    stage, varying = Graph(graph.inputs, finders).nodes, set(graph.inputs)
+    for node in stage:
+        if not varying.isdisjoint(node.inputs):
+            varying.update(node.outputs)
+    computed = varying.difference(graph.inputs).union(finders)
+    later = Graph([*graph.inputs, *computed], graph.outputs).uses
+    return list(
+        dict.fromkeys([*finders, *(y for node in stage for y in node.outputs if y in computed and later[y])])
+    )

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,8 +14,9 @@ import numpy as np
 from kerasimport.errors import UnsupportedError
 from kerasimport.export.layout import Layout, Value, canonical, memory_order, plain, stored_shape
 from kerasimport.ir import Dim, Graph, NDArray, Node, Op, Shape, Size, Tensor, TensorType
+from kerasimport.ir.found_sizes import size_finders
 from kerasimport.ir.primitives import Constant, constant_value
-from kerasimport.ir.sizes import Atom, new_atoms, symbol_name
+from kerasimport.ir.sizes import Atom, new_atoms, symbol_name, symbols_in
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 RULES: dict[type[Op], Callable[..., Any]] = {}
@@ -56,6 +58,7 @@ class Builder:
         self.values: dict[Tensor, Value] = {}
         self.constants: dict[str, NDArray] = {}
         self.layer: str = outer.layer if outer else ""
+        self.may_be_zero: set[str] = set()  # The symbols that count what the data selects.
         self._node: Node | None = None
         self._names: Counter[str] = Counter()
         self._made: dict[object, str] = {}
@@ -65,7 +68,13 @@ class Builder:
 
     def add(self, graph: Graph) -> None:
         """Emit the nodes of a graph whose inputs are already bound."""
-        for node in graph.nodes:
+        # A size that the data decides is found before any node reads it.
+        early = (
+            [Graph(graph.inputs, finders).nodes for finders in size_finders(graph)]
+            if self.root is self
+            else []
+        )
+        for node in dict.fromkeys(chain(*early, graph.nodes)):
             if isinstance(node.op, Constant):
                 continue
             self._node, self.layer = node, node.layer or self.layer
@@ -142,7 +151,9 @@ class Builder:
     def reshape(self, name: str, before: Shape, after: Shape) -> str:
         if before == after:
             return name
-        if 0 in after:  # Which Reshape would read as "as before".
+        if 0 in after or any(symbols_in(size) & self.root.may_be_zero for size in after):
+            if self.opset < 14:  # Reshape reads a 0 as "as before", unless it is told not to.
+                raise UnsupportedError("reshaping a tensor that may be empty needs opset 14 or later")
             return self.emit("Reshape", name, self.ints(after), allowzero=1)
         sizes = [
             0 if isinstance(n, Size) and before[axis : axis + 1] == (n,) else n

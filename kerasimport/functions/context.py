@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import count
 from typing import Any, NoReturn, TypeVar
 
 from kerasimport.errors import UnsupportedError
@@ -35,6 +36,7 @@ class Context:
     limits: Limits = field(default_factory=Limits)
     # From a layer as Keras would save it, and the arguments of its call, to its outputs.
     call_layer: Callable[[dict[str, Any], list[Any], dict[str, Any]], Any] = field(default=_refuse_layer)
+    size_numbers: Iterator[int] = field(default_factory=count)  # To name the sizes that the data decides.
     follows_numpy: bool = False  # Within `np.*`, whichever backend the writer had.
     _caveats: dict[Tensor, tuple[str, bool]] = field(default_factory=dict, init=False)
 
@@ -42,7 +44,15 @@ class Context:
     def of(cls, layer: Any) -> Context:
         builder = layer._builder
         call_layer = partial(builder.call_unsaved, layer)
-        return cls(layer.writer, layer.dtype, layer.training, layer.warn, builder.limits, call_layer)
+        return cls(
+            layer.writer,
+            layer.dtype,
+            layer.training,
+            layer.warn,
+            builder.limits,
+            call_layer,
+            builder.size_numbers,
+        )
 
     def with_caveat(self, x: Tensor, message: str, fatal: bool = False) -> Tensor:
         """`x`, whose use in the layer's result deserves a warning, or a refusal if `fatal`."""

@@ -37,7 +37,7 @@ def tensor_attribute(context: Context, x: Any, name: str) -> Any:
             return product(x.shape)
         case "T" if isinstance(x, _ARRAY):
             return ops.transpose(x) if isinstance(x, Tensor) else x.T
-        case "values" | "indices" if name in getattr(x, "_fields", ()):
+        case _ if name in getattr(x, "_fields", ()):
             return getattr(x, name)
         case "rank" | "ndims" if isinstance(x, tuple):
             return len(x)

@@ -7,17 +7,18 @@ import numpy as np
 from kerasimport import ops
 from kerasimport.errors import ShapeError, UnsupportedError
 from kerasimport.functions.context import ArgumentError, Context
+from kerasimport.functions.flagged import coordinates, keep_flagged
 from kerasimport.functions.known import as_int, as_sizes, known, known_value
 from kerasimport.functions.operators import subscript
 from kerasimport.functions.table import define
-from kerasimport.functions.values import check_nested, only, operands, tensor, widened
+from kerasimport.functions.values import check_nested, is_symbolic, only, operands, tensor, widened
 from kerasimport.ir import NDArray, Size, Tensor, sizes
 from kerasimport.ir.types import normalize_axis
 from kerasimport.structures import leaves
 
 
 @define("tf.__operators__.getitem keras.ops.get_item", x="tensor", key="slice_spec")
-def get_item(x: Any, key: Any, var: Any = None) -> Any:
+def get_item(x: Any, key: Any = None, var: Any = None) -> Any:
     """Here a list is one entry per axis, as a tuple is."""
     only("var", var, None)
     items = [
@@ -148,6 +149,8 @@ def where_by_rows(condition: Any, x: Any = None, y: Any = None) -> Tensor:
 
 @define("tf.where")
 def where_by_version(context: Context, condition: Any, x: Any = None, y: Any = None) -> Tensor:
+    if x is None and y is None:
+        return coordinates(context, condition)
     differs = x is not None and tensor(condition).ndim == 1 < tensor(x).ndim
     return (where_by_rows if differs and context.on_tensorflow_1("tf.where") else where)(condition, x, y)
 
@@ -197,11 +200,10 @@ def map_over_rows(fn: Any, elems: Any, dtype: Any = None, *, fn_output_signature
 
 
 @define("tf.boolean_mask", x="tensor")
-def boolean_mask(x: Any, mask: Any, axis: Any = None) -> Tensor:
-    flags = np.asarray(known(mask, "the mask of boolean_mask"))
-    x, along = tensor(x), 0 if axis is None else as_int(axis)
-    if flags.shape != (x.shape[along],):
-        raise UnsupportedError("boolean_mask is supported only with one flag for each place on one axis")
+def boolean_mask(context: Context, x: Any, mask: Any, axis: Any = None) -> Tensor:
+    x, along, flags = tensor(x), 0 if axis is None else as_int(axis), known_value(mask)
+    if not isinstance(flags, list) or is_symbolic(flags) or np.shape(flags) != (x.shape[along],):
+        return keep_flagged(context, x, tensor(mask), along)
     return ops.take(x, tensor(np.flatnonzero(flags)), along)
 
 

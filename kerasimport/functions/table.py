@@ -14,9 +14,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Loaded on first use, since most models need none of them.
 _FAMILIES = (
-    "activations", "casts", "constants", "creation", "division", "elementwise", "images", "losses", "merges",
-    "normalization", "pixels", "products", "randomness", "ranges", "raw_ops", "reductions", "resizing",
-    "selection", "shaping", "windows",
+    "activations", "casts", "constants", "creation", "ctc", "division", "elementwise", "flagged", "images",
+    "losses", "merges", "normalization", "pixels", "products", "randomness", "ranges", "raw_ops",
+    "reductions", "resizing", "selection", "shaping", "suppression", "windows",
 )  # fmt: skip
 
 _functions: dict[str, Callable[..., Any]] = {}

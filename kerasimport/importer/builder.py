@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from itertools import count
 from typing import Any
 
 from kerasimport.config.calls import with_named_arguments
@@ -58,6 +59,7 @@ class Builder:
             limits,
         )
         self.batch_is_fixed = False
+        self.size_numbers = count(1)
         self.masks: dict[Tensor, Tensor] = {}
         self.states: dict[str, Tensor] = {}
         self.new_states: dict[Tensor, Tensor] = {}

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from kerasimport.errors import ShapeError
+from kerasimport.errors import ShapeError, UnsupportedError
 from kerasimport.ir import Graph, Tensor, TensorType
 from kerasimport.ir.arithmetic import cast
-from kerasimport.ir.primitives import Input, Scan
+from kerasimport.ir.primitives import Input, Nonzero, Scan
 from kerasimport.ir.types import same_size
 from kerasimport.ops.elementwise import where
 from kerasimport.ops.shaping import reshape, split, zeros
@@ -29,6 +29,11 @@ def scan(
     after = [_like(new, old) for new, old in zip(after, before, strict=True)]
     invariants = _invariants([*before, *items], [*after, *outputs])
     traced = Graph([*before, *items, *invariants], [*after, *outputs])
+    if any(isinstance(node.op, Nonzero) for node in traced.nodes):
+        raise UnsupportedError(
+            "a size that depends on values, as that of boolean_mask or non_max_suppression does, is not "
+            "supported inside a loop such as map_fn"
+        )
     closed = traced.rewrite(inputs=[*before, *items, *(_placeholder(tensor.type) for tensor in invariants)])
     results = Scan(closed, len(carries), len(sequences), reverse).apply(*carries, *sequences, *invariants)
     return list(results[: len(carries)]), list(results[len(carries) :])

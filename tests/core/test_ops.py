@@ -97,7 +97,7 @@ def test_onnx_keeps_float64_or_offers_float32(example):
 
 @pytest.mark.parametrize("opset", range(OLDEST_OPSET, NEWEST_OPSET + 1))
 def test_every_opset(opset):
-    # Only gradients use SumRows, whose ScatterND needs opset 16.
+    # The ScatterND of SumRows needs opset 16.
     examples = [
         e for e in EXAMPLES if e.name != "sum rows" and (len(e.name.split()) < 3 or "masked" in e.name)
     ]

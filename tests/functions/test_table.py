@@ -57,7 +57,7 @@ def test_paths_lead_to_one_name(path, name):
         ("tf.signal.fft", [X], {}, "tf.signal.fft"),
         ("tf.linalg.diag", [X], {"k": 1}, "'k' of tf.linalg.diag"),
         ("tf.nn.embedding_lookup", [X, [0]], {"max_norm": 1}, "max_norm=1"),
-        ("tf.where", [X > 0], {}, "one argument"),
+        ("keras.ops.where", [X > 0], {}, "one argument"),
         ("tf.reshape", [X, ops.cast(X[0, 0], "int32")], {}, "depends on a tensor's values"),
         ("tf.unstack", [X], {"axis": 1}, "unknown size time"),
         ("tf.cast", [X, "complex64"], {}, "complex64"),

@@ -1,5 +1,6 @@
 """Products and reductions."""
 
+from kerasimport.errors import UnsupportedError
 from kerasimport.export.builder import Builder, rule
 from kerasimport.export.layout import (
     Value,
@@ -101,6 +102,8 @@ def cumsum(g: Builder, op: CumSum, x: Tensor) -> Value:
 
 @rule(SumRows)
 def sum_rows(g: Builder, op: SumRows, rows: Tensor, targets: Tensor) -> str:
+    if g.opset < 16:
+        raise UnsupportedError("scattering values needs opset 16 or later")
     zeros = g.emit("Expand", g.constant(0, rows.dtype), g.ints(g.result.shape))
     return g.emit("ScatterND", zeros, g.read(targets, (0, None)), g.read(rows), reduction="add")
 

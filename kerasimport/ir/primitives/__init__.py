@@ -22,6 +22,7 @@ from kerasimport.ir.primitives.reduction import (
     SumRows,
     TopK,
 )
+from kerasimport.ir.primitives.selection import Nonzero, Suppress
 from kerasimport.ir.primitives.shaping import (
     Broadcast,
     Concat,
@@ -37,8 +38,7 @@ from kerasimport.ir.primitives.spatial import Conv, ConvTranspose, Interpolate, 
 __all__ = [
     "Activation", "ArgReduce", "Binary", "Broadcast", "Cast", "Cell", "Concat", "Constant", "Conv",
     "ConvTranspose", "CumSum", "Direction", "Elementwise", "Gather", "Identity", "Input", "Interpolate",
-    "LayerNorm", "MatMul", "Pad", "Parameter", "Pool", "Range", "Recurrent", "Reduce", "Repeat", "Reshape",
-    "Scan", "SizeValue", "Slice", "Softmax", "StopGradient", "SumRows",
-    "TakeAlong", "TopK", "Transpose", "Unary",
-    "Where", "constant_value",
+    "LayerNorm", "MatMul", "Nonzero", "Pad", "Parameter", "Pool", "Range", "Recurrent", "Reduce", "Repeat",
+    "Reshape", "Scan", "SizeValue", "Slice", "Softmax", "StopGradient", "SumRows", "Suppress", "TakeAlong",
+    "TopK", "Transpose", "Unary", "Where", "constant_value",
 ]  # fmt: skip
