@@ -42,8 +42,9 @@ def global_pooling(layer: Layer, x: Tensor) -> Tensor:
             return ops.max(x, axes, keepdims)
         if mask is None or x.ndim > 3:
             return ops.mean(x, axes, keepdims)
-        # A mask of numbers weighs the steps.
-        kept = ops.cast((mask if layer.given_mask is None else layer.given_mask)[..., None], x.dtype)
+        given = layer.given_mask
+        weighs = given is not None and given.dtype != bool and layer.writer.weighs_steps_by_mask
+        kept = ops.cast((given if given is not None and weighs else mask)[..., None], x.dtype)
         return ops.sum(x * kept, 1, keepdims) / ops.sum(kept, 1, keepdims)
 
     return in_channels_last(layer, x, pool)

@@ -15,7 +15,6 @@ _POSITIONS = {
     r"(SimpleRNN|GRU|LSTM)Cell": ("states", "training"),
     r"Softmax|GlobalAveragePooling1D": ("mask",),
     r"BatchNormalization|TimeDistributed": ("training", "mask"),
-    r"\w*Dropout(\dD)?|GaussianNoise|SpectralNormalization|Random\w+": ("training",),
 }
 # These may take a list, which an HDF5 file spreads over several arguments.
 _POSITIONS_AFTER_LISTS = {

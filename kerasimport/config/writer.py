@@ -203,6 +203,7 @@ class Writer:
     )
     passes_lists_of_absent_masks = Question("the mask that a Lambda is given", lambda r: r.generation != 2)
 
+    weighs_steps_by_mask = Question("an average under a mask of numbers", lambda r: r.version < (3, 15))
     identity_keeps_mask = Question("the mask behind an Identity layer", _keras3)
     may_centre_sparse_windows = Question(
         "'same' with a large stride", lambda r: r.multi_backend and r.version < (2, 2) and not _theano(r)

@@ -108,3 +108,16 @@ def test_loading_and_predicting_import_nothing_heavy():
         "print(*{'onnx', 'onnxruntime', 'rich', 'yaml', 'dask', 'tensorflow', 'keras'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code, DIGITS.path], text=True).strip() == ""
+
+
+@pytest.mark.parametrize(
+    "name", ["k215_container_h5", "k215_container_keras", "k215_container_saved_model", "k3_container_keras"]
+)
+def test_a_layer_that_models_share_has_one_variable(name):
+    weights = [w for layer in Case(name).load().layers for w in layer.weights if "twice" in w.path]
+    assert [(w.name, len(w.aliases)) for w in weights] == [("kernel", 2), ("bias", 2)]
+
+
+def test_astype_shows_in_the_layers():
+    layers = Case("k215_digits").load().astype("float64").layers
+    assert {each.dtype.name for layer in layers for each in (*layer.outputs, *layer.weights)} == {"float64"}
