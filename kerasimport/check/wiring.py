@@ -86,11 +86,20 @@ def wire_target(target: Target, original: Network) -> Wiring:
     )
 
 
+def options_of(file: OnnxFile) -> ExportOptions | None:
+    """The options that a file of ours was exported with, if any."""
+    if OPTIONS_KEY not in file.metadata:
+        return None
+    try:
+        return ExportOptions(**json.loads(file.metadata[OPTIONS_KEY]))
+    except (TypeError, ValueError) as error:
+        raise BadFileError(f"{file.label} holds export options that cannot be read: {error}.") from error
+
+
 def wire_file(file: OnnxFile, network: Network) -> Wiring:
     """A file of ours tells its options. Any other is matched by name or else by order."""
-    if OPTIONS_KEY in file.metadata:
+    if options := options_of(file):
         try:
-            options = ExportOptions(**json.loads(file.metadata[OPTIONS_KEY]))
             target = make_target(network, options)
         except UsageError as error:
             raise CheckError(f"{file.label} was exported from another model. {error}") from error

@@ -8,11 +8,14 @@ from typing import Any, NoReturn
 import click
 
 from kerasimport.check import Report, verify
+from kerasimport.check.onnx_file import OnnxFile
 from kerasimport.check.suite import find_models, is_collection
+from kerasimport.check.wiring import options_of
 from kerasimport.cli.checking import Tally, load_with, show_report, tolerance_options
 from kerasimport.cli.common import PATH, Loader, engine_options, load_options, show_json
 from kerasimport.cli.reading import Reader, reading_options
-from kerasimport.errors import BadFileError, CheckError, UsageError
+from kerasimport.errors import BadFileError, CheckError, UnsupportedError, UsageError
+from kerasimport.model import Model
 
 
 @click.command("verify")
@@ -52,7 +55,9 @@ def command(
     """
 
     def check(path: Path, weights: Path | None, stored: Path) -> Report:
-        return verify(load_with(loader, path, weights), stored, limits=loader.limits, **options, **engine)
+        return verify(
+            _load(loader, path, weights, options["onnx"]), stored, limits=loader.limits, **options, **engine
+        )
 
     if not data:
         reader.refuse_options("without INPUT")
@@ -77,6 +82,17 @@ def command(
     else:
         show_report(report)
     click.get_current_context().exit(0 if report.passed else CheckError.exit_status)
+
+
+def _load(loader: Loader, path: Path, weights: Path | None, onnx: Path | None) -> Model:
+    """A model that cannot be imported whole may still have the part that `onnx` was cut to."""
+    try:
+        return load_with(loader, path, weights)
+    except UnsupportedError:
+        export = options_of(OnnxFile(Path(onnx), str(onnx))) if onnx else None
+        if not (export and (export.inputs or export.outputs)):
+            raise
+    return load_with(loader, path, weights, export)
 
 
 def _check_folder(folder: Path, check: Callable[[Path, Path | None, Path], Report], tally: Tally) -> None:

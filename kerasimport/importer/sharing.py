@@ -23,6 +23,8 @@ def find_aliases(
     """For each further path of a weight, its first. Only `paths` count, and `stored` may be empty."""
     originals: dict[object, list[Holder]] = defaultdict(list)
     aliases: dict[str, str] = {}
+    # Keras marks a shared layer in only some of its places, and in none of them within a wrapper.
+    marked = {holder.identity for holder in model.walk() if _mark(holder) is not None}
     for holder in model.walk():
         # Bidirectional copies the layer that it is given, and a converter's own sublayers are not saved.
         is_copy = holder.attribute.startswith(("forward", "backward")) or "name" not in _config(holder)
@@ -31,7 +33,8 @@ def find_aliases(
         if not all(weight.path in paths for weight in weights):
             continue
         alike = originals[holder.identity, tuple((weight.name, weight.shape) for weight in weights)]
-        same = (other for other in alike[:_MOST_NAMESAKES] if _is_same(other, holder, stored, writer))
+        said = holder.identity in marked
+        same = (other for other in alike[:_MOST_NAMESAKES] if _is_same(other, holder, stored, said, writer))
         if original := next(same, None):
             for ours, first in zip(weights, original.declared(), strict=True):
                 aliases.setdefault(ours.path, aliases.get(first.path, first.path))
@@ -45,16 +48,22 @@ def _config(holder: Holder) -> Mapping[str, object]:
     return config if isinstance(config, dict) and "trainable" in config else {}
 
 
-def _is_same(first: Holder, second: Holder, stored: Mapping[str, StoredTensor], writer: Writer) -> bool:
-    marks = {holder.saved.get("shared_object_id") for holder in (first, second)}
-    is_marked = len(marks) == 1 and None not in marks
+def _mark(holder: Holder) -> object:
+    return holder.saved.get("shared_object_id")
+
+
+def _is_same(
+    first: Holder, second: Holder, stored: Mapping[str, StoredTensor], is_marked: bool, writer: Writer
+) -> bool:
+    if None not in (_mark(first), _mark(second)) and _mark(first) != _mark(second):
+        return False
     paths = [(a.path, b.path) for a, b in zip(first.declared(), second.declared(), strict=True)]
     if not all(a in stored and b in stored for a, b in paths):
         return is_marked
     pairs = [(stored[a], stored[b]) for a, b in paths]
     if all(a is b for a, b in pairs):
         return True
-    if not is_marked and writer.undoubted.marks_shared_layers:
+    if not (is_marked or first.attribute or second.attribute) and writer.undoubted.marks_shared_layers:
         return False
     # An .h5 file repeats the tensors in each model that has the layer.
     return all(a.name == b.name and np.array_equal(a.read(), b.read()) for a, b in pairs)

@@ -1,4 +1,4 @@
-"""The user's code under a name of Keras's is never taken for Keras's, and a file's losses are never hidden."""
+"""The user's code is never taken for Keras's, and what a file has lost is never hidden."""
 
 import json
 
