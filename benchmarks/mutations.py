@@ -29,8 +29,12 @@ from kerasimport.check.stored import read_stored
 DAMAGE = 0.1
 
 
+def facts_of(case: Path) -> dict:
+    return json.loads((case / "case.json").read_text())
+
+
 def load(case: Path) -> kerasimport.Model:
-    facts = json.loads((case / "case.json").read_text())
+    facts = facts_of(case)
     options = facts.get("load", {})
     options |= {
         key: case / options[key] for key in ("weights", "converters") if isinstance(options.get(key), str)
@@ -114,7 +118,8 @@ def main() -> int:
     warnings.simplefilter("ignore", kerasimport.KerasImportWarning)
     counts: Counter[str] = Counter()
     for case in sorted(file.parent for root in arguments.folders for file in root.rglob("case.json")):
-        if fnmatch.fnmatch(case.name, arguments.match) and (case / "expected.npz").exists():
+        is_runnable = (case / "expected.npz").exists() and "code" not in facts_of(case)
+        if is_runnable and fnmatch.fnmatch(case.name, arguments.match):
             with tempfile.TemporaryDirectory() as folder:
                 for outcome, detail in measure(case, Path(folder), arguments.most):
                     counts[outcome] += 1

@@ -22,6 +22,11 @@ class Range(NamedTuple):
         """Whether standard normal values are about right."""
         return bool((np.abs(self.centre) < 1).all() and (np.abs(np.log2(self.spread)) < 2).all())
 
+    @property
+    def is_remote(self) -> bool:
+        """Whether they are far off for most features."""
+        return bool(np.mean((np.abs(self.centre) > 10) | (np.abs(np.log2(self.spread)) > 4)) > 0.5)
+
 
 STANDARD = Range(np.zeros(()), np.ones(()))
 

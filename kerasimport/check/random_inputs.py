@@ -10,7 +10,7 @@ from kerasimport.check.heads import Head, head_of
 from kerasimport.check.input_ranges import STANDARD, input_ranges
 from kerasimport.check.input_uses import uses_in
 from kerasimport.check.probe import Probe
-from kerasimport.check.random_sizes import work_per_row, workable_sizes
+from kerasimport.check.random_sizes import batch_sizes, work_per_row, workable_sizes
 from kerasimport.check.random_values import Kind, draw
 from kerasimport.engines import open_runner
 from kerasimport.errors import DataError
@@ -28,12 +28,11 @@ _LIVELY = 0.5
 
 _PICTURES = [Kind("signed picture"), Kind("picture"), Kind("picture", 255)]
 _FITTED = [Kind("normal", fit="scaling"), Kind("uniform", fit="scaling"), Kind("normal", fit="weights")]
-_USUAL = [Kind("normal"), Kind("uniform"), Kind("bits"), Kind("normal", 0.1)]
+_USUAL = [Kind("normal"), Kind("uniform"), Kind("tame"), Kind("bits"), Kind("normal", 0.1)]
 # These reach clips, thresholds and epsilons that usual values leave alone.
 _OUTLYING = [Kind("normal", 5, "scaling"), Kind("normal", 0.003, "scaling"), Kind("normal", 25, "scaling")]
 _LAST_RESORTS = [
-    Kind("tame"),
-    *(Kind(pattern, scale) for scale in (1e-2, 1e2, 1e-4, 1e4) for pattern in ("normal", "uniform")),
+    Kind(pattern, scale) for scale in (1e-2, 1e2, 1e-4, 1e4) for pattern in ("normal", "uniform")
 ]
 
 
@@ -60,17 +59,18 @@ def random_probe(
 
     Rows of several kinds share its batch, if the model allows that and `sizes` leaves the batch open.
     """
-    graph, fixed = graph or model._graph(tensors), sizes or {}
+    graph = graph or model._graph(tensors)
     search = _Search(graph, tensors, len(graph.inputs) if random_states else len(model.inputs), seed)
-    can_mix = "batch" not in fixed and not rows_interact(graph)
-    for found in islice(workable_sizes(graph, fixed, limits), _SIZES_TRIED):
-        affordable = _WORK // work_per_row(graph, found)
-        if can_mix:
-            found["batch"] = min(max(affordable // len(search.kinds), 2), _MOST_ROWS)
-        if trials := list(search.trials(found, affordable // found["batch"], can_mix)):
-            chosen = _chosen(trials, working_range_only)[: None if can_mix else 1]
-            sources, results = _joined([t.sources for t in chosen]), _joined([t.results for t in chosen])
-            return Probe(model, sources, known=dict(zip(tensors, results, strict=True)), is_random=True)
+    for fixed in batch_sizes(graph, sizes or {}):
+        can_mix = "batch" not in fixed and not rows_interact(graph)
+        for found in islice(workable_sizes(graph, fixed, limits), _SIZES_TRIED):
+            affordable = _WORK // work_per_row(graph, found)
+            if can_mix:
+                found["batch"] = min(max(affordable // len(search.kinds), 2), _MOST_ROWS)
+            if trials := list(search.trials(found, affordable // found["batch"], can_mix)):
+                return _probe_of(
+                    model, tensors, _chosen(trials, working_range_only)[: None if can_mix else 1]
+                )
     raise DataError(
         f"Cannot make random inputs for {model._origin.label}: {search.obstacle}. Give real inputs, or sizes "
         "that work with --input-shape; `convert --no-check` needs neither."
@@ -102,7 +102,9 @@ class _Search:
         pictures = _PICTURES * any(x.ndim == 4 for x in self._graph.inputs)
         if pictures and scaled:
             pictures = [Kind("signed picture", fit="scaling"), *reversed(pictures)]
-        return [*pictures, *scaled, *_USUAL[:2], *weighted, *_USUAL[2:], *_OUTLYING]
+        is_remote = any(each.is_remote for each in self._ranges["weights"])
+        plain = [*weighted, *_USUAL] if is_remote else [*_USUAL, *weighted]
+        return [*pictures, *scaled, *plain, *_OUTLYING]
 
     def trials(self, sizes: Mapping[str, int], affordable: int, can_mix: bool) -> Iterator[_Trial]:
         """The likely kinds, as many as are cheap. Others are tried only until one gives lively results."""
@@ -160,7 +162,9 @@ def _chosen(trials: Sequence[_Trial], working_range_only: bool) -> list[_Trial]:
     return [best, *others]
 
 
-def _joined(batches: Sequence[list[NDArray]]) -> list[NDArray]:
-    return (
-        batches[0] if len(batches) == 1 else [np.concatenate(parts) for parts in zip(*batches, strict=True)]
-    )
+def _probe_of(model: Model, tensors: Sequence[Tensor], trials: Sequence[_Trial]) -> Probe:
+    def joined(batches: list[list[NDArray]]) -> list[NDArray]:
+        return [np.concatenate(parts) if len(parts) > 1 else parts[0] for parts in zip(*batches, strict=True)]
+
+    sources, results = joined([each.sources for each in trials]), joined([each.results for each in trials])
+    return Probe(model, sources, known=dict(zip(tensors, results, strict=True)), is_random=True)

@@ -15,6 +15,7 @@ _LIKELY = (13, 6, 16, 32, 64, 96, 128, 224, 256, 299, 512, 1024, 2048, 4096, 2**
 _OTHERS = range(1, 301)
 _LARGEST_GUESS = 2**26  # Elements in one tensor.
 _SMALL_ROW = 2**14
+_BATCHES_TRIED = 16
 _WORK_PER_ELEMENT, _WORK_PER_CALL = 30, 200_000
 
 
@@ -39,6 +40,15 @@ def workable_sizes(graph: Graph, fixed: Mapping[str, int], limits: Limits) -> It
         is_first = False
         if not open_names or _fits(graph, sizes):
             yield sizes
+
+
+def batch_sizes(graph: Graph, fixed: Mapping[str, int]) -> Iterator[Mapping[str, int]]:
+    """`fixed`, and then with each batch size that a constant, such as an initial state, may ask for."""
+    yield fixed
+    if "batch" not in fixed:
+        operands = (x for node in graph.nodes for x in node.inputs if x.ndim > 1)
+        counts = {len(value) for x in operands if (value := p.constant_value(x)) is not None}
+        yield from ({**fixed, "batch": count} for count in sorted(counts - {0})[:_BATCHES_TRIED])
 
 
 def work_per_row(graph: Graph, sizes: Mapping[str, int]) -> int:

@@ -47,6 +47,8 @@ def draw(
         # The last steps of one row, and the first and a middle one of the next.
         steps = shape[1]
         values[0, steps - steps // 3 :] = values[1:2, 0] = values[1:2, steps // 2] = markers[0]
+    if kind.pattern == "bits" and shape and shape[0] > 2 and not use.known:
+        values[-1] = 0  # A row that is all masked, or that only an epsilon keeps finite.
     with np.errstate(over="ignore"):
         return np.asarray(values, x.dtype)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from kerasimport import ops
 from kerasimport.check.probe import Probe
 from kerasimport.check.tolerance import FLOAT32, Precision
 from kerasimport.errors import DataError
@@ -12,7 +13,7 @@ from kerasimport.executor.device import Device
 from kerasimport.executor.program import Program
 from kerasimport.ir import Graph, NDArray, Node, Op, Tensor
 from kerasimport.ir import primitives as p
-from kerasimport.ir.primitives.elementwise import FLOAT_FUNCTIONS
+from kerasimport.ir.primitives.elementwise import COMPARISONS, FLOAT_FUNCTIONS, ROUNDINGS
 from kerasimport.ir.rows import rows_interact
 from kerasimport.passes import bind_weights
 from kerasimport.passes.decompose import decompose
@@ -84,7 +85,18 @@ class Rounding:
 
 
 def _step_by_step(graph: Graph) -> Graph:
-    return decompose(graph, lambda node: isinstance(node.op, p.Recurrent))
+    """Opens up the ops whose rounding is not just that of their operands and results."""
+
+    def rule(node: Node, inputs: tuple[Tensor, ...]) -> Tensor | None:
+        if not isinstance(node.op, p.Interpolate):
+            return None
+        # Engines round the place at which they sample, which mixes in a little more or less of a neighbour.
+        (x,), size = inputs, max([n for n in node.inputs[0].shape[1:3] if isinstance(n, int)], default=256)
+        nearby = ops.max(ops.abs(x), (1, 2), keepdims=True) * (math.pi * size / 32)
+        everywhere = p.Broadcast(node.types[0].shape)(nearby)
+        return node.op(x) + (everywhere - everywhere)  # Zero, until each side is shaken.
+
+    return decompose(graph.rewrite(rule), lambda node: isinstance(node.op, p.Recurrent))
 
 
 class _Shaky(Device):
@@ -93,6 +105,12 @@ class _Shaky(Device):
     def __init__(self, precision: Precision) -> None:
         self._precision, self._rng = precision, np.random.default_rng(0)
         self._pool = np.empty(0, np.float32)
+        self._before_a_step: set[Node] = set()
+
+    def prepare(self, graph: Graph) -> Graph:
+        steps = [y for node in graph.nodes if _is_step(node) for y in node.outputs]
+        self._before_a_step.update(Graph(graph.inputs, steps).nodes)
+        return graph
 
     def kernel(self, node: Node) -> Callable[..., NDArray]:
         exact = super().kernel(node)
@@ -102,10 +120,11 @@ class _Shaky(Device):
         step = self._precision.step + FLOAT32.step * math.sqrt(_terms(node)) / 8
         computed = [x.dtype.kind == "f" and p.constant_value(x) is None for x in node.inputs]
         keeps_whole = isinstance(node.op, p.Binary | p.Reduce | p.CumSum | p.MatMul)
+        # Masks are exact. So are other whole numbers, and a step that takes them for ids relies on that.
+        is_exact = self._is_whole if node in self._before_a_step else self._is_mask
 
         def run(*operands: NDArray) -> NDArray:
-            # Ids and masks are exact, and a step that takes them for integers relies on that.
-            if keeps_whole and all(self._is_whole(x.flat[:8]) and self._is_whole(x) for x in operands):
+            if keeps_whole and all(is_exact(x.flat[:8]) and is_exact(x) for x in operands):
                 y = exact(*operands)
                 return np.where(y == np.rint(y), y, self._shake(y, step))
             shaken = [
@@ -118,7 +137,11 @@ class _Shaky(Device):
 
     def _is_whole(self, x: NDArray) -> bool:
         fits = (np.abs(x) <= 1 / self._precision.unit) | (np.abs(x) >= -_MASKED)
-        return x.dtype.kind != "f" or bool((fits & (x == np.rint(x))).all())
+        return bool((fits & (x == np.rint(x))).all())
+
+    def _is_mask(self, x: NDArray) -> bool:
+        """Zeros, and one other whole number."""
+        return self._is_whole(x) and len(np.unique(x[x != 0])) <= 1
 
     def _shake(self, x: NDArray, step: float) -> NDArray:
         y = x * (self._noise(x) * step + 1)
@@ -140,6 +163,15 @@ class _Shaky(Device):
             self._pool = self._rng.random(like.size + 2 * _OFFSETS, np.float32) * 2 - 1
         start = int(self._rng.random() * _OFFSETS)
         return self._pool[start : start + like.size].reshape(like.shape)
+
+
+def _is_step(node: Node) -> bool:
+    match node.op:
+        case p.Unary(function) | p.Binary(function):
+            return function in (*ROUNDINGS, *COMPARISONS, "sign", "floor_divide", "mod", "power")
+        case p.Cast(dtype):
+            return bool(dtype.kind != "f")
+    return False
 
 
 def _rounds(op: Op) -> bool:

@@ -63,3 +63,8 @@ def test_words_come_from_the_vocabulary(sequential):
 def test_outputs_that_are_all_nan_do_not_pass(command, sequential):
     sequential([1], ("Dense", {"units": 1, "use_bias": False, "activation": "linear"}, [[np.nan]]))
     assert "shows nothing" in command("convert model.h5", status=1).stdout
+
+
+def test_a_constant_may_fix_the_number_of_rows(sequential):
+    per_row = kerasimport.converts("PerRow", mask="keep")(lambda layer, x: x + np.ones((5, 2), "float32"))
+    assert draw(sequential([2], ("PerRow", {})), converters=[per_row]).shape == (5, 2)
