@@ -8,7 +8,7 @@ from kerasimport.functions.context import Context
 from kerasimport.functions.known import as_sizes
 from kerasimport.functions.table import define
 from kerasimport.functions.values import tensor
-from kerasimport.ir import Tensor
+from kerasimport.ir import Shape, Tensor
 from kerasimport.ir.primitives import Nonzero, SumRows
 from kerasimport.ir.sizes import product
 from kerasimport.ir.types import same_size
@@ -46,15 +46,22 @@ def coordinates(context: Context, condition: Any) -> Tensor:
     flags = tensor(condition)
     if not flags.ndim:
         raise UnsupportedError("where() of one scalar is not supported")
-    places = places_of(context, flags)
-    steps = [product(flags.shape[axis + 1 :]) for axis in range(flags.ndim)]
-    return ops.stack([places // step % size for step, size in zip(steps, flags.shape, strict=True)], 1)
+    return _unravelled(places_of(context, flags), flags.shape)
+
+
+def _unravelled(places: Tensor, shape: Shape) -> Tensor:
+    columns = []
+    for size in shape[:0:-1]:
+        divisor = ops.maximum(ops.constant(size), 1)  # ONNX Runtime refuses 0 even with nothing to divide.
+        columns.append(places % divisor)
+        places = places // divisor
+    return ops.stack([places, *reversed(columns)], 1)
 
 
 def sparse_of(context: Context, x: Tensor, flags: Tensor) -> Sparse:
     """The flagged entries of a matrix."""
     places = places_of(context, flags)
-    indices = ops.stack([places // x.shape[1], places % x.shape[1]], 1)
+    indices = _unravelled(places, x.shape)
     return sparse_tensor(context, indices, ops.take(ops.reshape(x, [-1]), places), x.shape)
 
 
