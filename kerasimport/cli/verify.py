@@ -55,9 +55,7 @@ def command(
     """
 
     def check(path: Path, weights: Path | None, stored: Path) -> Report:
-        return verify(
-            _load(loader, path, weights, options["onnx"]), stored, limits=loader.limits, **options, **engine
-        )
+        return verify(load_with(loader, path, weights), stored, limits=loader.limits, **options, **engine)
 
     if not data:
         reader.refuse_options("without INPUT")
@@ -70,7 +68,7 @@ def command(
         raise click.UsageError("Give STORED, the stored inputs and outputs, or --onnx FILE, or --gradients.")
     from kerasimport.cli.samples import open_samples, stored_file
 
-    loaded = loader.load(model)
+    loaded = _load(loader, model, options["onnx"])
     # Without an ONNX file, only stored outputs can be compared with.
     stored = Path(data[0]) if len(data) == 1 and not options["onnx"] else stored_file(data, loaded)
     if stored:
@@ -84,15 +82,15 @@ def command(
     click.get_current_context().exit(0 if report.passed else CheckError.exit_status)
 
 
-def _load(loader: Loader, path: Path, weights: Path | None, onnx: Path | None) -> Model:
+def _load(loader: Loader, path: Path, onnx: Path | None) -> Model:
     """A model that cannot be imported whole may still have the part that `onnx` was cut to."""
     try:
-        return load_with(loader, path, weights)
+        return loader.load(path)
     except UnsupportedError:
         export = options_of(OnnxFile(Path(onnx), str(onnx))) if onnx else None
         if not (export and (export.inputs or export.outputs)):
             raise
-    return load_with(loader, path, weights, export)
+    return load_with(loader, path, None, export)
 
 
 def _check_folder(folder: Path, check: Callable[[Path, Path | None, Path], Report], tally: Tally) -> None:
