@@ -136,8 +136,6 @@ def _dense(
         output_shape=list(units),
         bias_axes=new if layer.get("use_bias", True) else None,
         activation=activation,
-        # `quantize` leaves no trace in this layer's config.
-        dtype=f"int8_from_{layer.dtype}" if any(w.dtype == "int8" for w in layer.stored) else None,
     )
     y: Tensor = inner(x)
     return y

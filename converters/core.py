@@ -6,7 +6,10 @@ from typing import Any
 from kerasimport import Layer, Tensor, converts, ops
 from kerasimport.structures import leaves, replace_leaves
 
-from .projection import Projection, has_separate_lora, int8_product, project, quantization, with_lora
+from .projection import has_separate_lora, project, with_lora
+from .quantized.kernels import Projection
+from .quantized.modes import quantization
+from .quantized.tables import quantized_tables
 
 _EMBEDDING_INERT = (
     "dropout",
@@ -23,9 +26,9 @@ def dense(layer: Layer, x: Tensor) -> Tensor:
     return _fully_connected(layer, x, ops.matmul)
 
 
-@converts("TernaryDense", mask="keep", check=quantization)
+@converts("TernaryDense", mask="keep", inert="threshold", check=quantization)
 def ternary_dense(layer: Layer, x: Tensor) -> Tensor:
-    """The form that is saved before `quantize`."""
+    """Before and after `quantize`."""
 
     def contract(x: Tensor, kernel: Tensor) -> Tensor:
         magnitude, threshold = ops.mean(ops.abs(kernel)), layer.get("threshold")
@@ -33,7 +36,7 @@ def ternary_dense(layer: Layer, x: Tensor) -> Tensor:
         y = x @ (kernel + ops.stop_gradient(ops.where(large, ops.sign(kernel), 0) - kernel))
         return y * magnitude if threshold is None else y
 
-    return _fully_connected(layer, x, contract)
+    return _fully_connected(layer, x, ops.matmul if quantization(layer) else contract)
 
 
 def _fully_connected(layer: Layer, x: Tensor, contract: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
@@ -49,34 +52,31 @@ def _fully_connected(layer: Layer, x: Tensor, contract: Callable[[Tensor, Tensor
 )
 def embedding(layer: Layer, x: Tensor, reverse: bool = False) -> Tensor:
     """An id outside the table is an error."""
-    count, width = layer["input_dim"], layer["output_dim"]
-    table, scale = _table(layer, "embeddings", (count, width))
-    if not layer.get("tie_weights", True):
-        untied = _table(layer, "reverse_embeddings", (width, count))
-        table, scale = untied if reverse else (table, scale)
-    elif reverse:
-        table = ops.transpose(table)
+    if scheme := quantization(layer):
+        there, back = quantized_tables(layer, scheme)
+        y = back.logits(ops.cast(x, layer.dtype)) if reverse else there.rows(x)
+    else:
+        y = _float_embedding(layer, x, reverse)
     if reverse:
-        return _logits(layer, ops.cast(x, layer.dtype), table, scale)
-    y = ops.take(table, x, wrap=False)
-    y = y if scale is None else ops.cast(y, layer.dtype) / ops.take(scale, x, wrap=False)[..., None]
+        return _capped(layer, y)
     return layer.masked(y, ops.not_equal(x, 0) if layer.get("mask_zero") else None)
 
 
-def _table(layer: Layer, name: str, shape: tuple[int, int]) -> tuple[Tensor, Tensor | None]:
-    """An embedding table and, if it is quantised, the scale of each token."""
-    if quantization(layer) is None:
-        table = layer.weight(name, shape, trainable=not has_separate_lora(layer))
-        return with_lora(layer, name, table), None
-    table = layer.weight(name, shape, "int8", trainable=False)
-    return table, layer.weight(f"{name}_scale", (layer["input_dim"],), trainable=False)
+def _float_embedding(layer: Layer, x: Tensor, reverse: bool) -> Tensor:
+    def declare(name: str, *shape: int) -> Tensor:
+        return with_lora(layer, name, layer.weight(name, shape, trainable=not has_separate_lora(layer)))
+
+    count, width = layer["input_dim"], layer["output_dim"]
+    table = declare("embeddings", count, width)
+    back = (
+        ops.transpose(table)
+        if layer.get("tie_weights", True)
+        else declare("reverse_embeddings", width, count)
+    )
+    return ops.cast(x, layer.dtype) @ back if reverse else ops.take(table, x, wrap=False)
 
 
-def _logits(layer: Layer, x: Tensor, kernel: Tensor, scale: Tensor | None) -> Tensor:
-    if scale is None:
-        y = x @ kernel
-    else:
-        y = int8_product(layer, x, kernel, scale, Projection(ops.matmul, kernel.shape, None, scale.shape))
+def _capped(layer: Layer, y: Tensor) -> Tensor:
     cap = layer.get("logit_soft_cap")
     y = y if cap is None else ops.tanh(y / cap) * cap
     return ops.cast(y, layer.get("reverse_dtype") or y.dtype)

@@ -6,7 +6,9 @@ from kerasimport import Layer, Tensor, converts, ops
 from kerasimport.errors import BadFileError, ShapeError
 from kerasimport.ir import Dim
 
-from .projection import Projection, project, quantization
+from .projection import project
+from .quantized.kernels import Projection
+from .quantized.modes import quantization
 
 _EQUATION = re.compile(r"(\.\.\.)?([a-zA-Z]+)(\.\.\.)?,([a-zA-Z]+)->(?:\.\.\.)?([a-zA-Z]+)(?:\.\.\.)?")
 
@@ -44,5 +46,7 @@ def einsum_dense(layer: Layer, x: Tensor) -> Tensor:
         scale_shape=[1] * front + spread(target, kernel),
         summed_axes=[front + axis for axis, label in enumerate(source) if label not in target],
         align=align,
+        summed_kernel_axes=[axis for axis, label in enumerate(kernel) if label not in target],
+        batch_kernel_axes=[axis for axis, label in enumerate(kernel) if label in target and label in source],
     )
     return project(layer, x, projection)

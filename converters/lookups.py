@@ -91,8 +91,6 @@ def _length_name(layer: Layer) -> str:
 
 
 def _vocabulary(layer: Layer, special: SpecialTokens, kind: type) -> Vocabulary:
-    if str(layer.get("encoding") or "utf-8").lower().replace("-", "") not in ("utf8", "ascii"):
-        raise UnsupportedError(f"its vocabulary is encoded as {layer['encoding']}; only UTF-8 is supported")
     given = layer.get("vocabulary")
     saved = list(given) if isinstance(given, list | tuple | np.ndarray) else layer.vocabulary()
     if saved is None and isinstance(given, str):

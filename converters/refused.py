@@ -14,7 +14,6 @@ REASONS = {
     "DenseFeatures": "it runs TensorFlow's feature columns; rebuild it from Keras's preprocessing layers",
     "ConvRNN2D": "it runs a convolutional cell of the user's choice; use ConvLSTM2D for Keras's own cell",
     "ConvLSTM2DCell": "it runs only inside ConvRNN2D; use ConvLSTM2D, which has the same weights",
-    "FeatureSpace": "it is a tool for data pipelines; save the model that takes its encoded features",
 }
 
 

@@ -20,7 +20,10 @@ def normalization(layer: Layer, x: Tensor) -> Tensor:
     axis = layer.get("axis", -1)
     axes = () if axis is None else normalize_axes(axis, x.ndim)
     shape = [x.shape[axis] for axis in axes]
-    spread = [size if axis in axes else 1 for axis, size in enumerate(x.shape)][min(axes, default=x.ndim) :]
+    if layer.stored and not all(isinstance(size, int) for size in shape):  # It was adapted on its own.
+        shape = list(layer.stored[0].shape)
+    kept = dict(zip(axes, shape, strict=True))
+    spread = [kept.get(axis, 1) for axis in range(min(axes, default=x.ndim), x.ndim)]
 
     def statistic(name: str) -> Tensor:
         if layer.get(name) is None:

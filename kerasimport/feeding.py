@@ -9,6 +9,7 @@ import numpy as np
 from kerasimport.errors import DataError
 from kerasimport.ir import NDArray, TensorType
 from kerasimport.ir.network import Network
+from kerasimport.ir.ragged import is_ragged
 from kerasimport.ir.sizes import symbol_name
 from kerasimport.ir.types import STRING, format_shape
 from kerasimport.passes.specialize import bind_sizes, resolve
@@ -70,7 +71,8 @@ def _fit(name: str, expected: TensorType, value: Any, as_array: Callable[[Any], 
     try:
         array = _strings(value) if expected.dtype == STRING else _numbers(as_array(value))
     except (TypeError, ValueError) as error:
-        raise DataError(f"Input {name!r} expects {expected}, but {error}.") from error
+        hint = " Pass rows of each length in a call of their own, unpadded." * is_ragged(expected)
+        raise DataError(f"Input {name!r} expects {expected}, but {error}.{hint}") from error
     if array.ndim == 1 and expected.shape[1:] == (1,):
         array = array[:, None]  # As in Keras, a column may come flat.
     sizes = zip(expected.shape, array.shape, strict=False)
@@ -107,5 +109,5 @@ def _strings(value: Any) -> Any:
     for index, item in np.ndenumerate(array):
         if not isinstance(item, str | bytes):
             raise TypeError(f"got {item!r:.40}, which is not text")
-        array[index] = item.decode() if isinstance(item, bytes) else str(item)
+        array[index] = item.decode(errors="surrogateescape") if isinstance(item, bytes) else str(item)
     return array

@@ -70,7 +70,7 @@ def precision_of(model: Model, *, against_keras: bool) -> Precision:
     found = [_FORMATS.get(y.dtype.name, FLOAT32) for y in model.outputs.values()]
     for layer in model.layers:
         quantised, _, floats = (policy_name(layer.config.get("dtype")) or "").rpartition("_from_")
-        found += [_QUANTISED] * bool(quantised)
+        found += [_QUANTISED] * bool(quantised or "quantization" in layer.settings)
         if against_keras:  # Keras's 16-bit layers run in float32 here, on every engine.
             found.append(_FORMATS.get(floats.removeprefix("mixed_"), FLOAT32))
     return max(found)

@@ -5,6 +5,7 @@ from typing import Any
 
 from kerasimport.config import keras1
 from kerasimport.config.calls import read_call, read_refs
+from kerasimport.config.feature_spaces import feature_inputs, feature_outputs, is_feature_space
 from kerasimport.config.namesakes import mark_namesakes
 from kerasimport.config.numbering import renumber_calls
 from kerasimport.config.op_nodes import looks_like_op, mark_layers
@@ -92,7 +93,7 @@ class _Chain:
         self.layers: dict[str, LayerSpec] = {}
         self.inputs: list[Ref] = []
 
-    def extend(self, saved: dict[str, Any]) -> Ref:
+    def extend(self, saved: dict[str, Any]) -> Any:
         config = saved["config"]
         entries = config if isinstance(config, list) else config["layers"]
         previous: Any = None
@@ -101,10 +102,14 @@ class _Chain:
             if layer.is_input:
                 previous = previous or self._add_input(layer)
                 continue
+            if is_feature_space(layer) and not previous:
+                self._add_call(layer, {each.name: self._add_input(each) for each in feature_inputs(layer)})
+                previous = feature_outputs(layer)
+                continue
             if layer.class_name == "Merge" and "layers" in layer.config:
                 previous = [self._add_branch(branch) for branch in layer.config.pop("layers")]
             previous = self._add_call(layer, previous or self._add_input(_implied_input(layer, saved)))
-        if not isinstance(previous, Ref):
+        if not previous:
             raise ValueError("a Sequential has no layers")
         return previous
 

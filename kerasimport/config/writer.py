@@ -218,6 +218,9 @@ class Writer:
     unit_norm_floors_the_norm = Question("UnitNormalization of tiny values", _since(3, 6))
     has_keras3_preprocessing = Question("the rules of preprocessing layers", _keras3)
 
+    has_grouped_int4 = Question("the packing of int4 weights", _since(3, 14))
+    transposes_calibrated_kernels = Question("the layout of GPTQ's weights", lambda r: r.version < (3, 16))
+
     runs_tensorflow_1 = Question("the meaning of tf.* names", lambda r: r.tensorflow_majors[0] == 1)
     may_run_either_tensorflow = Question("the version of TensorFlow", lambda r: len(r.tensorflow_majors) > 1)
     has_keras1_backend = Question("the signatures of K.* functions", _keras1)

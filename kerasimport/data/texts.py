@@ -10,6 +10,7 @@ import numpy as np
 from kerasimport.data.rows import Rows, reading, rows_per_block
 from kerasimport.errors import DataError, UsageError
 from kerasimport.ir import BATCH, NDArray, TensorType
+from kerasimport.ir.ragged import is_ragged
 from kerasimport.ir.types import STRING, format_shape
 from kerasimport.tokenizer import Tokenizer
 
@@ -43,6 +44,8 @@ class Tokenizing:
             raise UsageError(f"A tokenizer gives a row of numbers, but input {name!r} takes {expected}.")
         if texts.shape[1:] not in ((), (1,)):
             raise DataError(f"{texts.label} has the shape {format_shape(texts.shape)}, not one text a row.")
+        if self.mode == "sequences" and is_ragged(expected) and not self.maxlen:
+            return self._unpadded(texts)
         if self.mode != "sequences":
             width = self.tokenizer.texts_to_matrix([], self.mode).shape[1]
         elif isinstance(size := self.maxlen or expected.shape[1], int):
@@ -56,6 +59,13 @@ class Tokenizing:
             return (self._encode(_as_texts(batch), width) for batch in texts.batches(rows_per_block([width])))
 
         return replace(texts, shape=(len(texts), width), blocks=blocks)
+
+    def _unpadded(self, texts: Rows) -> Rows:
+        def blocks() -> Iterator[NDArray]:
+            for batch in texts.batches(1):
+                yield self.tokenizer.texts_to_padded(_as_texts(batch))
+
+        return replace(texts, shape=(len(texts), next(blocks()).shape[1]), blocks=blocks, ragged=True)
 
     def _encode(self, texts: list[str], width: int) -> NDArray:
         if self.mode != "sequences":

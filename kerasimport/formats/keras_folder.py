@@ -30,6 +30,9 @@ def read_keras_folder(folder: Folder) -> SavedModel:
         root = _read_shards(shard_map, _read_json(shard_map))
     else:
         root = _read_weights(folder.find(_EARLY_WEIGHTS) or folder.require(_WEIGHTS, "weights file"), Group())
+    if config.get("class_name") == "FeatureSpace":  # The one layer that is saved without a model.
+        config = {"class_name": "Sequential", "config": {"name": "feature_space", "layers": [config]}}
+        root = Group(children={"layers": Group("layers", children={"feature_space": root})})
     saved = SavedModel(".keras", config, PathStore(root, folder), text_of(metadata.get("keras_version")))
     saved.training = training_of(config)
     return saved

@@ -25,7 +25,7 @@ from kerasimport.importer.info import Problem
 from kerasimport.importer.layer import Layer
 from kerasimport.importer.loops import LOOP_DOUBT, lambdas_from_loops
 from kerasimport.importer.part import Part, UnknownShapeError
-from kerasimport.importer.policies import is_inert, policy_name
+from kerasimport.importer.policies import is_inert, possible_policies
 from kerasimport.importer.registry import Registry
 from kerasimport.importer.schedule import CallId, schedule
 from kerasimport.ir import DType, Tensor, TensorType
@@ -301,8 +301,7 @@ class Builder:
         return twin
 
     def _compute_dtype(self, layer: Layer, inputs: list[Tensor]) -> DType:
-        name = policy_name(layer._spec.config.get("dtype")) or ""
-        name = name.rpartition("_from_")[2]
+        name = possible_policies(layer)[0].rpartition("_from_")[2]
         if name in _SIXTEEN_BITS:
             self.warn(layer, "Keras computed in 16 bits; this runs in float32, so results agree only loosely")
             return FLOAT32

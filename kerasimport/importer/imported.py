@@ -8,7 +8,7 @@ from typing import Any
 from kerasimport.config.authorship import identify_writer
 from kerasimport.config.models import read_model
 from kerasimport.config.spec import Ref
-from kerasimport.errors import KerasImportError, UnsupportedError
+from kerasimport.errors import KerasImportError
 from kerasimport.formats.store import Holder, SavedModel, StoredTensor, Weight
 from kerasimport.importer.builder import Builder, descendants
 from kerasimport.importer.converter import AbandonedError
@@ -86,11 +86,7 @@ def import_model(
     spec = read_model(saved.config, writer, saved.store.layer_names() if saved.store else ())
     assert spec.model is not None
     builder = Builder(writer, registry, saved.store, defines, limits, part or Part())
-    inputs = make_inputs(spec, spec.model, saved)
-    for each in spec.model.layers:
-        if each.is_input and each.config["ragged"]:
-            reason = UnsupportedError("it is ragged, which is not supported")
-            builder.problems[each.name] = Problem(each.name, "InputLayer", reason)
+    inputs = make_inputs(spec, spec.model, saved, label, registry)
     root = builder.add_layer(spec, None)
     outputs: dict[str, Tensor] = {}
     with suppress(AbandonedError):

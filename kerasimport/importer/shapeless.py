@@ -1,10 +1,10 @@
-"""Works out the input shape of a Sequential that saved none, from its first layers and their weights."""
+"""Works out what a file leaves unsaid of an input's shape, from the first layers and their weights."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from kerasimport.config.spec import LayerSpec
+from kerasimport.config.spec import LayerSpec, Ref
 from kerasimport.formats.store import Holder, WeightStore
 
 # Layers that keep the rank and the channels, and have no weights that tell them.
@@ -19,12 +19,14 @@ _RECURRENT = re.compile(r"(CuDNN|Unified)?(LSTM|GRU)|(Simple)?RNN|TimeDistribute
 _NORMALIZING = re.compile(r"(Batch|Layer|Group|RMS)?Normalization(V[12])?")
 
 
-def infer_input_shape(model: LayerSpec, store: WeightStore | None) -> list[int | None] | None:
+def infer_input_shape(
+    model: LayerSpec, store: WeightStore | None, is_built_in: Callable[[LayerSpec], bool]
+) -> list[int | None] | None:
     """Sizes that nothing fixes stay None. Gives None if not even the channels can be told."""
-    chain = list(_chain(model, Holder(model.name, model.class_name, "", saved=model.saved)))
-    rank, channels_first = _rank(chain)
+    chain = dict(_chain(model, _root(model)))
+    rank, channels_first = _rank(list(chain))
     shape: list[int | None] = [None] * rank
-    for holder in chain:
+    for place, (holder, spec) in enumerate(chain.items()):
         kind, config, steps = _unwrap(holder)
         if kind == "Embedding":
             length = config.get("input_length")
@@ -34,26 +36,57 @@ def infer_input_shape(model: LayerSpec, store: WeightStore | None) -> list[int |
             after_steps = 1 + steps + kind.startswith("ConvLSTM")
             shape[min(after_steps, rank - 1) if channels_first else -1] = channels
             return shape
-        if kind == "Reshape" and holder is chain[0]:
+        if kind == "Reshape" and not place:
             return [None, None]
         if not any(pattern.fullmatch(kind) for pattern in (_TRANSPARENT, _IMAGES, _KEEPS_CHANNELS)):
-            return None
+            # A custom layer's converter, or the lack of one, has more to say.
+            return None if is_built_in(spec) and is_built_in(LayerSpec("", kind, config)) else shape
         if kind == "Flatten" and rank > 2:
             break
     return shape
 
 
-def _chain(model: LayerSpec, holder: Holder) -> Iterator[Holder]:
-    """The layers in turn, with nested Sequentials laid flat, each as a holder that a store can look up."""
+def with_adapted_sizes(
+    shape: list[int | None], source: LayerSpec, model: LayerSpec, store: WeightStore | None
+) -> list[int | None]:
+    """tf.keras's `adapt` records an input of unknown sizes. A Normalization's mean has those of its axes."""
+    if not store or None not in shape[1:] or source.config["ragged"]:
+        return shape
+    for holder, spec in _layers(model, _root(model)):
+        if spec.class_name != "Normalization" or not any(
+            call.args == [Ref(source.name)] for call in spec.calls
+        ):
+            continue
+        match spec.config.get("axis"), store.peek(holder):
+            case [*axes], [mean, *_] if len(axes) == len(mean.shape) and all(type(n) is int for n in axes):
+                sizes = dict(zip(sorted(axis % len(shape) for axis in axes), mean.shape, strict=True))
+                # A mean of one value is spread over any size.
+                return [
+                    sizes[axis] if n is None and sizes.get(axis, 1) > 1 else n for axis, n in enumerate(shape)
+                ]
+    return shape
+
+
+def _root(model: LayerSpec) -> Holder:
+    return Holder(model.name, model.class_name, "", saved=model.saved)
+
+
+def _layers(model: LayerSpec, holder: Holder) -> Iterator[tuple[Holder, LayerSpec]]:
+    """Each layer, with a holder that a store can look up."""
     layers = model.model.layers if model.model else []
     holder.children = [
         Holder(spec.name, spec.class_name, spec.name, holder, saved=spec.saved) for spec in layers
     ]
-    for spec, child in zip(layers, holder.children, strict=True):
+    return zip(holder.children, layers, strict=True)
+
+
+def _chain(model: LayerSpec, holder: Holder) -> Iterator[tuple[Holder, LayerSpec]]:
+    """The layers in turn, with nested Sequentials laid flat."""
+    for child, spec in _layers(model, holder):
         if spec.class_name == "Sequential":
             yield from _chain(spec, child)
         elif not spec.is_input:
-            yield child
+            yield child, spec
 
 
 def _unwrap(holder: Holder) -> tuple[str, dict[str, Any], int]:

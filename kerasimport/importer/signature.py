@@ -6,30 +6,44 @@ from typing import Any
 
 from kerasimport.config.keras1 import layer_entries
 from kerasimport.config.spec import LayerSpec, ModelSpec, Ref
-from kerasimport.errors import BadFileError, UnsupportedError
+from kerasimport.errors import BadFileError, KerasImportError, UnsupportedError
 from kerasimport.formats.blobs import blaming
 from kerasimport.formats.store import SavedModel
 from kerasimport.importer.policies import policy_name
-from kerasimport.importer.shapeless import infer_input_shape
+from kerasimport.importer.registry import Registry
+from kerasimport.importer.shapeless import infer_input_shape, with_adapted_sizes
 from kerasimport.ir import BATCH, Dim, Tensor, TensorType
 from kerasimport.ir.arithmetic import as_dtype
 from kerasimport.ir.network import unique_name
 from kerasimport.ir.primitives import Input
+from kerasimport.ir.ragged import RAGGED
 from kerasimport.ir.sizes import symbol
 from kerasimport.structures import leaves
 
 
-def make_inputs(root: LayerSpec, model: ModelSpec, saved: SavedModel | None = None) -> dict[str, Tensor]:
+def make_inputs(
+    root: LayerSpec, model: ModelSpec, saved: SavedModel, label: str, registry: Registry
+) -> dict[str, Tensor]:
     layers = {layer.name: layer for layer in model.layers}
     first = model.layers[0]
-    if saved and root.class_name == "Sequential" and first.is_input and not first.config["batch_input_shape"]:
-        _complete_input(root, first, saved)
+    if root.class_name == "Sequential" and first.is_input and not first.config["batch_input_shape"]:
+        _complete_input(root, first, saved, registry)
     stateful = any(config.get("stateful") for _, config in layer_entries(root.saved))
     inputs: dict[str, Tensor] = {}
     prefixes: set[str] = set()
     for name, ref in named_refs(model.inputs, {}):
         prefixes.add(prefix := unique_name(re.sub(r"\W", "_", name[:40], flags=re.ASCII), prefixes))
-        inputs[name] = Input(name, _input_type(layers[ref.layer], prefix, stateful))()
+        layer = layers[ref.layer]
+        try:
+            shape = with_adapted_sizes(_saved_shape(layer), layer, root, saved.store)
+            inputs[name] = Input(name, _input_type(layer, shape, prefix, stateful))()
+        except KerasImportError as error:
+            raise type(error)(f"The input {layer.name!r} of {label} cannot be imported: {error}.") from error
+        if layer.config["ragged"]:
+            saved.warnings.append(
+                f"The input {name!r} is ragged. The rows of one call must have one length: pass other rows "
+                "in calls of their own, since padding would change the results."
+            )
     return inputs
 
 
@@ -49,31 +63,33 @@ def named_refs(structure: Any, taken: dict[str, Any]) -> list[tuple[str, Ref]]:
     return list(named.items())
 
 
-def _complete_input(root: LayerSpec, layer: LayerSpec, saved: SavedModel) -> None:
+def _complete_input(root: LayerSpec, layer: LayerSpec, saved: SavedModel, registry: Registry) -> None:
     with blaming("The model's config"):
-        shape = layer.config["batch_input_shape"] = infer_input_shape(root, saved.store)
+        shape = layer.config["batch_input_shape"] = infer_input_shape(root, saved.store, registry.is_built_in)
     if shape:
         saved.warnings.append(
             f"The file does not record the input's shape. The first layers suggest {tuple(shape)}."
         )
 
 
-def _input_type(layer: LayerSpec, prefix: str, stateful: bool) -> TensorType:
+def _saved_shape(layer: LayerSpec) -> list[int | None]:
     if not layer.is_input:
-        raise BadFileError(f"The config gives {layer.name!r} as an input, but it is no InputLayer.")
+        raise BadFileError("it is no InputLayer")
     saved = layer.config["batch_input_shape"]
     if saved is None:
         raise UnsupportedError(
-            f"The file does not record the shape of the input {layer.name!r}, and no weights tell it. Pass "
-            "the "
-            'weights with --weights, or add "batch_input_shape" to the first layer in the architecture.'
+            'the file does not record its shape, and no weights tell it. Add "batch_input_shape" to the '
+            "first layer in the architecture or, if the weights lie in another file, pass them with --weights"
         )
     if not isinstance(saved, list | tuple) or len(saved) > 32 or not all(map(_is_size, saved)):
-        raise BadFileError(f"The input {layer.name!r} has the impossible shape {saved!r:.60}.")
-    shape: list[Dim] = [
-        symbol(f"{prefix}_dim{axis}") if n is None else int(n) for axis, n in enumerate(saved)
-    ]
-    if shape and not (stateful and saved[0]):
+        raise BadFileError(f"it has the impossible shape {saved!r:.60}")
+    return [None if size is None else int(size) for size in saved]
+
+
+def _input_type(layer: LayerSpec, sizes: list[int | None], prefix: str, stateful: bool) -> TensorType:
+    word = RAGGED if layer.config["ragged"] else "dim"
+    shape: list[Dim] = [symbol(f"{prefix}_{word}{axis}") if n is None else n for axis, n in enumerate(sizes)]
+    if shape and not (stateful and sizes[0]):
         shape[0] = BATCH
     name = (policy_name(layer.config["dtype"]) or "float32").rpartition("_")[2]
     return TensorType(as_dtype(name), tuple(shape))

@@ -32,13 +32,20 @@ def standardize(xp: Namespace, op: Standardize, texts: NDArray) -> NDArray:
 @kernel(Tokenize)
 def tokenize(xp: Namespace, op: Tokenize, texts: NDArray) -> NDArray:
     outer = texts.shape if op.split else texts.shape[:-1]
-    split: Callable[[Any], list[str]] = _WORD.findall if op.split == "whitespace" else list
+    split: Callable[[Any], list[str]] = {"whitespace": _WORD.findall, "character": _characters, None: list}[
+        op.split
+    ]
     rows = [_ngrams(split(texts[index]), op.ngrams) for index in np.ndindex(outer)]
     length = op.length if isinstance(op.length, int) else max(map(len, rows), default=0)
     tokens = np.full((len(rows), length), "", STRING)
     for padded, row in zip(tokens, rows, strict=True):
         padded[: len(row)] = row[:length]
     return tokens.reshape(*outer, length)
+
+
+def _characters(text: str) -> list[str]:
+    """TensorFlow replaces bytes that are not UTF-8."""
+    return list(_bytes(text).decode(errors="replace"))
 
 
 def _ngrams(words: list[str], widths: tuple[int, ...]) -> list[str]:
@@ -84,11 +91,15 @@ def bincount(xp: Namespace, op: Bincount, ids: NDArray) -> NDArray:
     return counts.astype(INT64, copy=False).reshape(*outer, op.depth)
 
 
-def _hash(value: str | int, salt: Salt | None) -> int:
+def _bytes(value: str | int) -> bytes:
     try:
-        data = str(value).encode()
+        return str(value).encode(errors="surrogateescape")
     except UnicodeEncodeError as error:
         raise DataError(f"{value!r:.60} is not valid Unicode") from error
+
+
+def _hash(value: str | int, salt: Salt | None) -> int:
+    data = _bytes(value)
     if salt is None:
         return fingerprint(data)
     from siphashc import siphash

@@ -120,14 +120,12 @@ def test_layers_at_fault_are_marked(cli, facts, architecture):
     compile(scaffold, "layers.py", "exec")
 
 
-def test_a_ragged_input_is_refused_but_its_layers_are_listed(cli, facts, architecture):
+def test_a_ragged_input_is_listed_with_a_warning(facts, architecture):
     model = architecture([4], ("Flatten", "flat", ["x"], {}))
     model.write_text(model.read_text().replace('"dtype"', '"ragged": true, "dtype"'))
     found = facts(model)
-    assert "ragged" in found["problem"]
+    assert "ragged" in found["warnings"][0]
     assert [layer["name"] for layer in found["layers"]] == ["flat"]
-    assert not found["importable"]
-    assert "ragged" in cli("convert", model, status=4).stderr
 
 
 def test_a_file_whose_graph_cannot_be_read(facts, tmp_path):

@@ -26,9 +26,7 @@ def load_layer(tmp_path):
     [
         ("TFSMLayer", {"filepath": "elsewhere"}, "another path"),
         ("TorchModuleWrapper", {"module": "gAS"}, "pickled"),
-        ("Dense", {"units": 2, "dtype": "int4/128_from_float32"}, "int4"),
-        ("Dense", {"units": 2, "dtype": "float8_from_float32"}, "float8"),
-        ("TernaryDense", {"units": 2, "dtype": "ternary_from_float32"}, "ternary"),
+        ("Dense", {"units": 2, "dtype": "int3_from_float32"}, "int3"),
         ("TextVectorization", {"standardize": {"class_name": "function", "config": "f"}}, "custom function"),
         ("TextVectorization", {"ragged": True}, "ragged"),
         ("IntegerLookup", {"vocabulary": "numbers.txt"}, "given as the path"),

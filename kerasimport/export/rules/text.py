@@ -1,5 +1,6 @@
 """Lookups and counts. Standard ONNX can neither hash, nor clean and split text as TensorFlow does."""
 
+import re
 from typing import NoReturn
 
 from kerasimport.errors import UnsupportedError
@@ -25,6 +26,8 @@ def lookup(b: Builder, op: Lookup, x: Tensor) -> str:
     if len(slots) > 1 and op.hashed:
         refuse(b, op)
     default = slots[0] if len(slots) == 1 else NOT_IN_VOCABULARY
+    # ONNX's strings are UTF-8, so no input can equal a token of other bytes.
+    ids = {token: id for token, id in ids.items() if not re.search("[\ud800-\udfff]", str(token))}
     table = ids or {"" if x.dtype == STRING else 0: default}  # An attribute cannot be an empty list.
     keys = {"keys_strings" if x.dtype == STRING else "keys_int64s": list(table)}
     (found,) = b.emit_many(

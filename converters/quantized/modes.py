@@ -1,0 +1,68 @@
+"""How a layer is quantised: by its dtype policy or, where that was not saved, by its tensors."""
+
+import re
+from dataclasses import dataclass
+
+from kerasimport import Layer
+from kerasimport.errors import UnsupportedError
+from kerasimport.importer.policies import is_time_distributed, possible_policies
+
+_POLICY = re.compile(r"int8|float8|ternary|int4(/-?\d{1,9})?|(gptq|awq)/[2348]/-?\d{1,9}")
+
+
+@dataclass(frozen=True)
+class Quantization:
+    mode: str
+    bits: int | None = None  # None where only the stored shapes tell.
+    group_size: int | None = None  # None for one scale per channel; 0 where only the stored shapes tell.
+
+
+def quantization(layer: Layer) -> Quantization | None:
+    """Raises for a mode that is not supported."""
+    settings = (layer.get("quantization_config") or {}).get("config", {})
+    stored = _stored_mode(layer)
+    named = [name.rpartition("_from_")[0] for name in possible_policies(layer)]
+    if stored and "dtype" not in layer:  # A sublayer that its owner's config does not describe.
+        found = Quantization(stored, group_size=0 if _count(layer, "int8", "uint8") > 1 else None)
+    elif policy := next((name for name in named if bool(name) == bool(stored)), named[0]):
+        found = _parsed(policy, settings.get("block_size"))
+    else:
+        return None
+    if is_time_distributed(layer):
+        if found.mode == "float8":
+            return Quantization("unrounded float8")
+        layer.warn(
+            f"Keras's TimeDistributed uses the {found.mode} codes without their scales, which gives "
+            "meaningless numbers; here the scales are applied, so the results differ from Keras's"
+        )
+    layer.show(quantization=found.mode)
+    return found
+
+
+def _parsed(policy: str, block_size: int | None) -> Quantization:
+    if not _POLICY.fullmatch(policy):
+        raise UnsupportedError(f"it is quantised to {policy:.40}, which is not supported; save it in floats")
+    mode, *numbers = policy.split("/")
+    size = int(numbers[-1]) if numbers else block_size or -1
+    bits = int(numbers[0]) if len(numbers) == 2 else None
+    return Quantization(mode, bits, size if size > 0 else None)
+
+
+def _stored_mode(layer: Layer) -> str | None:
+    """Whether one tensor of int8 holds int8 or int4 is left to whoever knows the unpacked shape."""
+    tensors = layer.stored
+    if _count(layer, "int8"):
+        return "int4" if _count(layer, "int8") > 1 and "dtype" not in layer else "int8"
+    if _count(layer, "uint8") == 1:
+        return "ternary"
+    if _count(layer, "uint8"):
+        return "awq" if len(tensors) - _has_bias(layer) == 5 else "gptq"
+    return "float8" if sum(not tensor.shape for tensor in tensors) == 3 else None
+
+
+def _count(layer: Layer, *dtypes: str) -> int:
+    return sum(tensor.dtype.name in dtypes for tensor in layer.stored)
+
+
+def _has_bias(layer: Layer) -> bool:
+    return bool(layer.get("bias_axes") if "equation" in layer else layer.get("use_bias", True))
