@@ -230,6 +230,10 @@ class Writer:
     floors_exact_quotients = Question(
         "floor_divide of floats", lambda r: r.backend != "tensorflow" or r.version >= (3, 16)
     )
+    truncates_float_quotients = Question("truncatediv of floats", _since(2, 12))
+    may_floor_aligned_pixels = Question("nearest resizing with aligned corners", lambda r: r.version < (2, 2))
+    normalizes_by_matrix_norm = Question("normalize over two axes", lambda r: r.version < (3, 6))
+    may_swap_axis_and_order = Question("the Normalize op", lambda r: r.version < (3, 3))
     switch_broadcasts = Question("K.switch", _since(2, 4))
     sparsemax_sums_sums = Question("the threshold of sparsemax", lambda r: (3,) <= r.version < (3, 16))
     computes_with_tensorflow = Question(
