@@ -13,7 +13,12 @@ from .quantized.modes import quantization
 _EQUATION = re.compile(r"(\.\.\.)?([a-zA-Z]+)(\.\.\.)?,([a-zA-Z]+)->(?:\.\.\.)?([a-zA-Z]+)(?:\.\.\.)?")
 
 
-@converts("EinsumDense", mask="drop", check=quantization)
+@converts(
+    "EinsumDense",
+    mask="drop",
+    inert=("gptq_unpacked_column_size", "awq_unpacked_column_size"),
+    check=quantization,
+)
 def einsum_dense(layer: Layer, x: Tensor) -> Tensor:
     """The equation may have an ellipsis in front or behind."""
     equation = layer["equation"]

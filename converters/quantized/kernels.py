@@ -1,15 +1,17 @@
 """The product with a quantised kernel. Each mode declares its weights in the order of Keras's files."""
 
 import math
-import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from kerasimport import Layer, Tensor, ops
-from kerasimport.errors import UnsupportedError
+from kerasimport.errors import BadFileError, ShapeError, UnsupportedError
+from kerasimport.importer.policies import lacks_policy
 from kerasimport.ir import Dim
+from kerasimport.ir.sizes import product
+from kerasimport.ir.types import format_shape
 
 from .codes import (
     packed_size,
@@ -40,7 +42,12 @@ class Projection:
     batch_kernel_axes: Sequence[int] = ()  # Those that both the input and the output have.
 
     def size_of(self, axes: Sequence[int]) -> int:
-        return math.prod(operator.index(self.kernel_shape[axis]) for axis in axes)
+        size = product([self.kernel_shape[axis] for axis in axes])
+        if not isinstance(size, int):
+            raise ShapeError(
+                f"its kernel would have the shape {format_shape(self.kernel_shape)}, which is not fully known"
+            )
+        return size
 
     @property
     def size(self) -> int:
@@ -49,7 +56,7 @@ class Projection:
 
 def quantized_product(layer: Layer, x: Tensor, projection: Projection, scheme: Quantization) -> Tensor:
     """With the bias."""
-    if scheme.mode == "int8" and "dtype" not in layer and holds_int4(layer, projection.kernel_shape):
+    if scheme.mode == "int8" and lacks_policy(layer) and holds_int4(layer, projection.kernel_shape):
         scheme = replace(scheme, mode="int4")
     y, bias = _MODES[scheme.mode](layer, x, projection, scheme)
     return y if bias is None else y + bias
@@ -139,6 +146,11 @@ def _calibrated(
 ) -> tuple[Tensor, Tensor | None]:
     """GPTQ and AWQ."""
     is_early = layer.writer.transposes_calibrated_kernels
+    if is_early and sum(tensor.dtype == np.uint8 for tensor in layer.stored) == 1:
+        raise BadFileError(
+            "the file has lost its zero points, which Keras 3.14 and 3.15 do not save. Quantise and save "
+            "the model with a later release"
+        )
     order, copies, rows = _early_view(projection) if is_early else _view(projection)
     columns, bias = projection.size // rows, _bias(layer, projection)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from kerasimport import Layer
 from kerasimport.errors import UnsupportedError
-from kerasimport.importer.policies import is_time_distributed, possible_policies
+from kerasimport.importer.policies import is_time_distributed, lacks_policy, possible_policies
 
 _POLICY = re.compile(r"int8|float8|ternary|int4(/-?\d{1,9})?|(gptq|awq)/[2348]/-?\d{1,9}")
 
@@ -22,7 +22,7 @@ def quantization(layer: Layer) -> Quantization | None:
     settings = (layer.get("quantization_config") or {}).get("config", {})
     stored = _stored_mode(layer)
     named = [name.rpartition("_from_")[0] for name in possible_policies(layer)]
-    if stored and "dtype" not in layer:  # A sublayer that its owner's config does not describe.
+    if stored and lacks_policy(layer):
         found = Quantization(stored, group_size=0 if _count(layer, "int8", "uint8") > 1 else None)
     elif policy := next((name for name in named if bool(name) == bool(stored)), named[0]):
         found = _parsed(policy, settings.get("block_size"))
@@ -52,7 +52,7 @@ def _stored_mode(layer: Layer) -> str | None:
     """Whether one tensor of int8 holds int8 or int4 is left to whoever knows the unpacked shape."""
     tensors = layer.stored
     if _count(layer, "int8"):
-        return "int4" if _count(layer, "int8") > 1 and "dtype" not in layer else "int8"
+        return "int4" if _count(layer, "int8") > 1 else "int8"
     if _count(layer, "uint8") == 1:
         return "ternary"
     if _count(layer, "uint8"):

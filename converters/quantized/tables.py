@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from kerasimport import Layer, Tensor, ops
 from kerasimport.errors import UnsupportedError
+from kerasimport.importer.policies import lacks_policy
 
 from .codes import packed_size, round_inputs, scale_groups, unpack_bits
 from .kernels import Projection, group_count, holds_int4, scaled_product
@@ -48,7 +49,7 @@ def quantized_tables(layer: Layer, scheme: Quantization) -> tuple[QuantizedTable
     if scheme.mode not in ("int8", "int4"):
         raise UnsupportedError(f"Keras has no embedding that is quantised to {scheme.mode}")
     count, width, is_tied = layer["input_dim"], layer["output_dim"], layer.get("tie_weights", True)
-    is_packed = scheme.mode == "int4" or ("dtype" not in layer and holds_int4(layer, (count, width)))
+    is_packed = scheme.mode == "int4" or (lacks_policy(layer) and holds_int4(layer, (count, width)))
     groups = [] if scheme.group_size is None else [group_count(layer, scheme, width, 1)]
     parts = [("", (count, packed_size(width, 1 + is_packed)), "int8"), ("_scale", (count, *groups), None)]
     parts += [("_zero", (count, *groups), "int8")] * len(groups)
@@ -58,6 +59,8 @@ def quantized_tables(layer: Layer, scheme: Quantization) -> tuple[QuantizedTable
         table = replace(table, groups=layer.weight("g_idx", (width,), "int32", False))
     if is_tied:
         return table, table
+    if groups and layer.stored and layer.stored[-1].dtype.kind == "f":  # As Keras 3.14 and 3.15 store them.
+        parts[-1] = ("_zero", (count, *groups), None)
     tensors = [
         layer.weight(f"reverse_embeddings{end}", shape[::-1], dtype, False) for end, shape, dtype in parts
     ]

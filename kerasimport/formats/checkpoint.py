@@ -147,8 +147,8 @@ def _slice_key(key: str, extents: list[tuple[int, int]]) -> str:
 def _ordered_code(number: int) -> bytes:
     """Two's complement, with as many leading bits flipped as it takes bytes."""
     size = max(number, ~number).bit_length() // 7 + 1
-    flipped = (2**size - 1) << (7 * size)
-    return (number % 2 ** (8 * size) ^ flipped).to_bytes(size, "big")
+    flipped = ((1 << size) - 1) << (7 * size)
+    return (number % (1 << 8 * size) ^ flipped).to_bytes(size, "big")
 
 
 def _read_handle(data: bytes, position: int) -> tuple[int, int, int]:

@@ -25,7 +25,7 @@ def read_vocabulary(blob: Blob, holder: Holder) -> list[str] | list[int]:
         # Such a layer reads UTF-8 as several letters, and Windows writes those back as valid UTF-8.
         mimics_utf8 = on_windows and "é".encode(encoding, "replace") != "é".encode()
         special = special_tokens(holder.class_name, config)
-        tokens = _split(_decode(blob, raw, mimics_utf8), len(special), config, blob.label)
+        tokens = _split(_decode(blob, raw, mimics_utf8, holder.path), len(special), config, blob.label)
         # The table holds bytes, which Keras decoded with the layer's encoding in order to save them.
         return [token if token in special[:2] else token_of(token.encode(encoding)) for token in tokens]
 
@@ -47,7 +47,7 @@ def special_tokens(class_name: str, config: dict[str, Any]) -> list[Any]:
     return [mask] * has_mask + [unknown] * count
 
 
-def _decode(blob: Blob, raw: bytes, mimics_utf8: bool) -> str:
+def _decode(blob: Blob, raw: bytes, mimics_utf8: bool, layer: str) -> str:
     """Keras writes in the encoding of the system's locale."""
     given = blob.reading.choices.vocabulary_encoding
     is_utf8 = raw.isascii() or (not mimics_utf8 and raw.decode(errors="replace").encode() == raw)
@@ -63,9 +63,9 @@ def _decode(blob: Blob, raw: bytes, mimics_utf8: bool) -> str:
     if not (given or is_utf8):
         example = next(line for line in text.split("\n") if not line.isascii())
         blob.reading.warnings.append(
-            f"{blob.label} is in the encoding of the system that saved it, which the file does not name. "
-            f"Assumed: {encoding}, as on a western Windows, which gives tokens such as {example!r:.40}. If "
-            f"it was another, pass {option}."
+            f"The vocabulary of {layer!r} is in the encoding of the system that saved it, which the file "
+            f"does not name. Assumed: {encoding}, as on a western Windows, which gives tokens such as "
+            f"{example!r:.40}. If it was another, pass {option}."
         )
     return text
 

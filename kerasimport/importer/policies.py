@@ -46,6 +46,11 @@ def possible_policies(layer: Layer) -> list[str]:
     return [policy_name(dtype) or ""]
 
 
+def lacks_policy(layer: Layer) -> bool:
+    """Whether it is a sublayer that only a converter describes, so that `quantize` left no trace of it."""
+    return "dtype" not in layer and any(holder.attribute for holder in _ancestry(layer._holder))
+
+
 def is_time_distributed(layer: Layer) -> bool:
     holder = layer._holder
     return holder.attribute == "layer" and bool(

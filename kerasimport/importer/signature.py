@@ -78,7 +78,7 @@ def _saved_shape(layer: LayerSpec) -> list[int | None]:
     saved = layer.config["batch_input_shape"]
     if saved is None:
         raise UnsupportedError(
-            'the file does not record its shape, and no weights tell it. Add "batch_input_shape" to the '
+            'the file does not record the shape, and no weights tell it. Add "batch_input_shape" to the '
             "first layer in the architecture or, if the weights lie in another file, pass them with --weights"
         )
     if not isinstance(saved, list | tuple) or len(saved) > 32 or not all(map(_is_size, saved)):

@@ -32,9 +32,11 @@ def standardize(xp: Namespace, op: Standardize, texts: NDArray) -> NDArray:
 @kernel(Tokenize)
 def tokenize(xp: Namespace, op: Tokenize, texts: NDArray) -> NDArray:
     outer = texts.shape if op.split else texts.shape[:-1]
-    split: Callable[[Any], list[str]] = {"whitespace": _WORD.findall, "character": _characters, None: list}[
-        op.split
-    ]
+    splits: dict[str | None, Callable[[Any], list[str]]] = {
+        "whitespace": _WORD.findall,
+        "character": _characters,
+    }
+    split = splits.get(op.split, list)
     rows = [_ngrams(split(texts[index]), op.ngrams) for index in np.ndindex(outer)]
     length = op.length if isinstance(op.length, int) else max(map(len, rows), default=0)
     tokens = np.full((len(rows), length), "", STRING)
