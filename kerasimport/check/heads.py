@@ -38,7 +38,7 @@ class Head:
         return np.asarray(np.minimum(values - low, high - values))
 
     def hides(self, values: NDArray) -> bool:
-        """Whether any of these results says little about its operand."""
+        """Whether some element says little about its operand in most rows."""
         match self.result.node.op:
             case p.Softmax():  # A small probability keeps its digits, until it underflows.
                 flat = values < _UNDERFLOW
@@ -50,7 +50,7 @@ class Head:
                 flat = self.distance_to_end(values) < _NEAR_THE_END
             case _:
                 return True
-        return bool(flat.any())
+        return bool(flat.size and (np.atleast_1d(flat).mean(axis=0) > 0.5).any())
 
 
 def head_of(tensor: Tensor) -> Head | None:

@@ -9,7 +9,7 @@ import numpy as np
 from kerasimport.check.comparison import Comparison, Pair, compare, differences, is_text, misfit
 from kerasimport.check.heads import class_axis, head_of
 from kerasimport.check.probe import Probe
-from kerasimport.check.rounding import RUNS, Rounding
+from kerasimport.check.rounding import Rounding
 from kerasimport.check.tolerance import Tolerance, finite, has_rows, largest, last_rounding, own_allowance
 from kerasimport.ir import NDArray, Tensor
 from kerasimport.ir import primitives as p
@@ -49,7 +49,6 @@ class Judge:
         self._probe, self._pair, self._tolerance, self._claims = probe, pair, tolerance, claims
         self._precision = tolerance.precision
         self._rounding: Rounding | None = None
-        self._runs = 0
 
     def comparisons(self) -> list[Comparison]:
         doubted = [claim for claim in self._claims if self._is_numeric(claim)]
@@ -114,14 +113,11 @@ class Judge:
     def _measure(self, doubts: Callable[[], Mapping[Tensor, NDArray]]) -> bool:
         """Run the shaken model until nothing is in doubt, or no run is left. True if doubts remain."""
         while self._tolerance.atol is None and (marks := doubts()):
-            if self._runs == RUNS:
-                return True
-            if self._rounding is None:
+            if self._rounding is None:  # Its earlier runs may settle the matter.
                 tensors = [_measured(claim.tensor) for claim in self._claims if self._is_numeric(claim)]
-                self._rounding = Rounding(self._probe, tensors, self._precision)
-            for _ in range(1 if self._runs else 2):
-                self._rounding.run(marks)
-                self._runs += 1
+                self._rounding = self._probe.rounding(tensors, self._precision)
+            elif not self._rounding.run(marks):
+                return True
         return False
 
     def _reach(self, tensor: Tensor, expected: NDArray) -> NDArray | float:
@@ -132,14 +128,15 @@ class Judge:
 
     def _widest(self, expected: NDArray) -> float:
         # Random inputs may fall where a model is ill-conditioned, which is no fault of its export.
-        is_free = self._probe.is_random and self._precision.unit < 2**-20
+        is_free = self._probe.is_random and not self._precision.is_short
         return np.inf if is_free else self._precision.widest * largest(expected)
 
     def _allowance(self, tensor: Tensor, expected: NDArray) -> NDArray | float:
         rtol, atol = self._tolerance.rtol, self._tolerance.atol
         if atol is not None:
             return atol
-        allowed = own_allowance(tensor, expected, self._precision) + self._reach(tensor, expected)
+        own = own_allowance(tensor, expected, self._probe.term_size(tensor), self._precision)
+        allowed = own + self._reach(tensor, expected)
         return (
             allowed
             if rtol is None

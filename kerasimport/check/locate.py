@@ -74,7 +74,7 @@ def _layers_before(probe: Probe, outputs: Sequence[Tensor]) -> dict[str, Tensor]
 
 def _as_folded(
     probe: Probe, layers: dict[str, Tensor], index: "_Index", tolerance: Tolerance, notes: list[str]
-) -> Comparison:
+) -> Comparison | None:
     """The first of `layers`. If the file has only what the next ones make of it, those are its figures."""
     claims: list[Claim] = []
     for (name, y), expected in zip(layers.items(), probe.fetch(layers.values()), strict=True):
@@ -90,7 +90,7 @@ def _as_folded(
             f"The file computes {claims[0].name!r} and {best.name!r} as one, so the figures are the latter's."
         )
     (result,) = Judge(probe, ("ONNX", probe.engine), tolerance, [best]).comparisons()
-    return replace(result, name=claims[0].name, passed=False)
+    return None if result.passed else replace(result, name=claims[0].name)
 
 
 class _Index:

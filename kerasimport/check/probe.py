@@ -5,6 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from kerasimport.check.rounding import Rounding
+from kerasimport.check.terms import with_term_sizes
+from kerasimport.check.tolerance import Precision
 from kerasimport.engines import open_runner
 from kerasimport.feeding import arrange, zero_states
 from kerasimport.ir import Graph, NDArray, Tensor
@@ -12,7 +15,7 @@ from kerasimport.model import Model
 
 
 class Probe:
-    """`sources` holds the inputs, then the states. Each tensor is computed once, unless it is `known`."""
+    """`sources` holds the inputs, then the states. Each tensor is computed once."""
 
     def __init__(
         self,
@@ -20,14 +23,15 @@ class Probe:
         sources: Sequence[NDArray],
         engine: Mapping[str, Any] | None = None,
         *,
-        known: Mapping[Tensor, NDArray] | None = None,
         is_random: bool = False,
     ) -> None:
         self.model, self.network, self.sources = model, model._network, list(sources)
         self.options = {"engine": "numpy", **(engine or {})}
         self.is_random = is_random
         self.notes: list[str] = []
-        self._values = dict(zip(self.network.sources, sources, strict=True)) | dict(known or {})
+        self._values = dict(zip(self.network.sources, sources, strict=True))
+        self._term_sizes: dict[Tensor, NDArray] = {}
+        self._roundings: dict[tuple[Precision | Tensor, ...], Rounding] = {}
 
     @property
     def engine(self) -> str:
@@ -46,9 +50,26 @@ class Probe:
         tensors = list(tensors)
         if missing := [tensor for tensor in tensors if tensor not in self._values]:
             wanted = missing if graph is None else tensors
-            runner = open_runner(graph or self.model._graph(wanted), **self.options)
-            self._values.update(zip(wanted, map(np.asarray, runner(self.sources)), strict=True))
+            runner = open_runner(with_term_sizes(graph or self.model._graph(wanted)), **self.options)
+            self.keep(wanted, [np.asarray(y) for y in runner(self.sources)])
         return [self._values[tensor] for tensor in tensors]
+
+    def keep(self, tensors: Sequence[Tensor], results: Sequence[NDArray]) -> None:
+        """Take the results of the graph to `tensors`, as `with_term_sizes` extends it."""
+        self._values.update(zip(tensors, results[: len(tensors)], strict=True))
+        self._term_sizes.update(zip(tensors, results[len(tensors) :], strict=True))
+
+    def term_size(self, tensor: Tensor) -> NDArray:
+        """For each element of a sum, how large its terms are; for any other, the element."""
+        (values,) = self.fetch([tensor])
+        return self._term_sizes.get(tensor, values)
+
+    def rounding(self, tensors: Sequence[Tensor], precision: Precision) -> Rounding:
+        """The same for all who ask, since its runs are dear."""
+        if (key := (precision, *tensors)) not in self._roundings:
+            values = dict(zip(tensors, self.fetch(tensors), strict=True))
+            self._roundings[key] = Rounding(self.model, self.sources, values, precision)
+        return self._roundings[key]
 
     def on_rows(self, rows: Sequence[int]) -> "Probe":
         """A probe on these rows. One past the last is the first again."""

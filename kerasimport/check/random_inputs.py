@@ -12,6 +12,7 @@ from kerasimport.check.input_uses import uses_in
 from kerasimport.check.probe import Probe
 from kerasimport.check.random_sizes import batch_sizes, work_per_row, workable_sizes
 from kerasimport.check.random_values import Kind, draw
+from kerasimport.check.terms import with_term_sizes
 from kerasimport.engines import open_runner
 from kerasimport.errors import DataError
 from kerasimport.ir import Graph, NDArray, Tensor
@@ -82,7 +83,7 @@ class _Search:
 
     def __init__(self, graph: Graph, tensors: Sequence[Tensor], drawn: int, seed: int) -> None:
         self._graph, self._drawn, self._seed = graph, drawn, seed
-        self._runner, self._uses = open_runner(graph, "numpy"), uses_in(graph)
+        self._runner, self._uses = open_runner(with_term_sizes(graph), "numpy"), uses_in(graph)
         self._heads = [head_of(tensor) for tensor in tensors]
         self._ranges = {
             "none": [STANDARD] * len(graph.inputs),
@@ -120,8 +121,9 @@ class _Search:
             except DataError as error:
                 self.obstacle = str(error).removesuffix(".")
                 continue
-            is_finite = all(np.isfinite(y).all() for y in [*sources, *results] if y.dtype.kind == "f")
-            liveliness = float(np.mean(list(map(_liveliness, self._heads, results)))) if is_finite else -1.0
+            outputs = results[: len(self._heads)]
+            is_finite = all(np.isfinite(y).all() for y in [*sources, *outputs] if y.dtype.kind == "f")
+            liveliness = float(np.mean(list(map(_liveliness, self._heads, outputs)))) if is_finite else -1.0
             best = max(best, liveliness)
             yield _Trial(kind, sources, results, liveliness)
 
@@ -139,7 +141,7 @@ def _liveliness(head: Head | None, values: NDArray) -> float:
     rows = np.atleast_1d(values)
     if not rows.size:
         return 0.0
-    rows = rows.reshape(len(rows) if len(rows) > 1 else -1, -1)
+    rows = rows.reshape(len(rows) if len(rows) > 1 else rows.size, -1)
     if rows.dtype.kind != "f" or len(rows) == 1:
         return float(len(rows) == 1 or (rows != rows[:1]).any())
     rows = rows.astype(np.float64)
@@ -157,8 +159,7 @@ def _chosen(trials: Sequence[_Trial], working_range_only: bool) -> list[_Trial]:
     best = max(trials, key=lambda trial: min(trial.liveliness, _LIVELY))
     others = [t for t in trials if t is not best and t.liveliness >= 0 and t.kind not in _LAST_RESORTS]
     if working_range_only:
-        is_modest = {t.kind: t.kind.scale <= max(best.kind.scale, 1) for t in others}
-        others = [t for t in others if t.liveliness >= min(best.liveliness, _LIVELY) and is_modest[t.kind]]
+        others = [t for t in others if t.liveliness >= _LIVELY and t.kind.is_like(best.kind)]
     return [best, *others]
 
 
@@ -167,4 +168,6 @@ def _probe_of(model: Model, tensors: Sequence[Tensor], trials: Sequence[_Trial])
         return [np.concatenate(parts) if len(parts) > 1 else parts[0] for parts in zip(*batches, strict=True)]
 
     sources, results = joined([each.sources for each in trials]), joined([each.results for each in trials])
-    return Probe(model, sources, known=dict(zip(tensors, results, strict=True)), is_random=True)
+    probe = Probe(model, sources, is_random=True)
+    probe.keep(tensors, results)
+    return probe

@@ -24,6 +24,9 @@ class Kind:
         "none"  # Which of the model's own ranges the values move into.
     )
 
+    def is_like(self, other: "Kind") -> bool:
+        return (self.scale, self.fit) == (other.scale, other.fit) and self.pattern != "bits"
+
 
 def draw(
     rng: np.random.Generator, x: Tensor, shape: tuple[int, ...], use: Use, kind: Kind, into: Range

@@ -46,7 +46,7 @@ def check_executor(
     judge = Judge(probe, pair, tolerance, outputs)
     report.outputs = judge.comparisons()
     report.labels = list(filter(None, map(judge.labels, outputs)))
-    if tolerance.is_default and tolerance.precision < FLOAT16:
+    if tolerance.is_default and not tolerance.precision.is_short:
         logits = list(_tiny_logits(probe, outputs))
         report.before_activation = Judge(probe, pair, tolerance, logits).comparisons()
     problem = f"matches no output or layer of the model, whose outputs are {_names(list(network.outputs))}"

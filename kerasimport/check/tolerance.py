@@ -9,7 +9,6 @@ from kerasimport.check.heads import head_of
 from kerasimport.errors import UsageError
 from kerasimport.importer.policies import policy_name
 from kerasimport.ir import NDArray, Tensor
-from kerasimport.ir import primitives as p
 from kerasimport.ir.sizes import BATCH
 from kerasimport.model import Model
 
@@ -23,6 +22,11 @@ class Precision:
     share: float  # The share of its own scale by which any element may be off.
     margin: float  # How many roundings one step may be off by.
     smallest: float  # Below this, numbers lose digits or become zero.
+
+    @property
+    def is_short(self) -> bool:
+        """Whether it has 16 bits."""
+        return self.unit > 2**-16
 
     @property
     def step(self) -> float:
@@ -41,7 +45,6 @@ BFLOAT16 = Precision(2.0**-8, widest=0.25, share=5e-2, margin=3, smallest=1e-36)
 _QUANTISED = replace(FLOAT32, widest=0.1)
 _FORMATS = {"float16": FLOAT16, "bfloat16": BFLOAT16}
 _ROWS_FOR_A_RANGE = 4
-_SUMS = (p.MatMul, p.Conv, p.ConvTranspose, p.Recurrent, p.LayerNorm)
 
 
 @dataclass(frozen=True)
@@ -90,19 +93,14 @@ def has_rows(tensor: Tensor) -> bool:
     return tensor.shape[:1] == (BATCH,)
 
 
-def own_allowance(tensor: Tensor, expected: NDArray, precision: Precision) -> NDArray:
+def own_allowance(tensor: Tensor, expected: NDArray, term_size: NDArray, precision: Precision) -> NDArray:
     """What each element may be off by, as far as that is known without running the model again."""
     values = finite(expected)
     scale = np.abs(values)
-    # An offset that all rows share, as in 1e6 + signal, must not hide the signal.
+    # An offset that all rows share, as in 1e4 + signal, must not hide the signal.
     if has_rows(tensor) and len(values) >= _ROWS_FOR_A_RANGE:
-        scale = np.minimum(scale, np.ptp(values, axis=0))
-    elif values.size > 1:
-        scale = np.minimum(scale, np.ptp(values))
-    if values.ndim > 1 and values.size and _is_sum(tensor):
-        # A sum that cancels keeps the error of its terms, whose size the channel's other sums tell.
-        channel = values.reshape(-1, values.shape[-1]).std(axis=0)
-        scale = np.maximum(scale, np.minimum(channel, np.abs(values).max(axis=-1, keepdims=True)) / 10)
+        scale = np.clip(np.ptp(values, axis=0), scale / 10, scale)
+    scale = np.maximum(scale, np.abs(finite(term_size)) / 10)
     return np.asarray(precision.share * scale + last_rounding(tensor, expected, precision))
 
 
@@ -112,15 +110,3 @@ def last_rounding(tensor: Tensor, expected: NDArray, precision: Precision) -> ND
     is_sigmoid = (head := head_of(tensor)) is not None and head.function == "sigmoid"
     least = precision.near_zero if is_sigmoid else precision.smallest
     return np.asarray(max(precision.step, stored_unit) * np.abs(finite(expected)) + least)
-
-
-def _is_sum(tensor: Tensor) -> bool:
-    """Whether a tensor holds sums of products, but for steps that treat all of a channel alike."""
-    while True:
-        match tensor.node.op, tensor.node.inputs:
-            case p.Identity() | p.Activation("linear" | "relu" | "leaky_relu" | "tanh"), [x]:
-                tensor = x
-            case p.Binary("add"), [x, bias] if bias.ndim <= 1:
-                tensor = x
-            case op, _:
-                return isinstance(op, _SUMS)
