@@ -1,13 +1,37 @@
 """Write files so that they appear whole or not at all."""
 
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from kerasimport.errors import BadFileError, UsageError
+
+# What version control leaves in place of a large file, and how to get the file.
+POINTERS = (
+    (
+        rb"(\xef\xbb\xbf)?version https?://(git-lfs|hawser)",
+        "a Git LFS pointer, not the file itself. Run `git lfs pull` in the repository, or use the file's "
+        "download link.",
+    ),
+    (
+        rb"(\.\./)*(\.git)?/annex/objects/",
+        "a git-annex pointer, not the file itself. Fetch it with `git annex get`.",
+    ),
+)
+_LONGEST_POINTER = 1024
+
+
+def refuse_pointer(path: Path) -> None:
+    """A file that cannot be read is left to its reader."""
+    with suppress(OSError):
+        head = path.read_bytes() if path.is_file() and path.stat().st_size <= _LONGEST_POINTER else b""
+        for pattern, kind in POINTERS:
+            if re.match(pattern, head):
+                raise BadFileError(f"{path} is {kind}")
 
 
 @contextmanager

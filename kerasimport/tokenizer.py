@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from kerasimport.errors import BadFileError, DataError, UsageError
+from kerasimport.files import refuse_pointer
 from kerasimport.ir import NDArray
 
 MATRIX_MODES = ("binary", "count", "freq", "tfidf")
@@ -23,6 +24,7 @@ class Tokenizer:
     """The file at `path` holds what Keras's `Tokenizer.to_json()` gave."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
+        refuse_pointer(Path(path))
         try:
             saved = json.loads(Path(path).read_bytes())
             # Many scripts wrote `json.dump(tokenizer.to_json(), file)`, which encodes it twice.

@@ -13,15 +13,18 @@ from click.core import ParameterSource
 from kerasimport.cli.common import PATH, Callback, say, with_options
 from kerasimport.data.images import RESIZE_METHODS, SCALINGS, ImageOptions
 from kerasimport.data.inputs import Feed, ReadOptions, open_inputs
-from kerasimport.data.table_layout import TableOptions
+from kerasimport.data.padding import ignores_padding
+from kerasimport.data.pixels import BACKGROUNDS
+from kerasimport.data.table_layout import DELIMITERS, TableOptions
 from kerasimport.data.texts import Tokenizing
+from kerasimport.ir import BATCH
 from kerasimport.model import Model
 from kerasimport.tokenizer import MATRIX_MODES, SIDES, Tokenizer
 
-_DELIMITERS = {",": ",", ";": ";", "|": "|", "tab": "\t", "space": " "}
 
-
-def _encoding(_context: click.Context, _option: click.Parameter, name: str) -> str:
+def _encoding(_context: click.Context, _option: click.Parameter, name: str | None) -> str | None:
+    if name is None:
+        return None
     try:
         "".encode(name)
         return "utf-8-sig" if codecs.lookup(name).name == "utf-8" else name
@@ -33,24 +36,35 @@ _options = with_options(
     click.option("--header/--no-header", default=None, help="Whether a table's first row names its columns."),
     click.option(
         "--delimiter",
-        type=click.Choice(list(_DELIMITERS)),
+        type=click.Choice(list(DELIMITERS)),
         metavar="MARK",
-        help="What divides a table's cells: , ; | tab or space.",
+        help="What divides a table's cells: , ; | tab, space, or none for one column.",
     ),
     click.option("--decimal", type=click.Choice([".", ","]), help="A table's decimal mark."),
     click.option("--columns", metavar="LIST", help="The columns to read, by name or from 1: age,3,5-8,10-"),
+    click.option("--quotes/--no-quotes", default=None, help="Whether quotes enclose a table's cells."),
+    click.option(
+        "--skip-first", type=click.IntRange(min=0), metavar="N", help="The title lines to leave out."
+    ),
+    click.option("--skip-last", type=click.IntRange(min=0), metavar="N", help="The last rows to leave out."),
     click.option(
         "--encoding",
-        default="utf-8",
         metavar="NAME",
         callback=_encoding,
-        help="The encoding of tables and texts. [default: utf-8]",
+        help="The encoding of tables and texts. [default: UTF-8, UTF-16 or UTF-32]",
     ),
     click.option("--resize", type=click.Choice(RESIZE_METHODS), help="Stretch images to the model's size."),
     click.option(
         "--scale",
         type=click.Choice(list(SCALINGS)),
         help="Map pixels to 0..1 (unit) or -1..1 (tf), or as Keras's other modes do.",
+    ),
+    click.option(
+        "--exif/--no-exif", default=True, help="Whether images are turned as their EXIF orientation says."
+    ),
+    click.option("--background", type=click.Choice(BACKGROUNDS), help="What lies behind transparent pixels."),
+    click.option(
+        "--bits", type=click.Choice(["8", "all"]), help="Read 16-bit images as 0 to 255, or as they are."
     ),
     click.option("--tokenizer", type=PATH, metavar="FILE", help="What Keras's Tokenizer.to_json() wrote."),
     click.option(
@@ -64,7 +78,7 @@ _options = with_options(
         "--maxlen",
         type=click.IntRange(min=1),
         metavar="N",
-        help="The length of sequences. [default: the input's, else the longest]",
+        help="The length of sequences. [default: the input's; the longest if padding is masked]",
     ),
     click.option(
         "--padding",
@@ -91,9 +105,15 @@ class Reader:
     delimiter: str | None
     decimal: str | None
     columns: str | None
-    encoding: str
+    quotes: bool | None
+    skip_first: int | None
+    skip_last: int | None
+    encoding: str | None
     resize: str | None
     scale: str | None
+    exif: bool
+    background: str | None
+    bits: str | None
     tokenizer: Path | None
     text_mode: str
     maxlen: int | None
@@ -102,8 +122,11 @@ class Reader:
 
     def open(self, arguments: Sequence[str], model: Model) -> Feed:
         """The rows of the arguments `[NAME=]FILE[:KEY]`. The tokenizer is among the feed's files."""
-        feed = open_inputs(arguments, model.inputs, self._options())
-        for note in filter(None, (rows.note for rows in feed.rows.values())):
+        inputs = model.inputs
+        if model._network.states:  # It takes any number of its batches, one after the other.
+            inputs = {name: each.with_shape((BATCH, *each.shape[1:])) for name, each in inputs.items()}
+        feed = open_inputs(arguments, inputs, self._options(model))
+        for note in filter(None, dict.fromkeys(rows.note for rows in feed.rows.values())):
             say(note)
         return replace(feed, files=[*feed.files, self.tokenizer]) if self.tokenizer else feed
 
@@ -111,15 +134,27 @@ class Reader:
         """For a command that reads no data this time."""
         refuse_if(True, reason, *(field.name for field in fields(self)))
 
-    def _options(self) -> ReadOptions:
+    def _options(self, model: Model) -> ReadOptions:
         columns = tuple(name.strip() for name in self.columns.split(",")) if self.columns else ()
-        delimiter = _DELIMITERS.get(self.delimiter or "")
-        table = TableOptions(delimiter, self.decimal, self.header, columns, self.encoding)
+        delimiter = DELIMITERS.get(self.delimiter or "")
+        table = TableOptions(
+            delimiter,
+            self.decimal,
+            self.header,
+            columns,
+            self.encoding,
+            self.quotes,
+            self.skip_first,
+            self.skip_last,
+        )
         tokenizing = None
         if self.tokenizer:
             steps = (self.text_mode, self.maxlen, self.padding, self.truncating)
-            tokenizing = Tokenizing(Tokenizer(self.tokenizer), *steps)
-        return ReadOptions(table, ImageOptions(self.resize, self.scale), tokenizing)
+            tokenizing = Tokenizing(
+                Tokenizer(self.tokenizer), *steps, lambda name: ignores_padding(model, name, self.padding)
+            )
+        images = ImageOptions(self.resize, self.scale, self.exif, self.background, self.bits)
+        return ReadOptions(table, images, tokenizing)
 
 
 def reading_options(function: Callback) -> Callback:

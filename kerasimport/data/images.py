@@ -1,27 +1,21 @@
-"""Reads image files with Pillow, one row each. Sizes and pixel values change only on request."""
+"""Reads pictures as rows of a model's input. Sizes and scales change only on request."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from kerasimport.data.rows import Rows, reading
-from kerasimport.errors import DataError, UnsupportedError, UsageError
+from kerasimport.data.pictures import opened
+from kerasimport.data.pixels import bits_of, is_deep_grey, on_background, size_after, to_eight_bits, turn_of
+from kerasimport.data.rows import Rows
+from kerasimport.errors import DataError, UsageError
 from kerasimport.ir import Dim, NDArray, TensorType
 from kerasimport.ir.types import format_shape
 
-if TYPE_CHECKING:
-    from PIL.Image import Image
-
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
 RESIZE_METHODS = ("nearest", "bilinear", "bicubic", "lanczos")
-# Pillow tries every format that it knows, whatever the suffix, and some of those start other programs.
-_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 _MODES: dict[Dim, str] = {1: "L", 3: "RGB", 4: "RGBA"}
 
 # The last three are the modes of `keras.applications.imagenet_utils.preprocess_input`.
@@ -37,6 +31,9 @@ SCALINGS: dict[str, Callable[[NDArray], NDArray]] = {
 class ImageOptions:
     resize: str | None = None
     scale: str | None = None
+    upright: bool = True  # Whether the EXIF orientation is applied.
+    background: str | None = None
+    bits: str | None = None  # "8" or "all", for pictures of 16.
 
 
 def read_images(paths: Sequence[Path], name: str, expected: TensorType, options: ImageOptions) -> Rows:
@@ -49,11 +46,19 @@ def read_images(paths: Sequence[Path], name: str, expected: TensorType, options:
         raise UsageError(f"--scale gives fractions, but input {name!r} takes {expected.dtype}.")
     if options.resize and not (isinstance(frame.height, int) or isinstance(frame.width, int)):
         raise UsageError(f"--resize has no size to aim for: input {name!r} takes images of any size.")
-    sizes = [_size(path, frame, options) for path in paths]
+    if options.scale and options.bits == "all":
+        raise UsageError("--scale takes values from 0 to 255, so it cannot go with --bits all.")
+    sizes, depths = zip(*(_survey(path, frame, options) for path in paths), strict=True)
+    if len(set(depths)) > 1:
+        deep, shallow = (paths[depths.index(pick(depths))] for pick in (max, min))
+        raise DataError(
+            f"{deep} has {max(depths)} bits a pixel and {shallow} has {min(depths)}, so their values are on "
+            "different scales. Run them apart" + ", or pass --bits 8" * (max(depths) == 16) + "."
+        )
 
     def blocks() -> Iterator[NDArray]:
         for path, size in zip(paths, sizes, strict=True):
-            yield frame.arrange(_pixels(path, size, frame.channels, options))[None]
+            yield frame.arrange(_pixels(path, size, frame.channels, depths[0], options))[None]
 
     shape = frame.arrange(np.broadcast_to(0, (*sizes[0][::-1], frame.channels))).shape
     label = str(paths[0]) + f" and {len(paths) - 1} more" * (len(paths) > 1)
@@ -88,23 +93,27 @@ def _frame(name: str, expected: TensorType) -> _Frame:
     )
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[Image]:
-    try:
-        from PIL import Image
-    except ImportError as error:
-        raise UnsupportedError("Reading images needs Pillow: pip install 'kerasimport[images]'.") from error
-    failures = (ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
-    with reading(path, *failures), Image.open(path, formats=_FORMATS) as image:
-        yield image
-
-
-def _size(path: Path, frame: _Frame, options: ImageOptions) -> tuple[int, int]:
-    """The width and height with which the image will reach the model."""
-    with _opened(path) as image:
-        (width, height), frames = image.size, getattr(image, "n_frames", 1)
-        if frames > 1 and image.format != "MPO":  # A camera's JPEG may carry a preview as a second frame.
-            raise DataError(f"{path} holds {frames} frames. Save each as a file, or all as an .npy file.")
+def _survey(path: Path, frame: _Frame, options: ImageOptions) -> tuple[tuple[int, int], int]:
+    """The width and height with which the image will reach the model, and the bits that its values span."""
+    with opened(path) as image:
+        bits, is_grey = bits_of(image), is_deep_grey(image)
+        width, height = size_after(image, turn_of(image, options.upright))
+        # A camera's file may carry a preview or a depth map as further frames, and a PSD its layers.
+        frames = 1 if image.format in ("MPO", "PSD") else getattr(image, "n_frames", 1)
+    if frames > 1:
+        raise DataError(f"{path} holds {frames} frames. Save each as a file, or all as an .npy file.")
+    if bits == 16 and (options.bits == "8" or options.scale):
+        bits = 8
+    elif bits == 16 and not options.bits:
+        raise DataError(
+            f"{path} has 16 bits a channel, and the model may take 0 to 255 or 0 to 65535. Pass --bits 8 or "
+            "--bits all."
+        )
+    if bits > 8 and (options.scale or options.bits == "8" or frame.channels != 1 or not is_grey):
+        raise DataError(
+            f"{path} has {bits} bits a channel. Those are read only from a grey picture, into one channel, "
+            "and without scaling. " + ("Pass --bits 8, or give" if bits == 16 else "Give") + " an .npy file."
+        )
     wanted = (
         frame.width if isinstance(frame.width, int) else width,
         frame.height if isinstance(frame.height, int) else height,
@@ -114,18 +123,22 @@ def _size(path: Path, frame: _Frame, options: ImageOptions) -> tuple[int, int]:
             f"{path} is {width} pixels wide and {height} high, but the model takes {wanted[0]} and "
             f"{wanted[1]}. Pass --resize with the method used in training; Keras's load_img uses nearest."
         )
-    return wanted
+    return wanted, bits
 
 
-def _pixels(path: Path, size: tuple[int, int], channels: int, options: ImageOptions) -> NDArray:
+def _pixels(path: Path, size: tuple[int, int], channels: int, bits: int, options: ImageOptions) -> NDArray:
     """Height, width and channels."""
-    from PIL.Image import Resampling
+    from PIL.Image import Resampling, Transpose
 
-    with _opened(path) as opened:
-        deep = opened.mode.startswith(("I", "F"))  # Pillow would clip these to 8 bits.
-        if deep and (options.scale or channels != 1):
-            raise DataError(f"{path} has more than 8 bits a pixel, so it takes one channel and no --scale.")
-        image = opened.convert("F" if deep else _MODES[channels])
+    with opened(path) as image:
+        turn = turn_of(image, options.upright)
+        if bits > 8:
+            image = image.convert("F")
+        else:
+            image = to_eight_bits(image)
+            image = image if channels == 4 else on_background(image, options.background, path)
+            image = image.convert(_MODES[channels])
+    image = image.transpose(Transpose[turn]) if turn else image
     if image.size != size and options.resize:
         image = image.resize(size, Resampling[options.resize.upper()])
     pixels = np.asarray(image, np.float32).reshape(*size[::-1], channels)

@@ -2,16 +2,20 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from kerasimport.data.arrays import ARCHIVE_SUFFIXES, archive_keys, listed, read_member, read_npy
-from kerasimport.data.images import IMAGE_SUFFIXES, ImageOptions, read_images
-from kerasimport.data.rows import Rows, reading
+from kerasimport.data.images import ImageOptions, read_images
+from kerasimport.data.pictures import is_picture, pictures_in
+from kerasimport.data.rows import Rows
 from kerasimport.data.table_layout import TableOptions
 from kerasimport.data.tables import TABLE_SUFFIXES, read_table
+from kerasimport.data.text_files import inner_suffix
 from kerasimport.data.texts import TEXTS, Tokenizing, read_lines
 from kerasimport.errors import BadFileError, DataError, UsageError
+from kerasimport.files import refuse_pointer
 from kerasimport.ir import TensorType
 from kerasimport.ir.types import STRING
 from kerasimport.preflight import fitted_shapes
@@ -40,11 +44,13 @@ class _Argument:
 
     @property
     def suffix(self) -> str:
-        return self.path.suffix.lower()
+        inner = inner_suffix(self.path)
+        return inner if inner in TABLE_SUFFIXES else self.path.suffix.lower()
 
-    @property
+    @cached_property
     def is_images(self) -> bool:
-        return self.suffix in IMAGE_SUFFIXES or self.path.is_dir()
+        is_other = self.suffix in (*TABLE_SUFFIXES, *ARCHIVE_SUFFIXES, ".npy")
+        return self.path.is_dir() or (not is_other and self.path.is_file() and is_picture(self.path))
 
 
 def open_inputs(
@@ -53,6 +59,8 @@ def open_inputs(
     """Check that the files fit `inputs`, as far as that can be known without reading all their values."""
     options = options or ReadOptions()
     given = [_parse(str(argument), inputs) for argument in arguments]
+    for argument in given:
+        refuse_pointer(argument.path)
     _refuse_idle_options(given, options)
     if len(given) == 1 and len(inputs) > 1 and given[0].name is None and given[0].key is None:
         rows = dict(zip(inputs, _read_all(given[0], inputs, options), strict=True))
@@ -86,9 +94,12 @@ def _parse(text: str, inputs: Mapping[str, TensorType]) -> _Argument:
 def _refuse_idle_options(given: Sequence[_Argument], options: ReadOptions) -> None:
     """An option that changes the numbers must not be ignored."""
     if options.images != ImageOptions() and not any(argument.is_images for argument in given):
-        raise UsageError("--resize and --scale apply to images, but no input is one.")
-    if options.table.columns and not any(argument.suffix in TABLE_SUFFIXES for argument in given):
-        raise UsageError("--columns applies to CSV and TSV files, but no input is one.")
+        raise UsageError(
+            "--resize, --scale, --background, --bits and --no-exif apply to images, but no input is one."
+        )
+    picks = options.table.columns or options.table.skip_first or options.table.skip_last
+    if picks and not any(argument.suffix in TABLE_SUFFIXES for argument in given):
+        raise UsageError("--columns, --skip-first and --skip-last apply to tables, but no input is one.")
 
 
 def _assign(given: Sequence[_Argument], inputs: Mapping[str, TensorType]) -> dict[str, list[_Argument]]:
@@ -131,8 +142,7 @@ def _read(
     if group[0].is_images:
         if options.tokenizing and len(inputs) == 1:
             raise UsageError("--tokenizer applies to texts, but the input is an image.")
-        paths = [path for argument in group for path in _image_files(argument.path)]
-        return read_images(paths, name, inputs[name], options.images)
+        return _read_pictures([argument.path for argument in group], name, inputs[name], options.images)
     if options.tokenizing and (len(inputs) == 1 or group[0].suffix == ".txt"):
         return options.tokenizing.apply(_read_file(group[0], name, TEXTS, options.table), name, inputs[name])
     return _read_file(group[0], name, inputs[name], options.table)
@@ -144,8 +154,8 @@ def _read_file(argument: _Argument, name: str, expected: TensorType, options: Ta
         return read_npy(path)
     if suffix in ARCHIVE_SUFFIXES:
         return read_member(path, argument.key or _keys_for(path, [name])[0])
-    if suffix == ".txt" and expected.dtype == STRING and not options.columns:
-        return read_lines(path, options.encoding)
+    if suffix == ".txt" and expected.dtype == STRING and not (options.columns or options.delimiter):
+        return read_lines(path, options)
     if suffix in TABLE_SUFFIXES:
         return read_table(path, {name: expected}, options)[0]
     raise UsageError(
@@ -175,12 +185,11 @@ def _keys_for(path: Path, names: list[str]) -> list[str]:
     )
 
 
-def _image_files(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    with reading(path):
-        visible = sorted(file for file in path.iterdir() if not file.name.startswith("."))
-    files = [file for file in visible if file.suffix.lower() in IMAGE_SUFFIXES]
-    if not files:
-        raise DataError(f"The folder {path} holds no images. Folders inside it are not searched.")
-    return files
+def _read_pictures(paths: Sequence[Path], name: str, expected: TensorType, options: ImageOptions) -> Rows:
+    found = [pictures_in(path) if path.is_dir() else ([path], []) for path in paths]
+    rows = read_images([file for pictures, _ in found for file in pictures], name, expected, options)
+    others = [str(file) for _, files in found for file in files]
+    left_out = (
+        f"Left out {len(others):,} file{'s' * (len(others) > 1)}, hidden or no image: {listed(others)}."
+    )
+    return replace(rows, note=f"{left_out} {rows.note}".strip()) if others else rows

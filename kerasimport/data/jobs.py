@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,9 @@ import numpy as np
 from kerasimport.data.inputs import Feed
 from kerasimport.data.outputs import Results, writer_for
 from kerasimport.errors import DataError, KerasImportWarning, UsageError
+from kerasimport.feeding import arrange, zero_states
 from kerasimport.files import staged
-from kerasimport.ir import NDArray
+from kerasimport.ir import NDArray, Tensor
 from kerasimport.ir.rows import rows_interact
 from kerasimport.ir.types import format_shape
 from kerasimport.model import Model
@@ -29,9 +30,13 @@ class Job:
     names: Sequence[str]
     compute: Callable[[dict[str, NDArray]], Sequence[Any]]
     rows_interact: bool
+    fixed_batch: int | None = None  # A stateful model's, where `compute` carries the state on.
 
 
 def prediction(model: Model, **engine: Any) -> Job:
+    if carrying := _carrying(model, model._network.outputs, engine):
+        return carrying
+
     def compute(x: dict[str, NDArray]) -> Sequence[Any]:
         y = model.predict(x, **engine)
         return y if isinstance(y, list) else [y]
@@ -42,9 +47,35 @@ def prediction(model: Model, **engine: Any) -> Job:
 def activations(model: Model, layers: Sequence[str], **engine: Any) -> Job:
     names, network = list(dict.fromkeys(layers)), model._network
     wanted = [y for name, y in network.activations.items() if name in names]  # `activations` refuses others.
+    if len(wanted) == len(names) and (
+        job := _carrying(model, {n: network.activations[n] for n in names}, engine)
+    ):
+        return job
     # An inner layer may have its rows elsewhere than the outputs do, as inside TimeDistributed.
     interact = model.rows_interact or rows_interact(network.graph(wanted))
     return Job(names, lambda x: list(model.activations(x, names, **engine).values()), interact)
+
+
+def _carrying(model: Model, wanted: Mapping[str, Tensor], engine: dict[str, Any]) -> Job | None:
+    """A stateful model's batches in turn, each from the state that the last one left, as Keras's predict."""
+    network = model._network
+    sizes = {x.shape[:1] for x in (*network.inputs.values(), *wanted.values())}
+    batch = next(iter(sizes), ())
+    if not (network.states and len(sizes) == 1 and batch and isinstance(batch[0], int)):
+        return None
+    options = dict(engine)
+    graph = network.graph([*wanted.values(), *network.new_states.values()])
+    runner = model._open(graph, options.pop("engine", "numpy"), options)
+    states: list[Any] = []
+
+    def compute(x: dict[str, NDArray]) -> Sequence[Any]:
+        nonlocal states
+        arrays = arrange(x, model.inputs, runner.as_array)
+        results = runner([*arrays, *(states or zero_states(network, arrays))])
+        states = results[len(wanted) :]
+        return results[: len(wanted)]
+
+    return Job(list(wanted), compute, False, batch[0])
 
 
 def saliency(model: Model, output: str | None, index: int | None, **engine: Any) -> Job:
@@ -72,7 +103,13 @@ def results_of(
     if job.rows_interact and batch_size is not None and batch_size < count:
         message = f"The rows affect each other in this model, so all {count} run as one batch."
         warnings.warn(f"{message} --batch-size is ignored.", KerasImportWarning, stacklevel=2)
-    inputs = input_batches(feed, job.rows_interact, batch_size)
+    if job.fixed_batch and (count % job.fixed_batch or batch_size not in (None, job.fixed_batch)):
+        raise DataError(
+            f"The model is stateful, and takes its rows {job.fixed_batch} at a time, but there are {count:,}"
+            + f" in batches of {batch_size}" * bool(batch_size)
+            + "."
+        )
+    inputs = input_batches(feed, job.rows_interact, job.fixed_batch or batch_size)
     row_names = next((source.names for source in sources if source.names), None)
     batches = _computed(job, list(feed.rows), inputs, advance)
     return Results(job.names, batches, None if job.rows_interact else count, row_names)

@@ -16,7 +16,7 @@ _GROUPED = {
     ",": re.compile(r"[+-]?[1-9]\d{0,2}(?:\.\d{3})+(?:,\d*)?"),
 }
 _OTHER_MARK = {".": ",", ",": "."}
-_MISSING = re.compile(r"n/?a|null|none|[?-]+|#[A-Z/0]+[!?]?", re.IGNORECASE)
+_MISSING = re.compile(r"n/?a|null|none|[?-]+|#(n/?[av]|[A-Z/0]+[!?])", re.IGNORECASE)
 
 
 def plain_number(cell: str, decimal: str, trust_groups: bool = True) -> str | None:
@@ -58,5 +58,5 @@ def proven_mark(cells: Iterable[str]) -> str | None:
 def looks_like_data(cell: str) -> bool:
     """Whether `cell` is a value, a missing one or a mistyped one, as opposed to a column's name."""
     text = cell.strip()
-    unlettered = any(c.isdigit() for c in text) and not any(c.isalpha() for c in text)
+    unlettered = text[:1] != "#" and any(c.isdigit() for c in text) and not any(c.isalpha() for c in text)
     return unlettered or bool(plain_number(text, ".") or plain_number(text, ",") or _MISSING.fullmatch(text))

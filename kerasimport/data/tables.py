@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -10,9 +11,11 @@ from pathlib import Path
 import numpy as np
 
 from kerasimport.data.arrays import listed
+from kerasimport.data.delimiters import Wanted
 from kerasimport.data.numbers import has_two_readings, plain_number, proven_mark, whole_number
+from kerasimport.data.records import Record
 from kerasimport.data.rows import Rows, rows_per_block
-from kerasimport.data.table_layout import Layout, Record, TableOptions, find_layout
+from kerasimport.data.table_layout import Layout, TableOptions, find_layout
 from kerasimport.errors import DataError
 from kerasimport.ir import DType, NDArray, TensorType
 from kerasimport.ir.types import STRING, format_shape
@@ -20,6 +23,12 @@ from kerasimport.ir.types import STRING, format_shape
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat")
 _RANGE = re.compile(r"(\d{1,9})(-(\d{0,9}))?", re.ASCII)
 _SIMPLE = {mark: re.compile(rf"[0-9eE+\-{mark}\n]*") for mark in ".,"}
+_SUMS = (
+    "tota+l[es]?|totaux|sum|summe|summa|somme|suma|soma|gesamt\\w*|all|overall|合計|合计|总计|"
+    "average|avg|mean|median|mittelwert|durchschnitt|moyenne|promedio"
+)
+_TOTAL = re.compile(rf"\W*((grand|sub)[ -]?)?({_SUMS})( (g[eé]n[eé]ral|result|row))?\W*", re.IGNORECASE)
+_WIDEST = 10_000
 _CELL_COST = 8  # A cell as a Python string takes the memory of this many numbers.
 
 
@@ -27,13 +36,14 @@ def read_table(path: Path, inputs: Mapping[str, TensorType], options: TableOptio
     """The rows for each of `inputs`. Several inputs take the columns that bear their names."""
     first, *others = inputs.values()
     named = [column for column in options.columns if not _RANGE.fullmatch(column)]
-    layout = find_layout(
-        path,
-        options,
+    takes_one = not others and all(size == 1 for size in first.shape[1:])
+    wanted = Wanted(
         names=named if options.columns and not others else list(inputs),
+        named_by_user=bool(named),
         text=any(expected.dtype == STRING for expected in inputs.values()),
-        one_column=not others and not options.columns and all(size == 1 for size in first.shape[1:]),
+        one_column=takes_one and options.columns in ((), ("1",), ("1-",), tuple(named[:1])),
     )
+    layout = find_layout(path, options, wanted, _numbered(options.columns))
     if others:
         chosen = [[_column_of_input(layout, name)] for name in inputs]
     else:
@@ -44,10 +54,16 @@ def read_table(path: Path, inputs: Mapping[str, TensorType], options: TableOptio
     ]
     kinds = zip(chosen, inputs.values(), strict=True)
     numeric = [column for columns, expected in kinds if expected.dtype != STRING for column in columns]
-    count, decimal = _survey(layout, numeric, options.decimal)
+    left_out: Counter[str] = Counter()
+    records = layout.records(left_out)
+    if options.skip_last is None:
+        unread = set(layout.filled).difference(*chosen)
+        records = _refusing_total(layout, records, sorted(unread)) if unread else records
+    count, decimal = _survey(layout, records, numeric, options.decimal)
+    note = f"Reading {path}: {layout.describe(left_out)}."
     # A model stores no names for its features, so only the user can tell whether their order is right.
     names = [layout.header[column] for column in chosen[0]] if layout.header and not options.columns else []
-    note = f"Reading {path} in the order {listed(names)}." * (len(names) > 1)
+    note += f" Its columns go in the order {listed(names)}." * (len(names) > 1)
     tables = []
     for columns, shape, expected in zip(chosen, shapes, inputs.values(), strict=True):
         cells = _Cells(layout, columns, shape, expected.dtype, decimal, options)
@@ -55,11 +71,25 @@ def read_table(path: Path, inputs: Mapping[str, TensorType], options: TableOptio
     return tables
 
 
+def _numbered(asked: Sequence[str]) -> list[int]:
+    """The columns that are asked for by number, as far as a header's look matters."""
+    spans = [
+        (int(m[1]), int(m[3] or _WIDEST) if m[2] else int(m[1])) for m in map(_RANGE.fullmatch, asked) if m
+    ]
+    return [column for first, last in spans for column in range(first - 1, min(last, _WIDEST))]
+
+
+def _matches(header: Sequence[str], name: str) -> list[int]:
+    """The columns of this name or, if there is none, of this name in another letter case."""
+    exact = [column for column, each in enumerate(header) if each == name]
+    return exact or [column for column, each in enumerate(header) if each.casefold() == name.casefold()]
+
+
 def _choose(layout: Layout, asked: Sequence[str], name: str, expected: TensorType) -> list[int]:
     header = layout.header or []
     if asked:
         return [column for text in asked for column in _columns_called(layout, text)]
-    if name in header and all(size == 1 for size in expected.shape[1:]):
+    if _matches(header, name) and all(size == 1 for size in expected.shape[1:]):
         return _columns_called(layout, name)
     # pandas and R write the row labels first, under an empty name.
     unnamed = len(layout.filled) > 1 and header[:1] == [""]
@@ -67,7 +97,7 @@ def _choose(layout: Layout, asked: Sequence[str], name: str, expected: TensorTyp
 
 
 def _column_of_input(layout: Layout, name: str) -> int:
-    if name not in (layout.header or []):
+    if not _matches(layout.header or [], name):
         raise DataError(
             f"{layout.path} has no column {name!r}. For a model with several inputs, give a file for each, "
             "or one table with a column named after each."
@@ -78,14 +108,16 @@ def _column_of_input(layout: Layout, name: str) -> int:
 def _columns_called(layout: Layout, text: str) -> list[int]:
     """The column of this name, or else of this number, or the range `2-5` or `2-`, counted from 1."""
     header, width = layout.header or [], layout.filled[-1] + 1
-    if header.count(text) > 1:
+    if len(found := _matches(header, text)) > 1:
         raise DataError(f"{layout.path} has several columns {text!r}. Give --columns by number.")
-    if text in header:
-        return [header.index(text)]
+    if found:
+        return found
     if match := _RANGE.fullmatch(text):
         first, last = int(match[1]), int(match[3] or width) if match[2] else int(match[1])
         if 1 <= first <= last <= width:
             return list(range(first - 1, last))
+    if not text.isascii():
+        layout.file.check("".join(header), layout.header_line)
     names = f": {listed(header)}" if header else ", and no header"
     raise DataError(f"{layout.path} has no column {text!r}. It has {width}, counted from 1{names}.")
 
@@ -104,8 +136,9 @@ def _row_shape(layout: Layout, width: int, name: str, expected: TensorType) -> t
     if not known or (width % known if unknown else width != known):
         hints = " Pick them with --columns." * (width > known)
         hints += " If the commas are decimal commas, pass --decimal ,." * (
-            layout.delimiter == "," and known < width <= 2 * known
+            layout.splitter.delimiter == "," and known < width <= 2 * known and expected.dtype != STRING
         )
+        hints += " If each line is one text, pass --delimiter none." * (expected.dtype == STRING)
         raise DataError(
             f"{layout.path} has {width} column{'s' * (width > 1)}, but {needs}, which takes "
             f"{'a multiple of ' * unknown}{known} in each row.{hints}"
@@ -113,24 +146,43 @@ def _row_shape(layout: Layout, width: int, name: str, expected: TensorType) -> t
     return tuple(size if isinstance(size, int) else width // known for size in sizes)
 
 
-def _survey(layout: Layout, numeric: Sequence[int], decimal: str | None) -> tuple[int, str]:
+def _refusing_total(layout: Layout, records: Iterator[Record], unread: Sequence[int]) -> Iterator[Record]:
+    """A spreadsheet's last row may sum the others up, under a label in a column that is not read."""
+    earlier: set[tuple[int, str]] = set()
+    labels: set[tuple[int, str]] = set()
+    for record in records:
+        earlier |= labels
+        cells, last = record.cells, record
+        labels = {(n, cells[n].strip()) for n in unread if n < len(cells) and _TOTAL.fullmatch(cells[n])}
+        yield record
+    if new := sorted(labels - earlier):
+        raise DataError(
+            f"{layout.path}, line {last.line}, is labelled {new[0][1]!r:.40}, so it may sum up the rows "
+            "above it. Leave it out with --skip-last 1, or keep it with --skip-last 0."
+        )
+
+
+def _survey(
+    layout: Layout, records: Iterable[Record], numeric: Sequence[int], decimal: str | None
+) -> tuple[int, str]:
     """Count the rows, check their widths, and settle the decimal mark, before any work is done."""
     width, count = layout.filled[-1] + 1, 0
     empty = sorted(set(range(width)) - set(layout.filled))
     doubt: tuple[int, str] | None = None
-    for line, cells in layout.records():
+    for line, cells, _, _ in records:
         count += 1
         if len(cells) < width or any(map(str.strip, cells[width:])):
+            hint = "--skip-first for a title, or " * (count == 1)
             raise DataError(
-                f"{layout.path}, line {line}, has {len(cells)} cells where {width} are expected, divided by "
-                f"{layout.delimiter!r}. Mend the line, or pass --delimiter."
+                f"{layout.path}, line {line}, has {len(cells)} cells where {width} are expected, as "
+                f"{layout.divided}. Mend the line, or pass {hint}--delimiter or --decimal."
             )
         if any(cells[column].strip() for column in empty):
             raise DataError(f"{layout.path}, line {line}, fills a column that is empty in the first rows.")
         if decimal is None and re.search("[.,]", "".join(cells)):
             decimal = proven_mark(cells[column] for column in numeric)
             # Where semicolons divide the cells, a point may well divide the thousands.
-            marks = ".," if layout.delimiter == ";" and width > 1 else ","
+            marks = ".," if layout.splitter.delimiter == ";" and width > 1 else ","
             doubtful = (cells[column] for column in numeric if any(m in cells[column] for m in marks))
             doubt = doubt or next(((line, cell) for cell in doubtful if has_two_readings(cell)), None)
     if decimal is None and doubt:
@@ -158,9 +210,10 @@ class _Cells:
             yield self._convert(block).reshape(len(block), *self.shape)
 
     def _convert(self, block: list[Record]) -> NDArray:
-        cells = [record.cells[column] for record in block for column in self.columns]
         if self.dtype == STRING:
-            return np.array(cells, STRING)
+            check = self.layout.file.check
+            return np.array([check(each.cells[n], each.line) for each in block for n in self.columns], STRING)
+        cells = [record.cells[column] for record in block for column in self.columns]
         whole = self.dtype.kind in "iu"
         dtype = np.int64 if whole else np.float64
         joined = "\n".join(cells)
@@ -178,8 +231,11 @@ class _Cells:
         text = plain_number(cell, self.decimal, trust_groups=self.options.decimal is not None)
         if text and (value := whole_number(text) if whole else float(text)) is not None:
             return value
+        self.layout.file.check(cell, record.line)
         if not cell.strip():
             fault = "the cell is empty. Fill it in, with nan if the value is missing"
+        elif '"' in cell:
+            fault = f"{cell!r:.40} is not a number, and has bad quoting"
         elif text:
             fault = f"{cell!r:.40} is not a whole number that fits the model's {self.dtype} input"
         elif plain_number(cell, ".") or plain_number(cell, ","):

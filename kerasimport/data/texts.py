@@ -1,13 +1,15 @@
 """Reads lines of text, and passes texts through a tokenizer."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
-from kerasimport.data.rows import Rows, reading, rows_per_block
+from kerasimport.data.rows import Rows, rows_per_block
+from kerasimport.data.table_layout import TableOptions
+from kerasimport.data.text_files import TextFile
 from kerasimport.errors import DataError, UsageError
 from kerasimport.ir import BATCH, NDArray, TensorType
 from kerasimport.ir.ragged import is_ragged
@@ -18,15 +20,25 @@ TEXTS = TensorType(STRING, (BATCH,))
 _LINES_PER_BLOCK = 1024
 
 
-def read_lines(path: Path, encoding: str) -> Rows:
-    """One text for each line. A blank line is an empty text, so that result N belongs to line N."""
+def read_lines(path: Path, options: TableOptions) -> Rows:
+    """One text for each line. A blank line before the last text is an empty one, so that lines stay in step."""
+    file, first = TextFile.of(path, options.encoding), (options.skip_first or 0) + bool(options.header)
+    total = end = 0
+    for total, line in enumerate(file.lines(), 1):
+        end = total if line.strip() else end
+    count = end - first - (options.skip_last or 0)
 
     def blocks() -> Iterator[NDArray]:
-        with reading(path), path.open(encoding=encoding) as file:
-            while lines := list(islice(file, _LINES_PER_BLOCK)):
-                yield np.array([line.removesuffix("\n") for line in lines], STRING)
+        numbered = islice(enumerate(file.lines(), 1), first, first + count)
+        while lines := list(islice(numbered, _LINES_PER_BLOCK)):
+            yield np.array([file.check(line.rstrip("\r\n"), number) for number, line in lines], STRING)
 
-    return Rows(str(path), (sum(map(len, blocks())),), blocks)
+    header = f"a header on line {first}" if options.header else "no header"
+    skipped = total - count - bool(options.header)
+    note = (
+        f"Reading {path}: one text a line, {header}, {skipped or 'no'} line{'s' * (skipped != 1)} left out."
+    )
+    return Rows(str(path), (max(count, 0),), blocks, note=note)
 
 
 @dataclass(frozen=True)
@@ -38,6 +50,7 @@ class Tokenizing:
     maxlen: int | None = None
     padding: str = "pre"
     truncating: str = "pre"
+    ignores_padding: Callable[[str], bool] = lambda name: False  # Whether the model does, in that input.
 
     def apply(self, texts: Rows, name: str, expected: TensorType) -> Rows:
         if expected.dtype == STRING or expected.ndim != 2:
@@ -50,8 +63,12 @@ class Tokenizing:
             width = self.tokenizer.texts_to_matrix([], self.mode).shape[1]
         elif isinstance(size := self.maxlen or expected.shape[1], int):
             width = size
+        elif not self.ignores_padding(name):
+            raise UsageError(
+                f"Input {name!r} takes any length, and its padding is not masked, so a text's result depends "
+                "on how far it is padded. Pass --maxlen with the length used in training."
+            )
         else:
-            # Padding changes the results, so it must not depend on how the rows are batched.
             batches = map(_as_texts, texts.batches(_LINES_PER_BLOCK))
             width = max(1, *(max(map(len, self.tokenizer.texts_to_sequences(batch))) for batch in batches))
 

@@ -3,6 +3,7 @@
 import re
 
 from kerasimport.errors import BadFileError, KerasImportError
+from kerasimport.files import POINTERS
 from kerasimport.formats.blobs import Blob, Folder
 
 EXPECTED = "an HDF5 or .keras file, a SavedModel, a TF.js layers model, or an architecture as JSON or YAML"
@@ -11,15 +12,7 @@ _ARCHIVE = "an archive of a kind that is not read here. Unpack it, and pass the 
 
 # The first pattern that matches the start of a file decides.
 _KINDS = (
-    (
-        rb"(\xef\xbb\xbf)?version https?://(git-lfs|hawser)",
-        "a Git LFS pointer, not the model itself. Run `git lfs pull` in the repository, or use the file's "
-        "download link.",
-    ),
-    (
-        rb"(\.\./)*(\.git)?/annex/objects/",
-        "a git-annex pointer, not the model itself. Fetch it with `git annex get`.",
-    ),
+    *POINTERS,
     (
         rb"(?i)(\xef\xbb\xbf)?\s*(<!--|<!doctype|<html|<head|<body|<\?xml|<meta|<script)",
         "a saved web page (HTML), not a model. Download the file itself, through the page's Raw or Download "

@@ -1,8 +1,11 @@
 import os
+import struct
 import sys
+import zlib
 from pathlib import Path
 
 import numpy as np
+import pillow_heif
 import pytest
 from cases import Case
 from PIL import Image
@@ -64,7 +67,7 @@ def test_channels(seen, photos):
     np.testing.assert_allclose(seen([7, 6], photos), PIXELS @ [0.299, 0.587, 0.114], atol=0.51)
     deep = PIXELS[0, ..., 0].astype(np.uint16) * 200
     Image.fromarray(deep).save("deep.png")
-    np.testing.assert_array_equal(seen([None, None, 1], "deep.png")[0, ..., 0], deep)
+    np.testing.assert_array_equal(seen([None, None, 1], "deep.png", "--bits", "all")[0, ..., 0], deep)
 
 
 def test_images_of_several_sizes(cli, architecture):
@@ -85,3 +88,74 @@ def test_refusals(cli, photos, monkeypatch):
     assert "Cannot read cut.png" in cli("run", CASE.path, "cut.png", status=3).stderr
     monkeypatch.setitem(sys.modules, "PIL", None)
     assert "kerasimport[images]" in cli("run", CASE.path, photos, status=4).stderr
+
+
+def test_every_picture_in_a_folder_and_below_gives_a_row(cli, seen):
+    pillow_heif.register_heif_opener()
+    names = ["a.jfif", "b.jpe", "c.avif", "d.HEIC", "e.tga", "no_suffix", "sub/deeper/f.png", "sub/g.jp2"]
+    os.makedirs("all/sub/deeper")
+    for number, name in enumerate(names):
+        Image.new("RGB", (16, 16), (number * 30,) * 3).save(f"all/{name}", None if "." in name else "PNG")
+    os.symlink("..", "all/sub/up")
+    for name in ("labels.csv", "._a.jpg"):
+        Path("all", name).write_text("1,2")
+    np.testing.assert_allclose(seen([16, 16, 3], "all").mean((1, 2, 3)), np.arange(8) * 30, atol=3)
+    assert "Left out 2 files" in cli("run", "model.json", "all", "-o", "y.npy").stderr
+    Path("all/sub/h.jpg").write_text("no picture")
+    assert "Cannot read all/sub/h.jpg" in cli("run", "model.json", "all", status=3).stderr
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp", "avif", "heic"])
+def test_exif_orientation(seen, suffix, orientation):
+    pillow_heif.register_heif_opener()
+    stored = np.kron([[0, 50, 100], [150, 200, 250]], np.ones((16, 16))).astype(np.uint8)
+    # From the EXIF standard: which sides of the scene the first row and the first column show.
+    upright = stored.T if orientation > 4 else stored
+    upright = upright[::-1] if orientation in (3, 4, 7, 8) else upright
+    upright = upright[:, ::-1] if orientation in (2, 3, 6, 7) else upright
+    exif = Image.Exif()
+    exif[274] = orientation
+    Image.fromarray(stored).convert("RGB").save(f"a.{suffix}", exif=exif.tobytes())
+    assert abs(seen(upright.shape, f"a.{suffix}")[0] - upright).mean() < 4
+    assert abs(seen(stored.shape, f"a.{suffix}", "--no-exif")[0] - stored).mean() < 4
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])
+def test_ink_on_a_transparent_picture(cli, seen, mode):
+    ink = np.eye(4, dtype=np.uint8) * 255
+    for shade, expected in ((0, 255 - ink), (255, ink)):
+        Image.fromarray(np.dstack([*[np.full_like(ink, shade)] * 3, ink])).convert(mode).save("a.png")
+        np.testing.assert_array_equal(seen([4, 4], "a.png")[0], expected)
+
+
+def test_a_background_with_two_readings(cli, seen):
+    Image.fromarray(np.uint8([[[0, 255], [255, 255], [77, 0]]])).save("a.png")
+    for background, behind in (("white", 255), ("black", 0), ("none", 77)):
+        assert seen([1, 3], "a.png", "--background", background).tolist() == [[[0, 255, behind]]]
+    assert "--background white or black" in cli("run", "model.json", "a.png", status=3).stderr
+
+
+def test_sixteen_bits_have_one_scale(cli, seen):
+    grey = PIXELS[0, ..., 0]
+    deep = grey.astype(">u2") * 257
+    Image.fromarray(grey).save("shallow.png")
+    Image.fromarray(deep.astype(np.uint16)).save("grey.png")
+    Image.fromarray(deep.astype(np.uint16)).save("grey.tif")
+    Path("colour.ppm").write_bytes(b"P6 6 7 65535\n" + np.dstack([deep] * 3).astype(">u2").tobytes())
+    lines = b"".join(b"\0" + np.repeat(row, 3).astype(">u2").tobytes() for row in deep)
+    chunks = [
+        b"IHDR" + struct.pack(">IIBBBBB", 6, 7, 16, 2, 0, 0, 0),
+        b"IDAT" + zlib.compress(lines),
+        b"IEND",
+    ]
+    framed = (struct.pack(">I", len(c) - 4) + c + struct.pack(">I", zlib.crc32(c)) for c in chunks)
+    Path("colour.png").write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(framed))
+    files = ["grey.png", "grey.tif", "colour.ppm", "colour.png"]
+    np.testing.assert_array_equal(seen([7, 6], "shallow.png", *files, "--bits", 8), [grey] * 5)
+    np.testing.assert_allclose(seen([7, 6], "shallow.png", *files, "--scale", "unit"), [grey / 255] * 5, 1e-6)
+    for file in files:
+        assert "--bits 8 or --bits all" in cli("run", "model.json", file, status=3).stderr
+    assert "--bits 8" in cli("run", "model.json", "colour.png", "--bits", "all", status=3).stderr
+    mixed = cli("run", "model.json", "grey.png", "shallow.png", "--bits", "all", status=3)
+    assert "different scales" in mixed.stderr

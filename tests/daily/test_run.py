@@ -50,7 +50,7 @@ def test_every_format_to_every_format(cli, source, target, monkeypatch):
     monkeypatch.setattr(rows, "BLOCK_ELEMENTS", 10)  # So that batches straddle blocks.
     result = cli("run", TABLE.path, save_as(source, TABLE.inputs[0]), "--batch-size", 4, "-o", target)
     TABLE.check(read_back(target))
-    assert (result.stdout, result.stderr) == ("", f"Wrote {target}: score for 11 rows.\n")
+    assert (result.stdout, result.stderr.splitlines()[-1]) == ("", f"Wrote {target}: score for 11 rows.")
     assert sorted(os.listdir()) == [source, target]
 
 
@@ -67,9 +67,12 @@ def test_fortran_order_in_several_blocks(tmp_path, monkeypatch):
     np.testing.assert_array_equal(read_npy(tmp_path / "x.npy").whole(), x)
 
 
-def test_the_order_of_named_columns_is_reported(cli):
-    Path("x.csv").write_text("c,a,b\n1,2,3\n")
-    assert cli("run", TABLE.path, "x.csv").stderr == "Reading x.csv in the order 'c', 'a', 'b'.\n"
+def test_how_a_table_was_read_is_reported(cli):
+    Path("x.csv").write_text("Sizes of May\n\nc;a;b\n1;2;3\n;;\n")
+    assert cli("run", TABLE.path, "x.csv").stderr == (
+        "Reading x.csv: cells divided by ';', a header on line 3, left out 1 title line, 1 blank line, "
+        "1 empty row. Its columns go in the order 'c', 'a', 'b'.\n"
+    )
 
 
 def test_stdout_holds_only_the_table(cli):
@@ -291,3 +294,16 @@ def test_progress_shows_on_a_terminal(tmp_path):
     assert b"11/11" in shown
     assert done.stdout.count(b"\n") == 12
     assert b"\x1b" not in done.stdout
+
+
+@pytest.mark.parametrize("engine", ["numpy", "onnxruntime"])
+def test_a_stateful_model_carries_its_state_from_batch_to_batch(cli, engine):
+    case = Case("k215_stream_stateful")
+    steps, expected = (
+        np.array(case.facts[key]).swapaxes(0, 1).reshape(46, 1, 2) for key in ("sequence", "steps")
+    )
+    cli("run", case.path, save_as("x.npy", steps), "--engine", engine, "-o", "y.npy")
+    np.testing.assert_allclose(np.load("y.npy"), expected, atol=1e-5)
+    assert (
+        "2 at a time, but there are 3" in cli("run", case.path, save_as("x.npy", steps[:3]), status=3).stderr
+    )

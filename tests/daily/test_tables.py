@@ -1,21 +1,24 @@
 """CSV and TSV files as spreadsheets, pandas, R and numpy write them."""
 
+import gzip
+
 import numpy as np
 import pytest
 
 from kerasimport.data.inputs import ReadOptions, open_inputs
 from kerasimport.data.table_layout import TableOptions
-from kerasimport.errors import DataError
+from kerasimport.errors import DataError, KerasImportError
 from kerasimport.ir import BATCH, TensorType
 from kerasimport.ir.sizes import symbol
 
 VALUES = [[1.5, -2, 1234.25], [0.125, 5, 6e-3]]
+UTF_16 = ("utf-16", "utf-16-le", "utf-16-be")
 
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, shape=(3,), dtype="float32", **options):
-        path = tmp_path / "x.csv"
+    def read(content, shape=(3,), dtype="float32", name="x.csv", **options):
+        path = tmp_path / name
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         inputs = {"x": TensorType(np.dtype(dtype), (BATCH, *shape))}
         return open_inputs([path], inputs, ReadOptions(TableOptions(**options))).rows["x"].whole().tolist()
@@ -30,7 +33,7 @@ def read(tmp_path):
         "a,b,c\r\n1.5,-2,1234.25\r\n0.125,5,0.006",
         "a,b,c\r1.5,-2,1234.25\r0.125,5,0.006\r",
         "\ufeff1.5,-2,1234.25\n0.125,5,6E-03\n",
-        "\ufeffa;b;c\r\n1,5;-2;1234,25\r\n;;\r\n\r\n0,125;5;0,006\r\n;;\r\n",
+        "\ufeffa;b;c\r\n1,5;-2;1234,25\r\n\r\n0,125;5;0,006\r\n;;\r\n",
         "1,5;-2;1234,25\n0,125;5;0,006\n",
         "1,5;\u22122;1.234,25\n0,125;5;0,006\n",
         "1,5\t-2\t1\u202f234,25\n0,125\t5\t0,006\n",
@@ -42,6 +45,22 @@ def read(tmp_path):
         'a,"b, in\nmetres",c,\n1.5,-2,1234.25,\n0.125,5,0.006,\n',
         ",a,b,c\n0,1.5,-2,1234.25\n1,0.125,5,0.006\n",
         '"","a","b","c"\n"1",1.5,-2,1234.25\n"2",0.125,5,0.006\n',
+        "größe,b,c\n1.5,-2,1234.25\n0.125,5,0.006\n".encode("cp1252"),
+        *("a\tb\tc\r\n1.5\t-2\t1234.25\r\n0.125\t5\t0.006\r\n".encode(each) for each in UTF_16),
+        "Results, May 2024\na,b,c\n1.5,-2,1234.25\n0.125,5,0.006\n",
+        "Results, May, 2024\na,b,c\n1.5,-2,1234.25\n0.125,5,0.006\n",
+        "Results, lab 1, May, 2024\n\na,b,c\n1.5,-2,1234.25\n0.125,5,0.006\n",
+        "Results, May 2024\n1.5,-2,1234.25\n0.125,5,0.006\n",
+        "Results, May 2024\n2024-05-01\na;b;c\n1,5;-2;1234,25\n0,125;5;0,006\n",
+        ",,\na,b,c\n,,\n1.5,-2,1234.25\n\n0.125,5,0.006\n,,\n,,\n",
+        '"a" "b" "c"\n"1" 1.5 -2 1234.25\n"2" 0.125 5 0.006\n',
+        '"a","b","c"\n"ann",1.5,-2,1234.25\n"bob",0.125,5,0.006\n',
+        "a\tb\tc\n1\t1.5\t-2\t1234.25\n2\t0.125\t5\t0.006\n",
+        "a b c\n1 1.5 -2 1234.25\n2 0.125 5 0.006\n",
+        '"";"a";"b";"c"\n"1";1,5;-2;1234,25\n"2";0,125;5;0,006\n',
+        ",0,1,2\n0,1.5,-2,1234.25\n1,0.125,5,0.006\n",
+        "# a,b,c\n1.5,-2,1234.25\n0.125,5,0.006\n",
+        "#comment\n# another, one\n1.5,-2,1234.25\n0.125,5,0.006\n",
         "# made by savetxt\n# a b c\n 1.5  -2.0e+00 1234.25\n0.125 5 0.006\n",
     ],
 )
@@ -69,11 +88,16 @@ def test_spellings_of_one_table(read, text):
         ('1,2,3\n1,2,"3\n', "bad quoting"),
         ("a,b,c\n", "no rows"),
         ("", "no rows"),
-        ("größe,b,c\n1,2,3\n".encode("cp1252"), "--encoding"),
+        ("a,b,c\n1,2,3\n,,\n4,5,6\n", "line 3, column 1.*the cell is empty"),
+        ("a,b,c\nlow,low,high\n4,5,6\n", "line 2, column 1.*'low' is not a number"),
+        ("1,2\n3,4,5\n6,7,8\n", "line 1, has 2 cells"),
+        ("2019,2020,2021\n1.5,2,3\n", "a header of years. Pass --header or --no-header"),
+        (",a,b,c\n0,1,2,3\nTotal,1,2,3\n", "line 3, is labelled 'Total'.*--skip-last 1"),
+        ("version https://git-lfs.github.com/spec/v1\noid sha256:4d\nsize 12\n", "a Git LFS pointer"),
     ],
 )
 def test_ambiguous_or_bad_tables_name_the_cause(read, text, words):
-    with pytest.raises(DataError, match=words):
+    with pytest.raises(KerasImportError, match=words):
         read(text)
 
 
@@ -121,3 +145,139 @@ def test_texts(read):
     assert read("id,text\n1,hello\n", (1,), object, columns=("text",)) == [["hello"]]
     with pytest.raises(DataError, match="may be a text, or a header"):
         read("hello\nworld\n", (1,), object)
+
+
+@pytest.mark.parametrize(
+    ("text", "columns", "expected"),
+    [
+        ("temp\n1,5\n2,5\n", "1", [1.5, 2.5]),
+        ("Greenhouse 4\ntemp\n1,5\n2\n", "1", [1.5, 2]),
+        ("temp\n1,5\n2,5\n", "temp", [1.5, 2.5]),
+        ("1,5\n2,5\n", "1", [1, 2]),
+        ("Sizes\na,b\n1,5\n2,5\n", "1", [1, 2]),
+        ("#1a2b3c,1.5\n#ffffff,2.5\n", "2", [1.5, 2.5]),
+        ("#abcdef,1.5\n#ffffff,2.5\n#000000,3\n", "2", [1.5, 2.5, 3]),
+        ("#,size\n1,1.5\n2,2.5\n", "2", [1.5, 2.5]),
+        ("ID,HEIGHT\nann,1.5\n", "height", [1.5]),
+        ("Height,height\n1,2\n", "height", [2]),
+        ("Sizes, 2024\nid,size\nann,1.5\n", "2", [1.5]),
+        ("ann,2019\nbob,2020\n", "2", [2019, 2020]),
+        ("0\n1\n0\n", "", [0, 1, 0]),
+        ("0\n0.5\n1\n", "", [0, 0.5, 1]),
+        (",0\n0,1.5\n1,2.5\n", "", [1.5, 2.5]),
+        ('"v"\n"1" 1.5\n"2" 2.5\n', "", [1.5, 2.5]),
+        ('"x"\n"1" 1.5\n"2" 2.5\n', "", [1.5, 2.5]),
+        ("Lengths in metres\n\nlength\n1.5\n", "", [1.5]),
+        ("id,genres,score\n1,Action|Comedy,5\n2,Drama|Crime,4\n", "score", [5, 4]),
+        ("1,Action|Comedy,5\n2,Drama|Crime,4\n", "3", [5, 4]),
+        ("rating,score\naverage,1\ngood,2\naverage,3\n", "score", [1, 2, 3]),
+        ('id\ttext\tscore\n1\t"odd\t5\n2\tpair"\t4\n', "score", [5, 4]),
+    ],
+)
+def test_one_column_of_numbers(read, text, columns, expected):
+    assert read(text, (), columns=tuple(columns.split())) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "columns", "words"),
+    [
+        ('x\n1.0\n""\n3.0\n', "", "line 3.*the cell is empty"),
+        ("0\n1.5\n2.5\n", "", "pandas writes as a header"),
+        ("country,2019,2020\nfr,1.5,2.5\nde,3,4\n", "2", "--header"),
+        ("id,0\nann,1.5\n", "2", "--header"),
+        ("name,size\nann,1\nbob,2\nTotal,3\n", "size", "--skip-last"),
+        ("name,size\nann,1\nGrand total:,1\n\n", "2", "--skip-last"),
+        ("ann,\nbob,1\ncat,2\n", "2", "line 1.*(the cell is empty|--header)"),
+    ],
+)
+def test_no_row_is_lost_or_made_up(read, text, columns, words):
+    with pytest.raises(DataError, match=words):
+        read(text, (), columns=tuple(columns.split()))
+
+
+def test_options_settle_the_first_and_last_lines(read):
+    text = "name,size\nann,1\nTotal,1\n"
+    assert read(text, (), columns=("2",), skip_last=1) == [1]
+    assert read(text, (), columns=("2",), skip_last=0) == [1, 1]
+    assert read("a,b,c\ncm,cm,kg\n1,2,3\n", skip_first=2) == [[1, 2, 3]]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "expected"),
+    [
+        ('x\na\n""\nc\n""\n', {}, ["a", "", "c"]),
+        ("id,text\n1,a\n,\n3,c\n", {"columns": ("text",)}, ["a", "", "c"]),
+        ("x\ngood; long\nbad\n", {}, ["good; long", "bad"]),
+        ("x\ngood, long\nbad, short\n", {}, ["good, long", "bad, short"]),
+        ("review\ngood;long\nbad\n", {"header": True}, ["good;long", "bad"]),
+        ("review\ngood, long\nbad, short\n", {"header": True}, ["good, long", "bad, short"]),
+        ("genres\nAction|Comedy\nDrama|Crime\n", {"header": True}, ["Action|Comedy", "Drama|Crime"]),
+        ("genres\nAction|Comedy\nDrama|Crime\n", {"columns": ("genres",)}, ["Action|Comedy", "Drama|Crime"]),
+        ("Action|Comedy\nDrama|Crime\n", {"header": False}, ["Action|Comedy", "Drama|Crime"]),
+        (
+            "id,genres\n1,Action|Comedy\n2,Drama|Crime\n",
+            {"columns": ("2",)},
+            ["Action|Comedy", "Drama|Crime"],
+        ),
+        ("#great\n#bad\n", {"header": False}, ["#great", "#bad"]),
+        ("#1a2b3c,red\n#4d5e6f,blue\n", {"columns": ("2",), "header": False}, ["red", "blue"]),
+        ("My reviews\nid,text\n1,a\n2,b\n", {"columns": ("text",)}, ["a", "b"]),
+        ("My reviews,\nid,text\n1,a\n2,b\n", {"columns": ("2",)}, ["a", "b"]),
+        ("Reviews, 2024\n\nwho,text\nann,a\nbob,b\n", {"columns": ("text",)}, ["a", "b"]),
+        ("Reviews, May\nwho,text\nann,a\nbob,b\n", {"columns": ("2",), "header": True}, ["a", "b"]),
+        ("My reviews\nwho,text\nann,a\nbob,b\n", {"columns": ("2",), "header": True}, ["a", "b"]),
+        ("My reviews\ntext\na\nb\n", {"columns": ("text",)}, ["a", "b"]),
+        ("My reviews\n\nx\na\nb\n", {}, ["a", "b"]),
+        ("a\nx\nb\n", {"header": False}, ["a", "x", "b"]),
+        ('"x"\n"1" "a b"\n"2" "say \\"c\\""\n', {}, ["a b", 'say "c"']),
+        ('"id" "text"\n"1" 7 "a, b"\n"2" 8 "c"\n', {"columns": ("text",)}, ["a, b", "c"]),
+        ('id\ttext\n1\t"a\n2\tb\n3\tc"\n4\td\n', {"columns": ("text",)}, ['"a', "b", 'c"', "d"]),
+        ('id\ttext\n1\t"a\n2\tb\n3\t"c\n4\td\n', {"columns": ("text",)}, ['"a', "b", '"c', "d"]),
+        ('who\ttext\nann\t"a" b\nbob\t"c\n', {"columns": ("text",)}, ['"a" b', '"c']),
+        ('id\ttext\n1\t"a\nb"\n2\tc\n', {"columns": ("text",)}, ["a\nb", "c"]),
+        ('id,text\n1,"a\nb,c"\n2,d\n', {"columns": ("text",)}, ["a\nb,c", "d"]),
+        ('who,text\nann,"a\nb, c"\nbob,d\n', {"columns": ("text",)}, ["a\nb, c", "d"]),
+        ('x\n"a\n\nb"\nc\n', {}, ["a\n\nb", "c"]),
+        ('x\n"a\nb"\n', {"quotes": False}, ['"a', 'b"']),
+        *(("x\nжизнь\n日本語\n".encode(each), {}, ["жизнь", "日本語"]) for each in UTF_16),
+    ],
+)
+def test_one_text_for_each_row(read, text, options, expected):
+    assert read(text, (), object, **options) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "words"),
+    [
+        ("id,review,2024\n1,good,5\n2,bad,1\n", {"columns": ("2",)}, "--header"),
+        ("key,review,2024\na,good,5\nb,bad,1\n", {"columns": ("2",)}, "--header"),
+        ("0\ngood\nbad\n", {}, "--header"),
+        ("0,1\n1,good\n0,bad\n", {"columns": ("2",)}, "--header"),
+        ("Reviews\n\nreview\ngood\nbad\n", {"header": True}, "--skip-first 1"),
+        ("1|good\n2|bad\n", {}, "has 2 columns.*--columns"),
+        ('x\n"a\nb"\n', {"name": "x.tsv"}, "--quotes or --no-quotes"),
+        ("x\ncafé\n".encode("cp1252"), {}, "line 2.*--encoding cp1252"),
+    ],
+)
+def test_texts_with_two_readings(read, text, options, words):
+    with pytest.raises(DataError, match=words):
+        read(text, (), object, **options)
+
+
+def test_a_stray_quote_far_from_the_next(read):
+    rows = [f"{n}\t" + ('"' if n in (70, 900) else "") + "text\n" for n in range(1000)]
+    assert len(read("".join(rows), (), object, columns=("2",))) == 1000
+
+
+def test_a_header_above_lines_of_text(read):
+    assert read("review\ngood\n\nbad\n", (), object, "x.txt", header=True) == ["good", "", "bad"]
+
+
+def test_a_compressed_table(read):
+    assert read(gzip.compress(b"a,b,c\n1,2,3\n"), name="x.CSV.gz") == [[1, 2, 3]]
+    with pytest.raises(KerasImportError, match="Cannot read"):
+        read(gzip.compress(b"a,b,c\n1,2,3\n")[:-9], name="x.csv.gz")
+
+
+def test_blank_lines_behind_the_last_text_are_left_out(read):
+    assert read("\ngood\n \n\n", (), object, "x.txt") == ["", "good"]

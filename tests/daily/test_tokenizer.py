@@ -1,8 +1,10 @@
 """Every expected value comes from Keras 2.15's Tokenizer and pad_sequences."""
 
 import json
+import shutil
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 from cases import Case
@@ -13,6 +15,7 @@ CASE = Case("k215_daily_tokens")
 FACTS = json.loads((CASE.folder / "tokenizers.json").read_text())
 TEXTS = (CASE.folder / "texts.txt").read_text(encoding="utf-8").split("\n")[:-1]
 FROM_TEXT = ("--tokenizer", CASE.folder / "tokenizer.json")
+MAXLEN = ("--maxlen", CASE.inputs[0].shape[1])
 
 
 def tokenizer_of(text, folder):
@@ -59,8 +62,9 @@ def test_one_text_is_not_taken_for_a_list_of_letters():
         Tokenizer(FROM_TEXT[1]).texts_to_sequences("the cat")
 
 
-def test_run_pads_to_the_longest_text_of_all_batches(cli):
-    cli("run", CASE.path, CASE.folder / "texts.txt", *FROM_TEXT, "--batch-size", 2, "-o", "y.npy")
+def test_run_asks_for_the_length_where_padding_counts(cli):
+    assert "--maxlen" in cli("run", CASE.path, CASE.folder / "texts.txt", *FROM_TEXT, status=2).stderr
+    cli("run", CASE.path, CASE.folder / "texts.txt", *FROM_TEXT, *MAXLEN, "--batch-size", 2, "-o", "y.npy")
     CASE.check(np.load("y.npy"))
 
 
@@ -69,7 +73,7 @@ def test_run_tokenizes_a_column_or_an_array(cli):
     Path("x.csv").write_text("id;review\n" + "".join(f"7;{text}\n" for text in quoted), encoding="utf-8")
     np.save("x.npy", TEXTS)
     for source in (["x.csv", "--columns", "review"], ["x.npy"]):
-        cli("run", CASE.path, *source, *FROM_TEXT, "-o", "y.npy")
+        cli("run", CASE.path, *source, *FROM_TEXT, *MAXLEN, "-o", "y.npy")
         CASE.check(np.load("y.npy"))
 
 
@@ -85,3 +89,18 @@ def test_run_passes_its_options_on(cli, architecture, options, width, expected):
     model = architecture([width], ("Activation", "same", ["x"], {"activation": "linear"}))
     cli("run", model, CASE.folder / "texts.txt", *FROM_TEXT, *options, "-o", "y.npy")
     np.testing.assert_array_equal(np.load("y.npy"), np.float32(expected))
+
+
+def test_a_model_that_masks_its_padding_needs_no_length(cli):
+    with h5py.File(shutil.copy(CASE.path, "masked.h5"), "r+") as file:
+        file.attrs["model_config"] = file.attrs["model_config"].replace(
+            '"mask_zero": false', '"mask_zero": true'
+        )
+    cli("run", "masked.h5", CASE.folder / "texts.txt", *FROM_TEXT, "--batch-size", 2, "-o", "y.npy")
+    cli("run", "masked.h5", CASE.folder / "texts.txt", *FROM_TEXT, "--maxlen", 50, "-o", "long.npy")
+    np.testing.assert_allclose(np.load("y.npy"), np.load("long.npy"), atol=1e-6)
+
+
+def test_a_pointer_in_place_of_the_tokenizer(tmp_path):
+    with pytest.raises(KerasImportError, match="a Git LFS pointer"):
+        tokenizer_of("version https://git-lfs.github.com/spec/v1\noid sha256:4d\nsize 12\n", tmp_path)

@@ -1,0 +1,68 @@
+"""Opens a file of text, whichever Unicode form it was saved in, and compressed or not."""
+
+import bz2
+import gzip
+import io
+import lzma
+import re
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+from kerasimport.data.rows import reading
+from kerasimport.errors import DataError
+
+_OPENERS: dict[str, Callable[[Path, str], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_DAMAGE = (EOFError, zlib.error, lzma.LZMAError)
+# A guess among the code pages would change letters without a word, so only the user can name one.
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_HEAD = 2**16
+_UNDECODED = re.compile("[\udc80-\udcff]")
+
+
+def inner_suffix(path: Path) -> str:
+    """`.csv` for `data.CSV.gz`."""
+    return (path.with_suffix("") if path.suffix.lower() in _OPENERS else path).suffix.lower()
+
+
+@dataclass(frozen=True)
+class TextFile:
+    path: Path
+    encoding: str
+
+    @classmethod
+    def of(cls, path: Path, encoding: str | None) -> "TextFile":
+        if encoding:
+            return cls(path, encoding)
+        import chardet  # Most inputs are no text.
+
+        with reading(path, *_DAMAGE), _open(path) as file:
+            found = chardet.detect(file.read(_HEAD), include_encodings=_UNICODE, no_match_encoding="utf-8")
+        return cls(path, found["encoding"] or "utf-8")
+
+    def lines(self) -> Iterator[str]:
+        """With their endings. Bytes that mean nothing stay in, since they harm only a text that is read."""
+        with reading(self.path, *_DAMAGE), _open(self.path) as file:
+            yield from io.TextIOWrapper(file, self.encoding, errors="surrogateescape", newline="")
+
+    def check(self, text: str, line: int) -> str:
+        """`text`, which must have been decoded in full."""
+        if "\0" in text:
+            raise DataError(
+                f"{self.path}, line {line}, holds a NUL character. Take it out or, if the file is not "
+                f"{self.encoding}, name its encoding, as in --encoding utf-16-le."
+            )
+        if _UNDECODED.search(text):
+            raise DataError(
+                f"{self.path}, line {line}, is not text in {self.encoding}, and its bytes are other letters "
+                "in each code page. Save it as UTF-8, or name its encoding, as in --encoding cp1252 for "
+                "western Windows, or --encoding mac-roman."
+            )
+        return text
+
+
+def _open(path: Path) -> IO[bytes]:
+    file: IO[bytes] = _OPENERS.get(path.suffix.lower(), open)(path, "rb")
+    return file
