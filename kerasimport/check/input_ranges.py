@@ -25,7 +25,8 @@ class Range(NamedTuple):
     @property
     def is_remote(self) -> bool:
         """Whether they are far off for most features."""
-        return bool(np.mean((np.abs(self.centre) > 10) | (np.abs(np.log2(self.spread)) > 4)) > 0.5)
+        is_far = (np.abs(self.centre) > 10) | (np.abs(np.log2(self.spread)) > 4)
+        return bool(2 * is_far.sum() > is_far.size)
 
 
 STANDARD = Range(np.zeros(()), np.ones(()))
@@ -82,8 +83,10 @@ def _before(node: Node, after: Range) -> Iterator[tuple[Tensor, Range]]:
             yield from zip(parts, map(Range, centres, spreads), strict=True)
         case p.Identity() | p.Cast() | p.Reshape() | p.Transpose() | p.Pad() | p.Slice() | p.Pool(), [x]:
             keeps_channels = x.shape[-1:] == result.shape[-1:]
-            typical = Range(np.asarray(np.median(centre)), np.asarray(np.median(spread)))
-            yield x, after if is_uniform or keeps_channels else typical
+            if is_uniform or keeps_channels:
+                yield x, after
+            elif centre.size and spread.size:
+                yield x, Range(np.asarray(np.median(centre)), np.asarray(np.median(spread)))
 
 
 def _before_weights(node: Node, after: Range) -> Range | None:

@@ -31,7 +31,7 @@ class Probe:
         self.notes: list[str] = []
         self._values = dict(zip(self.network.sources, sources, strict=True))
         self._term_sizes: dict[Tensor, NDArray] = {}
-        self._roundings: dict[tuple[Precision | Tensor, ...], Rounding] = {}
+        self._roundings: dict[tuple[Precision, tuple[Tensor, ...]], Rounding] = {}
 
     @property
     def engine(self) -> str:
@@ -66,7 +66,7 @@ class Probe:
 
     def rounding(self, tensors: Sequence[Tensor], precision: Precision) -> Rounding:
         """The same for all who ask, since its runs are dear."""
-        if (key := (precision, *tensors)) not in self._roundings:
+        if (key := (precision, tuple(tensors))) not in self._roundings:
             values = dict(zip(tensors, self.fetch(tensors), strict=True))
             self._roundings[key] = Rounding(self.model, self.sources, values, precision)
         return self._roundings[key]

@@ -65,7 +65,7 @@ def _floats(rng: np.random.Generator, shape: tuple[int, ...], kind: Kind) -> NDA
         case "picture":
             return _pictures(rng, shape)
         case "signed picture":
-            return _pictures(rng, shape) * 2 - 1
+            return np.asarray(_pictures(rng, shape) * 2 - 1)
         case "bits":
             return np.asarray(rng.integers(2, size=shape))
     return rng.uniform(0.1, 0.9, shape)

@@ -24,9 +24,7 @@ def _term_size(y: Tensor) -> Tensor | None:
     match y.node.op, y.node.inputs:
         case p.Activation("relu" | "leaky_relu"), [x]:
             return _term_size(x)
-        case p.Softmax(log=False), [x]:
-            return None if (size := _term_size(x)) is None else size * y
-        case p.Activation("sigmoid"), [x]:
+        case p.Softmax(log=False) | p.Activation("sigmoid"), [x]:
             return None if (size := _term_size(x)) is None else size * y * (1 - y)
         case p.Binary("add"), [x, other] if x.shape == y.shape and p.constant_value(other) is not None:
             return _term_size(x)
