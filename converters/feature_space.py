@@ -5,6 +5,7 @@ from typing import Any
 from kerasimport import Layer, Tensor, converts, ops
 from kerasimport.config.feature_spaces import crosses_of
 from kerasimport.errors import ShapeError
+from kerasimport.importer.policies import policy_name
 
 _BIN_COUNTS = ("vocabulary_size", "num_tokens", "num_bins")
 
@@ -26,7 +27,7 @@ def feature_space(layer: Layer, columns: dict[str, Tensor]) -> Tensor | dict[str
         name: layer.sublayer(f"preprocessors/{place}", feature["preprocessor"])
         for place, (name, feature) in enumerate(features.items())
     }
-    values = {name: step(columns[name]) for name, step in steps.items()}
+    values = {name: step(_as_fed(step, columns[name])) for name, step in steps.items()}
     for place, (name, cross) in enumerate(crosses.items()):
         steps[name] = layer.sublayer(f"crossers/{place}", "HashedCrossing", num_bins=cross["crossing_dim"])
         values[name] = steps[name]([values[feature] for feature in cross["feature_names"]])
@@ -40,6 +41,13 @@ def feature_space(layer: Layer, columns: dict[str, Tensor]) -> Tensor | dict[str
     if layer.choice("output_mode", ["concat", "dict"]) == "dict":
         return dict(sorted(values.items()))
     return ops.concatenate([values[name] for name in sorted(features) + sorted(crosses)], -1)
+
+
+def _as_fed(step: Layer, x: Tensor) -> Tensor:
+    """Keras 3 casts a feature to its layer's dtype, and up to 3.11 a Discretization's is an integer."""
+    dtype = policy_name(step.get("dtype")) or ""
+    truncates = step.class_name == "Discretization" and dtype.startswith("int")
+    return ops.cast(x, dtype) if truncates and step.writer.has_keras3_preprocessing else x
 
 
 @converts("TFDIdentity", mask="drop")

@@ -173,4 +173,5 @@ def _share_of_part(part: Holder, tensors: Sequence[StoredTensor]) -> list[Stored
     """The tensors of a layer that seem to be those of one of its attributes."""
     if part.attribute in ("layer", "cell"):
         return list(tensors)
-    return [tensor for tensor in tensors if part.name in scopes_of(tensor)]
+    namesakes = sum(holder.name == part.name for holder in part.ancestry())  # Each of them is a scope.
+    return [tensor for tensor in tensors if scopes_of(tensor).count(part.name) >= namesakes]

@@ -60,6 +60,12 @@ class Holder:
         for child in self.children:
             yield from child.walk()
 
+    def ancestry(self) -> Iterator[Holder]:
+        """Itself, and then whatever holds it."""
+        yield self
+        if self.parent:
+            yield from self.parent.ancestry()
+
     @property
     def root(self) -> Holder:
         return self.parent.root if self.parent else self

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from kerasimport.errors import UnsupportedError
@@ -48,7 +47,7 @@ def possible_policies(layer: Layer) -> list[str]:
 
 def lacks_policy(layer: Layer) -> bool:
     """Whether it is a sublayer that only a converter describes, so that `quantize` left no trace of it."""
-    return "dtype" not in layer and any(holder.attribute for holder in _ancestry(layer._holder))
+    return "dtype" not in layer and any(holder.attribute for holder in layer._holder.ancestry())
 
 
 def is_time_distributed(layer: Layer) -> bool:
@@ -60,17 +59,11 @@ def is_time_distributed(layer: Layer) -> bool:
 
 def _paths(holder: Holder) -> list[str]:
     """A Sequential or a layer builds its parts under its own name, unless they are built already."""
-    chain = list(_ancestry(holder))
+    chain = list(holder.ancestry())
     paths = ["/".join(each.name for each in chain[count::-1]) for count in range(len(chain))]
     is_functional = [each.is_model and each.class_name != "Sequential" for each in chain[1:]]
     usual = [*is_functional, True].index(True)
     return paths[usual::-1] + paths[usual + 1 :]
-
-
-def _ancestry(holder: Holder | None) -> Iterator[Holder]:
-    while holder:
-        yield holder
-        holder = holder.parent
 
 
 def _entry(entries: dict[str, Any], path: str) -> Any:

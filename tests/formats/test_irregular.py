@@ -163,6 +163,15 @@ def test_time_distributed_drops_the_scales_in_keras(mode):
     assert "without their scales" in load(quantized(mode)).warnings[0]
 
 
+def test_gptq_without_its_zero_points(tmp_path):
+    stored = {"bias": np.zeros(2), "kernel_scale": np.ones((2, 1)), "g_idx": np.zeros(2)}
+    stored["kernel"] = lambda group, key: group.create_dataset(key, data=np.ones((1, 2), "uint8"))
+    config = sequential(dense("d", dtype="gptq/4/-1_from_float32"))
+    refusal(
+        write_h5(tmp_path / "m.h5", config, {"d": stored}, keras_version="3.15.0"), "lost its zero points"
+    )
+
+
 def test_a_policy_map_cannot_make_the_load_hang():
     policies = {"class_name": "DTypePolicyMap", "config": {"policy_map": {"(a+)+b": "int8_from_float32"}}}
     refusal(as_json(sequential(dense("a" * 60, dtype=policies))), "too intricate")
