@@ -111,6 +111,9 @@ def op_node(layer: Layer, /, *args: Any, **kwargs: Any) -> Any:
     # Some releases save the op's own dtype policy, which is no argument of the function.
     if isinstance(settings.get("dtype"), dict):
         del settings["dtype"]
+    swappable = layer.class_name == "Normalize" and settings.get("axis") not in (-1, settings.get("order"))
+    if swappable and layer.writer.may_swap_axis_and_order:
+        raise UnsupportedError("early releases of Keras 3 take this op's axis for its order")
     return _apply(layer, _op_function(layer), args, kwargs, settings)
 
 

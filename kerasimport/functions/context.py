@@ -82,6 +82,16 @@ class Context:
             )
         return bool(self.writer.computes_with_jax)
 
+    def likely_on_jax(self, oddity: str) -> bool:
+        """For a call whose result on TensorFlow is so odd that hardly a model there can hold it."""
+        if any(rival.backend != self.writer.release.backend for rival in self.writer.rivals):
+            self.warn(
+                f"the file names no backend. Assumed: JAX, since TensorFlow {oddity}. "
+                'If it was TensorFlow, pass --backend tensorflow or backend="tensorflow"'
+            )
+            return True
+        return self.on_jax()
+
     @property
     def surely_on_jax(self) -> bool:
         """For values that TensorFlow rejects or leaves undefined, which are not worth a doubt."""

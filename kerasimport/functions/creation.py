@@ -41,7 +41,7 @@ def size(input: Any, out_type: Any = None) -> Tensor:
     return tensor(sizes.product(tensor(input).shape), out_type or "int32")
 
 
-@define("tf.ensure_shape tf.raw_ops.EnsureShape")
+@define("tf.ensure_shape tf.raw_ops.EnsureShape", x="input")
 def ensure_shape(x: Any, shape: Any) -> Tensor:
     x = tensor(x)
     if len(shape) != x.ndim:

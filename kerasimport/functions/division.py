@@ -88,10 +88,28 @@ def floor_divide_in_keras(context: Context, x1: Any, x2: Any) -> Tensor:
     return floor_divide(context, x1, x2, lambda: context.writer.floors_exact_quotients)
 
 
+@define("tf.truncatediv tf.raw_ops.TruncateDiv")
+def truncating_divide(context: Context, x: Any, y: Any) -> Tensor:
+    quotient = _divide_like_c(x, y)
+    return (
+        truncate(quotient)
+        if quotient.dtype.kind == "f" and context.writer.truncates_float_quotients
+        else quotient
+    )
+
+
+@define("keras.ops.mod")
+def remainder_in_keras(context: Context, x1: Any, x2: Any) -> Tensor:
+    """On TensorFlow a Python integer counts as int32."""
+    dtype = promote(*operands(x1, x2))[0].dtype
+    if dtype.itemsize < 4 and (isinstance(x1, int) or isinstance(x2, int)) and not context.on_jax():
+        x1, x2 = tensor(x1, "int32"), tensor(x2, "int32")
+    return remainder(context, x1, x2)
+
+
 define("tf.{,math.}{divide,truediv}")(true_divide)
 define("tf.realdiv tf.raw_ops.{RealDiv,Div}")(_divide_like_c)
-define("tf.truncatediv tf.raw_ops.TruncateDiv")(lambda x, y: truncate(_divide_like_c(x, y)))
 define("tf.{floordiv,floor_div,math.floordiv} tf.raw_ops.FloorDiv")(
     lambda context, x, y: floor_divide(context, x, y)
 )
-define("tf.{,math.}{mod,floormod} keras.ops.mod tf.raw_ops.FloorMod", x="x1", y="x2")(remainder)
+define("tf.{,math.}{mod,floormod} tf.raw_ops.FloorMod")(remainder)

@@ -12,9 +12,9 @@ from kerasimport import ops
 from kerasimport.functions.context import Context
 from kerasimport.functions.division import truncate
 from kerasimport.functions.known import as_int, known_value
-from kerasimport.functions.operators import absolute, on_tensors
-from kerasimport.functions.table import define
-from kerasimport.functions.values import counted, operands, tensor
+from kerasimport.functions.operators import absolute, as_in_tensorflow, on_tensors
+from kerasimport.functions.table import define, expand
+from kerasimport.functions.values import counted, fitting, floats, operands, tensor
 from kerasimport.ir import Tensor
 from kerasimport.ir.arithmetic import as_float, promote
 
@@ -126,7 +126,14 @@ def define_unary(functions: dict[str, Callable[[Tensor], Tensor]]) -> None:
 
 
 def _define_binary(names: str, function: Callable[[Any, Any], Tensor]) -> None:
-    define(names, x="x1", y="x2 a")(lambda x, y: function(*operands(x, y)))
+    def in_tensorflow(context: Context, x: Any, y: Any) -> Tensor:
+        return function(*operands(*as_in_tensorflow(context, x, y)))
+
+    def in_keras(context: Context, x1: Any, x2: Any) -> Tensor:
+        return function(*fitting(context, *operands(x1, x2)))
+
+    for name in expand(names):
+        define(name, y="a")(in_keras if name.startswith("keras.") else in_tensorflow)
 
 
 define_unary(_UNARY)
@@ -165,9 +172,9 @@ def round_to(x: Any, decimals: Any = 0) -> Tensor:
 
 @define("keras.ops.nan_to_num")
 def nan_to_num(x: Any, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Tensor:
+    if tensor(x).dtype.kind != "f":
+        return tensor(x)
     x = tensor(x)
-    if x.dtype.kind != "f":
-        return x
     largest = np.finfo(x.dtype).max
     bound = ops.where(x > 0, largest if posinf is None else posinf, -largest if neginf is None else neginf)
     return ops.where(ops.isnan(x), nan, ops.where(ops.isinf(x), ops.cast(bound, x.dtype), x))
@@ -175,7 +182,7 @@ def nan_to_num(x: Any, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -
 
 @define("keras.ops.isclose")
 def isclose(x1: Any, x2: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Tensor:
-    a, b = promote(*map(as_float, operands(x1, x2)))
+    a, b = map(floats, promote(*operands(x1, x2)))
     margin: Tensor = ops.abs(b) * rtol + atol
     close = ops.equal(a, b) | ((ops.abs(a - b) <= margin) & _isfinite(b))
     return close | (ops.isnan(a) & ops.isnan(b)) if equal_nan else close
@@ -196,7 +203,7 @@ def _may_cross(low: Any, high: Any) -> bool:
     return crossed is None or bool(crossed)
 
 
-@define("T.clip")
+@define("T.clip", min="a_min", max="a_max")
 def clip_in_theano(x: Any, min: Any, max: Any) -> Tensor:
     x = tensor(x)
     return ops.where(x < min, min, ops.minimum(x, max)) if _may_cross(min, max) else ops.clip(x, min, max)

@@ -5,6 +5,7 @@ from typing import Any
 
 from kerasimport import ops
 from kerasimport.errors import ShapeError
+from kerasimport.functions.context import ArgumentError, Context
 from kerasimport.functions.known import as_int, as_number, as_size, as_sizes
 from kerasimport.functions.shaping import slice_by_sizes
 from kerasimport.functions.table import define
@@ -21,6 +22,11 @@ def batched(images: Any, function: Callable[[Tensor], Tensor]) -> Tensor:
     if x.ndim not in (3, 4):
         raise ShapeError(f"images must have rank 3 or 4, not {x.ndim}")
     return function(x) if x.ndim == 4 else function(x[None])[0]
+
+
+def on_images(images: Any, data_format: Any, function: Callable[[Tensor], Tensor]) -> Tensor:
+    """Apply a function of (batch, height, width, channels) to one image or several, in either format."""
+    return batched(images, lambda x: with_channels_last(x, data_format, function))
 
 
 @define(
@@ -42,9 +48,8 @@ def extract_patches_in_keras(
     padding: str = "valid",
     data_format: Any = None,
 ) -> Tensor:
-    only("data_format", data_format, None, "channels_last")
     steps = size if strides is None else strides
-    return batched(images, lambda x: extract_patches(x, size, steps, dilation_rate, padding))
+    return on_images(images, data_format, lambda x: extract_patches(x, size, steps, dilation_rate, padding))
 
 
 define("tf.image.flip_left_right")(lambda image: ops.flip(tensor(image), -2))
@@ -110,7 +115,7 @@ def _define_framing(verb: str, noun: str, sign: int) -> None:
                 return ops.pad(x, [(0, 0), rows, columns, (0, 0)])
             return crop(x, rows[0], columns[0], height - sum(rows), width - sum(columns))
 
-        return batched(images, lambda x: with_channels_last(x, data_format, framed))
+        return on_images(images, data_format, framed)
 
 
 _define_framing("pad", "padding", 1)
@@ -135,20 +140,30 @@ def central_crop(image: Any, central_fraction: Any) -> Tensor:
 
 
 @define("keras.applications.imagenet_utils.preprocess_input")
-def preprocess_input(x: Any, data_format: Any = None, mode: str = "caffe") -> Tensor:
+def preprocess_input(context: Context, x: Any, data_format: Any = None, mode: str = "caffe") -> Tensor:
     modes: dict[str, Callable[[Tensor], Tensor]] = {
         "tf": lambda y: y / 127.5 - 1,
         "torch": lambda y: (y / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225],
         "caffe": lambda y: ops.flip(y, -1) - [103.939, 116.779, 123.68],
     }
     only("mode", mode, *modes)
-    return with_channels_last(as_float(tensor(x)), data_format, modes[mode])
+    x, oddity = tensor(x), "subtracts the mean from integers as integers"
+    if (
+        x.dtype.kind != "f"
+        and mode == "caffe"
+        and context.writer.has_keras3_ops
+        and not context.likely_on_jax(oddity)
+    ):
+        raise ArgumentError(f"only floats are supported, not {x.dtype}")
+    if x.ndim == 3:
+        return on_images(as_float(x), data_format, modes[mode])
+    return with_channels_last(as_float(x), data_format, modes[mode])
 
 
 def _define_preprocessing(families: str, mode: str) -> None:
-    define(f"keras.applications.{{{families}}}.preprocess_input")(
-        lambda x, data_format=None: preprocess_input(x, data_format, mode) if mode else tensor(x)
-    )
+    @define(f"keras.applications.{{{families}}}.preprocess_input")
+    def preprocess(context: Context, x: Any, data_format: Any = None, *, mode: str = mode) -> Tensor:
+        return preprocess_input(context, x, data_format, mode) if mode else tensor(x)
 
 
 _define_preprocessing("resnet,resnet50,vgg16,vgg19", "caffe")

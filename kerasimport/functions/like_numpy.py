@@ -56,4 +56,6 @@ def call_like_numpy(
     }
     if "axis" in keywords:
         said["axis"] = keywords["axis"]  # None is not always its default.
+    if theano and name in ("clip", "squeeze", "max", "min"):
+        return invoke(context, f"T.{name}", operands, said)
     return invoke(context, _ENTRIES.get(name, f"keras.ops.{name}"), operands, said)

@@ -83,7 +83,8 @@ def tensor_method(context: Context, x: Any, name: str, args: Sequence[Any], kwar
 
 def _numpy_method(context: Context, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     backend = context.writer.release.backend
-    if backend == "torch" and not (name in _SAME_IN_TORCH and len(args) <= 2):
+    no_axes = any(isinstance(value, list | tuple) and not value for value in [*args, *kwargs.values()])
+    if backend == "torch" and (name not in _SAME_IN_TORCH or len(args) > 2 or no_axes):
         raise UnsupportedError(f"the method .{name}() of a torch tensor is not supported")
     # TensorFlow's tensors have no such methods, so the backend is not in doubt.
     return call_like_numpy(replace(context, follows_numpy=True), name, args, kwargs, backend == "theano")

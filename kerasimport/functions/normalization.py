@@ -50,7 +50,10 @@ def normalize_with_norm(x: Any, ord: Any = None, axis: Any = None) -> tuple[Tens
 
 
 @define("keras.ops.normalize")
-def normalize(x: Any, axis: Any = -1, order: Any = 2, epsilon: Any = None) -> Tensor:
+def normalize(context: Context, x: Any, axis: Any = -1, order: Any = 2, epsilon: Any = None) -> Tensor:
+    over_matrix = len(normalize_axes(as_axes(axis), tensor(x).ndim)) == 2
+    if over_matrix and order == 2 and context.writer.normalizes_by_matrix_norm:
+        raise ArgumentError("the matrix norm of order 2 is not supported")
     length = norm(x, None if order == 2 else order, axis, keepdims=True)
     return tensor(x) / ops.maximum(length, EPSILON if epsilon is None else epsilon)
 
@@ -79,7 +82,7 @@ def moments(x: Any, axes: Any, shift: Any = None, keepdims: Any = False) -> tupl
 
 
 define("keras.ops.moments")(
-    lambda x, axes, keepdims=False, synchronized=False: moments(as_float(tensor(x)), axes, None, keepdims)
+    lambda x, axes, keepdims=False, synchronized=False: moments(x, axes, None, keepdims)
 )
 
 
@@ -94,9 +97,9 @@ def batch_normalization(
 
 @define("K.batch_normalization")
 def backend_batch_normalization(
-    x: Any, mean: Any, var: Any, beta: Any, gamma: Any, *, axis: Any = -1, epsilon: Any = 1e-3
+    x: Any, mean: Any, var: Any, beta: Any, gamma: Any, axis: Any = -1, epsilon: Any = 1e-3
 ) -> Tensor:
-    """Releases disagree on the sixth position, and on what another axis means."""
+    """Releases disagree on what another axis means, and the early ones have epsilon in its place."""
     only("axis", axis, -1, tensor(x).ndim - 1)
     return batch_normalization(x, mean, var, beta, gamma, epsilon)
 

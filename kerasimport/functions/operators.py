@@ -1,7 +1,7 @@
 """Python's operators and subscripts on tensors, sizes and arrays."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -36,8 +36,8 @@ def operate(context: Context, symbol: str, *values: Any) -> Any:
     """Apply an operator. "/2" is Python 2's division, which rounds integers down."""
     if symbol == "[]":
         x, key = values
-        # TensorFlow reads a list as one entry per axis, where numpy and Theano read indices on the first.
-        per_axis = isinstance(x, Tensor) and isinstance(key, list) and not context.writer.computes_with_theano
+        # TensorFlow reads a list as one entry per axis, where the others read indices on the first.
+        per_axis = isinstance(x, Tensor) and isinstance(key, list) and not _indexes_like_numpy(context)
         return subscript(x, tuple(key) if per_axis else key)
     if symbol == "/2":
         symbol = "//" if all(tensor(value).dtype.kind != "f" for value in values) else "/"
@@ -52,6 +52,9 @@ def operate(context: Context, symbol: str, *values: Any) -> Any:
         return _on_sizes(symbol, *values)
     if symbol in ("==", "!=") and not context.writer.compares_tensors_by_value:
         return (values[0] is values[1]) == (symbol == "==")
+    values = tuple(as_in_tensorflow(context, *values))
+    if symbol == "*" and _multiplies_as_booleans(context, values):
+        return ops.cast(ops.cast(values[0], "int32") * ops.cast(values[1], "int32"), bool)
     if symbol == "/" and not context.writer.has_keras3_ops:
         return true_divide(*values)
     if symbol == "//":
@@ -59,6 +62,34 @@ def operate(context: Context, symbol: str, *values: Any) -> Any:
     if symbol == "%":
         return remainder(context, *values)
     return on_tensors(symbol, *values)
+
+
+def _indexes_like_numpy(context: Context) -> bool:
+    return bool(context.writer.computes_with_theano or context.writer.undoubted.computes_with_torch)
+
+
+def as_in_tensorflow(context: Context, *values: Any) -> list[Any]:
+    """TensorFlow gives numpy's floats the dtype of the integer tensor beside them, and so cuts them off."""
+    dtypes = [value.dtype for value in values if isinstance(value, Tensor)]
+    cut = [isinstance(value, np.ndarray | np.generic) and value.dtype.kind == "f" for value in values]
+    if len(dtypes) != 1 or dtypes[0].kind not in "iu" or not any(cut) or context.writer.computes_with_theano:
+        return list(values)
+    if context.writer.has_keras3_ops and not _on_tensorflow(
+        context, "cuts numpy's floats off beside integers"
+    ):
+        return list(values)
+    return [value.astype(dtypes[0]) if is_cut else value for value, is_cut in zip(values, cut, strict=True)]
+
+
+def _multiplies_as_booleans(context: Context, values: Sequence[Any]) -> bool:
+    booleans = [isinstance(value, Tensor) and value.dtype.kind == "b" for value in values]
+    if all(booleans) or not any(booleans) or not context.writer.has_keras3_ops:
+        return False
+    return _on_tensorflow(context, "makes a boolean of any product with one")
+
+
+def _on_tensorflow(context: Context, oddity: str) -> bool:
+    return not context.writer.undoubted.computes_with_torch and not context.likely_on_jax(oddity)
 
 
 def on_tensors(symbol: str, *values: Any) -> Tensor:

@@ -6,14 +6,17 @@ import numpy as np
 
 from kerasimport import ops
 from kerasimport.errors import UnsupportedError
+from kerasimport.functions.images import on_images
+from kerasimport.functions.shaping import channels_first
 from kerasimport.functions.table import define
-from kerasimport.functions.values import dtype_of, floats, only, tensor
+from kerasimport.functions.values import dtype_of, floats, tensor
 from kerasimport.ir import Tensor, sizes
 
 
 @define("{tf,keras.ops}.image.rgb_to_grayscale", images="image")
 def rgb_to_grayscale(images: Any, data_format: Any = None) -> Tensor:
-    only("data_format", data_format, None, "channels_last")
+    if channels_first(data_format):
+        return on_images(images, data_format, rgb_to_grayscale)
     return floats(images) @ [[0.2989], [0.5870], [0.1140]]
 
 
@@ -47,7 +50,8 @@ def standardize(image: Any) -> Tensor:
 
 @define("{tf,keras.ops}.image.rgb_to_hsv tf.raw_ops.RGBToHSV", images="image")
 def rgb_to_hsv(images: Any, data_format: Any = None) -> Tensor:
-    only("data_format", data_format, None, "channels_last")
+    if channels_first(data_format):
+        return on_images(images, data_format, rgb_to_hsv)
     x = floats(images)
     red, green, blue = (x[..., channel] for channel in range(3))
     value = ops.max(x, -1)

@@ -17,6 +17,8 @@ IN_TENSORFLOW_1 = {
     "tf1.gather": "_ _ _ name axis batch_dims",
     "tf1.{,manip.}gather_nd": "_ _ name batch_dims",
     "tf1.image.resize": "_ _ _ align_corners preserve_aspect_ratio name",
+    "tf1.{,linalg.}matmul": "_ _ _ _ _ _ _ _ name",
+    "tf1.{math,nn}.top_k": "_ _ _ name",
     "tf1.nn.conv1d": "_ _ _ _ use_cudnn_on_gpu data_format name input dilations",
     "tf1.nn.conv2d": "_ _ _ _ use_cudnn_on_gpu data_format dilations name filters",
     "tf1.nn.convolution": "_ _ padding strides dilation_rate name data_format filters dilations",
@@ -30,6 +32,7 @@ IN_TENSORFLOW_1 = {
 OTHERS = {
     "K.{ones,zeros}_like tf.{ones,zeros}_like": "_ _ name layout",
     "K.map_fn": "_ _ name dtype",
+    "K.variable": "_ _ name",
     "keras.ops.convert_to_tensor": "_ _ sparse ragged",
     "keras.ops.top_k": "_ _ _ is_stable",
     "tf.convert_to_tensor": "_ _ _ name",
@@ -49,6 +52,8 @@ OTHERS = {
 def by_keyword(order: str, args: Sequence[Any]) -> tuple[list[Any], dict[str, Any]] | None:
     """The arguments that stay positional, and the others by name. None if they cannot have this order."""
     words = order.split()
+    if all(value is None for value in args[len(words) :]):  # TensorFlow keeps old spellings at the end.
+        args = args[: len(words)]
     named = {word: value for word, value in zip(words, args, strict=False) if word != "_"}
     # A dtype is a kind of text here, but no name.
     if len(args) > len(words) or type(named.pop("name", None)) not in (str, type(None)):

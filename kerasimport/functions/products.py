@@ -17,17 +17,17 @@ from kerasimport.ir.types import normalize_axis
 
 
 def _factors(*values: Any) -> list[Tensor]:
-    """Products of booleans or of int8 alone have a dtype that differs from one function to the next."""
+    """With 8 bits, each function and backend widens, wraps round or saturates in its own way."""
     factors = promote(*operands(*values))
-    if factors[0].dtype.name in ("bool", "int8"):
+    if factors[0].dtype.itemsize == 1:
         raise ArgumentError(f"products of {factors[0].dtype} are not supported")
     return factors
 
 
 @define(
     "{tf,tf.linalg,keras.ops}.matmul tf.raw_ops.{MatMul,BatchMatMul,BatchMatMulV2,BatchMatMulV3}",
-    a="x1",
-    b="x2",
+    a="x1 x",
+    b="x2 y",
     adjoint_a="adj_x",
     adjoint_b="adj_y",
 )

@@ -88,11 +88,15 @@ def linspace(
     axis: Any = 0,
 ) -> Tensor:
     only("retstep", retstep, False)
-    (first, last), count = promote(as_float(tensor(start)), as_float(tensor(stop))), as_size(num, "num")
+    (first, last), count = promote(*(_end(each) for each in (start, stop))), as_size(num, "num")
     wanted = dtype_of(dtype or first.dtype)
     first, last = (ops.cast(end, "float64")[..., None] for end in (first, last))
     y = ops.arange(count, "float64") * (last - first) / sizes.maximum(count - bool(endpoint), 1) + first
     return ops.moveaxis(ops.cast(y if wanted.kind == "f" else ops.floor(y), wanted), -1, as_int(axis))
+
+
+def _end(value: Any) -> Tensor:
+    return floats(value) if tensor(value).dtype.kind == "b" else as_float(tensor(value))
 
 
 @define("tf.linspace")

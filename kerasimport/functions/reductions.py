@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from kerasimport import ops
-from kerasimport.functions.context import Context
+from kerasimport.functions.context import ArgumentError, Context
 from kerasimport.functions.known import as_axes, as_int, as_size, known_value
 from kerasimport.functions.table import define
 from kerasimport.functions.values import counted, dtype_of, floats, only, tensor, widened
@@ -47,6 +47,15 @@ def _product(x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
     return ops.reshape(x, y.shape)
 
 
+def _floats_or_flags(x: Tensor) -> Tensor:
+    return x if x.dtype.kind == "b" else floats(x)
+
+
+def _euclidean_norm(x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
+    """Over no axes, TensorFlow's op does nothing, not even to the sign."""
+    return x if axis == () else ops.sqrt(ops.sum(x * x, axis, keepdims))
+
+
 def _logsumexp(x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
     x = as_float(x)
     top = ops.stop_gradient(ops.max(x, axis, keepdims=True))
@@ -74,12 +83,14 @@ _REDUCTIONS: dict[str, Callable[[Tensor, Axes, bool], Tensor]] = {
     "keras.ops.mean": ops.mean,
     "tf.{,math.}reduce_max {K,T}.max tf.raw_ops.Max": ops.max,
     "tf.{,math.}reduce_min {K,T}.min tf.raw_ops.Min": ops.min,
-    "tf.{,math.}reduce_any {K,keras.ops,T}.any tf.raw_ops.Any": ops.any,
-    "tf.{,math.}reduce_all {K,keras.ops,T}.all tf.raw_ops.All": ops.all,
-    "tf.math.reduce_variance {K,keras.ops}.var": ops.var,
-    "tf.math.reduce_std {K,keras.ops}.std": lambda x, *how: ops.sqrt(ops.var(x, *how)),
+    "tf.{,math.}reduce_any {keras.ops,T}.any tf.raw_ops.Any": ops.any,
+    "tf.{,math.}reduce_all {keras.ops,T}.all tf.raw_ops.All": ops.all,
+    "tf.math.reduce_variance keras.ops.var": ops.var,
+    "tf.math.reduce_std keras.ops.std": lambda x, *how: ops.sqrt(ops.var(x, *how)),
+    "K.var": lambda x, *how: ops.var(_floats_or_flags(x), *how),
+    "K.std": lambda x, *how: ops.sqrt(ops.var(_floats_or_flags(x), *how)),
     "tf.{,math.}reduce_logsumexp {K,keras.ops}.logsumexp": _logsumexp,
-    "tf.math.reduce_euclidean_norm tf.raw_ops.EuclideanNorm": lambda x, *how: ops.sqrt(ops.sum(x * x, *how)),
+    "tf.math.reduce_euclidean_norm tf.raw_ops.EuclideanNorm": _euclidean_norm,
     "keras.ops.median": _median,
     "keras.ops.ptp": lambda x, *how: ops.max(x, *how) - ops.min(x, *how),
 }
@@ -87,12 +98,29 @@ _REDUCTIONS: dict[str, Callable[[Tensor, Axes, bool], Tensor]] = {
 
 def _define_reduction(names: str, reduce: Callable[[Tensor, Axes, bool], Tensor]) -> None:
     @define(names, **_SPELLING)
-    def reduction(x: Any, axis: Any = None, keepdims: Any = False) -> Tensor:
+    def reduction(context: Context, x: Any, axis: Any = None, keepdims: Any = False) -> Tensor:
+        if as_axes(axis) == () and context.writer.computes_with_theano:
+            raise ArgumentError("axis=[] is not supported on Theano, where its meaning varies")
         return reduce(tensor(x), as_axes(axis), bool(keepdims))
 
 
 for _names, _reduce in _REDUCTIONS.items():
     _define_reduction(_names, _reduce)
+
+
+def _define_test(name: str, reduce: Callable[[Tensor, Axes, bool], Tensor]) -> None:
+    @define(f"K.{name}")
+    def test(context: Context, x: Any, axis: Any = None, keepdims: Any = False) -> Tensor:
+        y, writer = reduce(tensor(x), as_axes(axis), bool(keepdims)), context.writer
+        return (
+            ops.cast(y, "uint8")
+            if writer.has_keras1_backend and not writer.undoubted.computes_with_theano
+            else y
+        )
+
+
+_define_test("any", ops.any)
+_define_test("all", ops.all)
 
 
 @define("K.mean")
@@ -114,13 +142,20 @@ _define_extreme("min", ops.min, ops.minimum)
 
 
 @define("{keras.ops,T}.prod", x="a input")
-def prod(x: Any, axis: Any = None, keepdims: Any = False, dtype: Any = None) -> Tensor:
-    return _product(widened(tensor(x)) if dtype is None else tensor(x, dtype), as_axes(axis), bool(keepdims))
+def prod(context: Context, x: Any, axis: Any = None, keepdims: Any = False, dtype: Any = None) -> Tensor:
+    if (
+        dtype
+        and dtype_of(dtype) != tensor(x).dtype
+        and context.writer.has_keras3_ops
+        and not context.on_jax()
+    ):
+        dtype = tensor(x).dtype  # On TensorFlow, any dtype only keeps integers from being widened.
+    return _product(_to_accumulate(context, x, dtype), as_axes(axis), bool(keepdims))
 
 
 @define("T.sum", x="a input")
-def typed_sum(x: Any, axis: Any = None, keepdims: Any = False, dtype: Any = None) -> Tensor:
-    return ops.sum(widened(tensor(x)) if dtype is None else tensor(x, dtype), as_axes(axis), bool(keepdims))
+def typed_sum(context: Context, x: Any, axis: Any = None, keepdims: Any = False, dtype: Any = None) -> Tensor:
+    return ops.sum(_to_accumulate(context, x, dtype), as_axes(axis), bool(keepdims))
 
 
 @define("T.mean", x="a input")
@@ -141,6 +176,12 @@ def variance(x: Any, axis: Any = None, keepdims: Any = False, dtype: Any = None,
 @define("T.std", x="a input")
 def deviation(x: Any, axis: Any = None, keepdims: Any = False, dtype: Any = None, ddof: Any = 0) -> Tensor:
     return ops.sqrt(variance(x, axis, keepdims, dtype, ddof))
+
+
+def _to_accumulate(context: Context, x: Any, dtype: Any) -> Tensor:
+    if dtype and tensor(x).dtype.kind == "f" != dtype_of(dtype).kind and context.writer.computes_with_theano:
+        raise ArgumentError(f"dtype={dtype} is not supported for floats on Theano")
+    return widened(tensor(x)) if dtype is None else tensor(x, dtype)
 
 
 def _in_float_dtype(x: Any, dtype: Any) -> Tensor:

@@ -10,7 +10,7 @@ from kerasimport import ops
 from kerasimport.errors import UnsupportedError
 from kerasimport.functions.casts import saturated
 from kerasimport.functions.context import ArgumentError, Context
-from kerasimport.functions.images import batched, pad
+from kerasimport.functions.images import batched, on_images, pad
 from kerasimport.functions.known import as_int, as_ints, as_sizes
 from kerasimport.functions.table import define
 from kerasimport.functions.values import only, tensor
@@ -48,6 +48,7 @@ def _fitted(images: Any, size: Any) -> Any:
 
 @define("tf.image.resize_images tf1.image.resize")
 def resize_in_tensorflow_1(
+    context: Context,
     images: Any,
     size: Any,
     method: Any = "bilinear",
@@ -57,10 +58,13 @@ def resize_in_tensorflow_1(
     size = _fitted(images, size) if preserve_aspect_ratio else size
     if as_sizes(size, "the size of an image") == tensor(images).shape[-3:-1]:
         return tensor(images)
-    return _resized_from_corner(images, size, method, align_corners)
+    return _resized_from_corner(context, images, size, method, align_corners)
 
 
-def _resized_from_corner(images: Any, size: Any, method: Any, align_corners: Any) -> Tensor:
+def _resized_from_corner(context: Context, images: Any, size: Any, method: Any, align_corners: Any) -> Tensor:
+    only("method", method, *_NUMBERED_METHODS, *_NUMBERED_METHODS.values())
+    if align_corners and method in (1, "nearest") and context.writer.may_floor_aligned_pixels:
+        raise ArgumentError("which pixel is nearest with aligned corners changed in this Keras's time")
     return _resized(images, size, method, coordinates="align_corners" if align_corners else "asymmetric")
 
 
@@ -77,7 +81,7 @@ def resize_by_version(
 ) -> Tensor:
     size = _fitted(images, size) if preserve_aspect_ratio else size
     if antialias is None and (align_corners is not None or context.on_tensorflow_1("tf.image.resize")):
-        return resize_in_tensorflow_1(images, size, method, align_corners)
+        return resize_in_tensorflow_1(context, images, size, method, align_corners)
     y = _resized(images, size, method, antialias=bool(antialias))
     return y if method == "nearest" else ops.cast(y, "float32")
 
@@ -96,11 +100,16 @@ def resize_with_pad(
 def _define_resize(function: str, op: str, method: str) -> None:
     @define(f"tf.image.resize_{function} tf.raw_ops.Resize{op}")
     def resize_op(
-        images: Any, size: Any, align_corners: Any = False, *, half_pixel_centers: Any = False
+        context: Context,
+        images: Any,
+        size: Any,
+        align_corners: Any = False,
+        *,
+        half_pixel_centers: Any = False,
     ) -> Tensor:
         if half_pixel_centers:
             return _resized(images, size, method)
-        return _resized_from_corner(images, size, method, align_corners)
+        return _resized_from_corner(context, images, size, method, align_corners)
 
 
 _define_resize("bilinear", "Bilinear", "bilinear")
@@ -115,6 +124,8 @@ def resize_like_backend(
     """Resize channels-last images as the writer's backend does. It is asked only where backends differ."""
     writer, pairs = context.writer, list(zip(x.shape[1:3], size, strict=True))
     check_sizes(x.shape[1:3], size, method, antialias)
+    if method == "bicubic" and writer.undoubted.computes_with_torch:
+        raise UnsupportedError("torch's bicubic resizing is not supported")
     like_jax = True
     if method == "nearest" and not all(_nearest_is_the_same(*pair) for pair in pairs):
         like_jax = writer.resizes_like_jax
@@ -175,7 +186,7 @@ def resize_in_keras(
             return resize_integers(context, x, new, interpolation, bool(antialias))
         return resize_like_backend(context, x, new, interpolation, bool(antialias))
 
-    return batched(images, lambda x: with_channels_last(x, data_format, resized))
+    return on_images(images, data_format, resized)
 
 
 @define("K.resize_images", x="X", data_format="dim_ordering")
@@ -197,7 +208,7 @@ def enlarge(
         size = [y.shape[1] * factors[0], y.shape[2] * factors[1]]
         if context.writer.resizes_at_half_pixels:
             return _resized(y, size, interpolation)
-        return resize_in_tensorflow_1(y, size, interpolation)
+        return resize_in_tensorflow_1(context, y, size, interpolation)
 
     return with_channels_last(x, data_format, enlarged)
 

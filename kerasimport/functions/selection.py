@@ -28,7 +28,7 @@ def get_item(x: Any, key: Any = None, var: Any = None) -> Any:
     return subscript(tensor(x), tuple(items))
 
 
-@define("tf.strided_slice tf.raw_ops.StridedSlice")
+@define("tf.strided_slice tf.raw_ops.StridedSlice", input_="input")
 def strided_slice(
     input_: Any,
     begin: Any,
@@ -126,33 +126,35 @@ def true_places(condition: Any) -> NDArray:
 
 
 @define("tf.where_v2 T.switch tf.raw_ops.SelectV2", x="t ift", y="e iff", condition="cond")
-def where(condition: Any, x: Any = None, y: Any = None) -> Tensor:
-    if x is None or y is None:
-        return tensor(true_places(condition))
-    return ops.where(tensor(condition), *operands(x, y))
+def where(context: Context, condition: Any, x: Any = None, y: Any = None) -> Tensor:
+    if x is not None or y is not None:
+        return ops.where(tensor(condition), *operands(x, y))
+    flags = known_value(condition)
+    return (
+        coordinates(context, condition) if flags is None or is_symbolic(flags) else tensor(true_places(flags))
+    )
 
 
 @define("{keras.ops,T}.where", x="x1 ift", y="x2 iff", condition="cond")
-def where_in_keras(condition: Any, x: Any = None, y: Any = None) -> Any:
-    if x is None or y is None:
+def where_in_keras(context: Context, condition: Any, x: Any = None, y: Any = None) -> Any:
+    if x is None and y is None:
         return tuple(tensor(places, "int32") for places in true_places(condition).T)
-    return where(condition, x, y)
+    return where(context, condition, x, y)
 
 
 @define("tf1.where tf.select tf.raw_ops.Select", x="t", y="e")
-def where_by_rows(condition: Any, x: Any = None, y: Any = None) -> Tensor:
+def where_by_rows(context: Context, condition: Any, x: Any = None, y: Any = None) -> Tensor:
     """A condition of lower rank lines up with the first axes, not with the last."""
     test = tensor(condition)
     missing = 0 if x is None else tensor(x).ndim - test.ndim
-    return where(ops.reshape(test, test.shape + (1,) * missing), x, y)
+    return where(context, ops.reshape(test, test.shape + (1,) * missing), x, y)
 
 
 @define("tf.where")
 def where_by_version(context: Context, condition: Any, x: Any = None, y: Any = None) -> Tensor:
-    if x is None and y is None:
-        return coordinates(context, condition)
     differs = x is not None and tensor(condition).ndim == 1 < tensor(x).ndim
-    return (where_by_rows if differs and context.on_tensorflow_1("tf.where") else where)(condition, x, y)
+    by_rows = differs and context.on_tensorflow_1("tf.where")
+    return (where_by_rows if by_rows else where)(context, condition, x, y)
 
 
 def value_of(branch: Any) -> Any:
@@ -181,8 +183,10 @@ def switch(context: Context, condition: Any, then_expression: Any, else_expressi
     broadcasts = context.writer.has_keras1_backend and context.writer.computes_with_theano
     if tensor(condition).ndim == 1 < tensor(x).ndim and not broadcasts:
         (length,), shape = tensor(condition).shape, tensor(x).shape
-        broadcasts = context.writer.switch_broadcasts or shape[0] != length == shape[-1]
-    return (where if broadcasts else where_by_rows)(condition, x, y)
+        broadcasts = context.writer.switch_broadcasts or (
+            shape[0] != length == shape[-1] and not context.writer.runs_tensorflow_1
+        )
+    return (where if broadcasts else where_by_rows)(context, condition, x, y)
 
 
 @define("tf.{map_fn,vectorized_map} {K.map_fn,keras.ops.map}", fn="f", elems="xs")

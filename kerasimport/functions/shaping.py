@@ -5,7 +5,7 @@ from typing import Any
 
 from kerasimport import ops
 from kerasimport.errors import ShapeError, UnsupportedError
-from kerasimport.functions.context import Context
+from kerasimport.functions.context import ArgumentError, Context
 from kerasimport.functions.known import as_axes, as_int, as_ints, as_number, as_sizes, known
 from kerasimport.functions.operators import unpack
 from kerasimport.functions.table import define
@@ -41,7 +41,7 @@ def expand_dims(x: Any, axis: Any = -1) -> Tensor:
     return y
 
 
-@define("{tf,K,T}.squeeze tf.raw_ops.Squeeze", x="input", axis="squeeze_dims")
+@define("{tf,K}.squeeze tf.raw_ops.Squeeze", x="input", axis="squeeze_dims")
 def squeeze(x: Any, axis: Any = None) -> Tensor:
     """Without an axis, unknown sizes stay: a batch of one row keeps its rank."""
     y = tensor(x)
@@ -50,6 +50,13 @@ def squeeze(x: Any, axis: Any = None) -> Tensor:
         if isinstance(y.shape[each], int) and y.shape[each] != 1:
             raise ShapeError(f"cannot squeeze axis {each}, of size {y.shape[each]}")
     return ops.squeeze(y, axes)
+
+
+@define("T.squeeze")
+def squeeze_in_theano(x: Any) -> Tensor:
+    if 1 in tensor(x).shape:
+        raise ArgumentError("the result depends on which axes Theano holds for broadcastable")
+    return tensor(x)
 
 
 @define("keras.ops.squeeze")
@@ -132,9 +139,14 @@ def stack(x: Any, axis: Any = 0) -> Tensor:
 
 
 define("keras.ops.hstack")(lambda xs: concatenate(xs, int(tensor(xs[0]).ndim > 1)))
-define("keras.ops.vstack")(
-    lambda xs: concatenate([x if tensor(x).ndim > 1 else reshape(x, [1, -1]) for x in unpack(xs)])
-)
+
+
+@define("keras.ops.vstack")
+def vstack(context: Context, xs: Any) -> Tensor:
+    parts = unpack(xs)
+    if all(tensor(x).ndim == 1 for x in parts) and not context.on_jax():
+        return concatenate(parts)
+    return concatenate([x if tensor(x).ndim > 1 else reshape(x, [1, -1]) for x in parts])
 
 
 @define("keras.ops.append")
@@ -168,7 +180,7 @@ def split_at(x: Any, indices_or_sections: Any, axis: Any = 0) -> list[Tensor]:
         return split(tensor(x), how, axis)
     along = normalize_axis(as_int(axis), tensor(x).ndim)
     cuts: list[Dim | None] = [None, *as_sizes(how), None]
-    return [slice_axis(tensor(x), along, start, stop) for start, stop in pairwise(cuts)]
+    return [tensor(x)[*[slice(None)] * along, start:stop] for start, stop in pairwise(cuts)]
 
 
 @define("{tf,K,keras.ops,T}.tile tf.manip.tile tf.raw_ops.Tile", x="input", repeats="multiples n reps")
@@ -194,9 +206,16 @@ def repeat(x: Any, repeats: Any, axis: Any = None) -> Tensor:
 define("K.repeat")(lambda x, n: repeat(expand_dims(x, 1), n, 1))
 
 
-@define("{tf,K}.reverse tf.{,manip.}reverse_v2 keras.ops.flip tf.raw_ops.ReverseV2", x="tensor", axis="axes")
+@define("tf.reverse tf.{,manip.}reverse_v2 keras.ops.flip tf.raw_ops.ReverseV2", x="tensor", axis="axes")
 def flip(x: Any, axis: Any = None) -> Tensor:
     return ops.flip(tensor(x), normalize_axes(as_axes(axis), tensor(x).ndim))
+
+
+@define("K.reverse")
+def backend_reverse(context: Context, x: Any, axes: Any) -> Tensor:
+    if min(as_ints(axes), default=0) < 0 and context.writer.computes_with_theano:
+        raise ArgumentError("a negative axis is not supported on Theano, where Keras 2.2.4 ignores it")
+    return flip(x, axes)
 
 
 @define("{tf,tf.manip,keras.ops}.roll tf.raw_ops.Roll", x="input")
@@ -214,7 +233,7 @@ def roll(x: Any, shift: Any, axis: Any = None) -> Tensor:
     return y
 
 
-@define("{tf,keras.ops}.pad tf.raw_ops.MirrorPad", x="tensor", paddings="pad_width")
+@define("{tf,keras.ops}.pad tf.raw_ops.MirrorPad", x="tensor input", paddings="pad_width")
 def pad(x: Any, paddings: Any, mode: str = "constant", constant_values: Any = None) -> Tensor:
     y, widths = tensor(x), known(paddings, "the padding")
     widths = widths if isinstance(widths, list) else [widths]

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from kerasimport.errors import UnsupportedError
 from kerasimport.functions.context import ArgumentError, Context
+from kerasimport.functions.on_torch import DEVIATIONS, Arguments
 from kerasimport.functions.positions import IN_TENSORFLOW_1, OTHERS, by_keyword
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -68,6 +69,11 @@ def _orders() -> dict[str, str]:
     return {name: order for names, order in groups.items() for name in expand(names)}
 
 
+@cache
+def _on_torch() -> dict[str, Callable[[Arguments], bool]]:
+    return {name: deviates for names, deviates in DEVIATIONS.items() for name in expand(names)}
+
+
 def invoke(
     context: Context,
     name: str,
@@ -89,12 +95,18 @@ def invoke(
     for place, parameter in enumerate(p for p in signature.parameters if p != "context"):
         if parameter in fixed and place < len(operands):
             operands.insert(place, fixed.pop(parameter))
+        elif parameter in keywords and place < len(operands) and operands[place] is None:
+            operands[place] = keywords.pop(parameter)  # Given under an older name.
     if "context" in signature.parameters:
         operands.insert(0, context)
     try:
-        signature.bind(*operands, **fixed | keywords)
+        bound = signature.bind(*operands, **fixed | keywords)
     except TypeError as error:
         raise UnsupportedError(f"this call of {name} is not supported: {error}") from None
+    bound.apply_defaults()
+    deviates = None if context.follows_numpy else _on_torch().get(name)
+    if deviates and context.writer.undoubted.computes_with_torch and deviates(bound.arguments):
+        raise UnsupportedError(f"this call of {name} is not supported: on torch it has a meaning of its own")
     try:
         return function(*operands, **fixed | keywords)
     except ArgumentError as error:
@@ -106,7 +118,9 @@ def _positions(
 ) -> tuple[list[Any], dict[str, Any]]:
     """Positional arguments, as the real function of the writer's release reads them."""
     own = [p for p in signature.parameters.values() if p.kind <= p.VAR_POSITIONAL and p.name != "context"]
-    takes_name = name.startswith(("tf", "K.")) and all(p.kind != p.VAR_POSITIONAL for p in own)
+    if any(p.kind == p.VAR_POSITIONAL for p in own):
+        return list(args), {}
+    takes_name = name.startswith(("tf", "K."))
     usual = by_keyword(_orders().get(name, "_ " * len(own) + "name" * takes_name), args)
     if name.startswith("tf.") and (order := _orders().get(name.replace("tf", "tf1", 1))):
         first = by_keyword(order, args)
@@ -122,7 +136,7 @@ def _keywords(name: str, signature: inspect.Signature, given: Mapping[str, Any])
     keywords = {}
     for key, value in given.items():
         parameter = key if key in signature.parameters else _aliases[name].get(key, key)
-        if key == "name" or (value is None and (parameter != key or key == "layout")):
+        if key == "name" or (value is None and (parameter != key or key == "layout" or key in keywords)):
             continue
         if key == "context" or not (parameter in signature.parameters or "kwargs" in signature.parameters):
             raise UnsupportedError(f"the argument {key!r:.60} of {name} is not supported")

@@ -119,6 +119,18 @@ def floats(value: Any) -> Tensor:
     return x
 
 
+def fitting(context: Context, *values: Any) -> list[Any]:
+    """Operands among which no Python integer lies outside a narrow tensor's range."""
+    for x in leaves(values, Tensor) if not context.follows_numpy else ():
+        if x.dtype.kind in "iu" and x.dtype.itemsize < 4:
+            bounds = np.iinfo(x.dtype)
+            if outside := [n for n in values if isinstance(n, int) and not bounds.min <= n <= bounds.max]:
+                raise ArgumentError(
+                    f"{outside[0]} is no {x.dtype}, and Keras's backends treat it differently"
+                )
+    return list(values)
+
+
 def counted(x: Tensor) -> Tensor:
     """Booleans as 0 and 1."""
     return ops.cast(x, "int32") if x.dtype.kind == "b" else x

@@ -78,15 +78,22 @@ def _grouped_conv(x: Tensor, kernel: Tensor, *geometry: Any) -> Tensor:
     return ops.conv(x, kernel, strides, padding, dilation, as_int(x.shape[-1] // kernel.shape[-2], "groups"))
 
 
+def _native_depthwise_conv(x: Tensor, kernel: Tensor, *geometry: Any) -> Tensor:
+    """Whether TensorFlow's kernel heeds a dilation depends on its release and on the processor."""
+    only("dilations", geometry[-1], (1, 1))
+    return ops.depthwise_conv(x, kernel, *geometry)
+
+
 _define_convolution(
     "tf.nn.{conv1d,conv2d,conv3d,convolution} tf.raw_ops.Conv{2D,3D}",
     "K.conv{1d,2d,3d} keras.ops.conv",
     _grouped_conv,
 )
 _define_convolution(
-    "tf.nn.depthwise_conv2d{,_native} tf.raw_ops.DepthwiseConv2dNative",
-    "K.depthwise_conv2d keras.ops.depthwise_conv",
-    ops.depthwise_conv,
+    "tf.nn.depthwise_conv2d", "K.depthwise_conv2d keras.ops.depthwise_conv", ops.depthwise_conv
+)
+_define_convolution(
+    "tf.nn.depthwise_conv2d_native tf.raw_ops.DepthwiseConv2dNative", "", _native_depthwise_conv
 )
 
 
@@ -163,11 +170,10 @@ def backend_pool(
 
 @define("{tf.nn,K}.bias_add tf.raw_ops.BiasAdd", x="value")
 def bias_add(x: Any, bias: Any, data_format: Any = None) -> Tensor:
-    x = tensor(x)
-    shift = tensor(bias, x.dtype)
+    shift = tensor(bias, tensor(x).dtype)
     if shift.ndim > 1 and channels_first(data_format):
         # Keras reshapes such a bias, where it ought to transpose it.
-        return x + ops.reshape(shift, (shift.shape[-1], *shift.shape[:-1]))
+        return tensor(x) + ops.reshape(shift, (shift.shape[-1], *shift.shape[:-1]))
     return with_channels_last(x, data_format, lambda y: y + shift)
 
 

@@ -68,6 +68,13 @@ def test_refusals(load, step, words):
         load(step)
 
 
+@pytest.mark.parametrize("method", ["lanczos3", "nearest"])
+def test_a_resizing_layer_of_a_huge_size_is_refused(load, method):
+    settings = {"height": 10**7, "width": 2, "interpolation": method}
+    with pytest.raises(kerasimport.KerasImportError, match="resizes a side"):
+        load(("TFOpLambda", {"function": "expand_dims"}, {"axis": -1}), ("Resizing", settings, {}))
+
+
 def test_a_property_and_a_method(load):
     model = load(
         ("InstanceMethod", {"attr_name": "sum"}, {"args": [1], "kwargs": {}}),

@@ -10,6 +10,8 @@ from kerasimport.functions import Context, canonical, known_value, operate
 from kerasimport.ir import BATCH, TensorType
 from kerasimport.ir.primitives import Input
 from kerasimport.ir.sizes import symbol
+from kerasimport.ops.image import METHODS
+from kerasimport_converters.activations import FUNCTIONS
 
 TIME = symbol("time")
 X = Input("x", TensorType(np.dtype("float32"), (BATCH, TIME, 4)))()
@@ -63,6 +65,8 @@ def test_paths_lead_to_one_name(path, name):
         ("tf.cast", [X, "complex64"], {}, "complex64"),
         ("tf.cast", [X, "(999999,999999)f8"], {}, "dtype"),
         ("np.sum", [[1, 2]], {"out": np.zeros(())}, "'out'"),
+        ("np.nonzero", [X], {}, "depends on a tensor's values"),
+        ("tf.nn.moments", [ops.cast(X, "int32"), [1]], {}, "in tf.nn.moments, only floats"),
         ("tf.sin", [X], {"context": None}, "'context'"),
     ],
 )
@@ -87,6 +91,45 @@ def test_refusals_name_the_cause(call, function, args, kwargs, words):
 def test_constants_are_bounded(call, function, args):
     with pytest.raises(LimitError):
         call(function, *args)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("size", [(10**7, 2), (2, 10**12), (TIME * 10**7, 2)], ids=str)
+def test_a_huge_resizing_is_refused_before_any_work(call, method, size):
+    for function in ("tf.image.resize", "keras.ops.image.resize"):
+        with pytest.raises(LimitError, match=f"limit for {method} resizing"):
+            call(function, X[..., None], size, method, antialias=False)
+
+
+def test_weights_of_a_resizing_are_bounded(call):
+    with pytest.raises(LimitError, match="lanczos3"):
+        call("keras.ops.image.resize", ops.zeros([1, 10**5, 1, 1]), (10**5, 1), "lanczos3")
+
+
+def test_every_activation_is_a_function_too():
+    named = {name for name in FUNCTIONS if not name.endswith(("_v2", "_f32"))} | {"sparsemax", "hard_sigmoid"}
+    assert [name for name in named if not canonical(f"keras.activations.{name}")] == []
+
+
+def test_backends_are_doubted_only_where_they_disagree(warned):
+    writer = Writer(Release("3.16.0", (3, 16, 0), "tensorflow"), (Release("3.16.0", (3, 16, 0), "jax"),))
+    context = Context(writer, np.dtype("float32"), False, warned.append)
+    for name, *args in [("clip", X, 0, 1), ("cast", X, "int32"), ("arange", 0, 1, 0.25), ("vstack", [X, X])]:
+        functions.call(context, f"keras.ops.{name}", args, {})
+    operate(context, "//", X, 2.0)
+    functions.call(context, "np.arange", [0, 2.1, 0.3], {})
+    assert not writer.warnings() and not warned
+    functions.call(context, "keras.ops.clip", [X, X, 1], {})
+    assert "--backend jax" in writer.warnings()[0]
+    assert operate(context, "*", X, X > 0).dtype == "float32"
+    assert "Assumed: JAX" in warned[0]
+
+
+def test_an_order_of_arguments_is_doubted_only_if_both_fit(call, warned):
+    assert call("tf.gather", X, [0], None, 2).shape == (BATCH, TIME, 1)
+    assert not warned
+    call("tf.image.resize", X[..., None], (2, 2), "nearest", True)
+    assert "Assumed: TensorFlow 1" in warned[0]
 
 
 def test_operators_on_arrays_are_bounded(context):
