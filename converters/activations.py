@@ -21,6 +21,7 @@ FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "elu": ops.elu,
     "exponential": ops.exp,
     "gelu": ops.gelu,
+    "gelu_new": lambda x: ops.gelu(x, approximate=True),
     "glu": _glu,
     "hard_shrink": lambda x: ops.where(ops.abs(x) > 0.5, x, 0),
     "hard_silu": _hard_silu,

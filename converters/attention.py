@@ -19,6 +19,7 @@ _MASKED_SCORE = -1e9
 @converts(
     "MultiHeadAttention",
     "GroupedQueryAttention",
+    "GroupQueryAttention",
     mask="own",
     inert=("query_shape", "key_shape", "value_shape", "flash_attention", "dropout"),
 )

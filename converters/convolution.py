@@ -3,12 +3,14 @@
 from dataclasses import replace
 
 from kerasimport import ConvolutionMode, Layer, Tensor, converts, ops
-from kerasimport.errors import ShapeError
+from kerasimport.errors import ShapeError, UnsupportedError
+from kerasimport.functions import same_padding
 from kerasimport.ir import Dim, Shape, Window
 from kerasimport.ops.spatial import make_window
 
 from .windows import (
     add_bias,
+    bordered,
     convolution_window,
     in_channels_last,
     is_channels_first,
@@ -28,6 +30,7 @@ def convolution(layer: Layer, x: Tensor) -> Tensor:
     def convolve(x: Tensor) -> Tensor:
         window, groups = convolution_window(layer, x.shape[1:-1]), layer.get("groups", 1)
         kernel = kernel_weight(layer, "kernel", window.size, known_channels(x) // groups, layer["filters"])
+        x, window = bordered(layer, x, window)
         return add_bias(layer, ops.conv(x, kernel, *sliding(window), groups))
 
     return layer.activate(in_channels_last(layer, x, convolve))
@@ -43,6 +46,8 @@ def depthwise(layer: Layer, x: Tensor) -> Tensor:
 )
 def separable(layer: Layer, x: Tensor) -> Tensor:
     def convolve(x: Tensor) -> Tensor:
+        if is_channels_first(layer) and layer.writer.runs_in_javascript:
+            raise UnsupportedError("TF.js adds its bias along the wrong axis where the channels come first")
         y = _depthwise(layer, x, theano_trims=False)
         kernel = kernel_weight(layer, "pointwise_kernel", [1] * (x.ndim - 2), y.shape[-1], layer["filters"])
         return add_bias(layer, ops.conv(y, kernel))
@@ -65,6 +70,7 @@ def _depthwise(layer: Layer, x: Tensor, theano_trims: bool = True) -> Tensor:
         name = "kernel" if plain else "depthwise_kernel"
         # Keras undoes Theano's flip for these kernels.
         kernel = layer.weight(name, (*window.size, x.shape[-1], multiplier))
+    x, window = bordered(layer, x, window)
     return ops.depthwise_conv(x, kernel, *sliding(window))
 
 
@@ -80,6 +86,8 @@ def transposed(layer: Layer, x: Tensor) -> Tensor:
                 (front, behind - more) for (front, behind), more in zip(window.padding, extra, strict=True)
             ]
             return add_bias(layer, ops.conv_transpose(x, kernel, window.strides, crop, window.dilation))
+        if crops := same_padding.transposed_crops(layer.writer, window, extra):
+            return add_bias(layer, ops.conv_transpose(x, kernel, window.strides, crops, window.dilation))
         y = ops.conv_transpose(x, kernel, *sliding(window), extra)
         if window.mode is ConvolutionMode.SAME and layer.writer.pads_like_theano:
             y = _scatter_to(layer, x, kernel, window, y.shape[1:-1])

@@ -10,6 +10,7 @@ from kerasimport.ir import Dim
 from kerasimport.ir.sizes import maximum, minimum
 from kerasimport.ops import image
 
+from . import javascript_crop
 from .core import warn_of_randomness
 
 IMAGE_INERT = ("bounding_box_format", "data_format")
@@ -23,13 +24,15 @@ def resizing(layer: Layer, x: Tensor) -> Tensor:
     crop, pad, writer = layer.get("crop_to_aspect_ratio"), layer.get("pad_to_aspect_ratio"), layer.writer
 
     def resize(x: Tensor) -> Tensor:
+        if writer.runs_in_javascript:
+            raise UnsupportedError("TF.js cannot run it inside a model, and its formula is not Keras's")
         if crop:
             x = image.crop_centre(x, image.aspect_box(x, size))
         elif pad:
             x = image.pad_to_aspect(x, size, layer.get("fill_value", 0.0))
         antialias = layer.get("antialias", False)
         # Under TensorFlow the layer casts its input to floats first.
-        if x.dtype.kind not in "iu" or not (writer.resizing_keeps_integers and writer.resizes_like_jax):
+        if x.dtype.kind not in "iu" or not writer.resizing_keeps_integers or writer.computes_with_tensorflow:
             return ops.cast(resized(layer, x, size, method, antialias), layer.dtype)
         if method == "nearest":
             return resized(layer, x, size, method)
@@ -44,6 +47,8 @@ def center_crop(layer: Layer, x: Tensor) -> Tensor:
     size = (layer["height"], layer["width"])
 
     def crop(x: Tensor) -> Tensor:
+        if layer.writer.runs_in_javascript:
+            return javascript_crop.center_crop(x, size)
         # 1 or 0, as a formula, since the sizes may be unknown.
         fits = maximum(minimum(x.shape[1] - size[0] + 1, x.shape[2] - size[1] + 1, 1), 0)
         box = [fits * n + (1 - fits) * m for n, m in zip(size, image.aspect_box(x, size), strict=True)]

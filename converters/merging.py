@@ -106,7 +106,13 @@ def dot(layer: Layer, *inputs: Any) -> Tensor:
         raise BadFileError(f"it needs 2 inputs, but gets {len(operands)}")
     if layer.get("normalize", False):
         writer = layer.writer.undoubted  # The floor matters only for vectors that are all but zero.
-        floor = 1e-7 if writer.computes_with_theano else 1e-14 if writer.has_keras3_ops else 1e-12
+        floor = (
+            1e-7
+            if writer.computes_with_theano or writer.runs_in_javascript
+            else 1e-14
+            if writer.has_keras3_ops
+            else 1e-12
+        )
         operands = [ops.l2_normalize(x, axis, floor) for x, axis in zip(operands, axes, strict=True)]
     return batch_dot(layer, operands[0], operands[1], axes)
 

@@ -1,6 +1,7 @@
 """Pooling over windows and over whole axes."""
 
 from kerasimport import Layer, Tensor, converts, ops
+from kerasimport.functions.same_padding import unusual_pool
 from kerasimport.ops.spatial import Border, make_window
 
 from .windows import in_channels_last, same_padding, shown, warn_of_centring
@@ -20,6 +21,8 @@ def pooling(layer: Layer, x: Tensor) -> Tensor:
             border = same_padding(layer, make_window(size, strides, 1, "valid"), sizes, fronts)
             warn_of_centring(layer, make_window(size, strides, 1, "valid"), sizes)
         window = shown(layer, make_window(size, strides, 1, border), sizes)
+        if (y := unusual_pool(layer.writer, x, window, "Average" in layer.class_name)) is not None:
+            return y
         if (
             "Average" in layer.class_name
             and border != "valid"

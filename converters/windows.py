@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from kerasimport import ConvolutionMode, Layer, Tensor, ops
 from kerasimport.errors import ShapeError, UnsupportedError, UsageError
+from kerasimport.functions.same_padding import convolution_input
 from kerasimport.ir import Dim, Shape, Window
 from kerasimport.ops.spatial import Border, make_window
 
@@ -53,6 +55,8 @@ def convolution_window(layer: Layer, sizes: Shape, theano_trims: bool = True) ->
         layer.ints("strides", rank, 1),
         layer.ints("dilation_rate", rank, 1),
     )
+    if layer.class_name == "DepthwiseConv2D" and layer.writer.runs_in_javascript:
+        geometry = (*geometry[:2], (1, 1))  # TF.js saves the dilation, but does not use it.
     window = make_window(*geometry, "valid")
     border: Border = layer.get("padding", "valid")
     if border == "full":
@@ -70,6 +74,12 @@ def convolution_window(layer: Layer, sizes: Shape, theano_trims: bool = True) ->
     elif not isinstance(border, str):
         raise UnsupportedError(f"the padding {border!r} is not supported")
     return shown(layer, make_window(*geometry, border), sizes)
+
+
+def bordered(layer: Layer, x: Tensor, window: Window) -> tuple[Tensor, Window]:
+    """A convolution's input and window. A border that no mode describes is put on here."""
+    padded = convolution_input(layer.writer, x, window)
+    return (x, window) if padded is None else (padded, replace(window, mode=ConvolutionMode.TRUNCATE))
 
 
 def warn_of_centring(layer: Layer, window: Window, sizes: Shape) -> None:

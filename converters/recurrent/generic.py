@@ -23,7 +23,7 @@ from .loop import (
 _CELLS = {f"{name}Cell": kind for name, kind in KINDS.items()}
 
 
-@converts("RNN", mask="own", inert=LOOP_INERT)
+@converts("RNN", mask="own", inert=(*LOOP_INERT, "cells"))
 def rnn(
     layer: Layer, *inputs: Any, initial_state: Any = None, constants: Any = None
 ) -> Tensor | list[Tensor]:

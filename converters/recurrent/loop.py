@@ -87,6 +87,8 @@ def recur(
     if mask is not None and mask.ndim != 2:
         raise UnsupportedError(f"its mask is {mask.type}, and not one flag for each step")
     mask = None if mask is None else _for_each_row(mask, x)
+    if mask is not None and mask.shape[1] != x.shape[1] and layer.writer.runs_in_javascript:
+        mask = _first_flags(mask, x, reverse)
     hold = not (layer.get("zero_output_for_mask", False) and can_zero and mask is not None)
     hold = hold or (bool(layer.get("unroll")) and layer.writer.unrolling_repeats_masked_steps)
     warn_of_dropout(layer, layer)
@@ -122,6 +124,13 @@ def _for_each_row(value: Tensor, x: Tensor) -> Tensor:
     return ops.broadcast_to(value, (x.shape[0], *value.shape[1:])) if value.shape[0] == 1 else value
 
 
+def _first_flags(mask: Tensor, x: Tensor, reverse: bool) -> Tensor:
+    """Behind pooling, TF.js still has the mask of all steps, and reads it from the end at which it starts."""
+    start = mask.shape[1] - x.shape[1] if reverse else 0
+    return ops.take(mask, ops.arange(x.shape[1]) + start, 1, wrap=False)
+
+
 def _repeats_state(layer: Layer) -> bool:
     """Whether a masked step outputs a state, and not the output before it, which is zero at first."""
-    return not layer.get("unroll") and layer.writer.repeats_state_when_masked
+    is_unrolled = layer.get("unroll") and not layer.writer.runs_in_javascript
+    return not is_unrolled and layer.writer.repeats_state_when_masked

@@ -8,8 +8,9 @@ from kerasimport.config.keras1 import layer_entries
 from kerasimport.config.writer import Release, Writer
 from kerasimport.errors import UsageError
 
-BACKENDS = ("tensorflow", "theano", "cntk", "mxnet", "plaidml", "jax", "torch", "numpy", "openvino")
+BACKENDS = ("tensorflow", "theano", "cntk", "mxnet", "plaidml", "jax", "torch", "numpy", "openvino", "tfjs")
 _SHARED_NAME = "2.2.4-tf"  # What TensorFlow 1.13 to 2.1 all call their Keras. "2.2.4-tf1.14" names one.
+_TORCH_OPTIMIZERS = ("Adadelta", "Adagrad", "Adam", "Adamax", "AdamW", "Lion", "Nadam", "RMSprop", "SGD")
 _KERAS1_KEYS = {"input_dtype", "nb_filter", "border_mode", "W_regularizer", "inner_activation", "init"}
 
 
@@ -84,9 +85,20 @@ def _possible_versions(config: Any) -> list[str]:
 def _possible_backends(version: str, config: Any, weight_names: Sequence[str]) -> list[str]:
     release = _release(version, "")
     if not release.multi_backend:
-        return ["tensorflow"] if release.tf_keras else ["tensorflow", "jax"]
+        return ["tensorflow"] if release.tf_keras else _backends_of_keras3(config)
     if weight_names:
         theano = not any(name.endswith(":0") for name in weight_names)
     else:
         theano = any(settings.get("dim_ordering") == "th" for _, settings in layer_entries(config))
     return ["theano", "tensorflow"] if theano else ["tensorflow", "theano"]
+
+
+def _backends_of_keras3(config: Any) -> list[str]:
+    """On PyTorch, Keras puts classes of its own in place of the usual optimizers, and saves their module."""
+    match config:
+        case {"compile_config": {"optimizer": {"module": str(module), "class_name": name}}}:
+            if ".backend.torch." in module:
+                return ["torch"]
+            if name in _TORCH_OPTIMIZERS and module.startswith("keras"):
+                return ["tensorflow", "jax"]
+    return ["tensorflow", "jax", "torch"]

@@ -73,7 +73,7 @@ _SETTINGS = {
     r"RMSNormalization": "axis epsilon",
     r"(Additive)?Attention": "use_scale",
     r"MultiHeadAttention": "num_heads key_dim value_dim use_bias attention_axes",
-    r"GroupedQueryAttention": "head_dim num_query_heads num_key_value_heads",
+    r"Group(ed)?QueryAttention": "head_dim num_query_heads num_key_value_heads",
     r"Rescaling": "scale",
     r"Resizing": "height width interpolation",
     r"CenterCrop|RandomCrop": "height width",
@@ -110,6 +110,10 @@ def _before(*version: int) -> Had:
     return lambda release: release.version < version
 
 
+def _or_tfjs(had: Had) -> Had:
+    return lambda release: release.backend == "tfjs" or had(release)
+
+
 def _in_tf_keras_since(*version: int) -> Had:
     return lambda release: not release.multi_backend and release.version >= version
 
@@ -118,8 +122,9 @@ def _in_tf_keras_since(*version: int) -> Had:
 _LAYERS: dict[str, Had] = {
     r"Add|Subtract|Multiply|Average|Maximum|Minimum|Concatenate|Dot|Softmax|RNN|\w+Cell": _since(2),
     r"ReLU": _since(2, 1, 6),
-    r"(Additive)?Attention|(Layer)?Normalization|TextVectorization|Rescaling": _in_tf_keras_since(2, 2),
-    r"Resizing|CenterCrop|Random(Crop|Flip|Rotation|Translation|Zoom|Contrast)": _in_tf_keras_since(2, 2),
+    r"(Additive)?Attention|Normalization|TextVectorization": _in_tf_keras_since(2, 2),
+    r"Random(Crop|Flip|Rotation|Translation|Zoom|Contrast)": _in_tf_keras_since(2, 2),
+    r"LayerNormalization|Rescaling|Resizing|CenterCrop": _or_tfjs(_in_tf_keras_since(2, 2)),
     r"Conv1DTranspose|EinsumDense": _in_tf_keras_since(2, 3),
     r"MultiHeadAttention": _since(2, 4),
     r"DepthwiseConv1D": _since(2, 7),
@@ -127,7 +132,7 @@ _LAYERS: dict[str, Had] = {
     r"GroupNormalization": _since(2, 11),
     r"Identity": _since(2, 12),
     r"SpectralNormalization": _since(2, 13),
-    r"GroupedQueryAttention": _since(3),
+    r"Group(ed)?QueryAttention": _since(3),
     r"MelSpectrogram": _since(3, 1),
     r"AutoContrast|Pipeline|RandomShear|Solarization": _since(3, 6),
     r"STFTSpectrogram|MaxNumBoundingBoxes": _since(3, 7),
@@ -146,10 +151,12 @@ _ACTIVATIONS: dict[str, Had] = {
     r"elu": _since(1, 1),
     r"selu": _since(2, 0, 5),
     r"exponential": _since(2, 2, 3),
-    r"swish": _in_tf_keras_since(2, 3),
-    r"gelu": _since(2, 4),
-    r"mish": _since(2, 13),
-    r"leaky_relu|log_softmax|silu": _since(2, 6),  # Up to 2.15, as names for TensorFlow's functions.
+    r"swish": _or_tfjs(_in_tf_keras_since(2, 3)),
+    r"gelu": _or_tfjs(_since(2, 4)),
+    r"gelu_new": lambda release: release.backend == "tfjs",
+    r"mish": _or_tfjs(_since(2, 13)),
+    r"leaky_relu|silu": _since(2, 6),  # Up to 2.15, as names for TensorFlow's functions.
+    r"log_softmax": _or_tfjs(_since(2, 6)),
     r"hard_silu|hard_swish": _since(3, 0, 2),
     r"celu|glu|hard_shrink|hard_tanh|log_sigmoid|soft_shrink|squareplus|tanh_shrink": _since(3, 7),
     r"sparse_plus|sparsemax": _since(3, 8),
@@ -202,6 +209,8 @@ def _difference(class_name: str, config: Mapping[str, Any], writer: Writer) -> s
     had, settings = _facts(class_name)
     if had and not writer.may_have(had):
         return f"Keras {writer.release.name} has no such layer"
+    if class_name == "ELU" and writer.may_have(_since(3)):
+        settings = []  # Keras 3 saves only the arguments that it was given.
     if missing := [keys for keys in ["name", *settings] if config.keys().isdisjoint(keys.split("|"))]:
         return f"no setting {missing[-1].partition('|')[0]!r}"
     if _BARE.fullmatch(class_name) and (foreign := sorted(config.keys() - _BARE_KEYS)):

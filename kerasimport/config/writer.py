@@ -81,7 +81,7 @@ def _before_tf_keras(release: Release, *version: int) -> bool:
 
 
 def _repeats_state(release: Release) -> bool:
-    return release.backend in ("jax", "numpy") or _before_tf_keras(release, 2, 2)
+    return release.backend in ("jax", "numpy", "tfjs") or _before_tf_keras(release, 2, 2)
 
 
 def _resizes_at_half_pixels(release: Release) -> bool:
@@ -107,6 +107,10 @@ def _matches_input_names(release: Release) -> bool:
 def _suppresses_at_threshold(release: Release) -> bool:
     """In TensorFlow 1.15 to 2.4, an overlap that equals the threshold drops a box, also in Soft-NMS."""
     return (2, 2, 4) <= release.version < (2, 5) and not (1, 0) < release.tensorflow < (1, 15)
+
+
+def _on_torch(start: tuple[int, ...], end: tuple[int, ...]) -> Callable[[Release], bool]:
+    return lambda release: release.backend == "torch" and start <= release.version < end
 
 
 def _since(*version: int) -> Callable[[Release], bool]:
@@ -204,6 +208,16 @@ class Writer:
     passes_lists_of_absent_masks = Question("the mask that a Lambda is given", lambda r: r.generation != 2)
 
     weighs_steps_by_mask = Question("an average under a mask of numbers", lambda r: r.version < (3, 15))
+    torch_misplaces_padding = Question("the placing of 'same' padding", _on_torch((3,), (3, 9)))
+    pads_averages_like_maxima = Question("a 'same' average at the border", _since(3, 5))
+    torch_averages_zeros = Question("a 'same' average at the border", _on_torch((3,), (3, 5)))
+    torch_averages_edges = Question("a 'same' average at the border", _on_torch((3, 5), (3, 16)))
+    torch_shifts_transposed_windows = Question(
+        "the placing of a transposed convolution", _on_torch((3,), (3, 15))
+    )
+    torch_misfills_aspect = Question("padding to an aspect ratio", _on_torch((3,), (3, 15, 1)))
+    runs_in_javascript = Question("the rules of TF.js", lambda r: r.backend == "tfjs")
+
     identity_keeps_mask = Question("the mask behind an Identity layer", _keras3)
     may_centre_sparse_windows = Question(
         "'same' with a large stride", lambda r: r.multi_backend and r.version < (2, 2) and not _theano(r)

@@ -34,7 +34,7 @@ def read_tfjs(blob: Blob, document: dict[str, Any]) -> SavedModel:
     version, backend = text_of(topology.get("keras_version")), text_of(topology.get("backend"))
     if version and version.startswith("tfjs"):
         # A model that was made in JavaScript, whose layers are a port of multi-backend Keras 2.
-        version, backend = f"2.2.4 ({version:.40})", "tensorflow"
+        version, backend = f"2.2.4 ({version:.40})", "tfjs"
     training = topology.get("training_config") or document.get("trainingConfig")
     return SavedModel(
         "TF.js",

@@ -22,6 +22,7 @@ from kerasimport.importer.arguments import (
 )
 from kerasimport.importer.converter import AbandonedError, Converter
 from kerasimport.importer.info import Problem
+from kerasimport.importer.javascript import JavaScriptMasks
 from kerasimport.importer.layer import Layer
 from kerasimport.importer.loops import LOOP_DOUBT, lambdas_from_loops
 from kerasimport.importer.part import Part, UnknownShapeError
@@ -61,6 +62,7 @@ class Builder:
         self.batch_is_fixed = False
         self.size_numbers = count(1)
         self.masks: dict[Tensor, Tensor] = {}
+        self._javascript = JavaScriptMasks(self.masks) if writer.runs_in_javascript else None
         self.states: dict[str, Tensor] = {}
         self.new_states: dict[Tensor, Tensor] = {}
         self.problems: dict[str, Problem] = {}
@@ -115,14 +117,14 @@ class Builder:
                 )
             return self._stand_in(model._parts[ref.layer], ref)
 
-        for (name, number), needed in schedule(spec):
+        for (name, number), needed in (self._javascript.schedule if self._javascript else schedule)(spec):
             layer, known_problems = model._parts[name], len(self.problems)
             call = layer._spec.calls[number]
             if not layer._spec.applies_function and self.registry.takes_as_built_in(layer._spec, layer.path):
                 call = with_named_arguments(call, layer.class_name)
             try:
                 args, kwargs = replace_leaves([call.args, call.kwargs], Ref, resolve)
-                outputs = leaves(self.call(layer, args, kwargs), Tensor)
+                outputs = leaves(self._call_in(model, layer, args, kwargs), Tensor)
             except AbandonedError:
                 outputs = self._abandon(layer)
                 # What only a loss or a metric needs never blocks a load.
@@ -132,6 +134,15 @@ class Builder:
             converted.update([(name, number)] if outputs else [])
         self._review(model, spec)
         return replace_leaves(spec.outputs, Ref, resolve)
+
+    def _call_in(self, model: Layer, layer: Layer, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        if self._javascript is None:
+            return self.call(layer, args, kwargs)
+        opens = model.class_name == "Sequential" and layer is [*model._parts.values()][1]
+        with self._blaming(layer, leaves(args, Tensor)):
+            return self._javascript.call(
+                layer._spec, args, lambda mask: self.call(layer, args, kwargs | mask), opens
+            )
 
     def _abandon(self, layer: Layer) -> list[Tensor]:
         """Give up one call. A model in which the part starts goes on from there, and may have outputs."""

@@ -62,6 +62,19 @@ def resize(
         raise UnsupportedError(f"{method} resizing with aligned corners is not supported")
     else:
         weights = _area_weights if method == "area" else partial(_kernel_weights, method, antialias)
+    return _weighed(x, new, weights)
+
+
+def resize_bicubic_like_torch(x: Tensor, sizes: Sequence[Dim]) -> Tensor:
+    def weights(before: Dim, after: Dim) -> Tensor:
+        return _edge_bicubic_weights(
+            (arange(after, "float32")[:, None] + 0.5) * _step(before, after) - 0.5, before
+        )
+
+    return _weighed(as_float(x), as_shape(sizes), weights)
+
+
+def _weighed(x: Tensor, new: Sequence[Dim], weights: Callable[[Dim, Dim], Tensor]) -> Tensor:
     batch, height, width, channels = x.shape
     rows = cast(weights(height, new[0]), x.dtype) @ reshape(x, (batch, height, width * channels))
     return cast(weights(width, new[1]), x.dtype) @ reshape(rows, (batch, new[0], width, channels))
@@ -155,6 +168,10 @@ def _tabled_bicubic_weights(before: Dim, after: Dim, coordinates: Coordinates) -
     source = floor(source) + round((source - floor(source)) * BICUBIC_STEPS) / BICUBIC_STEPS
     if coordinates == "half_pixel":
         return _normalized(_keys_cubic(abs(arange(before, "float32") - source)))
+    return _edge_bicubic_weights(source, before)
+
+
+def _edge_bicubic_weights(source: Tensor, before: Dim) -> Tensor:
     taps = floor(source) + constant([-1.0, 0.0, 1.0, 2.0])
     weights = _keys_cubic(abs(taps - source), -0.75)
     return sum(one_hot(clip(cast(taps, "int64"), 0, before - 1), before) * weights[..., None], 1)
