@@ -1,5 +1,6 @@
 """Draws values for one input: numbers of some kind, ids in range, masked steps, known words."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -89,7 +90,9 @@ def _pictures(rng: np.random.Generator, shape: tuple[int, ...]) -> NDArray:
 
 
 def _texts(rng: np.random.Generator, shape: tuple[int, ...], use: Use) -> NDArray:
-    words = use.known or ["alpha", "beta", "gamma"]  # Hashing needs no vocabulary.
+    # ONNX's strings cannot hold a token that is not UTF-8.
+    known = [word for word in use.known if not re.search("[\ud800-\udfff]", str(word))]
+    words = known or ["alpha", "beta", "gamma"]  # Hashing needs no vocabulary.
 
     def word() -> str:
         return _UNKNOWN_WORD if rng.random() < 0.1 else str(words[int(rng.integers(len(words)))])
