@@ -1,5 +1,7 @@
 """Every expected failure, each with the exit status that the command line gives it."""
 
+import re
+
 
 class KerasImportError(Exception):
     """The base of every failure that kerasimport expects and can explain."""
@@ -39,6 +41,26 @@ class UnsupportedError(KerasImportError):
     """The request is valid, but is not supported or not available here."""
 
     exit_status = 4
+
+
+class TooLittleMemoryError(UnsupportedError, MemoryError):
+    """This machine cannot hold what is asked for."""
+
+
+# How HDF5, zlib, ONNX Runtime and the system's loader say it, since they have no class for it.
+_NO_MEMORY = re.compile(
+    r"memory allocation failed|(fail\w*|unable) to (allocate|map segment)|can(no|')t allocate|bad.alloc",
+    re.IGNORECASE,
+)
+
+
+def as_memory_error(error: BaseException) -> TooLittleMemoryError | None:
+    """For a handler that would otherwise blame the file."""
+    if isinstance(error, MemoryError) or (
+        not isinstance(error, KerasImportError) and _NO_MEMORY.search(str(error))
+    ):
+        return TooLittleMemoryError(f"This machine has too little memory. {error}".strip())
+    return None
 
 
 class KerasImportWarning(UserWarning):

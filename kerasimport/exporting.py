@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from numpy.typing import DTypeLike
 
 from kerasimport.errors import DataError, UsageError
-from kerasimport.files import staged
+from kerasimport.export_files import staged_export
 from kerasimport.importer.info import Origin
 from kerasimport.ir import Graph, NDArray, Tensor
 from kerasimport.ir.network import Network, unique_name
@@ -20,6 +20,7 @@ from kerasimport.passes import bind_weights, optimize
 from kerasimport.passes.cut import cut
 from kerasimport.passes.dtypes import change_dtype, change_network_dtype, float_dtype, refuse_overflow
 from kerasimport.passes.specialize import specialize_input, specialize_node
+from kerasimport.staging import Destination
 
 if TYPE_CHECKING:
     from kerasimport.export.model import OnnxModel
@@ -98,12 +99,11 @@ def write_onnx(
     network: Network,
     weights: Weights,
     origin: Origin,
-    path: Path,
+    destination: Destination,
     options: ExportOptions,
     warnings: Sequence[str],
-    protected: Iterable[Path] = (),
 ) -> None:
-    with staged(path, sources=[*origin.files, *protected]) as scratch:
+    with staged_export(destination, origin) as scratch:
         target = make_target(network, options)
         save(target, target.graph(weights, options.dtype), origin, scratch, options, warnings)
 

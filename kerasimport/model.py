@@ -179,6 +179,7 @@ class Model:
         outputs_as_nchw: Sequence[str] | None = None,
         streaming: bool = False,
         from_token_ids: bool = False,
+        force: bool = False,
     ) -> None:
         """Write the model as an ONNX file, which appears whole or not at all. `verify` can check it.
 
@@ -190,14 +191,25 @@ class Model:
             inputs_as_nchw, outputs_as_nchw: Those whose channels come right after the batch in the file.
             streaming: Take a sequence chunk by chunk, with the states as further inputs and outputs.
             from_token_ids: Take ids in place of text, and write the vocabularies beside the file.
+            force: Replace a file that is no ONNX file.
         """
         from kerasimport.exporting import ExportOptions, write_onnx
+        from kerasimport.staging import Destination
 
+        if os.fspath(path).endswith(("/", os.sep)):
+            raise UsageError(f"{path} is a folder. Name a file to write.")
         options = ExportOptions(
             opset, dtype, input_shapes, inputs, outputs, rename_inputs, rename_outputs,
             inputs_as_nchw, outputs_as_nchw, streaming, from_token_ids,
         )  # fmt: skip
-        write_onnx(self._network, self._stored_weights(), self._origin, Path(path), options, self.warnings)
+        write_onnx(
+            self._network,
+            self._stored_weights(),
+            self._origin,
+            Destination(Path(path), force=force),
+            options,
+            self.warnings,
+        )
 
     def astype(self, dtype: DTypeLike) -> Model:
         """A copy that computes in "float16", "float32" or "float64". A weight that overflows is an error."""

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from kerasimport.errors import BadFileError, DataError, UsageError
-from kerasimport.files import refuse_pointer
 from kerasimport.ir import NDArray
+from kerasimport.pointers import refuse_pointer
 
 MATRIX_MODES = ("binary", "count", "freq", "tfidf")
 SIDES = ("pre", "post")

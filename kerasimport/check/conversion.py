@@ -1,7 +1,6 @@
 """Exports a model and checks the file before it takes its place."""
 
 import gc
-from collections.abc import Iterable
 from pathlib import Path
 
 from kerasimport.check.file_check import check_file
@@ -13,28 +12,29 @@ from kerasimport.check.stored_check import check_executor
 from kerasimport.check.tolerance import Tolerance
 from kerasimport.check.wiring import wire_target
 from kerasimport.errors import CheckError
+from kerasimport.export_files import staged_export
 from kerasimport.exporting import ExportOptions, make_target, save
-from kerasimport.files import staged
 from kerasimport.limits import Limits
 from kerasimport.model import Model
+from kerasimport.staging import Destination
 
 
 def convert_checked(
     model: Model,
-    path: Path,
+    destination: Destination,
     options: ExportOptions,
     given: Path | Samples | None,
     tolerance: Tolerance,
     limits: Limits,
-    protected: Iterable[Path] = (),
 ) -> Report:
-    """Write `path` unless a comparison fails. What cannot be checked here is among the report's warnings.
+    """Write the file unless a comparison fails. What cannot be checked here is among the report's warnings.
 
     `given` is a stored file, or inputs without outputs; without it, the inputs are random.
     """
     network, origin, report = model._network, model._origin, report_on(model)
     stored_path = given if isinstance(given, Path) else None
-    with staged(path, sources=[*origin.files, *protected, *filter(None, [stored_path])]) as scratch:
+    path = destination.path
+    with staged_export(destination.sparing(*filter(None, [stored_path])), origin) as scratch:
         stored = read_stored(stored_path, network, limits) if stored_path else None
         target = make_target(network, options)
         graph = target.graph(model._stored_weights(), options.dtype)

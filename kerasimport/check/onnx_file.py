@@ -13,6 +13,7 @@ from kerasimport.errors import BadFileError, KerasImportError
 from kerasimport.export.runtime import OnnxRunner, import_onnxruntime
 from kerasimport.exporting import OPTIONS_KEY
 from kerasimport.ir import NDArray
+from kerasimport.pointers import refuse_pointer
 
 if TYPE_CHECKING:
     import onnx
@@ -41,6 +42,7 @@ class OnnxFile:
         if not source.is_file():
             reason = "it is a folder" if source.is_dir() else "there is no such file"
             raise BadFileError(f"Cannot read {label}: {reason}.")
+        refuse_pointer(path)
         self.source, self.label, self._threads = source, label, threads
         try:
             self._runner = OnnxRunner(source, threads=threads)

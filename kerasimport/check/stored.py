@@ -3,8 +3,10 @@
 import json
 import re
 import zipfile
+import zlib
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -13,16 +15,27 @@ from urllib.parse import quote, unquote
 import h5py
 import numpy as np
 
-from kerasimport.errors import BadFileError, DataError, KerasImportError, UnsupportedError
+from kerasimport.errors import (
+    BadFileError,
+    DataError,
+    KerasImportError,
+    UnsupportedError,
+    UsageError,
+    as_memory_error,
+)
+from kerasimport.hdf5_writing import new_hdf5
 from kerasimport.ir import NDArray
 from kerasimport.ir.network import Network
 from kerasimport.ir.types import STRING
 from kerasimport.limits import Limits
+from kerasimport.pointers import refuse_pointer
+from kerasimport.staging import Kind
 
 Arrays: TypeAlias = dict[str, NDArray]
 
 FORMAT = 1
 _FORMAT_KEY, _AUTHOR_KEY = "kerasimport_format", "recorded_by"
+_SUFFIXES = (".npz", ".h5", ".hdf5", ".hdf", ".he5")
 _ACTIVATIONS = "activations/"
 _GROUPS = ("inputs", "predictions", "activations", "outputs", "scores")  # `outputs` holds the labels.
 
@@ -42,6 +55,7 @@ class Stored:
 
 
 def read_stored(path: Path, network: Network, limits: Limits) -> Stored:
+    refuse_pointer(path)
     try:
         if not path.is_file():
             raise BadFileError("it is a folder" if path.is_dir() else "there is no such file")
@@ -54,7 +68,7 @@ def read_stored(path: Path, network: Network, limits: Limits) -> Stored:
     except KerasImportError as error:
         raise type(error)(f"Cannot check against {path}: {str(error).removesuffix('.')}.") from error
     except Exception as error:  # h5py, zipfile, zlib and numpy each have errors of their own for damage.
-        raise BadFileError(f"Cannot read {path}: {error}.") from error
+        raise as_memory_error(error) or BadFileError(f"Cannot read {path}: {error}.") from error
     stored.ignored += [
         name for name in stored.activations if name not in network.activations | network.inputs
     ]
@@ -62,20 +76,43 @@ def read_stored(path: Path, network: Network, limits: Limits) -> Stored:
     return stored
 
 
+def recordings(path: Path, *, from_keras: bool) -> Kind:
+    """What a recording at `path` may replace. The executor's numbers are no substitute for Keras's."""
+    if path.suffix.lower() not in _SUFFIXES and path.suffix[1:].isalpha():
+        raise UsageError(f"{path} must end in .h5 or .npz, which says how to write it.")
+
+    def recognises(old: Path) -> bool:
+        author = _author_of(old)
+        return author is not None and (from_keras or author.startswith("kerasimport"))
+
+    return Kind("a file from `record`" + " without --python" * (not from_keras), recognises)
+
+
+def _author_of(path: Path) -> str | None:
+    with suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error):
+        if zipfile.is_zipfile(path) and not h5py.is_hdf5(path):
+            with np.load(path, allow_pickle=False) as archive:
+                return str(archive[_AUTHOR_KEY])
+        with h5py.File(path, "r") as file:
+            return str(file.attrs[_AUTHOR_KEY])
+    return None
+
+
 def write_stored(stored: Stored, path: Path) -> None:
     """An .npz if the name says so, and HDF5 otherwise."""
     for name, x in stored.inputs.items():
         if x.dtype == STRING and any("\0" in text for text in x.flat):
             raise DataError(f"A text of input {name!r} holds a NUL character, which a stored file cannot.")
-    if path.suffix == ".npz":
+    if path.suffix.lower() == ".npz":
         arrays: dict[str, Any] = {_FORMAT_KEY: FORMAT, _AUTHOR_KEY: stored.recorded_by}
         arrays |= {f"input_{number}": x for number, x in enumerate(stored.inputs.values())}
         arrays |= {f"output_{number}": y for number, y in enumerate(stored.outputs.values())}
         arrays |= {_ACTIVATIONS + _escape(name): y for name, y in stored.activations.items()}
         arrays = {key: without_objects(value) for key, value in arrays.items()}
-        np.savez(path, **arrays)
+        with path.open("wb") as sink:
+            np.savez(sink, **arrays)
         return
-    with h5py.File(path, "w") as file:
+    with new_hdf5(path) as step, step() as file:
         file.attrs.update({_FORMAT_KEY: FORMAT, _AUTHOR_KEY: stored.recorded_by})
         file.attrs["inputs"] = json.dumps({"inputs": list(stored.inputs)})
         file.attrs["outputs"] = json.dumps({"outputs": list(stored.outputs)})

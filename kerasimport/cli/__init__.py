@@ -1,19 +1,29 @@
 """The command line: parse, call the library, print."""
 
 import importlib
+import io
 import os
+import signal
 import sys
 import warnings
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn, TextIO
 
 import click
 
-from kerasimport.cli.common import complain, say, warn
-from kerasimport.errors import KerasImportError, KerasImportWarning, UnsupportedError
+from kerasimport.cli.common import say, warn
+from kerasimport.errors import (
+    BadFileError,
+    KerasImportError,
+    KerasImportWarning,
+    as_memory_error,
+)
+from kerasimport.signals import Stopped, stopping
 from kerasimport.version import VERSION
 
 COMMANDS = ("inspect", "convert", "verify", "run", "record")
-_INTERRUPTED, _PIPE_CLOSED = 130, 141  # What a shell reports for SIGINT and SIGPIPE.
+_BY_SIGNAL, _PIPE_CLOSED = 128, 141  # As a shell reports a signal, and SIGPIPE.
 
 
 class _Commands(click.Group):
@@ -28,30 +38,64 @@ class _Commands(click.Group):
         command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
         return command
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _explaining(ctx):  # It prints --help and --version.
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
+        with _explaining(ctx), stopping(), warnings.catch_warnings():
+            warnings.simplefilter("always", KerasImportWarning)
+            warnings.showwarning = lambda message, *_, **__: warn(str(message))
+            return super().invoke(ctx)
+
+
+@contextmanager
+def _explaining(ctx: click.Context) -> Iterator[None]:
+    """click would give most of these the status 1, which here means that a check failed."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("always", KerasImportWarning)
-                warnings.showwarning = lambda message, *_, **__: warn(str(message))
-                return super().invoke(ctx)
-        except KerasImportError as error:
-            complain(error)
-            ctx.exit(error.exit_status)
-        except MemoryError as error:
-            complain(f"This machine has too little memory. {error}")
-            ctx.exit(UnsupportedError.exit_status)
-        # click would give these two the status 1, which here means that a check failed.
-        except KeyboardInterrupt:
-            say("Interrupted.")
-            ctx.exit(_INTERRUPTED)
-        except BrokenPipeError:
-            _discard_stdout()
-            ctx.exit(_PIPE_CLOSED)
+            yield
+        finally:
+            _flush_stdout()
+    except KeyboardInterrupt as stop:
+        _fail(ctx, "Interrupted.", _BY_SIGNAL + (stop.number if isinstance(stop, Stopped) else signal.SIGINT))
+    except BrokenPipeError:
+        ctx.exit(_PIPE_CLOSED)
+    except KerasImportError as error:
+        _fail(ctx, f"Error: {error}", error.exit_status)
+    except (MemoryError, OSError, ImportError) as error:
+        if lack := as_memory_error(error):
+            _fail(ctx, f"Error: {lack}", lack.exit_status)
+        if not isinstance(error, OSError):
+            raise
+        place = error.filename or "the output, or a temporary file"
+        _fail(
+            ctx, f"Error: Cannot write or read {place}: {error.strerror or error}.", BadFileError.exit_status
+        )
 
 
-def _discard_stdout() -> None:
-    """Keep Python from flushing into the closed pipe as it exits."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+def _fail(ctx: click.Context, message: str, status: int) -> NoReturn:
+    try:
+        say(message)
+    except OSError:
+        _discard(sys.stderr)
+    ctx.exit(status)
+
+
+def _flush_stdout() -> None:
+    try:
+        if sys.stdout:
+            sys.stdout.flush()
+    except OSError:
+        _discard(sys.stdout)
+        raise
+
+
+def _discard(stream: TextIO) -> None:
+    """Keep Python from flushing into it again as it exits."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -13,10 +13,19 @@ from kerasimport.check.suite import Entry, find_models, is_collection
 from kerasimport.check.tolerance import Tolerance
 from kerasimport.cli.checking import Tally, load_with, show_report, tolerance_options
 from kerasimport.cli.common import PATH, Loader, load_options, say
+from kerasimport.cli.destinations import (
+    OUTPUT,
+    default_name,
+    destination_of,
+    force_option,
+    make_folder,
+    names_folder,
+)
 from kerasimport.cli.export_options import export_options
 from kerasimport.cli.reading import Reader, reading_options
 from kerasimport.errors import BadFileError, UsageError
 from kerasimport.exporting import ExportOptions, vocabulary_path, write_onnx
+from kerasimport.staging import Destination
 
 
 @dataclass(frozen=True)
@@ -27,14 +36,12 @@ class _Converter:
     reader: Reader
     data: Sequence[str]  # What --check names.
 
-    def __call__(self, entry: Entry, output: Path) -> Report | None:
+    def __call__(self, entry: Entry, output: Destination) -> Report | None:
         model = load_with(self.loader, entry.model, entry.weights, self.options)
-        protected = [Path(name) for name in self.loader.converters]
+        output = output.sparing(*map(Path, self.loader.converters))
         if self.tolerance is None:
             weights = model._stored_weights()
-            write_onnx(
-                model._network, weights, model._origin, output, self.options, model.warnings, protected
-            )
+            write_onnx(model._network, weights, model._origin, output, self.options, model.warnings)
             return None
         from kerasimport.check.conversion import convert_checked
         from kerasimport.check.file_data import Samples
@@ -43,19 +50,16 @@ class _Converter:
         given: Path | Samples | None = stored_file(self.data, model) or next(iter(entry.stored), None)
         if self.data and given is None:
             given, feed = open_samples(self.data, model, self.reader)
-            protected += feed.files
+            output = output.sparing(*feed.files)
         elif self.data:
             self.reader.refuse_options("on stored outputs, whose inputs are ready as they are")
-        return convert_checked(
-            model, output, self.options, given, self.tolerance, self.loader.limits, protected
-        )
+        return convert_checked(model, output, self.options, given, self.tolerance, self.loader.limits)
 
 
 @click.command("convert")
 @click.argument("models", metavar="MODEL...", type=PATH, nargs=-1, required=True)
-@click.option(
-    "-o", "--output", type=PATH, help="The file to write, or the folder for many. By default, beside MODEL."
-)
+@click.option("-o", "--output", type=OUTPUT, help="The file to write, or a folder. By default, beside MODEL.")
+@force_option
 @click.option(
     "--check",
     "data",
@@ -70,7 +74,8 @@ class _Converter:
 @load_options
 def command(
     models: Sequence[Path],
-    output: Path | None,
+    output: str | None,
+    force: bool,
     data: Sequence[str],
     no_check: bool,
     rtol: float | None,
@@ -98,21 +103,21 @@ def command(
     if not data:
         reader.refuse_options("without --check")
     convert = _Converter(loader, options, None if no_check else Tolerance(rtol, atol), reader, data)
-    names_a_file = output is not None and output.suffix == ".onnx" and not output.is_dir()
+    names_a_file = output is not None and output.endswith(".onnx") and not names_folder(output)
     if len(models) == 1 and (names_a_file or data or not is_collection(models[0])):
-        _convert_one(convert, Entry(models[0]), output)
+        _convert_one(convert, Entry(models[0]), destination_of(output, models[0], ".onnx", force))
     elif data or loader.weights or names_a_file:
         raise click.UsageError(
             "With several models, -o names a folder, and --check and --weights do not apply."
         )
     else:
-        _convert_many(convert, models, output)
+        _convert_many(convert, models, None if output is None else Path(output), force)
 
 
-def _convert_one(convert: _Converter, entry: Entry, output: Path | None) -> None:
-    output = output or _beside(entry.model)
+def _convert_one(convert: _Converter, entry: Entry, destination: Destination) -> None:
+    output = destination.path
     try:
-        report = convert(entry, output)
+        report = convert(entry, destination)
     except FailedCheckError as error:
         show_report(error.report)
         raise
@@ -121,7 +126,7 @@ def _convert_one(convert: _Converter, entry: Entry, output: Path | None) -> None
     say(f"Wrote {output}" + f" and {vocabulary_path(output)}" * convert.options.from_token_ids + ".")
 
 
-def _convert_many(convert: _Converter, paths: Sequence[Path], folder: Path | None) -> None:
+def _convert_many(convert: _Converter, paths: Sequence[Path], folder: Path | None, force: bool) -> None:
     """The files keep their places relative to each other, since many models are all called model.h5."""
     entries = [
         e
@@ -130,12 +135,10 @@ def _convert_many(convert: _Converter, paths: Sequence[Path], folder: Path | Non
     ]
     if not entries:
         raise BadFileError(f"There is no Keras model in the folder {', '.join(map(str, paths))}.")
-    outputs = [_beside(entry.model) for entry in entries]
+    outputs = [default_name(entry.model, ".onnx") for entry in entries]
     if folder:
-        top = os.path.commonpath(
-            [os.path.abspath(path if is_collection(path) else _beside(path).parent) for path in paths]
-        )
-        outputs = [folder / os.path.relpath(output, top) for output in outputs]
+        homes = [path if is_collection(path) else default_name(path, "").parent for path in paths]
+        outputs = [folder / _below(homes, output) for output in outputs]
     for output in outputs:
         if outputs.count(output) > 1:
             twins = [
@@ -146,12 +149,9 @@ def _convert_many(convert: _Converter, paths: Sequence[Path], folder: Path | Non
             )
 
     def job(entry: Entry, output: Path) -> Report | None:
-        try:
-            if folder:
-                output.parent.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise BadFileError(f"Cannot make the folder {output.parent}: {error.strerror}.") from error
-        return convert(entry, output)
+        if folder:
+            make_folder(output.parent)
+        return convert(entry, Destination(output, force=force, is_default=True))
 
     tally = Tally()
     for entry, output in zip(entries, outputs, strict=True):
@@ -161,8 +161,10 @@ def _convert_many(convert: _Converter, paths: Sequence[Path], folder: Path | Non
     tally.finish()
 
 
-def _beside(model: Path) -> Path:
-    """`model.h5` gives `model.onnx`, and the folder `v1.2` gives `v1.2.onnx`."""
-    if model.name in ("", ".."):
-        model = model.resolve()
-    return model.parent / f"{model.name if model.is_dir() else model.stem}.onnx"
+def _below(homes: Sequence[Path], file: Path) -> str:
+    """The path to `file` from the folder that holds all `homes`. Across drives, it starts with its own."""
+    try:
+        return os.path.relpath(file, os.path.commonpath([os.path.abspath(home) for home in homes]))
+    except ValueError:
+        drive, rest = os.path.splitdrive(os.path.abspath(file))
+        return os.path.join(drive.strip("\\/:"), rest.lstrip("\\/"))

@@ -6,18 +6,23 @@ from pathlib import Path
 import click
 
 from kerasimport.cli.common import PATH, Loader, load_options, say, show, show_json, warn
+from kerasimport.cli.destinations import force_option
 from kerasimport.inspection.summary import inspect_file
 from kerasimport.inspection.table import as_text
 from kerasimport.loading import examine
+from kerasimport.staging import Destination
 
 
 @click.command("inspect")
 @click.argument("path", metavar="MODEL", type=PATH)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 @click.option("--plot", type=PATH, metavar="FILE", help="Draw the graph into an .svg or .html file.")
+@force_option
 @click.option("--scaffold", is_flag=True, help="Print a start for the converters that MODEL lacks.")
 @load_options
-def command(path: Path, as_json: bool, plot: Path | None, scaffold: bool, loader: Loader) -> None:
+def command(
+    path: Path, as_json: bool, plot: Path | None, force: bool, scaffold: bool, loader: Loader
+) -> None:
     """Show who wrote a model file, its inputs and outputs, and its layers.
 
     It also reads files that cannot be imported, marking the layers at fault, and files of weights alone.
@@ -39,7 +44,7 @@ def command(path: Path, as_json: bool, plot: Path | None, scaffold: bool, loader
     if plot:
         from kerasimport.inspection.plot import save_plot
 
-        save_plot(summary, plot, files)
+        save_plot(summary, Destination(plot, files, force))
         say(f"Wrote {plot}.")
     if as_json:
         show_json(asdict(summary))

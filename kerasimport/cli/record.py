@@ -6,14 +6,18 @@ from pathlib import Path
 import click
 
 from kerasimport.cli.common import PATH, Loader, load_options, say
+from kerasimport.cli.destinations import OUTPUT, destination_of, force_option
 from kerasimport.cli.reading import Reader, reading_options
-from kerasimport.files import staged
+from kerasimport.staging import staged
 
 
 @click.command("record")
 @click.argument("path", metavar="MODEL", type=PATH)
 @click.argument("inputs", metavar="[INPUT]...", nargs=-1)
-@click.option("-o", "--output", type=PATH, required=True, help="The file to write: HDF5, or an .npz.")
+@click.option(
+    "-o", "--output", type=OUTPUT, required=True, help="The file to write, HDF5 or .npz, or a folder."
+)
+@force_option
 @click.option(
     "--python",
     metavar="PATH",
@@ -28,7 +32,8 @@ from kerasimport.files import staged
 def command(
     path: Path,
     inputs: Sequence[str],
-    output: Path,
+    output: str,
+    force: bool,
     python: str | None,
     rows: int | None,
     seed: int | None,
@@ -50,7 +55,7 @@ def command(
     from kerasimport.check.probe import count_rows, probe_on
     from kerasimport.check.random_inputs import random_probe
     from kerasimport.check.recording import record_executor, record_keras
-    from kerasimport.check.stored import write_stored
+    from kerasimport.check.stored import recordings, write_stored
 
     if inputs and (rows, seed) != (None, None):
         raise click.UsageError("--rows and --seed apply to random inputs, but INPUT is given.")
@@ -59,7 +64,8 @@ def command(
     model = loader.load(path)
     feed = reader.open(inputs, model) if inputs else None
     sources = [*model._origin.files, *(feed.files if feed else ()), *map(Path, loader.converters)]
-    with staged(output, sources=sources) as scratch:
+    destination = destination_of(output, path, "_inputs_and_outputs.h5", force).sparing(*sources)
+    with staged(destination, recordings(destination.path, from_keras=bool(python))) as scratch:
         if feed:
             probe = probe_on(model, {name: each.whole() for name, each in feed.rows.items()})
         else:
@@ -73,4 +79,4 @@ def command(
             stored = record_executor(probe, activations=not no_activations)
         write_stored(stored, scratch)
     contents = f"{count_rows(probe.rows)} and {len(stored.activations)} layers"
-    say(f"Wrote {output}: {contents}, from {stored.recorded_by}.")
+    say(f"Wrote {destination.path}: {contents}, from {stored.recorded_by}.")

@@ -1,5 +1,6 @@
 """`kerasimport run`."""
 
+import io
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from typing import Any
 import click
 
 from kerasimport.cli.common import PATH, Loader, engine_options, load_options, say, with_options
+from kerasimport.cli.destinations import OUTPUT, destination_of, force_option
 from kerasimport.cli.reading import Reader, reading_options, refuse_if
 from kerasimport.data import jobs
 from kerasimport.data.outputs import write_table
@@ -20,10 +22,11 @@ _result_options = with_options(
     click.option(
         "-o",
         "--output",
-        type=PATH,
+        type=OUTPUT,
         metavar="OUT",
-        help="An .npy, .npz, .h5, .csv or .tsv file. [default: CSV on stdout]",
+        help="An .npy, .npz, .h5, .csv or .tsv file, or a folder. [default: CSV on stdout]",
     ),
+    force_option,
     click.option("--batch-size", type=click.IntRange(min=1), metavar="N", help="The rows to run at a time."),
     click.option(
         "--layer",
@@ -48,7 +51,8 @@ _result_options = with_options(
 def command(
     path: Path,
     inputs: tuple[str, ...],
-    output: Path | None,
+    output: str | None,
+    force: bool,
     batch_size: int | None,
     layers: tuple[str, ...],
     saliency: bool,
@@ -86,17 +90,19 @@ def command(
     else:
         job = jobs.activations(model, layers, **engine) if layers else jobs.prediction(model, **engine)
     count = len(next(iter(feed.rows.values())))
-    to_stdout = output is None or str(output) == "-"
+    to_stdout = output in (None, "-")
     with _progress(count, shown=sys.stderr.isatty() and not (to_stdout and sys.stdout.isatty())) as advance:
         results = jobs.results_of(job, feed, batch_size, advance)
-        if output is None or to_stdout:
+        if to_stdout:
+            if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+                sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # As a file would be.
             write_table(sys.stdout, results, printable if sys.stdout.isatty() else None)
             return
-        others = [loader.weights, *loader.converters]
+        destination = destination_of(output, path, "_results.csv", force)
         jobs.save(
-            results, output, [path, *model._origin.files, *feed.files, *map(Path, filter(None, others))]
+            results, destination.sparing(*model._origin.files, *feed.files, *map(Path, loader.converters))
         )
-    say(f"Wrote {output}: {printable(', '.join(job.names))} for {count:,} row{'s' * (count > 1)}.")
+    say(f"Wrote {destination.path}: {printable(', '.join(job.names))} for {count:,} row{'s' * (count > 1)}.")
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from kerasimport.data.arrays import ARCHIVE_SUFFIXES, archive_keys
 from kerasimport.data.inputs import Feed
 from kerasimport.data.jobs import input_batches
 from kerasimport.model import Model
+from kerasimport.pointers import refuse_pointer
 
 _NAMES_SHOWN = 3
 
@@ -21,6 +22,7 @@ def stored_file(arguments: Sequence[str], model: Model) -> Path | None:
     """The one archive that holds more than the inputs. A misnamed output in it must not be overlooked."""
     if len(arguments) != 1 or not os.path.isfile(path := Path(arguments[0])):
         return None
+    refuse_pointer(path)
     if path.suffix.lower() in ARCHIVE_SUFFIXES:
         return path if len(archive_keys(path)) > len(model.inputs) else None
     return path if h5py.is_hdf5(path) or zipfile.is_zipfile(path) else None

@@ -15,9 +15,9 @@ from kerasimport.data.tables import TABLE_SUFFIXES, read_table
 from kerasimport.data.text_files import inner_suffix
 from kerasimport.data.texts import TEXTS, Tokenizing, read_lines
 from kerasimport.errors import BadFileError, DataError, UsageError
-from kerasimport.files import refuse_pointer
 from kerasimport.ir import TensorType
 from kerasimport.ir.types import STRING
+from kerasimport.pointers import refuse_pointer
 from kerasimport.preflight import fitted_shapes
 
 

@@ -4,20 +4,19 @@ import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from kerasimport.data.inputs import Feed
-from kerasimport.data.outputs import Results, writer_for
+from kerasimport.data.outputs import Results, results_kind, writer_for
 from kerasimport.errors import DataError, KerasImportWarning, UsageError
 from kerasimport.feeding import arrange, zero_states
-from kerasimport.files import staged
 from kerasimport.ir import NDArray, Tensor
 from kerasimport.ir.rows import rows_interact
 from kerasimport.ir.types import format_shape
 from kerasimport.model import Model
+from kerasimport.staging import Destination, staged
 
 _BATCH_ELEMENTS = 2**18
 _FEWEST_ROWS, _MOST_ROWS = 32, 1024
@@ -127,10 +126,9 @@ def input_batches(feed: Feed, as_one: bool, batch_size: int | None = None) -> It
     yield from zip(*(source.batches(size) for source in sources), strict=True)
 
 
-def save(results: Results, path: Path, sources: Iterable[Path]) -> None:
-    """Write `path` whole or not at all, and never over one of `sources`."""
-    write = writer_for(path, results.names)
-    with staged(path, sources=sources) as scratch:
+def save(results: Results, destination: Destination) -> None:
+    write = writer_for(destination.path, results.names)
+    with staged(destination, results_kind(destination.path)) as scratch:
         write(scratch, results)
 
 

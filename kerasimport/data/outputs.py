@@ -5,7 +5,7 @@ import re
 import tempfile
 import zipfile
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -16,11 +16,14 @@ import numpy as np
 
 from kerasimport.data.arrays import HDF5_SUFFIXES, listed
 from kerasimport.errors import DataError, UsageError
+from kerasimport.hdf5_writing import new_hdf5
 from kerasimport.ir import NDArray
 from kerasimport.ir.network import unique_name
 from kerasimport.ir.types import STRING
+from kerasimport.staging import Kind, head_of
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
+_TABLE_HEAD = 4096
 _UNPRINTABLE = r"\x00-\x1f\x7f-\x9f\ud800-\udfff"
 
 
@@ -51,6 +54,34 @@ def writer_for(path: Path, names: Sequence[str]) -> Callable[[Path, Results], No
     if suffix not in (".npy", ".npz"):
         raise UsageError(f"{path} must end in .npy, .npz, .h5, .csv or .tsv, which says how to write it.")
     return _write_npz if suffix == ".npz" else lambda path, results: _write_npy([path], results)
+
+
+def results_kind(path: Path) -> Kind:
+    """What results at `path` may replace: arrays or a table, but no model and no stored outputs."""
+    suffix = path.suffix.lower()
+
+    def recognises(old: Path) -> bool:
+        if suffix in _DELIMITERS:
+            head = head_of(old, _TABLE_HEAD)
+            return b"\0" not in head and not head.lstrip().startswith((b"{", b"["))
+        if suffix == ".npy":
+            return head_of(old, len(np.lib.format.MAGIC_PREFIX)) == np.lib.format.MAGIC_PREFIX
+        with suppress(OSError, zipfile.BadZipFile):
+            return _holds_only_arrays(old) if suffix == ".npz" else _holds_only_datasets(old)
+        return False
+
+    return Kind("a file of results as `run` writes them", recognises)
+
+
+def _holds_only_arrays(path: Path) -> bool:
+    with zipfile.ZipFile(path) as archive:
+        names = set(archive.namelist())
+    return all(name.endswith(".npy") for name in names) and not names >= {"input_0.npy", "output_0.npy"}
+
+
+def _holds_only_datasets(path: Path) -> bool:
+    with h5py.File(path, "r") as file:
+        return not file.attrs and all(isinstance(file.get(key), h5py.Dataset) for key in file)
 
 
 def write_table(
@@ -132,21 +163,18 @@ def _write_npz(path: Path, results: Results) -> None:
 def _write_hdf5(path: Path, results: Results) -> None:
     # No groups: `encoder` could not be both a dataset and the group of `encoder/dense`.
     keys = _keys(results.names, rf"[{_UNPRINTABLE}/]|^\.?$")
-    datasets: list[h5py.Dataset] = []
     start = 0
-    with h5py.File(path, "w", track_order=True) as file:
+    with new_hdf5(path) as step:
         for batch in results.batches:
-            datasets = datasets or [
-                file.create_dataset(
-                    key, results.whole_shape(y), h5py.string_dtype() if y.dtype == STRING else y.dtype
-                )
-                for key, y in zip(keys, batch, strict=True)
-            ]
+            if any(y.dtype == STRING and any("\0" in text for text in y.flat) for y in batch):
+                raise DataError("A text holds a NUL character, which HDF5 cannot store. Write .csv.")
             rows = ... if results.rows is None else slice(start, start := start + len(batch[0]))
-            for dataset, block in zip(datasets, batch, strict=True):
-                if block.dtype == STRING and any("\0" in text for text in block.flat):
-                    raise DataError("A text holds a NUL character, which HDF5 cannot store. Write .csv.")
-                dataset[rows] = block
+            with step() as file:
+                for key, y in zip(keys, batch, strict=True):
+                    if key not in file:
+                        dtype = h5py.string_dtype() if y.dtype == STRING else y.dtype
+                        file.create_dataset(key, results.whole_shape(y), dtype)
+                    file[key][rows] = y
 
 
 def _keys(names: Sequence[str], unsafe: str) -> list[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from kerasimport.errors import BadFileError, DataError
+from kerasimport.errors import BadFileError, DataError, as_memory_error
 from kerasimport.ir import NDArray
 
 BLOCK_ELEMENTS = 2**18  # Enough to make each read cheap, and little enough to go unnoticed in memory.
@@ -75,4 +75,6 @@ def reading(path: Path, *failures: type[Exception]) -> Iterator[None]:
             "as in --encoding cp1252 or --encoding utf-16."
         ) from error
     except expected as error:
-        raise BadFileError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
+        raise as_memory_error(error) or BadFileError(
+            f"Cannot read {path}: {getattr(error, 'strerror', None) or error}"
+        ) from error

@@ -21,7 +21,7 @@ _LINES_PER_BLOCK = 1024
 
 
 def read_lines(path: Path, options: TableOptions) -> Rows:
-    """One text for each line. A blank line before the last text is an empty one, so that lines stay in step."""
+    """One text for each line. A blank line before the last text is an empty one, to keep in step."""
     file, first = TextFile.of(path, options.encoding), (options.skip_first or 0) + bool(options.header)
     total = end = 0
     for total, line in enumerate(file.lines(), 1):

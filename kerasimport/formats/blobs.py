@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
 from typing import IO, Any
 
-from kerasimport.errors import BadFileError, KerasImportError
+from kerasimport.errors import BadFileError, KerasImportError, as_memory_error
 from kerasimport.formats.choices import Choices
 from kerasimport.formats.digests import Digests
 from kerasimport.limits import Limits
@@ -34,6 +34,8 @@ def blaming(label: str) -> Iterator[None]:
     except KerasImportError:
         raise
     except Exception as error:
+        if lack := as_memory_error(error):
+            raise lack from error
         if isinstance(error, OSError) and error.filename is not None:
             raise BadFileError(f"Cannot read {error.filename}: {error.strerror}.") from error
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error) or type(error).__name__

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from kerasimport.config.authorship import identify_writer
@@ -112,7 +113,7 @@ def import_model(
         *_layer_warnings(builder, {layer.name for layer in layers} if part else None),
         *[_STATEFUL] * bool(network.states),
     ]
-    origin = Origin(label, saved.container, writer, tuple(saved.files), training)
+    origin = Origin(label, saved.container, writer, tuple(map(Path.absolute, saved.files)), training)
     return Imported(origin, network, layers, root._holder, problems, warnings)
 
 

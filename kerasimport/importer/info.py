@@ -72,6 +72,6 @@ class Origin:
     label: str
     container: str
     writer: Writer
-    files: tuple[Path, ...] = ()
+    files: tuple[Path, ...] = ()  # Absolute, so that they outlast a change of the working folder.
     training: dict[str, Any] | None = None
     sha256: tuple[str, ...] = ()  # Of each source as it was loaded, the model's own first.

@@ -6,7 +6,6 @@ from html import escape
 from pathlib import Path
 
 from kerasimport.errors import UnsupportedError, UsageError
-from kerasimport.files import staged
 from kerasimport.inspection.cards import (
     CHARACTER_WIDTH,
     LINE_HEIGHT,
@@ -21,6 +20,7 @@ from kerasimport.inspection.summary import Summary
 from kerasimport.inspection.table import as_text
 from kerasimport.inspection.wording import counted, shapes_text, width_of
 from kerasimport.printing import printable
+from kerasimport.staging import Destination, Kind, head_of, staged
 
 _BORDER, _COLUMN_GAP, _TITLE_HEIGHT = 24, 44, 34
 _SHORTEST_WRAP = 1100  # A drawing of this height fits a screen or a page, and stays in one column.
@@ -60,7 +60,8 @@ svg {{ display: block }}
 """
 
 
-def save_plot(summary: Summary, path: Path, sources: Sequence[Path] = ()) -> None:
+def save_plot(summary: Summary, destination: Destination) -> None:
+    path = destination.path
     if path.suffix.lower() not in (".svg", ".html"):
         raise UsageError(f"{path} must end in .svg or .html.")
     document = as_svg(summary)
@@ -68,7 +69,7 @@ def save_plot(summary: Summary, path: Path, sources: Sequence[Path] = ()) -> Non
         document = _PAGE.format(
             title=_xml(summary.file), ink=_INK, svg=document, text=escape(as_text(summary))
         )
-    with staged(path, sources=sources) as scratch:
+    with staged(destination, Kind("a drawing", lambda old: b"<svg" in head_of(old, 2**16))) as scratch:
         scratch.write_text(document, encoding="utf-8")
 
 

@@ -17,6 +17,7 @@ from kerasimport.data.arrays import read_npy
 from kerasimport.data.inputs import open_inputs
 from kerasimport.data.outputs import Results
 from kerasimport.errors import DataError
+from kerasimport.staging import Destination
 
 TABLE, PAIR = Case("k215_daily_table"), Case("k215_daily_pair")
 SAME = {"activation": "linear"}
@@ -161,7 +162,10 @@ def test_a_late_failure_leaves_the_old_output(cli, target, monkeypatch):
     monkeypatch.setattr(rows, "BLOCK_ELEMENTS", 10)
     Path("x.csv").write_text("1,2,3\n" * 100 + "1,2,oops\n")
     Path(target).write_text("old")
-    assert "line 101" in cli("run", TABLE.path, "x.csv", "--batch-size", 8, "-o", target, status=3).stderr
+    assert (
+        "line 101"
+        in cli("run", TABLE.path, "x.csv", "--batch-size", 8, "-o", target, "--force", status=3).stderr
+    )
     assert Path(target).read_text() == "old"
     assert sorted(os.listdir()) == ["x.csv", target]
 
@@ -242,7 +246,7 @@ def test_hostile_names_stay_text_and_lose_nothing(cli, architecture):
 def test_texts_are_written_whole(tmp_path, target):
     texts = ["a", "=1+1", 'long, "quoted"\rand\nbroken: é']
     batches = [[np.array([text], object)] for text in texts]
-    jobs.save(Results(["label"], batches, 3), tmp_path / target, [])
+    jobs.save(Results(["label"], batches, 3), Destination(tmp_path / target))
     if target == "y.csv":
         with open(tmp_path / target, newline="", encoding="utf-8") as file:
             assert list(csv.reader(file)) == [["label"], ["a"], ["'=1+1"], [texts[2]]]
