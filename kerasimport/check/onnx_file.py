@@ -42,7 +42,7 @@ class OnnxFile:
         if not source.is_file():
             reason = "it is a folder" if source.is_dir() else "there is no such file"
             raise BadFileError(f"Cannot read {label}: {reason}.")
-        refuse_pointer(path)
+        refuse_pointer(source)
         self.source, self.label, self._threads = source, label, threads
         try:
             self._runner = OnnxRunner(source, threads=threads)

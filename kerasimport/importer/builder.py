@@ -357,7 +357,7 @@ class Builder:
         """Turn any failure into a problem of `layer`. A config may hold anything, so any error can come."""
         try:
             yield
-        except (AbandonedError, UnknownShapeError):
+        except (AbandonedError, UnknownShapeError, MemoryError):
             raise
         except Exception as error:
             reason = error if isinstance(error, KerasImportError) else _unexpected(error)

@@ -44,7 +44,8 @@ def test_the_printed_tolerance_does_pass(command, causal):
 
 
 def test_failure_and_ctrl_c_leave_an_earlier_file_alone(command, causal, monkeypatch):
-    Path("model.onnx").write_text("earlier")
+    command("convert model.h5 --no-check --opset 13")
+    earlier = Path("model.onnx").read_bytes()
     before = set(causal.iterdir())
     alter_prediction()
     command(CHECKED, status=1)
@@ -54,7 +55,7 @@ def test_failure_and_ctrl_c_leave_an_earlier_file_alone(command, causal, monkeyp
 
     monkeypatch.setattr(conversion, "check_file", interrupt)
     assert "Interrupted" in command("convert model.h5", status=130).stderr
-    assert Path("model.onnx").read_text() == "earlier"
+    assert Path("model.onnx").read_bytes() == earlier
     assert set(causal.iterdir()) == before
 
 
