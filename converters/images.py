@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from kerasimport import Layer, Tensor, converts, ops
 from kerasimport.errors import ShapeError, UnsupportedError
 from kerasimport.functions import Context
-from kerasimport.functions.resizing import resize_integers, resize_like_backend
+from kerasimport.functions.resizing import pad_like_backend, resize_integers, resize_like_backend
 from kerasimport.ir import Dim
 from kerasimport.ir.sizes import maximum, minimum
 from kerasimport.ops import image
@@ -29,7 +29,7 @@ def resizing(layer: Layer, x: Tensor) -> Tensor:
         if crop:
             x = image.crop_centre(x, image.aspect_box(x, size))
         elif pad:
-            x = image.pad_to_aspect(x, size, layer.get("fill_value", 0.0))
+            x = pad_like_backend(Context.of(layer), x, size, layer.get("fill_value", 0.0))
         antialias = layer.get("antialias", False)
         # Under TensorFlow the layer casts its input to floats first.
         if x.dtype.kind not in "iu" or not writer.resizing_keeps_integers or writer.computes_with_tensorflow:

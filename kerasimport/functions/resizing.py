@@ -23,6 +23,7 @@ from kerasimport.ops.image import (
     crop_centre,
     pad_to_aspect,
     resize,
+    resize_bicubic_like_torch,
     resize_for_rounding,
 )
 
@@ -124,8 +125,8 @@ def resize_like_backend(
     """Resize channels-last images as the writer's backend does. It is asked only where backends differ."""
     writer, pairs = context.writer, list(zip(x.shape[1:3], size, strict=True))
     check_sizes(x.shape[1:3], size, method, antialias)
-    if method == "bicubic" and writer.undoubted.computes_with_torch:
-        raise UnsupportedError("torch's bicubic resizing is not supported")
+    if method == "bicubic" and not antialias and writer.computes_with_torch:
+        return resize_bicubic_like_torch(x, size)
     like_jax = True
     if method == "nearest" and not all(_nearest_is_the_same(*pair) for pair in pairs):
         like_jax = writer.resizes_like_jax
@@ -140,10 +141,19 @@ def resize_like_backend(
     return resize(x, size, method, antialias=antialias, like_jax=like_jax)
 
 
+def pad_like_backend(context: Context, x: Tensor, size: Sequence[Dim], value: float) -> Tensor:
+    if context.writer.torch_misfills_aspect:
+        raise UnsupportedError("pad_to_aspect_ratio is not supported on PyTorch, where Keras pads wrongly")
+    return pad_to_aspect(x, size, value)
+
+
 def resize_integers(context: Context, x: Tensor, size: Sequence[Dim], method: str, antialias: bool) -> Tensor:
     if x.dtype.kind == "b":
         raise ArgumentError(f"{method} resizing of booleans is not supported")
-    y = resize_for_rounding(x, size, method, antialias=antialias, like_jax=context.on_jax())
+    if context.writer.undoubted.computes_with_torch:
+        y = resize_like_backend(context, x, size, method, antialias)
+    else:
+        y = resize_for_rounding(x, size, method, antialias=antialias, like_jax=context.on_jax())
     return saturated(ops.round(y), x.dtype)
 
 
@@ -181,7 +191,7 @@ def resize_in_keras(
         if crop_to_aspect_ratio:
             x = crop_centre(x, aspect_box(x, new))
         elif pad_to_aspect_ratio:
-            x = pad_to_aspect(x, new, fill_value)
+            x = pad_like_backend(context, x, new, fill_value)
         if x.dtype.kind != "f" and interpolation != "nearest" and context.writer.resizing_keeps_integers:
             return resize_integers(context, x, new, interpolation, bool(antialias))
         return resize_like_backend(context, x, new, interpolation, bool(antialias))

@@ -32,7 +32,9 @@ def unusual_pool(writer: Any, x: Tensor, window: Window, averages: bool) -> Tens
         return (
             _average_of_cells(x, pads, window) if averages else ops.max_pool(_with_edges(x, pads), *geometry)
         )
-    is_uneven = averages and any(_is_even(_signed_pads(window, each)) == 0 for each in _cases(window, x))
+    is_uneven = averages and any(
+        _is_even(_signed_pads(window, each)) == 0 for each in _cases(window, extents)
+    )
     if averages and not writer.undoubted.pads_averages_like_maxima:
         return _first_average(x, window) if is_uneven and writer.torch_averages_zeros else None
     is_early = _is_misplaced(window, x) and writer.torch_misplaces_padding
@@ -84,6 +86,9 @@ def _signed_pads(window: Window, extents: Shape) -> Padding:
 def _early_pads(window: Window, extents: Shape) -> Padding:
     """Padding that is even on all axes goes to them in reverse order."""
     pads = _signed_pads(window, extents)
+    cases = [_signed_pads(window, each) for each in _cases(window, extents)]
+    if all(each == each[::-1] for each in cases if _is_even(each)):
+        return pads  # Which keeps the formulas of unknown sizes short.
     swap = _is_even(pads)
     return tuple(
         (front + swap * (other - front), behind + swap * (other - front))
@@ -93,12 +98,12 @@ def _early_pads(window: Window, extents: Shape) -> Padding:
 
 def _is_even(pads: Padding) -> Dim:
     """1 or 0, as a formula where sizes are unknown."""
-    return sizes.product(1 - (behind - front) for front, behind in pads)
+    return sizes.minimum(*(1 - (behind - front) for front, behind in pads))
 
 
-def _cases(window: Window, x: Tensor) -> list[Shape]:
-    """Sizes that stand for all that `x` may have. Only the remainders by the strides count."""
-    axes = zip(x.shape[1:-1], window.strides, strict=True)
+def _cases(window: Window, extents: Shape) -> list[Shape]:
+    """Sizes that stand for all that these may be. Only the remainders by the strides count."""
+    axes = zip(extents, window.strides, strict=True)
     options = [[n] if isinstance(n, int) else range(1, min(step, _MOST_REMAINDERS) + 1) for n, step in axes]
     return list(itertools.product(*options))
 
@@ -109,7 +114,7 @@ def _is_misplaced(window: Window, x: Tensor) -> bool:
     return any(
         tuple((front, sizes.maximum(behind, 0)) for front, behind in _early_pads(window, each))
         != window.pads(each)
-        for each in _cases(window, x)
+        for each in _cases(window, x.shape[1:-1])
     )
 
 

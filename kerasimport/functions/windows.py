@@ -5,12 +5,14 @@ from typing import Any
 
 from kerasimport import ops
 from kerasimport.errors import UnsupportedError
+from kerasimport.functions import same_padding
 from kerasimport.functions.context import Context
 from kerasimport.functions.known import as_int, as_ints
 from kerasimport.functions.shaping import backend_format, channels_first
 from kerasimport.functions.table import define
 from kerasimport.functions.values import floats, only, tensor
 from kerasimport.ir import Tensor
+from kerasimport.ops.spatial import make_window
 
 
 def with_channels_last(x: Any, data_format: Any, function: Callable[[Tensor], Tensor]) -> Tensor:
@@ -70,7 +72,15 @@ def _define_convolution(tensorflow: str, keras: str, convolve: Callable[..., Ten
     ) -> Tensor:
         if context.writer.has_keras1_backend or context.writer.computes_with_theano:
             raise UnsupportedError("convolution functions are not supported for Keras 1 or Theano")
-        return in_tensorflow(x, kernel, strides, padding, data_format, dilation_rate)
+        steps, rates = (per_axis(each, x, data_format) for each in (strides, dilation_rate))
+        window = make_window(tensor(kernel).shape[:-2], steps, rates, _border(padding, data_format))
+
+        def slide(y: Tensor) -> Tensor:
+            padded = same_padding.convolution_input(context.writer, y, window)
+            y, border = (y, _border(padding, data_format)) if padded is None else (padded, "valid")
+            return convolve(y, tensor(kernel, y.dtype), steps, border, rates)
+
+        return with_channels_last(floats(x), data_format, slide)
 
 
 def _grouped_conv(x: Tensor, kernel: Tensor, *geometry: Any) -> Tensor:
@@ -99,6 +109,7 @@ _define_convolution(
 
 @define("keras.ops.conv_transpose")
 def conv_transpose(
+    context: Context,
     inputs: Any,
     kernel: Any,
     strides: Any = 1,
@@ -107,7 +118,10 @@ def conv_transpose(
     data_format: Any = None,
     dilation_rate: Any = 1,
 ) -> Tensor:
-    geometry = per_axis(strides, inputs), padding, per_axis(dilation_rate, inputs), output_padding
+    steps, rates = per_axis(strides, inputs), per_axis(dilation_rate, inputs)
+    window = make_window(tensor(kernel).shape[:-2], steps, rates, padding)
+    extra = [output_padding] * len(window.size) if isinstance(output_padding, int) else output_padding
+    geometry = steps, same_padding.transposed_crops(context.writer, window, extra) or padding, rates, extra
     return with_channels_last(
         floats(inputs), data_format, lambda x: ops.conv_transpose(x, tensor(kernel, x.dtype), *geometry)
     )
@@ -123,9 +137,21 @@ def _define_pooling(tensorflow: str, keras: str, pool: Callable[..., Tensor]) ->
 
     @define(keras)
     def in_keras(
-        inputs: Any, pool_size: Any, strides: Any = None, padding: Any = "valid", data_format: Any = None
+        context: Context,
+        inputs: Any,
+        pool_size: Any,
+        strides: Any = None,
+        padding: Any = "valid",
+        data_format: Any = None,
     ) -> Tensor:
-        return pooling(inputs, pool_size, pool_size if strides is None else strides, padding, data_format)
+        def slide(y: Tensor) -> Tensor:
+            on_torch = same_padding.unusual_pool(context.writer, y, window, pool is _average_pool)
+            return pool(y, size, steps, padding) if on_torch is None else on_torch
+
+        size = per_axis(pool_size, inputs, data_format)
+        steps = size if strides is None else per_axis(strides, inputs, data_format)
+        window = make_window(size, steps, 1, padding)
+        return with_channels_last(inputs, data_format, slide)
 
     return pooling
 
