@@ -1,6 +1,6 @@
 """Measures how many damaged exports the check catches, and whether it ever fails a right one.
 
-    python benchmarks/mutations.py fixtures/cases [MORE FOLDERS] [--match GLOB] [--most N]
+    python benchmarks/mutations.py fixtures/cases [MORE FOLDERS] [--match GLOB] [--most N] [--quick]
 
 A case is a folder with a model, `expected.npz` (`input_0`, ..., `output_0`, ...) and `case.json`. Each float
 tensor of its export is damaged in turn. A mutant counts if, on the stored inputs, it moves an output element
@@ -15,13 +15,16 @@ import tempfile
 import warnings
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import onnx
 from onnx import numpy_helper
 
 import kerasimport
+from kerasimport.check import file_check, verification
 from kerasimport.check.onnx_file import OnnxFile
 from kerasimport.check.probe import probe_on
 from kerasimport.check.stored import read_stored
@@ -72,6 +75,22 @@ def is_moved(before: list[np.ndarray], after: list[np.ndarray]) -> bool:
         return any(a.shape != b.shape or (np.abs(b - a) > 0.01 * np.abs(a) + 1e-6).any() for a, b in pairs)
 
 
+@contextmanager
+def shortcuts() -> Iterator[None]:
+    """For the mutants of one model: make the seeded inputs once, and do not look for the layer at fault."""
+    made, make = [], verification.random_data
+
+    def once(*arguments: object, **options: object) -> object:
+        made[:] = made or [make(*arguments, **options)]
+        return made[0]
+
+    with (
+        mock.patch.object(verification, "random_data", once),
+        mock.patch.object(file_check._FileCheck, "_locate"),
+    ):
+        yield
+
+
 def measure(case: Path, folder: Path, most: int | None) -> Iterator[tuple[str, str]]:
     """An outcome for the right export and for each mutant, with what it is about."""
     export, stored = folder / "export.onnx", case / "expected.npz"
@@ -114,13 +133,14 @@ def main() -> int:
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--match", default="*", help="a glob on the case's name")
     parser.add_argument("--most", type=int, help="how many tensors of each export to damage [default: all]")
+    parser.add_argument("--quick", action="store_true", help=shortcuts.__doc__)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", kerasimport.KerasImportWarning)
     counts: Counter[str] = Counter()
     for case in sorted(file.parent for root in arguments.folders for file in root.rglob("case.json")):
         is_runnable = (case / "expected.npz").exists() and "code" not in facts_of(case)
         if is_runnable and fnmatch.fnmatch(case.name, arguments.match):
-            with tempfile.TemporaryDirectory() as folder:
+            with tempfile.TemporaryDirectory() as folder, shortcuts() if arguments.quick else nullcontext():
                 for outcome, detail in measure(case, Path(folder), arguments.most):
                     counts[outcome] += 1
                     if outcome.isupper():

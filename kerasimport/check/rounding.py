@@ -42,6 +42,7 @@ class Rounding:
         self._by_row = not rows_interact(graph) and row_size * len(sources[0]) > _SMALL_BATCH
         self._rows_at_once = max(_ELEMENTS_AT_ONCE // max(row_size, 1), 1)
         self._runs = np.zeros(len(sources[0]) if self._by_row else 1, int)
+        self._scout: int | None = None
 
     def reach(self, tensor: Tensor) -> NDArray:
         low, high = self._bounds[tensor]
@@ -49,11 +50,15 @@ class Rounding:
             return np.asarray(np.nan_to_num(high - low, posinf=0))
 
     def run(self, doubts: Mapping[Tensor, NDArray]) -> bool:
-        """Run once more, on the rows in which `doubts` marks an element. False if they have had all runs."""
+        """Run once more, on the rows in which `doubts` marks an element. False if no run is left for them."""
         marked = [x.reshape(len(self._runs), -1).any(axis=1) for x in doubts.values()]
-        rows = np.flatnonzero(np.any(marked, axis=0) & (self._runs < _RUNS))
-        if not rows.size:
+        # A tensor is wrong once one of its rows is, so one row goes ahead and may spare the others.
+        undecided = [rows for rows in marked if (self._runs[rows] < _RUNS).all()]
+        if not undecided:
             return False
+        rows = np.flatnonzero(np.any(undecided, axis=0))
+        self._scout = rows[0] if self._scout is None else self._scout
+        rows = rows[rows == self._scout] if self._scout in rows else rows
         self._runs[rows] += 1
         if not self._by_row:
             self._run(self._sources, None)
