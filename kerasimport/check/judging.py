@@ -14,6 +14,8 @@ from kerasimport.check.tolerance import Tolerance, finite, has_rows, largest, la
 from kerasimport.ir import NDArray, Tensor
 from kerasimport.ir import primitives as p
 
+_WILD_SHARE = 0.1
+
 
 class Claim(NamedTuple):
     """Two values of one tensor of the model."""
@@ -124,12 +126,13 @@ class Judge:
         if self._rounding is None:
             return 0.0
         reach = self._rounding.reach(tensor)
-        return reach if tensor.dtype.kind != "f" else np.minimum(reach, self._widest(expected))
-
-    def _widest(self, expected: NDArray) -> float:
-        # Random inputs may fall where a model is ill-conditioned, which is no fault of its export.
-        is_free = self._probe.is_random and not self._precision.is_short
-        return np.inf if is_free else self._precision.widest * largest(expected)
+        if tensor.dtype.kind != "f":
+            return reach
+        widest = self._precision.widest * largest(expected)
+        if self._precision.is_short or not self._probe.is_random:
+            return np.minimum(reach, widest)
+        # Random inputs may fall where a model is chaotic, which is no fault of its export.
+        return _pooled_where_wild(reach, widest) if reach.size and reach.ndim else reach
 
     def _allowance(self, tensor: Tensor, expected: NDArray) -> NDArray | float:
         rtol, atol = self._tolerance.rtol, self._tolerance.atol
@@ -197,6 +200,13 @@ class Judge:
 def _measured(tensor: Tensor) -> Tensor:
     """The tensor whose rounding decides. For an argmax, that is its scores."""
     return head.operand if (head := head_of(tensor)) and head.is_choice else tensor
+
+
+def _pooled_where_wild(reach: NDArray, widest: float) -> NDArray:
+    """Where rounding rules much of a row, a few runs cannot tell which of its elements are spared."""
+    within_row = tuple(range(1, reach.ndim))
+    is_wild = (reach > widest).mean(axis=within_row, keepdims=True) > _WILD_SHARE
+    return np.where(is_wild, 2 * reach.max(axis=within_row, keepdims=True), reach)
 
 
 def _by_row(tensor: Tensor, values: NDArray) -> tuple[NDArray, str]:

@@ -223,3 +223,12 @@ def test_the_imports_warnings_travel(command, sequential):
     with pytest.warns(kerasimport.KerasImportWarning):
         kerasimport.load(Path("model.h5").resolve()).to_onnx("again.onnx")
     assert Path("again.onnx").read_bytes() == Path("model.onnx").read_bytes()
+
+
+@pytest.mark.parametrize("sequences", [False, True])
+def test_rounding_that_runs_wild_does_not_fail_a_right_export(load, damaged, sequences):
+    """Weak inputs leave this RNN chaotic, and strong ones tame it."""
+    rng = np.random.default_rng(1)
+    config = {"units": 32, "activation": "tanh", "use_bias": False, "return_sequences": sequences}
+    rnn = ("SimpleRNN", config, rng.standard_normal((5, 32)) / 2, rng.standard_normal((32, 32)) * 0.6)
+    assert damaged(load(rnn, shape=(80, 5)), (1, 32, 5)).failed
