@@ -99,6 +99,7 @@ _SETTINGS = {
 _BARE = re.compile(
     r"Add|Subtract|Multiply|Average|Maximum|Minimum|Identity|Flatten|Global(Max|Average)Pooling\dD"
 )
+_ORDERED = re.compile(r"Flatten|Global(Max|Average)Pooling\dD")
 _BARE_KEYS = COMMON_KEYS | {"data_format", "keepdims"}
 
 
@@ -211,11 +212,17 @@ def _difference(class_name: str, config: Mapping[str, Any], writer: Writer) -> s
         return f"Keras {writer.release.name} has no such layer"
     if class_name == "ELU" and writer.may_have(_since(3)):
         settings = []  # Keras 3 saves only the arguments that it was given.
+    if _ORDERED.fullmatch(class_name) and not writer.is_guess and _saves_data_format(writer.release):
+        settings = [*settings, "data_format"]
     if missing := [keys for keys in ["name", *settings] if config.keys().isdisjoint(keys.split("|"))]:
         return f"no setting {missing[-1].partition('|')[0]!r}"
     if _BARE.fullmatch(class_name) and (foreign := sorted(config.keys() - _BARE_KEYS)):
         return f"also the setting {foreign[0]!r:.60}"
     return None
+
+
+def _saves_data_format(release: Release) -> bool:
+    return release.version >= (2, 2, 4) and release.backend != "tfjs"
 
 
 def _is_built_in_name(class_name: str) -> bool:
