@@ -3,12 +3,15 @@
 import operator
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import Any
+from typing import Any, TypeVar
 
 from kerasimport import Layer, Tensor, converts, functions, ops
 from kerasimport.errors import BadFileError
 from kerasimport.structures import leaves
 
+T = TypeVar("T")
+_Masked = tuple[Tensor, Tensor | None]
+_FEW_SHAPES = 8
 _ELEMENTWISE: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "Add": operator.add,
     "Average": operator.add,
@@ -41,8 +44,18 @@ def merge(layer: Layer, kind: str, inputs: list[Tensor]) -> Tensor:
             kind, operands, [m if x.ndim == rank else None for x, m in zip(inputs, masks, strict=True)]
         )
     else:
-        y = reduce(_ELEMENTWISE[kind], operands)
+        y = _fold(_ELEMENTWISE[kind], operands)
     return layer.masked(y / len(inputs) if kind == "Average" else y, _merged_mask(layer, masks))
+
+
+def _fold(combine: Callable[[T, T], T], items: list[T]) -> T:
+    """From the left, as Keras does. Many operands of different unknown sizes go by halves instead, since
+    each step from the left would carry a formula of all the sizes before it.
+    """
+    if len({leaves(item, Tensor)[0].shape for item in items}) <= _FEW_SHAPES:
+        return reduce(combine, items)
+    half = len(items) // 2
+    return combine(_fold(combine, items[:half]), _fold(combine, items[half:]))
 
 
 def _any(masks: Sequence[Tensor | None]) -> bool:
@@ -56,24 +69,26 @@ def _merged_mask(layer: Layer, masks: list[Tensor | None]) -> Tensor | None:
     if len(set(masks)) == 1:
         return masks[0]
     if layer.writer.merges_masks_with_or:
-        return None if None in masks else reduce(operator.or_, present)
-    return reduce(operator.and_, present)
+        return None if None in masks else _fold(operator.or_, present)
+    return _fold(operator.and_, present)
 
 
 def _skipping_masked(kind: str, operands: list[Tensor], masks: list[Tensor | None]) -> Tensor:
     kept = [None if mask is None else mask[..., None] for mask in masks]
     if kind == "Multiply":
-        y = reduce(
+        y = _fold(
             operator.mul,
             [x if m is None else ops.where(m, x, 1) for x, m in zip(operands, kept, strict=True)],
         )
-        return y if None in kept else ops.where(reduce(operator.or_, leaves(kept, Tensor)), y, 0)
-    y, seen = operands[0], kept[0]
-    for operand, mask in zip(operands[1:], kept[1:], strict=True):
+        return y if None in kept else ops.where(_fold(operator.or_, leaves(kept, Tensor)), y, 0)
+
+    def combine(left: _Masked, right: _Masked) -> _Masked:
+        (y, seen), (operand, mask) = left, right
         x = operand if mask is None else ops.where(mask, operand, y)
         y = _ELEMENTWISE[kind](y if seen is None else ops.where(seen, y, x), x)
-        seen = None if mask is None or seen is None else seen | mask
-    return y
+        return y, None if mask is None or seen is None else seen | mask
+
+    return _fold(combine, list(zip(operands, kept, strict=True)))[0]
 
 
 @converts("Concatenate", mask="own")

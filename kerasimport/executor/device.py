@@ -15,6 +15,7 @@ class Device:
     """The host, with the shared array kernels. A subclass brings another namespace, or tuned kernels."""
 
     xp: Namespace = np
+    scores_at_once = 2**22  # Longer attention runs in blocks of about this many.
 
     def prepare(self, graph: Graph) -> Graph:
         """Rewrite a graph whose sizes are all known into the form that runs best here."""

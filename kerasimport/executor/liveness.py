@@ -29,10 +29,11 @@ def reusable_operands(graph: Graph) -> dict[Node, Tensor]:
             owner[node.outputs[0]] = node.outputs[0]
     last_reader.update({owner[x]: None for x in pinned if x in owner})
 
-    def is_free(x: Tensor, node: Node) -> bool:
-        alone = all(other == x or owner.get(other) != x for other in node.inputs)
-        return (
-            owner.get(x) == x and last_reader[x] is node and alone and x.type == node.types[0] and x.ndim > 0
-        )
-
-    return {node: x for node in graph.nodes for x in reversed(node.inputs) if is_free(x, node)}
+    reusable: dict[Node, Tensor] = {}
+    for node in graph.nodes:
+        viewed = {owner[x] for x in node.inputs if owner.get(x, x) != x}
+        for x in reversed(node.inputs):
+            is_dead = owner.get(x) == x and last_reader[x] is node and x not in viewed
+            if is_dead and x.type == node.types[0] and x.ndim > 0:
+                reusable[node] = x
+    return reusable

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
+from kerasimport.executor.attention import attend_in_blocks
 from kerasimport.executor.device import Device
 from kerasimport.executor.plan import Plan
 from kerasimport.ir import Graph, Tensor
@@ -39,6 +40,7 @@ class Program:
 
     def _make_plan(self, shapes: tuple[tuple[int, ...], ...]) -> Plan:
         graph = simplify(specialize(self.graph, bind_sizes(self.graph.inputs, shapes)))
+        graph = attend_in_blocks(graph, self.device.scores_at_once)
         return Plan(self.device.prepare(graph), self.device)
 
 

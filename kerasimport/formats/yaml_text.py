@@ -12,6 +12,10 @@ _BYTES_PER_VALUE = 16  # What a value counts for against the config's size, so t
 _SCALARS = {"unicode": str, "str": str, "long": int}
 # tf.keras dumps a list that it tracks as a call of its wrapper's class, with the list as the argument.
 _TRACKED = re.compile(r"object/apply:tensorflow\.[\w.]+\.data_structures\._?(List|Tuple|Dict)Wrapper")
+# A layer need not have all of these, but has none twice.
+_ONCE_PER_LAYER = [
+    re.compile(mark) for mark in (rb"trainable: [tf]", rb"inbound_nodes:\s", rb"- \{?class_name: [A-Z]")
+]
 
 
 class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
@@ -35,7 +39,7 @@ _Loader.add_multi_constructor("tag:yaml.org,2002:python/", _plain_value)
 
 
 def parse_yaml(text: bytes, label: str, limits: Limits) -> Any:
-    limits.check("layers", text.count(b" trainable: ") - 1, "The number of layers")
+    _count_layers(text, limits)
     try:
         _check_size(text, label, limits)
         return yaml.load(text, _Loader)
@@ -43,12 +47,26 @@ def parse_yaml(text: bytes, label: str, limits: Limits) -> Any:
         raise BadFileError(f"{label} holds invalid YAML: {error}\nMend it, or save it again.") from error
 
 
+def _count_layers(text: bytes, limits: Limits) -> None:
+    """Before parsing, which takes seconds at the limit."""
+    narrow = text.replace(b"\0", b"")  # In UTF-16, too.
+    for mark in _ONCE_PER_LAYER:
+        limits.check("layers", len(mark.findall(narrow)) - 1, "The number of layers")
+
+
 def _check_size(text: bytes, label: str, limits: Limits) -> None:
     """From the events alone: building the tree recurses in C, and aliases can multiply it."""
     sizes: dict[str | None, int] = {}
     opened: list[tuple[str | None, int]] = []
-    total = 0
+    total, layers, key = 0, -1, ""
+    layer_lists: set[int] = set()  # The depths at which one is open.
     for event in yaml.parse(text, _Loader):
+        if len(opened) in layer_lists and isinstance(event, yaml.MappingStartEvent | yaml.AliasEvent):
+            layers += 1
+            limits.check("layers", layers, "The number of layers")
+        if key in ("layers", "config") and isinstance(event, yaml.SequenceStartEvent):
+            layer_lists.add(len(opened) + 1)
+        key = event.value if isinstance(event, yaml.ScalarEvent) else ""
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in sizes:
                 raise BadFileError(f"{label} holds invalid YAML: an alias is undefined, or part of a cycle.")
@@ -60,6 +78,7 @@ def _check_size(text: bytes, label: str, limits: Limits) -> None:
             total += _BYTES_PER_VALUE
             limits.check_depth(len(opened), "the config")
         elif isinstance(event, yaml.CollectionEndEvent):
+            layer_lists.discard(len(opened))
             anchor, start = opened.pop()
             sizes[anchor] = total - start
         elif isinstance(event, yaml.ScalarEvent):

@@ -12,7 +12,7 @@ from __future__ import annotations
 import hashlib
 import math
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Literal, TypeAlias
@@ -23,6 +23,8 @@ from kerasimport.errors import LimitError, ShapeError
 _LONGEST_TEXT = 120  # A longer atom goes by a digest of its text.
 # Real models stay far below both. They stop a file that squares a size again and again.
 _MOST_FACTORS, _LARGEST_VALUE = 2000, 2**256
+_MOST_JOINED = 64
+_MOST_RIVALS = 8  # A maximum of more stays whole inside another, since every pair is compared.
 
 Kind: TypeAlias = Literal["symbol", "floordiv", "max", "min"]
 
@@ -53,11 +55,7 @@ class Size:
     terms: tuple[tuple[tuple[Atom, ...], int], ...]
 
     def __add__(self, other: Dim) -> Dim:
-        if not isinstance(other, int | Size):
-            return NotImplemented
-        total = Counter(_terms(self))
-        total.update(_terms(other))
-        return _polynomial(total)
+        return sum_of([self, other]) if isinstance(other, int | Size) else NotImplemented
 
     def __mul__(self, other: Dim) -> Dim:
         if not isinstance(other, int | Size):
@@ -159,10 +157,13 @@ def substitute(size: Dim, values: Mapping[str, Dim]) -> Dim:
     """Put `values` in place of the symbols that they name."""
     if isinstance(size, int):
         return size
-    known = _substituted_atoms(tuple(values.items()))
+    if name := symbol_name(size):
+        return values.get(name, size)
+    # Only its own symbols: a model may have thousands of inputs, each with others.
+    known = _substituted_atoms(frozenset((name, values[name]) for name in symbols_in(size) if name in values))
 
     def evaluate(polynomial: Dim) -> Dim:
-        return sum(
+        return sum_of(
             factor * product(map(known.__getitem__, atoms)) for atoms, factor in _terms(polynomial).items()
         )
 
@@ -180,9 +181,26 @@ def substitute(size: Dim, values: Mapping[str, Dim]) -> Dim:
 
 
 @lru_cache(32)
-def _substituted_atoms(values: tuple[tuple[str, Dim], ...]) -> dict[Atom, Dim]:
+def _substituted_atoms(values: frozenset[tuple[str, Dim]]) -> dict[Atom, Dim]:
     """What is known for these values. A pass asks for every node's sizes, and each builds on earlier ones."""
     return {}
+
+
+def sum_of(sizes: Iterable[Dim]) -> Dim:
+    """In one pass, where `sum` would copy the terms so far for each size."""
+    total: dict[tuple[Atom, ...], int] = {}
+    for size in sizes:
+        for atoms, factor in _terms(size).items():
+            total[atoms] = total.get(atoms, 0) + factor
+    return _polynomial(total)
+
+
+def joined_size(sizes: Sequence[Dim]) -> Dim:
+    """Their sum. Among many unknowns, each half is closed into one atom, to keep later formulas short."""
+    if len({size for size in sizes if isinstance(size, Size)}) <= _MOST_JOINED:
+        return sum_of(sizes)
+    halves = map(joined_size, (sizes[: len(sizes) // 2], sizes[len(sizes) // 2 :]))
+    return sum_of(_quotient_atom(n, 1, least(n)) if isinstance(n, Size) else n for n in halves)
 
 
 def product(sizes: Iterable[Dim]) -> Dim:
@@ -281,7 +299,8 @@ def _extreme(kind: Kind, sizes: Iterable[Dim]) -> Dim:
     kept: list[Dim] = []
     for size in sizes:
         atom = lone_atom(size)
-        for rival in atom.operands if atom and atom.kind == kind else [size]:
+        is_open = atom and atom.kind == kind and len(atom.operands) <= _MOST_RIVALS
+        for rival in atom.operands if atom and is_open else [size]:
             if not any(_never_negative((other - rival) * sign) for other in kept):
                 kept = [other for other in kept if not _never_negative((rival - other) * sign)] + [rival]
     if len(kept) == 1:

@@ -4,7 +4,18 @@ from kerasimport.errors import ShapeError
 from kerasimport.ir.convolution import Padding
 from kerasimport.ir.graph import Op
 from kerasimport.ir.primitives.leaves import constant_value
-from kerasimport.ir.sizes import Dim, Shape, ceil_divide, least, maximum, minimum, product, symbol, symbols_in
+from kerasimport.ir.sizes import (
+    Dim,
+    Shape,
+    ceil_divide,
+    joined_size,
+    least,
+    maximum,
+    minimum,
+    product,
+    symbol,
+    symbols_in,
+)
 from kerasimport.ir.tensor import Tensor
 from kerasimport.ir.types import NDArray, TensorType, broadcast_shapes, format_shape, same_size
 
@@ -59,12 +70,11 @@ class Concat(Op):
             if part.ndim != len(shape):
                 raise ShapeError(f"cannot join {format_shape(parts[0].shape)} and {format_shape(part.shape)}")
             for axis, size in enumerate(part.shape):
-                if axis == self.axis:
-                    shape[axis] += size
-                else:
+                if axis != self.axis:
                     shape[axis] = same_size(
                         shape[axis], size, f"the sizes of axis {axis} of the joined parts"
                     )
+        shape[self.axis] = joined_size(self.spans(*parts))
         return parts[0].with_shape(shape)
 
     def spans(self, *parts: TensorType) -> Shape:
