@@ -3,8 +3,9 @@
 import itertools
 
 import numpy as np
+import onnx
 import pytest
-from graphs import assert_close, run, run_onnx, trace
+from graphs import assert_close, onnx_bytes, run, run_onnx, trace
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
@@ -152,3 +153,16 @@ def test_transposed_convolution_is_the_forward_one_run_backwards(mode, axis, unk
     check_both_paths(
         lambda x: ops.conv_transpose(x, ops.constant(kernel), stride, mode, dilation), x, expected, unknown
     )
+
+
+@pytest.mark.parametrize(("window", "strides"), [((3, 3), 2), ((4, 5), (3, 2)), ((1, 3), 2), ((2, 3, 3), 2)])
+def test_a_transposed_convolution_is_exported_with_even_pads(window, strides):
+    """ONNX Runtime's CUDA provider takes no others."""
+    rng = np.random.default_rng(0)
+    x, kernel = (rng.standard_normal(shape, "float32") for shape in ((2, *window, 3), (*window, 4, 3)))
+    graph = trace(lambda x: ops.conv_transpose(x, ops.constant(kernel), strides, ConvolutionMode.SAME), [x])
+    nodes = {node.op_type: node for node in onnx.load_from_string(onnx_bytes(graph)).graph.node}
+    pads = onnx.helper.get_node_attr_value(nodes["ConvTranspose"], "pads")
+    assert pads[: len(window)] == pads[len(window) :]
+    assert "Slice" in nodes
+    assert_close(run_onnx(graph, [x]), run(graph, [x]))

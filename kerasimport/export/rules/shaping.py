@@ -17,7 +17,7 @@ from kerasimport.ir.primitives import (
     Transpose,
 )
 
-_END = 2**63 - 1
+END = 2**63 - 1
 
 
 @rule(SizeValue)
@@ -62,7 +62,7 @@ def concat(g: Builder, op: Concat, *parts: Tensor) -> Value:
 @rule(Slice)
 def slice_axis(g: Builder, op: Slice, x: Tensor) -> Value:
     name, layout = in_own_layout(g, x)
-    first, last = (0, _END) if op.step > 0 else (-1, -_END)
+    first, last = (0, END) if op.step > 0 else (-1, -END)
     bounds = first if op.start is None else op.start, last if op.stop is None else op.stop
     return Value(
         g.emit("Slice", name, *(g.ints([n]) for n in (*bounds, layout.index(op.axis), op.step))), layout

@@ -5,6 +5,7 @@ from typing import Any
 
 from kerasimport.export.builder import Builder, rule
 from kerasimport.export.layout import Layout, Value, channels_first, stored_shape
+from kerasimport.export.rules.shaping import END
 from kerasimport.ir import Dim, Size, Tensor, Window
 from kerasimport.ir.primitives import Conv, ConvTranspose, Interpolate, Pool, Repeat
 
@@ -42,17 +43,27 @@ def conv(g: Builder, op: Conv, x: Tensor, kernel: Tensor, *bias: Tensor) -> Valu
 
 @rule(ConvTranspose)
 def conv_transpose(g: Builder, op: ConvTranspose, x: Tensor, kernel: Tensor, *bias: Tensor) -> Value:
+    """ONNX Runtime leaves one with uneven pads on the CPU. So it crops evenly, and a Slice cuts the rest."""
     layout = channels_first(x.ndim)
     operands = g.read(x, layout), g.read(kernel, _kernel_layout(kernel))
-    geometry = _geometry(op.window, [(max(front, 0), max(behind, 0)) for front, behind in op.crop])
+    even = [max(min(pair), 0) for pair in op.crop]
+    geometry = _geometry(op.window, [(n, n) for n in even])
     fronts, behinds = (_per_axis([max(-pair[side], 0) for pair in op.crop], 0) for side in (0, 1))
     steps = zip(op.crop, op.window.strides, strict=True)
     if all(front >= 0 and -behind < stride for (front, behind), stride in steps):
         y = g.emit("ConvTranspose", *operands, *map(g.read, bias), output_padding=behinds, **geometry)
-        return Value(y, layout)
-    y = g.emit("Pad", g.emit("ConvTranspose", *operands, **geometry), g.ints([0, 0, *fronts, 0, 0, *behinds]))
-    for offset in bias:
-        y = g.emit("Add", y, g.read(offset, (0, *[None] * len(fronts))))
+    else:
+        y = g.emit("ConvTranspose", *operands, **geometry)
+        y = g.emit("Pad", y, g.ints([0, 0, *fronts, 0, 0, *behinds]))
+        for offset in bias:
+            y = g.emit("Add", y, g.read(offset, (0, *[None] * len(fronts))))
+    rests = [
+        (max(front - n, 0), max(behind - n, 0)) for (front, behind), n in zip(op.crop, even, strict=True)
+    ]
+    if any(map(any, rests)):
+        starts, stops = [front for front, _ in rests], [-behind or END for _, behind in rests]
+        axes = [layout.index(axis) for axis in range(1, x.ndim - 1)]
+        y = g.emit("Slice", y, g.ints(starts), g.ints(stops), g.ints(axes))
     return Value(y, layout)
 
 
