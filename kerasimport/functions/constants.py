@@ -78,7 +78,8 @@ def _define_math(name: str, in_keras: str) -> None:
     @define(f"math.{name}")
     def function(context: Context, *args: Any) -> Any:
         if is_symbolic(args):
-            y = _on_sizes(context, in_keras, args, {"axis": 0} if name == "prod" else {})
+            along_rows = {"axis": 0, "dtype": getattr(args[0], "dtype", None)} if name == "prod" else {}
+            y = _on_sizes(context, in_keras, args, along_rows)
             return known(tensor(y, "int64"), "a size") if name in ("floor", "ceil") else y
         if name == "prod":
             return _computed("math.prod", np.prod, *args, axis=0).tolist()

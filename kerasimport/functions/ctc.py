@@ -9,7 +9,7 @@ from kerasimport.functions.context import Context
 from kerasimport.functions.flagged import Sparse, keep_flagged, sparse_of, to_dense
 from kerasimport.functions.known import as_int
 from kerasimport.functions.table import define, invoke
-from kerasimport.functions.values import EPSILON, only, tensor
+from kerasimport.functions.values import EPSILON, floats, only, tensor
 from kerasimport.ir import Dim, Tensor
 from kerasimport.ir.types import format_shape
 from kerasimport.ops.recurrence import scan
@@ -153,7 +153,7 @@ def keras_decode(
     only("strategy", strategy, "greedy")
     if context.writer.has_early_ctc_decode:
         raise UnsupportedError("ctc_decode is supported from Keras 3.4 on, which changed its results")
-    logits = _rows_first(inputs, False)
+    logits = _rows_first(floats(inputs), False)
     if context.writer.undoubted.computes_with_tensorflow:
         blank = -1 if mask_index is None else as_int(mask_index, "mask_index")
     else:

@@ -9,7 +9,7 @@ from kerasimport import ops
 from kerasimport.functions.context import Context
 from kerasimport.functions.known import known_value
 from kerasimport.functions.table import define
-from kerasimport.functions.values import counted, operands, tensor
+from kerasimport.functions.values import counted, fitting, operands, tensor
 from kerasimport.ir import Tensor
 from kerasimport.ir.arithmetic import as_float, promote
 
@@ -79,7 +79,8 @@ def divide_as_floats(x1: Any, x2: Any) -> Tensor:
 
 
 @define("{tf.math,keras.ops}.divide_no_nan tf.div_no_nan tf.raw_ops.DivNoNan", x="x1", y="x2")
-def divide_no_nan(x: Any, y: Any) -> Tensor:
+def divide_no_nan(context: Context, x: Any, y: Any) -> Tensor:
+    x, y = fitting(context, x, y)
     return ops.where(ops.equal(y, 0), 0, divide_as_floats(x, y))
 
 

@@ -212,7 +212,7 @@ def clip_in_theano(x: Any, min: Any, max: Any) -> Tensor:
 @define("keras.ops.clip", x="a", x_min="a_min min", x_max="a_max max")
 def clip(context: Context, x: Any, x_min: Any = None, x_max: Any = None) -> Tensor:
     """Where the bounds cross, the upper one wins on JAX."""
-    x = counted(tensor(x))
+    x = tensor(x) if context.follows_numpy and isinstance(x_min, Tensor) else counted(tensor(x))
     low, high = _bounds(x, x_min, x_max)
     if _may_cross(low, high) and context.on_jax():
         return ops.minimum(ops.maximum(x, low), high)

@@ -5,7 +5,7 @@ from typing import Any
 
 from kerasimport import ops
 from kerasimport.errors import ShapeError
-from kerasimport.functions.context import ArgumentError, Context
+from kerasimport.functions.context import ArgumentError
 from kerasimport.functions.known import as_int, as_number, as_size, as_sizes
 from kerasimport.functions.shaping import slice_by_sizes
 from kerasimport.functions.table import define
@@ -139,31 +139,31 @@ def central_crop(image: Any, central_fraction: Any) -> Tensor:
     return crop(image, top, left, height - 2 * top, width - 2 * left)
 
 
+def _centred_like_caffe(x: Tensor) -> Tensor:
+    """Keras casts the negated means to the images' dtype, which is undefined for an unsigned one."""
+    if x.dtype.kind in "bu":
+        raise ArgumentError(f"images of {x.dtype} are not supported")
+    return ops.flip(x, -1) - tensor([103.939, 116.779, 123.68], x.dtype)
+
+
 @define("keras.applications.imagenet_utils.preprocess_input")
-def preprocess_input(context: Context, x: Any, data_format: Any = None, mode: str = "caffe") -> Tensor:
+def preprocess_input(x: Any, data_format: Any = None, mode: str = "caffe") -> Tensor:
     modes: dict[str, Callable[[Tensor], Tensor]] = {
         "tf": lambda y: y / 127.5 - 1,
         "torch": lambda y: (y / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225],
-        "caffe": lambda y: ops.flip(y, -1) - [103.939, 116.779, 123.68],
+        "caffe": _centred_like_caffe,
     }
     only("mode", mode, *modes)
-    x, oddity = tensor(x), "subtracts the mean from integers as integers"
-    if (
-        x.dtype.kind != "f"
-        and mode == "caffe"
-        and context.writer.has_keras3_ops
-        and not context.likely_on_jax(oddity)
-    ):
-        raise ArgumentError(f"only floats are supported, not {x.dtype}")
+    x = tensor(x) if mode == "caffe" else as_float(tensor(x))
     if x.ndim == 3:
-        return on_images(as_float(x), data_format, modes[mode])
-    return with_channels_last(as_float(x), data_format, modes[mode])
+        return on_images(x, data_format, modes[mode])
+    return with_channels_last(x, data_format, modes[mode])
 
 
 def _define_preprocessing(families: str, mode: str) -> None:
     @define(f"keras.applications.{{{families}}}.preprocess_input")
-    def preprocess(context: Context, x: Any, data_format: Any = None, *, mode: str = mode) -> Tensor:
-        return preprocess_input(context, x, data_format, mode) if mode else tensor(x)
+    def preprocess(x: Any, data_format: Any = None, *, mode: str = mode) -> Tensor:
+        return preprocess_input(x, data_format, mode) if mode else tensor(x)
 
 
 _define_preprocessing("resnet,resnet50,vgg16,vgg19", "caffe")

@@ -9,9 +9,17 @@ import numpy as np
 from kerasimport import ops
 from kerasimport.errors import ShapeError, UnsupportedError
 from kerasimport.functions.context import Context
-from kerasimport.functions.division import floor_divide, remainder, true_divide
+from kerasimport.functions.division import divide_as_floats, floor_divide, remainder, true_divide
 from kerasimport.functions.known import as_int, as_size, known_value
-from kerasimport.functions.values import check_elements, check_parts, is_symbolic, operands, tensor
+from kerasimport.functions.values import (
+    check_elements,
+    check_parts,
+    fitting,
+    is_symbolic,
+    operands,
+    tensor,
+    widens_tensor,
+)
 from kerasimport.ir import Size, Tensor
 from kerasimport.structures import leaves
 
@@ -53,10 +61,14 @@ def operate(context: Context, symbol: str, *values: Any) -> Any:
     if symbol in ("==", "!=") and not context.writer.compares_tensors_by_value:
         return (values[0] is values[1]) == (symbol == "==")
     values = tuple(as_in_tensorflow(context, *values))
+    if widens_tensor(*values) and context.writer.has_keras3_ops and context.on_jax():
+        values = tuple(fitting(context, *values))
     if symbol == "*" and _multiplies_as_booleans(context, values):
         return ops.cast(ops.cast(values[0], "int32") * ops.cast(values[1], "int32"), bool)
-    if symbol == "/" and not context.writer.has_keras3_ops:
-        return true_divide(*values)
+    if symbol == "/":
+        return (divide_as_floats if context.writer.has_keras3_ops else true_divide)(*values)
+    if symbol in ("**", "@") and all(tensor(value).dtype.kind == "b" for value in values):
+        raise UnsupportedError(f"the operator {symbol} is not supported on booleans")
     if symbol == "//":
         return floor_divide(context, values[0], values[1], context.on_jax)
     if symbol == "%":

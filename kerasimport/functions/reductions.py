@@ -52,8 +52,9 @@ def _floats_or_flags(x: Tensor) -> Tensor:
 
 
 def _euclidean_norm(x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
-    """Over no axes, TensorFlow's op does nothing, not even to the sign."""
-    return x if axis == () else ops.sqrt(ops.sum(x * x, axis, keepdims))
+    if axis == ():
+        raise ArgumentError("axis=[] is not supported: only some releases then keep the signs")
+    return ops.sqrt(ops.sum(floats(x) * x, axis, keepdims))
 
 
 def _logsumexp(x: Tensor, axis: Axes, keepdims: bool) -> Tensor:

@@ -119,8 +119,25 @@ def floats(value: Any) -> Tensor:
     return x
 
 
+def widens_tensor(*values: Any) -> bool:
+    """Whether numpy's wide integers meet a tensor of narrow ones."""
+    typed = [
+        each
+        for each in values
+        if isinstance(each, Tensor | np.ndarray | np.generic) and each.dtype.kind in "iu"
+    ]
+    return {(isinstance(each, Tensor), each.dtype.itemsize < 4) for each in typed} == {
+        (True, True),
+        (False, False),
+    }
+
+
 def fitting(context: Context, *values: Any) -> list[Any]:
-    """Operands among which no Python integer lies outside a narrow tensor's range."""
+    """Operands as Keras 3 promotes them: numpy's integers widen a narrow tensor, and Python's must fit it."""
+    if widens_tensor(*values):
+        return [
+            tensor(each, "int32") if isinstance(each, np.ndarray | np.generic) else each for each in values
+        ]
     for x in leaves(values, Tensor) if not context.follows_numpy else ():
         if x.dtype.kind in "iu" and x.dtype.itemsize < 4:
             bounds = np.iinfo(x.dtype)
