@@ -46,7 +46,7 @@ def _logaddexp(x: Tensor, y: Tensor) -> Tensor:
 
 
 _UNARY: dict[str, Callable[[Tensor], Tensor]] = {
-    "tf.{,math.}abs {K,T}.abs T.abs_ keras.ops.{abs,absolute} tf.raw_ops.Abs": absolute,
+    "tf.{,math.}abs K.abs T.abs_ keras.ops.{abs,absolute} tf.raw_ops.Abs": absolute,
     "keras.ops.fabs": _in_floats(ops.abs),
     "tf.{,math.}negative keras.ops.negative tf.raw_ops.Neg": operator.neg,
     "{tf,tf.math,K,keras.ops}.sign T.sgn tf.raw_ops.Sign": ops.sign,

@@ -30,6 +30,7 @@ def _factors(*values: Any) -> list[Tensor]:
     b="x2 y",
     adjoint_a="adj_x",
     adjoint_b="adj_y",
+    output_type="Tout",
 )
 def matmul(
     a: Any,
@@ -43,8 +44,8 @@ def matmul(
     output_type: Any = None,
 ) -> Tensor:
     """Sparseness is only a hint for speed."""
-    only("output_type", output_type, None)
     left, right = _factors(a, b)
+    only("output_type", output_type, None, left.dtype.name)
     left = ops.moveaxis(left, -1, -2) if transpose_a or adjoint_a else left
     return left @ (ops.moveaxis(right, -1, -2) if transpose_b or adjoint_b else right)
 

@@ -206,7 +206,7 @@ def repeat(x: Any, repeats: Any, axis: Any = None) -> Tensor:
 define("K.repeat")(lambda x, n: repeat(expand_dims(x, 1), n, 1))
 
 
-@define("tf.reverse tf.{,manip.}reverse_v2 keras.ops.flip tf.raw_ops.ReverseV2", x="tensor", axis="axes")
+@define("tf.reverse tf.reverse_v2 keras.ops.flip tf.raw_ops.ReverseV2", x="tensor", axis="axes")
 def flip(x: Any, axis: Any = None) -> Tensor:
     return ops.flip(tensor(x), normalize_axes(as_axes(axis), tensor(x).ndim))
 
