@@ -21,7 +21,6 @@ FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "elu": ops.elu,
     "exponential": ops.exp,
     "gelu": ops.gelu,
-    "gelu_new": lambda x: ops.gelu(x, approximate=True),
     "glu": _glu,
     "hard_shrink": lambda x: ops.where(ops.abs(x) > 0.5, x, 0),
     "hard_silu": _hard_silu,
@@ -62,6 +61,11 @@ CONVERTERS = [_converter(name) for name in FUNCTIONS]
 @converts(activation="hard_sigmoid")
 def hard_sigmoid(layer: Layer, x: Tensor) -> Tensor:
     return ops.hard_sigmoid(x, 1 / 6 if layer.writer.hard_sigmoid_spans_six else 0.2)
+
+
+@converts(activation="gelu_new")
+def gelu_of_tfjs(layer: Layer, x: Tensor) -> Tensor:
+    return ops.gelu(x, approximate=True)
 
 
 @converts(activation="sparsemax")

@@ -215,6 +215,7 @@ class Writer:
     torch_shifts_transposed_windows = Question(
         "the placing of a transposed convolution", _on_torch((3,), (3, 15))
     )
+    resizes_like_torch = Question("bicubic resizing", lambda r: r.backend == "torch")
     torch_misfills_aspect = Question("padding to an aspect ratio", _on_torch((3,), (3, 15, 1)))
     runs_in_javascript = Question("the rules of TF.js", lambda r: r.backend == "tfjs")
 

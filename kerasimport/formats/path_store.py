@@ -25,6 +25,8 @@ from kerasimport.formats.text import text_of
 from kerasimport.formats.vocabularies import read_vocabulary
 from kerasimport.formats.weight_names import snake_case
 
+# A config has a layer's exported name, but its weights lie under that of its class.
+_CLASSES = {"GroupQueryAttention": "GroupedQueryAttention"}
 _LAYER_LISTS = ("layers", "_layer_checkpoint_dependencies")
 _MOST_NAMESAKES = 256  # Comparing more would take quadratic time.
 _TRAINING_STATE = re.compile(r"optimizer|metric|tracker|seed_generator")
@@ -167,7 +169,7 @@ class _Locator:
             return
         members = [child for child in parent.children if _route(child)[:-1] == route and not child.is_node]
         stored: dict[str, dict[int, Group]] = defaultdict(dict)
-        stems = {member: snake_case(member.class_name) for member in members}
+        stems = {each: snake_case(_CLASSES.get(each.class_name, each.class_name)) for each in members}
         known = set(stems.values())
         for key, group in place.children.items() if place else ():
             stem, number = (key, 0) if key in known else _stem_and_number(key)

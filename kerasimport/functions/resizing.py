@@ -125,7 +125,7 @@ def resize_like_backend(
     """Resize channels-last images as the writer's backend does. It is asked only where backends differ."""
     writer, pairs = context.writer, list(zip(x.shape[1:3], size, strict=True))
     check_sizes(x.shape[1:3], size, method, antialias)
-    if method == "bicubic" and not antialias and writer.computes_with_torch:
+    if method == "bicubic" and not antialias and writer.resizes_like_torch:
         return resize_bicubic_like_torch(x, size)
     like_jax = True
     if method == "nearest" and not all(_nearest_is_the_same(*pair) for pair in pairs):
