@@ -25,10 +25,11 @@ NAMES = ("mnist_cnn", "masked_bilstm", "wavenet", "transformer", "mobilenet_v2",
 TOLERANCE = 1e-3  # Of the largest expected magnitude.
 TARGETS = {1: 1.0, 64: 1.5}  # By batch size, the most that our time may be of the faster peer's.
 ENVIRONMENT = {
-    "NVIDIA_TF32_OVERRIDE": "0",
     "JAX_DEFAULT_MATMUL_PRECISION": "highest",
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
 }
+# For the peers alone: it would hide TF32 from the tests that our engines turn it off themselves.
+WITHOUT_TF32 = {"NVIDIA_TF32_OVERRIDE": "0"}
 ON_THE_CPU = {"CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu"}
 Results = dict[tuple[str, int, str], dict[str, Any]]
 
@@ -37,7 +38,8 @@ class Job:
     """A process that is stopped, with its children, when its time is up or its block ends."""
 
     def __init__(self, *command: object, **variables: str) -> None:
-        environment = os.environ | ENVIRONMENT | variables
+        inherited = {name: value for name, value in os.environ.items() if name not in WITHOUT_TF32}
+        environment = inherited | ENVIRONMENT | variables
         self._process = subprocess.Popen(list(map(str, command)), env=environment, start_new_session=True)
 
     def __enter__(self) -> "Job":
@@ -152,7 +154,7 @@ def measure(options: argparse.Namespace, scratch: Path) -> bool:
     (log := scratch / "results.jsonl").touch()
     for done, who in enumerate(contenders := engines + peers):
         print(f"Timing {who}", flush=True)
-        python = sys.executable if who in engines else options.peer_python
+        python, variables = (sys.executable, {}) if who in engines else (options.peer_python, WITHOUT_TF32)
         settings = [
             who,
             options.models or scratch,
@@ -162,7 +164,7 @@ def measure(options: argparse.Namespace, scratch: Path) -> bool:
             "--batches",
             *options.batches,
         ]
-        job = Job(python, HERE / "gpu_timing.py", *settings, *["--cpu"] * options.cpu)
+        job = Job(python, HERE / "gpu_timing.py", *settings, *["--cpu"] * options.cpu, **variables)
         # Each may take a double share of the time that is left, since compiling is most of JAX's.
         job.succeeds((deadline - time.monotonic()) * min(2 / (len(contenders) - done + 1), 1))
     rows = map(json.loads, log.read_text().splitlines())

@@ -1,6 +1,6 @@
 """The engines that can run a graph, each imported only when it is asked for."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 from kerasimport.errors import UsageError
@@ -17,6 +17,15 @@ class Runner(Protocol):
 
     def __call__(self, inputs: Sequence[Any], states: int = 0) -> list[Any]:
         """The last `states` results are the last inputs of the next call, so they may stay on a GPU."""
+
+
+def with_device(engine: str, options: Mapping[str, Any]) -> Mapping[str, Any]:
+    """The options with the GPU that is current now, so that a runner kept for them serves no other."""
+    if engine != "cuda" or options.get("device") is not None:
+        return options
+    from kerasimport.executor.cuda.gpu import current_gpu
+
+    return {**options, "device": current_gpu()}
 
 
 def open_runner(

@@ -47,7 +47,7 @@ def in_order(x: Any, inputs: Mapping[str, TensorType]) -> list[Any]:
     values = list(x) if isinstance(x, list | tuple) else [x]
     if len(inputs) == 1:
         (expected,) = inputs.values()
-        whole_arrays = values and all(getattr(value, "ndim", -1) >= expected.ndim for value in values)
+        whole_arrays = values and all(_rank(value) >= expected.ndim for value in values)
         values = values if whole_arrays else [x]  # Any other list is the data itself.
     if len(values) != len(inputs):
         raise DataError(
@@ -65,6 +65,13 @@ def zero_states(network: Network, inputs: Sequence[Any]) -> list[NDArray]:
 def on_device_of(arrays: Sequence[Any]) -> AbstractContextManager[Any]:
     """CuPy computes with an array only while that array's GPU is the current one."""
     return next((x.device for x in arrays if hasattr(x, "__cuda_array_interface__")), nullcontext())
+
+
+def _rank(value: Any) -> int:
+    """-1 for what is no array."""
+    if hasattr(value, "ndim"):
+        return int(value.ndim)
+    return len(value.__cuda_array_interface__["shape"]) if hasattr(value, "__cuda_array_interface__") else -1
 
 
 def _fit(name: str, expected: TensorType, value: Any, as_array: Callable[[Any], Any]) -> Any:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -11,9 +10,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from numpy.typing import DTypeLike
 
 from kerasimport.distributed import holds_dask, predict_lazily
-from kerasimport.engines import Runner, open_runner
+from kerasimport.engines import Runner, open_runner, with_device
 from kerasimport.errors import DataError, UsageError
 from kerasimport.feeding import arrange, zero_states
+from kerasimport.forks import ProcessLock, holds_off_forks
 from kerasimport.importer.info import LayerInfo, Origin
 from kerasimport.ir import Graph, NDArray, Tensor, TensorType
 from kerasimport.ir.network import Network
@@ -50,7 +50,7 @@ class Model:
         self.warnings = list(warnings)
         self._network, self._weights, self._origin = network, weights, origin
         self._prepared: dict[object, Any] = {}
-        self._lock = threading.Lock()
+        self._lock = ProcessLock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self._network, self._weights, self.layers, self._origin, self.warnings)
@@ -72,6 +72,7 @@ class Model:
         """Whether a row's result depends on the other rows, so that a batch must not be split."""
         return bool(self._network.states) or rows_interact(self._network.graph())
 
+    @holds_off_forks
     def predict(
         self,
         x: Any,
@@ -98,6 +99,7 @@ class Model:
             outputs = self._run(x, None, engine, options)
         return outputs[0] if len(outputs) == 1 else outputs
 
+    @holds_off_forks
     def activations(
         self, x: Any, layers: Sequence[str] | None = None, *, engine: str = "numpy", **options: Any
     ) -> dict[str, Any]:
@@ -109,25 +111,31 @@ class Model:
                 raise UsageError(f"The model has no layer {name!r}. `kerasimport inspect` lists its layers.")
         return dict(zip(names, self._run(x, names, engine, options), strict=True))
 
+    @holds_off_forks
     def stream(self, *, engine: str = "numpy", **options: Any) -> Stream:
         """A stream whose `step(chunk)` gives, chunk by chunk, what the whole sequence would give."""
         from kerasimport.streaming.stream import Stream
 
-        return Stream(self._network, lambda graph: self._open(graph, engine, options))
+        settled = with_device(engine, options)
+        return Stream(self._network, lambda graph: self._open(graph, engine, settled))
 
+    @holds_off_forks
     def loss(
         self, x: Any, y: Any = None, *, loss: Any = None, engine: str = "numpy", **options: Any
     ) -> float:
         """The stored training loss, or `loss`, as Keras's `evaluate` computes it on one batch."""
         from kerasimport.gradients.problem import loss_problem
 
+        settled = with_device(engine, options)
+
         def prepare() -> tuple[Any, Runner]:
             problem = loss_problem(self._network, self.layers, self._origin, loss)
-            return problem, self._open(problem.value_graph(), engine, options)
+            return problem, self._open(problem.value_graph(), engine, settled)
 
-        problem, runner = self._once(repr(("loss", loss, engine, options)), prepare)
-        return float(runner(problem.feed(x, y))[0])
+        problem, runner = self._once(repr(("loss", loss, engine, settled)), prepare)
+        return float(runner(problem.feed(x, y, runner.as_array))[0])
 
+    @holds_off_forks
     def gradients(
         self,
         x: Any,
@@ -152,16 +160,17 @@ class Model:
         of_loss = y is not None or loss is not None
         if of_loss and (output is not None or index is not None):
             raise UsageError("Give either labels for the loss, or an output and an index, but not both.")
+        settled = with_device(engine, options)
 
         def prepare() -> tuple[Any, Runner]:
             if of_loss:
                 problem = loss_problem(self._network, self.layers, self._origin, loss)
             else:
                 problem = output_problem(self._network, self.layers, output, index)
-            return problem, self._open(problem.gradient_graph(weights), engine, options)
+            return problem, self._open(problem.gradient_graph(weights), engine, settled)
 
-        problem, runner = self._once(repr((of_loss, loss, output, index, weights, engine, options)), prepare)
-        gradients: Gradients = problem.unpack(runner(problem.feed(x, y)))
+        problem, runner = self._once(repr((of_loss, loss, output, index, weights, engine, settled)), prepare)
+        gradients: Gradients = problem.unpack(runner(problem.feed(x, y, runner.as_array)))
         return gradients
 
     def to_onnx(
@@ -247,7 +256,7 @@ class Model:
     def _run(
         self, x: Any, layers: tuple[str, ...] | None, engine: str, options: Mapping[str, Any]
     ) -> list[Any]:
-        network = self._network
+        network, options = self._network, with_device(engine, options)
         wanted = network.outputs.values() if layers is None else map(network.activations.__getitem__, layers)
         runner = self._once(
             (layers, engine, *options.items()), lambda: self._open(network.graph(wanted), engine, options)

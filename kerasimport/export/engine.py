@@ -1,7 +1,7 @@
 """ONNX Runtime as an engine, which refuses what the executor refuses."""
 
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,7 +24,8 @@ class OnnxEngine:
         self._runner = OnnxRunner.from_graph(
             watched, cuda=cuda, threads=threads, device=device, precision=precision
         )
-        self._graph, self._threads, self._sizes = graph, threads, _sizes_in(graph)
+        self._graph, self._sizes = graph, _sizes_in(graph)
+        self._executor = cache(lambda: CpuRunner(graph, threads))
         self._meets_empty_tensor = lru_cache(64)(self._has_empty_axis)
 
     def as_array(self, value: ArrayLike) -> NDArray:
@@ -33,15 +34,11 @@ class OnnxEngine:
     def __call__(self, inputs: Sequence[NDArray], states: int = 0) -> list[NDArray]:
         # On an axis of no cells, ONNX Runtime's recurrent kernels end the process, and others guess.
         if self._meets_empty_tensor(tuple([x.shape for x in inputs])):
-            return self._executor(inputs)
+            return self._executor()(inputs)
         results, count = self._runner(inputs), len(self._graph.outputs)
         for site, report in zip(self._sites, results[count:], strict=True):
             site.check(report)
         return results[:count]
-
-    @cached_property
-    def _executor(self) -> CpuRunner:
-        return CpuRunner(self._graph, self._threads)
 
     def _has_empty_axis(self, shapes: tuple[tuple[int, ...], ...]) -> bool:
         given = bind_sizes(self._graph.inputs, shapes)

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from kerasimport.errors import BadFileError, DataError, UnsupportedError
+from kerasimport.errors import BadFileError, DataError, UnsupportedError, as_memory_error
 from kerasimport.export import export, runtime_cuda
+from kerasimport.export.runtime_errors import fault_of_machine
 from kerasimport.ir import Graph, NDArray
 
 _QUIET = 4  # Failures arrive as exceptions, so the log would only repeat them.
@@ -19,7 +20,7 @@ def import_onnxruntime() -> Any:
     try:
         import onnxruntime
     except ImportError as error:
-        raise UnsupportedError(
+        raise as_memory_error(error) or UnsupportedError(
             "ONNX Runtime is not installed. Add the [cpu] extra, or run `pip install onnxruntime`."
         ) from error
     return onnxruntime
@@ -39,21 +40,19 @@ class OnnxRunner:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = _QUIET
         options.intra_op_num_threads = threads or 0
+        self._version, self._gpu = onnxruntime.__version__, (device or 0) if cuda else None
         if cuda:
             self.session = runtime_cuda.cuda_session(source, options, device, precision)
         else:
             try:
+                # With its fallback, it would print a failure to stdout and try the same again.
                 self.session = onnxruntime.InferenceSession(
-                    source, options, providers=["CPUExecutionProvider"]
+                    source, options, providers=["CPUExecutionProvider"], enable_fallback=0
                 )
             except Exception as error:  # Its errors share no base class.
-                kind = (
-                    UnsupportedError
-                    if "NOT_IMPLEMENTED" in str(error) or "opset" in str(error)
-                    else BadFileError
-                )
-                raise kind(
-                    f"ONNX Runtime {onnxruntime.__version__} cannot load the model: {error}"
+                kind = UnsupportedError if "NOT_IMPLEMENTED" in str(error) else BadFileError
+                raise fault_of_machine(error, self._version) or kind(
+                    f"ONNX Runtime {self._version} cannot load the model: {error}"
                 ) from error
         self.input_names: list[str] = [value.name for value in self.session.get_inputs()]
         self._declared = {value.name: tuple(value.shape) for value in self.session.get_inputs()}
@@ -78,4 +77,6 @@ class OnnxRunner:
         try:
             return list(self.session.run(None, feed))
         except Exception as error:  # Its errors share no base class.
-            raise DataError(f"ONNX Runtime cannot run the model on this data: {error}") from error
+            raise fault_of_machine(error, self._version, self._gpu) or DataError(
+                f"ONNX Runtime cannot run the model on this data: {error}"
+            ) from error

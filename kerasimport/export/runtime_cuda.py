@@ -8,6 +8,7 @@ from typing import Any
 
 from kerasimport.errors import KerasImportWarning, UnsupportedError
 from kerasimport.executor.cuda.requirements import INSTALL, check_machine, check_settings
+from kerasimport.export.runtime_errors import fault_of_machine
 
 PROVIDER = "CUDAExecutionProvider"
 _REINSTALL = f"`pip uninstall -y onnxruntime onnxruntime-gpu`, then `{INSTALL}`"
@@ -59,7 +60,9 @@ def cuda_session(model: str | bytes, options: Any, device: int | None, precision
             model, options, providers=[(PROVIDER, settings)], enable_fallback=0
         )
     except Exception as error:  # Its error classes have no common base.
-        raise _not_started(f"{error}\n{complaints.getvalue()}") from error
+        raise fault_of_machine(error, runtime.__version__, device or 0) or _not_started(
+            f"{error}\n{complaints.getvalue()}"
+        ) from error
     if PROVIDER not in session.get_providers():  # A library that does not load is only logged.
         raise _not_started(complaints.getvalue() or "its log gives the cause.")
     _warn_of_ops_on_the_cpu(session)

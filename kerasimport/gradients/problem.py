@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -62,14 +62,14 @@ class Problem:
         inputs = [rest.pop(0) if x.dtype.kind == "f" else None for x in self.network.inputs.values()]
         return Gradients(float(value), inputs, dict(zip(self.trainable, rest, strict=False)))
 
-    def feed(self, x: Any, y: Any) -> list[NDArray]:
+    def feed(self, x: Any, y: Any, as_array: Callable[[Any], Any] = np.asarray) -> list[NDArray]:
         """An array for each source."""
         network = self.network
-        arrays = arrange(x, {name: tensor.type for name, tensor in network.inputs.items()})
+        arrays = arrange(x, {name: tensor.type for name, tensor in network.inputs.items()}, as_array)
         sizes = bind_sizes(list(network.inputs.values()), [array.shape for array in arrays])
         labels = self._labels_by_output(y) if self.labels else {}
         fitted = [
-            _fit_labels(term, labels[term.output], t, resolve(t.shape, sizes), network)
+            _fit_labels(term, labels[term.output], t, resolve(t.shape, sizes), network, as_array)
             for term, t in self.labels
         ]
         return [*arrays, *zero_states(network, arrays), *fitted]
@@ -149,9 +149,16 @@ def _trainable(layers: Sequence[LayerInfo], parameters: Mapping[str, Tensor]) ->
 
 
 def _fit_labels(
-    term: Term, value: Any, expected: Tensor, shape: tuple[Any, ...], network: Network
+    term: Term,
+    value: Any,
+    expected: Tensor,
+    shape: tuple[Any, ...],
+    network: Network,
+    as_array: Callable[[Any], Any],
 ) -> NDArray:
     try:
+        if not isinstance(given := as_array(value), np.ndarray):
+            value = given.get()  # Labels on a GPU are checked on the host, too.
         labels = np.asarray(value, expected.dtype)
     except (TypeError, ValueError) as error:
         raise DataError(f"The labels of {term.output!r} are no array of numbers: {error}.") from error

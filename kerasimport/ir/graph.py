@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, ClassVar, TypeAlias, dataclass_transform
 
 from kerasimport.ir.sizes import Dim
@@ -108,11 +107,14 @@ class Graph:
                 found.add(tensor.node)
                 pending += tensor.node.inputs
         self.nodes: list[Node] = sorted(found, key=lambda node: node.serial)
+        self._uses: Counter[Tensor] | None = None
 
-    @cached_property
+    @property  # Python 3.11's `cached_property` has one lock for all graphs, which a fork can leave locked.
     def uses(self) -> Counter[Tensor]:
         """How often each tensor is read, as an operand or as an output."""
-        return Counter([*self.outputs, *(tensor for node in self.nodes for tensor in node.inputs)])
+        if self._uses is None:
+            self._uses = Counter([*self.outputs, *(tensor for node in self.nodes for tensor in node.inputs)])
+        return self._uses
 
     def replay(self, inputs: Sequence[Tensor], rule: Rule | None = None) -> dict[Tensor, Tensor]:
         """Build the graph again on other inputs, through `rule`, and map each old tensor to its new one."""

@@ -10,6 +10,7 @@ import numpy as np
 from kerasimport.engines import Runner
 from kerasimport.errors import DataError, KerasImportWarning, UnsupportedError
 from kerasimport.feeding import arrange, on_device_of, zero_states
+from kerasimport.forks import holds_off_forks
 from kerasimport.ir import Graph
 from kerasimport.ir.network import Network
 from kerasimport.passes.specialize import resolve
@@ -44,6 +45,7 @@ class Stream:
         self._rows: list[int] = []
         self._pending: list[Any] = []  # Steps that do not yet fill a stride, and so have changed no state.
 
+    @holds_off_forks
     def step(self, chunk: Any) -> Any:
         """The outputs for this chunk's steps. One without a time axis is that of the sequence so far."""
         network = self._network

@@ -1,5 +1,6 @@
 """Both CUDA engines say what is missing, and never turn to the CPU in silence."""
 
+import errno
 import sys
 from types import SimpleNamespace
 
@@ -7,6 +8,7 @@ import onnxruntime
 import pytest
 from cases import Case
 from cuda_engine.standin.libraries import set_driver
+from cuda_engine.standin.machine import CudaError
 
 from kerasimport import KerasImportWarning
 from kerasimport.errors import UnsupportedError, UsageError
@@ -143,3 +145,61 @@ def test_the_providers_settings(runtime, precision, tf32):
 def test_onnxruntime_has_no_float16():
     with pytest.raises(UnsupportedError, match="no float16"):
         predict("onnxruntime-cuda", precision="float16")
+
+
+def failing(error):
+    def fail(*_, **__):
+        raise error
+
+    return fail
+
+
+NO_CUDNN = "NOT_IMPLEMENTED : cuDNN is unavailable or disabled for CUDA Execution Provider: dlopen failed"
+
+
+@pytest.mark.parametrize("step", ["__init__", "run"])
+@pytest.mark.parametrize(
+    ("said", "words"),
+    [
+        (NO_CUDNN, r"needs cuDNN .*kerasimport\[gpu\]"),
+        ("Failed to allocate memory for requested buffer of size 4096", "GPU 0 ran out of memory"),
+        ("CUDA failure 2: out of memory ; GPU=0", "GPU 0 ran out of memory"),
+        ("CUBLAS failure 3: CUBLAS_STATUS_ALLOC_FAILED", "GPU 0 ran out of memory"),
+        ("CUDA failure 999: unknown error", "GPU 0 failed"),
+        ("std::bad_alloc", "This machine has too little memory"),
+    ],
+)
+def test_onnxruntime_names_what_the_machine_lacks(monkeypatch, runtime, step, said, words):
+    runtime.on_gpu = True
+    monkeypatch.setattr(onnxruntime.InferenceSession, step, failing(Exception(said)))
+    with pytest.raises(UnsupportedError, match=words):
+        predict("onnxruntime-cuda")
+
+
+@pytest.mark.parametrize(
+    ("error", "words"),
+    [
+        (CudaError("CUDA_ERROR_OUT_OF_MEMORY: out of memory"), "GPU 2 ran out of memory"),
+        (OSError(errno.EROFS, "Read-only file system"), "home folder.*CUPY_CACHE_DIR"),
+    ],
+)
+def test_why_the_kernels_do_not_load(monkeypatch, standin_module, error, words):
+    monkeypatch.setattr(standin_module.RawModule, "compile", failing(error))
+    set_driver(device_count=3)
+    with pytest.raises(UnsupportedError, match=words):
+        predict("cuda", device=2)
+
+
+def test_a_cache_that_fills_up_later(monkeypatch, standin_module):
+    predict("cuda")
+    monkeypatch.setattr(standin_module.ndarray, "get", failing(OSError(errno.ENOSPC, "No space left")))
+    with pytest.raises(UnsupportedError, match=r"No space left.*CUPY_CACHE_DIR"):
+        predict("cuda")
+
+
+def test_a_home_folder_that_stops_cupy_from_being_imported(monkeypatch, tmp_path):
+    (tmp_path / "cupy.py").write_text("import os; os.makedirs(__file__ + '/.cupy/kernel_cache')")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "cupy")
+    with pytest.raises(UnsupportedError, match=r"home folder.*\.cupy.*CUPY_CACHE_DIR"):
+        predict("cuda")

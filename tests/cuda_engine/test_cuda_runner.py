@@ -7,12 +7,15 @@ import numpy as np
 import pytest
 from cases import Case
 from click.testing import CliRunner
-from cuda_engine.graphs import graph_of, normal
+from cuda_engine.graphs import assert_close, graph_of, normal
+from graphs import trace
 
-from kerasimport import KerasImportWarning
+from kerasimport import KerasImportWarning, ops
 from kerasimport.cli import main
 from kerasimport.errors import DataError, UnsupportedError
+from kerasimport.executor import attention
 from kerasimport.executor.cuda import CudaRunner, recording, replay
+from kerasimport.executor.cuda.device import CudaDevice
 from kerasimport.ir.primitives import Activation, MatMul
 
 DIGITS, STRIDED = Case("k215_digits"), Case("k215_causal_conv1d_k3_s2_d1")
@@ -31,7 +34,19 @@ class Lender:
         return self._array.__dlpack__(**options) if hasattr(self._array, "__dlpack__") else self._array
 
 
-@pytest.mark.parametrize("wrap", [lambda x: x, Lender], ids=["cupy", "dlpack"])
+class Described:
+    """An array of another library, which offers only the CUDA array interface."""
+
+    def __init__(self, array):
+        self._array, self.__cuda_array_interface__ = array, array.__cuda_array_interface__
+
+
+EVERY_KIND = pytest.mark.parametrize(
+    "wrap", [lambda x: x, Lender, Described], ids=["cupy", "dlpack", "interface"]
+)
+
+
+@EVERY_KIND
 def test_device_arrays_go_in_without_a_copy_and_come_out_as_cupy_arrays(cupy, wrap):
     x = cupy.asarray(DIGITS.inputs[0])
     assert CudaRunner(graph_of(lambda x: -x, x)).as_array(wrap(x)).data.ptr == x.data.ptr
@@ -84,6 +99,48 @@ def test_gradients(cupy):
         np.testing.assert_allclose(ours[name], value, rtol=0, atol=1e-4 * np.abs(value).max())
 
 
+@EVERY_KIND
+def test_device_arrays_in_loss_and_gradients(cupy, wrap):
+    model, x, labels = DIGITS.load(), DIGITS.inputs[0][:2], np.array([3, 1])
+    given = wrap(cupy.asarray(x)), wrap(cupy.asarray(labels))
+    loss = {"loss": "sparse_categorical_crossentropy"}
+    by_keras = -np.log(DIGITS.outputs[0][[0, 1], labels].clip(1e-30)).mean()
+    assert model.loss(*given, **loss, engine="cuda") == pytest.approx(by_keras, rel=1e-4)
+    ours, expected = model.gradients(*given, **loss, engine="cuda"), model.gradients(x, labels, **loss)
+    assert_close([ours.inputs[0].get()], expected.inputs)
+
+
+def test_the_array_interface_in_a_list_and_in_a_stream(cupy):
+    x = Described(cupy.asarray(STRIDED.inputs[0]))
+    for y in (STRIDED.load().predict([x], engine="cuda"), STRIDED.load().stream(engine="cuda").step(x)):
+        STRIDED.check([part.get() for part in (y if isinstance(y, list) else [y])])
+
+
+@pytest.mark.parametrize("on_device", [False, True])
+def test_a_batch_that_does_not_fit_is_split(cupy, on_device):
+    x, kernel = normal(101, 4), normal(4, 8192)
+    graph = trace(lambda x: ops.max(x @ ops.constant(kernel), 1), [x])
+    runner, pool = CudaRunner(graph), cupy.get_default_memory_pool()
+    given = cupy.asarray(x) if on_device else x
+    gc.collect()
+    pool.free_all_blocks()
+    pool.set_limit(size=pool.total_bytes() + 2**20)  # The products take 3.3 MB.
+    try:
+        (y,) = runner([given])
+    finally:
+        pool.set_limit(size=0)
+    assert_close([y.get() if on_device else y], [(x @ kernel).max(1)])
+
+
+def test_attention_in_blocks(cupy, monkeypatch):
+    monkeypatch.setattr(CudaDevice, "scores_at_once", 1)
+    monkeypatch.setattr(attention, "_FEWEST_QUERIES", 2)
+    case = Case("k3_attention_masks")
+    model = case.load()
+    for _ in range(2):
+        case.check(model.predict(case.inputs, engine="cuda"))
+
+
 def test_run_and_verify(cupy, tmp_path):
     np.save(tmp_path / "x.npy", DIGITS.inputs[0])
     for command in (
@@ -128,6 +185,24 @@ def test_weights_are_uploaded_once_and_only_outputs_are_downloaded(counts):
     assert (counts["uploads"], counts["downloads"]) == (1, 1)
     assert counts["gemm float32"]
     assert not counts["cupy.matmul float32"]
+
+
+def test_no_host_memory_is_pinned(counts):
+    DIGITS.load().predict(DIGITS.inputs[0][:1], engine="cuda")
+    assert counts["uploads"] > 1
+    assert not counts["pinned bytes"]
+
+
+def test_each_call_runs_on_the_gpu_that_is_current(counts, standin_module):
+    cupy, model = standin_module, DIGITS.load()
+    for number in (0, 1, 0):
+        with cupy.cuda.Device(number):
+            x = cupy.asarray(DIGITS.inputs[0][:1])
+            results = (
+                model.predict(x, engine="cuda"),
+                model.gradients(x, weights=False, engine="cuda").inputs[0],
+            )
+        assert [y.device.id for y in results] == [number, number]
 
 
 def test_a_repeated_shape_is_replayed(counts):

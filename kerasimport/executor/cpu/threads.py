@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
@@ -88,9 +89,7 @@ def for_each(function: Callable[[T], object], items: Sequence[T]) -> None:
 
 
 @cache
-def _pool() -> Any:
-    from concurrent.futures import ThreadPoolExecutor
-
+def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(max(os.cpu_count() or 1, 2), "kerasimport")
 
 
@@ -104,6 +103,8 @@ def _blas_libraries() -> list[Any]:
 def _forget_threads() -> None:
     _pool.cache_clear()
     _blas.lock = threading.Lock()
+    while _blas.calls:  # They went on in the parent alone.
+        _blas.leave()
 
 
 if hasattr(os, "register_at_fork"):

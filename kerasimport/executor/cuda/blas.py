@@ -9,6 +9,7 @@ from ctypes import POINTER, byref, c_float, c_int, c_longlong, c_size_t, c_void_
 from typing import Any, NamedTuple
 
 from kerasimport.errors import UnsupportedError
+from kerasimport.executor.cuda.requirements import GpuFullError
 from kerasimport.kernels.table import Array, Namespace
 
 # CUBLAS_COMPUTE_32F, and its _FAST_TF32 and _FAST_16F. All three read, sum and write float32.
@@ -104,5 +105,6 @@ class Blas:
 
     def _call(self, name: str, *arguments: Any) -> None:
         if status := getattr(self._library, name)(*arguments):
-            cause = "the GPU ran out of memory" if status == _ALLOC_FAILED else f"status {status}"
-            raise UnsupportedError(f"cuBLAS failed in {name}: {cause}.")
+            if status == _ALLOC_FAILED:
+                raise GpuFullError.of(self._cupy.cuda.runtime.getDevice(), f"cuBLAS found none in {name}")
+            raise UnsupportedError(f"cuBLAS failed in {name}: status {status}.")

@@ -37,6 +37,8 @@ _ONLY_LAUNCH = (
 
 
 class CudaDevice(Device):
+    scores_at_once = 2**27
+
     def __init__(self, context: Context) -> None:
         self.xp, self._context = context.xp, context
         self._constants: dict[int, tuple[weakref.ref[NDArray], Array]] = {}
@@ -57,7 +59,11 @@ class CudaDevice(Device):
         return constants[key][1]
 
     def upload(self, value: Array) -> Array:
-        return self.xp.asarray(np.asarray(value, order="C"))
+        """`cupy.asarray` would copy through pinned memory, which CuPy rounds up and then keeps."""
+        host = np.asarray(value)
+        array = self.xp.empty(host.shape, host.dtype)
+        array.set(host)
+        return array
 
     def download(self, value: Array) -> Array:
         return value.get()

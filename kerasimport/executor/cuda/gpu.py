@@ -1,6 +1,6 @@
 """One GPU, with what all the models on it share: the compiled kernels, cuBLAS and a lock."""
 
-import threading
+import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -11,12 +11,14 @@ import numpy as np
 
 from kerasimport.errors import UnsupportedError
 from kerasimport.executor.cuda.blas import Blas
-from kerasimport.executor.cuda.requirements import INSTALL, check_machine
+from kerasimport.executor.cuda.requirements import INSTALL, GpuFullError, check_machine, means_full_gpu
+from kerasimport.forks import ProcessLock
 from kerasimport.kernels.table import Namespace
 
 _THREADS = 256
 _SCALARS: dict[type, Any] = {bool: np.int32, int: np.int32, float: np.float32}
-_opening = threading.Lock()
+_UNWRITABLE = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOSPC, errno.EDQUOT, errno.ENOTDIR)
+_opening = ProcessLock()
 
 
 def kernel_source() -> str:
@@ -29,13 +31,16 @@ def kernel_source() -> str:
 class Gpu:
     def __init__(self, cupy: Namespace, number: int) -> None:
         self.cupy, self.number = cupy, number
-        self._lock = threading.Lock()
+        self._lock = ProcessLock()
         with self.turn():
             module = cupy.RawModule(code=kernel_source(), options=("--std=c++17",))
             try:
                 module.compile()
                 self.blas = Blas(cupy)
             except (ImportError, OSError, RuntimeError, cupy.cuda.compiler.CompileException) as error:
+                if means_full_gpu(str(error)):
+                    raise GpuFullError.of(number, error) from error
+                _blame_the_cache(error)
                 raise UnsupportedError(
                     f"CuPy could not set up GPU {number}: {error}\n"
                     f"It needs CUDA's NVRTC, cuBLAS and headers, which `{INSTALL}` brings."
@@ -53,13 +58,18 @@ class Gpu:
                     yield
                 finally:
                     cuda.get_current_stream().synchronize()
-        except cuda.memory.OutOfMemoryError as error:
-            raise UnsupportedError(
-                f"GPU {self.number} ran out of memory: {error} Pass fewer rows at a time "
-                "(--batch-size), or free the memory that other programs hold."
-            ) from error.with_traceback(None)  # Its frames would keep the run's arrays alive.
-        except (cuda.runtime.CUDARuntimeError, cuda.driver.CUDADriverError) as error:
+        except (
+            cuda.memory.OutOfMemoryError,
+            cuda.runtime.CUDARuntimeError,
+            cuda.driver.CUDADriverError,
+        ) as error:
+            if means_full_gpu(str(error)):
+                # Its frames would keep the run's arrays alive.
+                raise GpuFullError.of(self.number, error) from error.with_traceback(None)
             raise UnsupportedError(f"GPU {self.number} failed: {error}") from error
+        except OSError as error:  # CuPy compiles its own kernels as they are first used.
+            _blame_the_cache(error)
+            raise
 
     def launch_blocks(self, name: str, blocks: int, threads: int, *arguments: Any) -> None:
         """Python's numbers become C's int and float, and None a null pointer."""
@@ -75,15 +85,49 @@ class Gpu:
 
 def open_gpu(device: int | None) -> Gpu:
     """By default, the GPU that is current in CuPy."""
+    cupy = _import_cupy()
+    _check_machine(cupy, device)
+    number = current_gpu() if device is None else device
+    with _opening:
+        return _shared_gpu(cupy, number)
+
+
+def current_gpu() -> int:
+    """The number of this thread's GPU in CuPy."""
+    cupy = _import_cupy()
+    try:
+        return int(cupy.cuda.runtime.getDevice())
+    except cupy.cuda.runtime.CUDARuntimeError as error:
+        _check_machine(cupy, None)
+        raise UnsupportedError(f"CUDA does not start: {error}") from error
+
+
+def _check_machine(cupy: Namespace, device: int | None) -> None:
+    check_machine(device, cupy.cuda.runtime.runtimeGetVersion() // 1000)
+
+
+def _import_cupy() -> Namespace:
     try:
         import cupy
     except ImportError as error:
         raise UnsupportedError(
             f"The cuda engine needs CuPy ({str(error).strip()}). Run `{INSTALL}`."
         ) from error
-    check_machine(device, cupy.cuda.runtime.runtimeGetVersion() // 1000)
-    with _opening:
-        return _shared_gpu(cupy, cupy.cuda.runtime.getDevice() if device is None else device)
+    except OSError as error:  # It makes its cache's folder as it is imported.
+        raise _unwritable_cache(error) from error
+    return cupy
+
+
+def _blame_the_cache(error: Exception) -> None:
+    if isinstance(error, OSError) and error.errno in _UNWRITABLE:
+        raise _unwritable_cache(error) from error
+
+
+def _unwritable_cache(error: OSError) -> UnsupportedError:
+    return UnsupportedError(
+        f"CuPy cannot write its compiled kernels, which it keeps in the home folder by default: {error}. "
+        "Set CUPY_CACHE_DIR to a folder that you can write."
+    )
 
 
 _shared_gpu = cache(Gpu)

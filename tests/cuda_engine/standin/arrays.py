@@ -69,7 +69,6 @@ def matmul(a, b):
 class DeviceArray:
     __array_ufunc__ = None
     __hash__ = None
-    __cuda_array_interface__ = property(lambda self: {"data": (self.data.ptr, False)})
 
     def __init__(self, cells, memory):
         self.cells, self.memory = cells, memory
@@ -80,6 +79,11 @@ class DeviceArray:
     device = property(lambda self: Device(self.memory.block.device))
     flags = property(lambda self: SimpleNamespace(c_contiguous=self.cells.flags.c_contiguous))
     T = property(lambda self: self.transpose())
+
+    @property
+    def __cuda_array_interface__(self):
+        layout = {"shape": self.shape, "typestr": self.dtype.str, "strides": self.strides}
+        return {"version": 3, "data": (self.data.ptr, False), **layout}
 
     def __array__(self, dtype=None, copy=None):
         raise TypeError("Implicit conversion to a NumPy array is not allowed.")
@@ -101,6 +105,9 @@ class DeviceArray:
 
     def __int__(self):
         return int(self.item())
+
+    def __float__(self):
+        return float(self.get())
 
     def __bool__(self):
         raise AssertionError("a branch on a device array waits for the GPU")

@@ -6,7 +6,7 @@ import numpy as np
 
 from . import arrays
 from .arrays import DeviceArray, blocks_of, compute, empty, unwrap
-from .machine import COUNTS, current_stream, submit
+from .machine import COUNTS, POOL, current_stream, submit
 
 UFUNCS = """absolute add arccos arccosh arcsin arcsinh arctan arctanh ceil cos cosh divide equal exp expm1
 floor fmod isinf isnan less less_equal log log1p logical_and logical_not logical_or logical_xor maximum
@@ -28,7 +28,14 @@ def add_at(a, indices, b):
 def asarray(a):
     if isinstance(a, DeviceArray):
         return a
+    if hasattr(a, "__cuda_array_interface__"):
+        described = a.__cuda_array_interface__
+        block = POOL.block_at(address := described["data"][0])
+        layout = block.bytes, address - block.ptr, described["strides"]
+        cells = np.ndarray(described["shape"], described["typestr"], *layout)
+        return DeviceArray(cells, SimpleNamespace(block=block, owner=a))
     host = np.asarray(a)
+    COUNTS["pinned bytes"] += host.nbytes  # CuPy copies through a pool that keeps them.
     array = empty(host.shape, host.dtype)
     array.set(host)
     return array
