@@ -10,6 +10,8 @@ from kerasimport.ir.primitives.text import Bincount, Lookup, Standardize, Tokeni
 from kerasimport.ir.types import BOOL, STRING
 from kerasimport.passes.dtypes import MOVES
 
+_SMALLEST_MASK = 1e8
+
 
 @dataclass
 class Use:
@@ -20,12 +22,16 @@ class Use:
     markers: list[float] = field(default_factory=list)  # They are compared with these, as masks do.
     known: Sequence[object] = ()  # They are looked up among these.
     is_split: bool = False
+    is_added: bool = False  # They are added to computed values.
+    is_flag: bool = False  # They are 0 or 1, and switch a mask's -1e9.
 
     def add(self, other: "Use", offset: int = 0) -> None:
         if other.bound is not None:
             self.bound = min(other.bound - offset, self.bound or other.bound - offset)
         self.is_whole |= other.is_whole
         self.is_split |= other.is_split
+        self.is_added |= other.is_added
+        self.is_flag |= other.is_flag
         self.markers += [marker for marker in other.markers if marker not in self.markers]
         self.known = self.known or other.known
 
@@ -56,6 +62,13 @@ def _operand_uses(node: Node, uses: dict[Tensor, Use]) -> Iterator[tuple[Tensor,
             yield operands[0], Use(markers=values) if len(values) == 1 else Use(known=values), 0
         case p.Binary("add") if constant is not None and constant.size and onward.bound:
             yield operands[0], onward, max(int(constant.max()), 0)
+        case p.Binary("add" | "subtract"):
+            is_computed = all(p.constant_value(x) is None for x in operands)
+            yield from (
+                (x, Use(is_added=is_computed or onward.is_added, is_flag=onward.is_flag), 0) for x in operands
+            )
+        case p.Binary("multiply") if constant is not None and constant.size == 1 and onward.is_added:
+            yield operands[0], Use(is_flag=abs(constant.item()) >= _SMALLEST_MASK), 0
         case p.Scan(body):
             inner = uses_in(body)
             yield from ((x, inner[inside], 0) for x, inside in zip(operands, body.inputs, strict=True))

@@ -7,15 +7,14 @@ A layer that is missing, though a later one is found, was merely fused into that
 from bisect import bisect
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
 
-from kerasimport.check.comparison import Comparison
+from kerasimport.check.comparison import Comparison, compare
 from kerasimport.check.judging import Claim, Judge
 from kerasimport.check.probe import Probe
-from kerasimport.check.tolerance import Tolerance, finite, largest
+from kerasimport.check.tolerance import Tolerance, finite, largest, own_allowance
 from kerasimport.ir import Graph, NDArray, Tensor
 from kerasimport.ir.primitives import Activation, Binary, Identity, Reshape, Transpose
 
@@ -89,8 +88,13 @@ def _as_folded(
         notes.append(
             f"The file computes {claims[0].name!r} and {best.name!r} as one, so the figures are the latter's."
         )
-    (result,) = Judge(probe, ("ONNX", probe.engine), tolerance, [best]).comparisons()
-    return None if result.passed else replace(result, name=claims[0].name)
+    atol: NDArray | float | None = tolerance.atol
+    if atol is None:  # That rounding does not explain it is known already.
+        atol = own_allowance(best.tensor, best.expected, probe.term_size(best.tensor), tolerance.precision)
+    result = compare(
+        claims[0].name, ("ONNX", probe.engine), best.got, best.expected, atol, tolerance.rtol or 0
+    )
+    return None if result.passed else result
 
 
 class _Index:

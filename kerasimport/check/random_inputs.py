@@ -55,19 +55,22 @@ def random_probe(
     seed: int = 0,
     random_states: bool = False,
     working_range_only: bool = False,
+    most_rows: int | None = None,
 ) -> Probe:
     """A probe that has computed `tensors` on random inputs, to finite values if any inputs give those.
 
     Rows of several kinds share its batch, if the model allows that and `sizes` leaves the batch open.
+    With `most_rows`, it takes the best kind alone.
     """
     graph = graph or model._graph(tensors)
     search = _Search(graph, tensors, len(graph.inputs) if random_states else len(model.inputs), seed)
     for fixed in batch_sizes(graph, sizes or {}):
-        can_mix = "batch" not in fixed and not rows_interact(graph)
+        is_free = "batch" not in fixed and not rows_interact(graph)
+        can_mix = is_free and most_rows is None
         for found in islice(workable_sizes(graph, fixed, limits), _SIZES_TRIED):
             affordable = _WORK // work_per_row(graph, found)
-            if can_mix:
-                found["batch"] = min(max(affordable // len(search.kinds), 2), _MOST_ROWS)
+            if is_free:
+                found["batch"] = min(max(affordable // len(search.kinds), 2), most_rows or _MOST_ROWS)
             if trials := list(search.trials(found, affordable // found["batch"], can_mix)):
                 return _probe_of(
                     model, tensors, _chosen(trials, working_range_only)[: None if can_mix else 1]

@@ -38,6 +38,8 @@ def draw(
         return _texts(rng, shape, use)
     if use.known and use.bound is None:
         values = rng.choice(np.array(use.known), shape)
+    elif use.is_flag:
+        values = rng.integers(2, size=shape)
     elif x.dtype == np.uint8 and use.bound is None and kind.pattern.endswith("picture"):
         values = _pictures(rng, shape) * 255
     elif use.is_whole or x.dtype.kind != "f":

@@ -10,6 +10,8 @@ from kerasimport.cli.destinations import OUTPUT, destination_of, force_option
 from kerasimport.cli.reading import Reader, reading_options
 from kerasimport.staging import staged
 
+_RANDOM_ROWS = 4  # Every activation of each is stored.
+
 
 @click.command("record")
 @click.argument("path", metavar="MODEL", type=PATH)
@@ -71,7 +73,7 @@ def command(
         else:
             outputs, sizes = list(model._network.outputs.values()), {"batch": rows} if rows else {}
             probe = random_probe(
-                model, outputs, loader.limits, sizes=sizes, seed=seed or 0, working_range_only=True
+                model, outputs, loader.limits, sizes=sizes, seed=seed or 0, most_rows=_RANDOM_ROWS
             )
         if python:
             stored = record_keras(probe, python, path, loader.weights, activations=not no_activations)

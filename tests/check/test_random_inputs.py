@@ -68,3 +68,10 @@ def test_outputs_that_are_all_nan_do_not_pass(command, sequential):
 def test_a_constant_may_fix_the_number_of_rows(sequential):
     per_row = kerasimport.converts("PerRow", mask="keep")(lambda layer, x: x + np.ones((5, 2), "float32"))
     assert draw(sequential([2], ("PerRow", {})), converters=[per_row]).shape == (5, 2)
+
+
+def test_what_switches_a_mask_is_zero_or_one(sequential):
+    masking = kerasimport.converts("Masked", mask="drop")(
+        lambda layer, x: kerasimport.ops.tanh(x) + (1 - x) * -1e9
+    )
+    assert set(draw(sequential([6], ("Masked", {})), converters=[masking]).flat) == {0, 1}
