@@ -35,11 +35,13 @@ DEVIATIONS: dict[str, Callable[[Arguments], bool]] = {
     "keras.ops.count_nonzero": lambda call: call["axis"] is not None and _rank(call["x"]) > 2,
     "keras.ops.dot": lambda call: _rank(call["y"]) > 2,
     "keras.ops.get_item": lambda call: isinstance(call["key"], list),
+    "keras.ops.image.resize": lambda call: (
+        _holds_integers(call["images"]) and call["interpolation"] != "nearest"
+    ),
     "keras.ops.linspace": lambda call: "int" in str(call["dtype"]),
     "keras.ops.median": lambda call: True,
     "keras.ops.pad": _pads_oddly,
     "keras.ops.slice": lambda call: any(isinstance(size, int) and size == -1 for size in call["size"]),
     "keras.ops.take": lambda call: call["axis"] is None,
     "keras.{ops,activations}.threshold": lambda call: _holds_integers(call["x"]),
-    "keras.ops.ctc_decode": lambda call: _holds_integers(call["inputs"]),
 }
