@@ -1,6 +1,6 @@
 """How time and memory grow with a model's layers and weights, and what a refusal costs.
 
-Each measurement runs in a process of its own: python benchmarks/loading.py [layers|weights|refusals]...
+Each measurement runs in a process of its own: python benchmarks/loading.py [GROUP]...
 """
 
 import gzip
@@ -17,6 +17,7 @@ from typing import Any
 
 import h5py
 import numpy as np
+import yaml
 
 
 def chain(count: int, width: int) -> dict[str, Any]:
@@ -73,6 +74,34 @@ def write_padding(path: Path) -> None:
     path.write_text(json.dumps([{"class_name": "ZeroPadding2D", "config": config}]))
 
 
+def write_joined(kind: str, count: int, path: Path) -> None:
+    """One layer that takes all of the model's inputs."""
+    inputs = [{"name": f"x{n}", "batch_input_shape": [None, 4]} for n in range(count)]
+    write_one_layer(kind, inputs, [x["name"] for x in inputs], {}, path)
+
+
+def write_attention(kind: str, steps: int, width: int, path: Path) -> None:
+    inputs = [{"name": "x", "batch_input_shape": [None, steps, width]}]
+    write_one_layer(kind, inputs, ["x", "x"], {"use_scale": False}, path)
+
+
+def write_one_layer(
+    kind: str, inputs: list[dict[str, Any]], operands: list[str], settings: dict[str, Any], path: Path
+) -> None:
+    layers = [{"class_name": "InputLayer", "config": x, "inbound_nodes": []} for x in inputs]
+    call = [[name, 0, 0, {"use_causal_mask": True} if "Attention" in kind else {}] for name in operands]
+    layers.append({"class_name": kind, "config": {"name": "y", **settings}, "inbound_nodes": [call]})
+    ends = {"input_layers": [[x["name"], 0, 0] for x in inputs], "output_layers": [["y", 0, 0]]}
+    model = {"class_name": "Functional", "keras_version": "2.15.0", "config": {"layers": layers, **ends}}
+    path.write_text(json.dumps(model))
+
+
+def write_yaml(count: int, path: Path) -> None:
+    """Its layers lack `trainable`, as InputLayers and those of a typed file do."""
+    entry = yaml.safe_dump([{"class_name": "Dense", "config": {"name": "d%d", "units": 4}}])
+    path.write_text("class_name: Sequential\nconfig:\n" + "".join(entry % n for n in range(count)))
+
+
 WRITERS = {"h5": write_h5, "keras": write_keras}
 CASES: dict[str, dict[str, Callable[[Path], object]]] = {
     "layers": {
@@ -83,13 +112,28 @@ CASES: dict[str, dict[str, Callable[[Path], object]]] = {
     "weights": {
         f"{kind}, {n * 4} MB": partial(write, n, 1000) for kind, write in WRITERS.items() for n in (25, 250)
     },
+    "inputs": {
+        f"{kind}, {n:,} inputs": partial(write_joined, kind, n)
+        for kind in ("Concatenate", "Add")
+        for n in (500, 5000)
+    },
+    "attention": {
+        f"{kind}, 10,000 steps": partial(write_attention, kind, 10_000, width)
+        for kind, width in (("Attention", 64), ("AdditiveAttention", 8))
+    },
     "refusals": {
         "gzip of 8 GB": lambda path: path.write_bytes(gzip.compress(b" " * 8_000_000) * 1000),
         "300 MB config in HDF5": write_long_config,
         "200,000 layers": lambda path: path.write_text(json.dumps(chain(200_000, 4))),
+        "60,000 layers in YAML": partial(write_yaml, 60_000),
         "padding of a million": write_padding,
     },
 }
+
+
+def print_peak() -> None:
+    status = Path("/proc/self/status").read_text()  # Unlike ru_maxrss, it does not count the parent's peak.
+    print(f"peak {int(status.partition('VmHWM:')[2].split()[0]) // 1000:5} MB", end="  ")
 
 
 def measure(path: Path, further: bool) -> None:
@@ -107,11 +151,11 @@ def measure(path: Path, further: bool) -> None:
         model = timed("load", lambda: kerasimport.load(path))
     except kerasimport.KerasImportError as error:
         print(type(error).__name__, end="  ")
-    status = Path("/proc/self/status").read_text()  # Unlike ru_maxrss, it does not count the parent's peak.
-    print(f"peak {int(status.partition('VmHWM:')[2].split()[0]) // 1000:5} MB", end="  ")
+    print_peak()
     if further:
-        (given,) = model.inputs.values()
-        timed("predict", lambda: model.predict(np.ones((1, *given.shape[1:]))))
+        arrays = [np.ones((1, *x.shape[1:])) for x in model.inputs.values()]
+        timed("predict", lambda: model.predict(arrays))
+        print_peak()
         timed("to_onnx", lambda: model.to_onnx(path.with_suffix(".onnx")))
     print()
 
@@ -121,7 +165,7 @@ def main(groups: list[str]) -> None:
         for name, write in CASES[group].items():
             with tempfile.TemporaryDirectory() as folder:
                 write(path := Path(folder) / "model")
-                print(f"{name:24}", end="", flush=True)
+                print(f"{name:32}", end="", flush=True)
                 subprocess.run([sys.executable, __file__, "--measure", group, path], check=True)
 
 

@@ -5,10 +5,11 @@ a module that is being imported, and those inside BLAS and ONNX Runtime. So a fo
 progress, and new calls wait for the fork.
 """
 
-# These two lock themselves before a fork, and calls need them. Python runs the later hook first.
+# A call imports these two, which lock themselves for a fork: see `_Gate.stay_first`.
 import concurrent.futures.thread  # noqa: F401
 import logging  # noqa: F401
 import os
+import sys
 import threading
 from collections.abc import Callable
 from functools import wraps
@@ -23,6 +24,7 @@ _PATIENCE = 10.0  # Seconds. A call may itself be waiting for the thread that fo
 
 class _Gate:
     def __init__(self) -> None:
+        self._modules = 0
         self.reset()
 
     def reset(self) -> None:
@@ -30,11 +32,18 @@ class _Gate:
         self.callers: set[int] = set()
         self.forkers: set[int] = set()
 
+    def stay_first(self) -> None:
+        """The newest hook runs first. Another's, such as h5py's, would hold a lock that a call may need."""
+        if self._modules < len(sys.modules) and hasattr(os, "register_at_fork"):
+            self._modules = len(sys.modules)
+            os.register_at_fork(before=self.close)
+
     def close(self) -> None:
         me = threading.get_ident()
         with self.changed:
-            self.forkers.add(me)
-            self.changed.wait_for(lambda: self.callers <= self.forkers, _PATIENCE)
+            if me not in self.forkers:
+                self.forkers.add(me)
+                self.changed.wait_for(lambda: self.callers <= self.forkers, _PATIENCE)
 
     def open(self) -> None:
         with self.changed:
@@ -48,6 +57,7 @@ def holds_off_forks(function: Callable[P, T]) -> Callable[P, T]:
         me = threading.get_ident()
         if me in _gate.callers:
             return function(*args, **kwargs)
+        _gate.stay_first()
         try:
             with _gate.changed:
                 while _gate.forkers:
@@ -89,4 +99,4 @@ _gate = _Gate()
 _locks: WeakSet[ProcessLock] = WeakSet()
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_gate.close, after_in_parent=_gate.open, after_in_child=_start_afresh)
+    os.register_at_fork(after_in_parent=_gate.open, after_in_child=_start_afresh)

@@ -1,6 +1,9 @@
 """`--sample N` runs one test in N, always the same ones."""
 
+import os
 import zlib
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Tests import ONNX Runtime themselves.
 
 
 def pytest_addoption(parser):

@@ -18,12 +18,11 @@ _QUIET = 4  # Failures arrive as exceptions, so the log would only repeat them.
 
 def import_onnxruntime() -> Any:
     try:
-        import onnxruntime
+        return runtime_cuda.import_without_telemetry()
     except ImportError as error:
         raise as_memory_error(error) or UnsupportedError(
             "ONNX Runtime is not installed. Add the [cpu] extra, or run `pip install onnxruntime`."
         ) from error
-    return onnxruntime
 
 
 class OnnxRunner:

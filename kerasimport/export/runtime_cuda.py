@@ -3,6 +3,7 @@
 import contextlib
 import importlib.metadata
 import io
+import os
 import warnings
 from typing import Any
 
@@ -21,6 +22,14 @@ _AT_HOME_ON_THE_CPU = frozenset(
 )
 
 
+def import_without_telemetry() -> Any:
+    """By default ONNX Runtime reports to Microsoft, from a thread that makes a forked child hang at exit."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
+    return onnxruntime
+
+
 def import_runtime() -> Any:
     """The `onnxruntime` module, if it is the build with the CUDA provider."""
     if all(map(_is_installed, ("onnxruntime", "onnxruntime-gpu"))):
@@ -29,7 +38,7 @@ def import_runtime() -> Any:
             f"Run {_REINSTALL}."
         )
     try:
-        import onnxruntime
+        onnxruntime = import_without_telemetry()
     except ImportError as error:
         raise UnsupportedError(
             f"The onnxruntime-cuda engine needs onnxruntime-gpu ({error}). Run `{INSTALL}`."

@@ -54,7 +54,8 @@ sys.exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
         ("onnxruntime", "OnnxRunner.__call__", 0),
     ],
 )
-def test_a_fork_during_the_first_prediction(engine, place, patience):
+def test_a_fork_during_the_first_prediction(monkeypatch, engine, place, patience):
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
     command = [sys.executable, "-c", PROGRAM, Case("k215_digits").folder, engine, place, str(patience)]
     result = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert result.returncode == 0, result.stderr
