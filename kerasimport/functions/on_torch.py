@@ -34,15 +34,9 @@ DEVIATIONS: dict[str, Callable[[Arguments], bool]] = {
     "keras.ops.conv": lambda call: call["padding"] == "causal",
     "keras.ops.count_nonzero": lambda call: call["axis"] is not None and _rank(call["x"]) > 2,
     "keras.ops.dot": lambda call: _rank(call["y"]) > 2,
-<<<<<<< ours
     "keras.ops.get_item": lambda call: isinstance(call["key"], list),
     "keras.ops.image.resize": lambda call: (
         _holds_integers(call["images"]) and call["interpolation"] != "nearest"
-=======
-    # A list with slices in it is a tuple that an .h5 file stored.
-    "keras.ops.get_item": lambda call: (
-        isinstance(call["key"], list) and all(isinstance(n, int | list) for n in call["key"])
->>>>>>> theirs
     ),
     "keras.ops.linspace": lambda call: "int" in str(call["dtype"]),
     "keras.ops.median": lambda call: True,
