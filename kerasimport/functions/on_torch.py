@@ -34,7 +34,10 @@ DEVIATIONS: dict[str, Callable[[Arguments], bool]] = {
     "keras.ops.conv": lambda call: call["padding"] == "causal",
     "keras.ops.count_nonzero": lambda call: call["axis"] is not None and _rank(call["x"]) > 2,
     "keras.ops.dot": lambda call: _rank(call["y"]) > 2,
-    "keras.ops.get_item": lambda call: isinstance(call["key"], list),
+    # A list with slices in it is a tuple that the file stored as a list.
+    "keras.ops.get_item": lambda call: (
+        isinstance(call["key"], list) and all(isinstance(n, int | list) for n in call["key"])
+    ),
     "keras.ops.image.resize": lambda call: (
         _holds_integers(call["images"]) and call["interpolation"] != "nearest"
     ),
