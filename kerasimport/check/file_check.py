@@ -14,7 +14,7 @@ from kerasimport.check.onnx_file import OnnxFile
 from kerasimport.check.probe import Probe, count_rows
 from kerasimport.check.report import Report
 from kerasimport.check.stored import Stored
-from kerasimport.check.tolerance import FLOAT16, Tolerance, has_rows, precision_of
+from kerasimport.check.tolerance import FLOAT16, NARROWED, Tolerance, has_rows, precision_of
 from kerasimport.check.wiring import Wiring
 from kerasimport.errors import DataError, KerasImportError
 from kerasimport.exporting import channels_first, channels_last
@@ -32,7 +32,13 @@ def check_file(report: Report, data: FileData, file: OnnxFile, wiring: Wiring, t
     is_alone = not report.outputs and not report.layers
     if is_alone:
         report.notes.append(EXPORT_ONLY)
-    check = _FileCheck(report, file, wiring, tolerance.at_least(FLOAT16) if file.is_half else tolerance)
+    if file.is_half:
+        tolerance = tolerance.at_least(FLOAT16)
+    elif any(port.tensor.dtype == "float64" for port in wiring.inputs + wiring.outputs) and not file.has(
+        "float64"
+    ):
+        tolerance = tolerance.at_least(NARROWED)
+    check = _FileCheck(report, file, wiring, tolerance)
     for probe in data.probes:
         probe.notes = report.notes
         if not check.add(probe, data.stored):

@@ -55,9 +55,12 @@ class OnnxFile:
 
     @property
     def is_half(self) -> bool:
-        """Whether it computes in float16. Only its options tell that of a file from ids to classes."""
-        has_halves = any(value.element == "float16" for value in self.inputs + self.outputs)
-        return has_halves or '"dtype": "float16"' in self.metadata.get(OPTIONS_KEY, "")
+        return self.has("float16")
+
+    def has(self, dtype: str) -> bool:
+        """Whether it is known to compute in `dtype`. Only its options tell that of a file from ids to ids."""
+        is_shown = any(value.element == dtype for value in self.inputs + self.outputs)
+        return is_shown or f'"dtype": "{dtype}"' in self.metadata.get(OPTIONS_KEY, "")
 
     def __call__(self, inputs: Sequence[NDArray]) -> list[NDArray]:
         return [np.asarray(y) for y in self._runner(self._feed(inputs))]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -14,6 +15,7 @@ from kerasimport.ir import Graph, NDArray, Node, Op
 from kerasimport.ir import primitives as p
 from kerasimport.ir.primitives.elementwise import COMPARISONS, FLOAT_FUNCTIONS, ROUNDINGS
 
+_FLOAT64 = replace(FLOAT32, unit=2.0**-53, margin=1024, rounds_doubles=True)
 _PERIOD = 32749  # A prime, so that the noise does not repeat along any axis of a tensor.
 _MASKED = -1e8  # What lies below is a mask's marker, which swallows whatever is added to it on every engine.
 # Engines compute these as differences from 1, and so lose their small results.
@@ -36,11 +38,12 @@ class ShakyDevice(Device):
     def __init__(self, precision: Precision) -> None:
         self._precision, self._rng = precision, np.random.default_rng(0)
         self._before_a_step: set[Node] = set()
+        self._doubles = None if precision.rounds_doubles else ShakyDevice(_FLOAT64)
 
     def prepare(self, graph: Graph) -> Graph:
         steps = [y for node in graph.nodes if _is_step(node) for y in node.outputs]
         self._before_a_step.update(Graph(graph.inputs, steps).nodes)
-        return graph
+        return self._doubles.prepare(graph) if self._doubles else graph
 
     def shaken_input(self, x: NDArray) -> NDArray:
         """In 16 bits, an input is rounded before any op sees it."""
@@ -49,11 +52,15 @@ class ShakyDevice(Device):
         return np.where(x == np.rint(x), x, self._shake(x, self._precision.step))
 
     def kernel(self, node: Node) -> Callable[..., NDArray]:
+        if self._doubles and node.types[0].dtype == np.float64:
+            return self._doubles.kernel(node)
         op, exact = node.op, _quick_convolution(node) or super().kernel(node)
         if node.types[0].dtype.kind != "f" or not _rounds(op):
             return exact
         # Sums are kept in float32 at least, and their error grows with the root of their length.
-        step = self._precision.step + FLOAT32.step * math.sqrt(terms := _terms(node)) / 8
+        step = (
+            self._precision.step + min(self._precision, FLOAT32).step * math.sqrt(terms := _terms(node)) / 8
+        )
         to_shake = [x.dtype.kind == "f" and self._needs_shaking(x.node.op, terms > 0) for x in node.inputs]
         shake = self._shake if isinstance(op, p.Conv | p.MatMul | p.Activation) else self._shake_unmasked
         keeps_whole = isinstance(op, p.Binary | p.Reduce | p.CumSum | p.MatMul)
@@ -120,7 +127,8 @@ def _noise(centre: float, width: float) -> NDArray:
 @cache
 def _drawn(centre: float, quarter_octaves: int) -> NDArray:
     width = 2 ** (quarter_octaves / 4)
-    return np.random.default_rng(0).uniform(centre - width, centre + width, 2 * _PERIOD).astype(np.float32)
+    noise = np.random.default_rng(0).uniform(centre - width, centre + width, 2 * _PERIOD)
+    return noise.astype(np.float32) if width > FLOAT32.unit else noise
 
 
 def _quick_convolution(node: Node) -> Callable[..., NDArray] | None:

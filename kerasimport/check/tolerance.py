@@ -22,6 +22,7 @@ class Precision:
     share: float  # The share of its own scale by which any element may be off.
     margin: float  # How many roundings one step may be off by.
     smallest: float  # Below this, numbers lose digits or become zero.
+    rounds_doubles: bool = True  # Whether what the model computes in float64 has this format too.
 
     @property
     def is_short(self) -> bool:
@@ -38,11 +39,12 @@ class Precision:
         return self.unit * min(self.margin, 6)
 
 
-FLOAT32 = Precision(2.0**-24, widest=1e-2, share=1e-4, margin=16, smallest=1e-36)
+FLOAT32 = Precision(2.0**-24, widest=1e-2, share=1e-4, margin=16, smallest=1e-36, rounds_doubles=False)
 FLOAT16 = Precision(2.0**-11, widest=0.25, share=2e-2, margin=3, smallest=2.0**-22)
 BFLOAT16 = Precision(2.0**-8, widest=0.25, share=5e-2, margin=3, smallest=1e-36)
 # Quantised layers compute in float32, but one rounding can send a value to the next level.
 _QUANTISED = replace(FLOAT32, widest=0.1)
+NARROWED = replace(FLOAT32, rounds_doubles=True)
 _FORMATS = {"float16": FLOAT16, "bfloat16": BFLOAT16}
 _ROWS_FOR_A_RANGE = 4
 

@@ -232,3 +232,9 @@ def test_rounding_that_runs_wild_does_not_fail_a_right_export(load, damaged, seq
     config = {"units": 32, "activation": "tanh", "use_bias": False, "return_sequences": sequences}
     rnn = ("SimpleRNN", config, rng.standard_normal((5, 32)) / 2, rng.standard_normal((32, 32)) * 0.6)
     assert damaged(load(rnn, shape=(80, 5)), (1, 32, 5)).failed
+
+
+def test_float64_is_not_excused_what_float32_would_lose(sequential, damaged):
+    kind, config = rescaling(1.0, -1e9)
+    layers = (kind, config | {"dtype": "float64"}), dense(KERNEL, 0, "tanh", dtype="float64")
+    assert damaged(kerasimport.load(sequential([5], *layers, dtype="float64")), KERNEL.shape).failed
