@@ -19,7 +19,7 @@ class SavedActivation:
 
     @property
     def plain_name(self) -> str:
-        return self.name.rpartition(">")[2]
+        return self.name.rpartition(">")[2] or self.name  # "<lambda>" has no package.
 
     def is_built_in(self, writer: Writer) -> bool:
         is_elsewhere = self.module and "activations" not in self.module.split(".")
