@@ -85,11 +85,27 @@ def write_attention(kind: str, steps: int, width: int, path: Path) -> None:
     write_one_layer(kind, inputs, ["x", "x"], {"use_scale": False}, path)
 
 
+def write_multi_head(steps: int, path: Path) -> None:
+    inputs = [{"name": "x", "batch_input_shape": [None, steps, 64]}]
+    settings = {"num_heads": 4, "key_dim": 16, "use_bias": False}
+    write_one_layer("MultiHeadAttention", inputs, ["x", "x"], settings, path)
+    config, rng = path.read_text(), np.random.default_rng(0)
+    shapes = dict.fromkeys(["query", "key", "value"], (64, 4, 16)) | {"attention_output": (4, 16, 64)}
+    with h5py.File(path, "w") as file:
+        file.attrs.update(keras_version="2.15.0", model_config=config)
+        file.create_group("model_weights").attrs["layer_names"] = ["y"]
+        for name, shape in shapes.items():
+            file[f"model_weights/y/{name}/kernel:0"] = rng.standard_normal(shape, "float32") / 8
+        file["model_weights/y"].attrs["weight_names"] = [f"{name}/kernel:0" for name in shapes]
+
+
 def write_one_layer(
     kind: str, inputs: list[dict[str, Any]], operands: list[str], settings: dict[str, Any], path: Path
 ) -> None:
     layers = [{"class_name": "InputLayer", "config": x, "inbound_nodes": []} for x in inputs]
     call = [[name, 0, 0, {"use_causal_mask": True} if "Attention" in kind else {}] for name in operands]
+    if kind == "MultiHeadAttention":
+        call = [[operands[0], 0, 0, {"value": [operands[1], 0, 0], "use_causal_mask": True}]]
     layers.append({"class_name": kind, "config": {"name": "y", **settings}, "inbound_nodes": [call]})
     ends = {"input_layers": [[x["name"], 0, 0] for x in inputs], "output_layers": [["y", 0, 0]]}
     model = {"class_name": "Functional", "keras_version": "2.15.0", "config": {"layers": layers, **ends}}
@@ -120,7 +136,8 @@ CASES: dict[str, dict[str, Callable[[Path], object]]] = {
     "attention": {
         f"{kind}, 10,000 steps": partial(write_attention, kind, 10_000, width)
         for kind, width in (("Attention", 64), ("AdditiveAttention", 8))
-    },
+    }
+    | {"MultiHeadAttention, 10,000 steps": partial(write_multi_head, 10_000)},
     "refusals": {
         "gzip of 8 GB": lambda path: path.write_bytes(gzip.compress(b" " * 8_000_000) * 1000),
         "300 MB config in HDF5": write_long_config,
@@ -165,7 +182,7 @@ def main(groups: list[str]) -> None:
         for name, write in CASES[group].items():
             with tempfile.TemporaryDirectory() as folder:
                 write(path := Path(folder) / "model")
-                print(f"{name:32}", end="", flush=True)
+                print(f"{name:34}", end="", flush=True)
                 subprocess.run([sys.executable, __file__, "--measure", group, path], check=True)
 
 

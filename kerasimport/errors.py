@@ -47,9 +47,10 @@ class TooLittleMemoryError(UnsupportedError, MemoryError):
     """This machine cannot hold what is asked for."""
 
 
-# How HDF5, zlib, ONNX Runtime and the system's loader say it, since they have no class for it.
+# How HDF5, zlib, protobuf, ONNX Runtime and the system say it. A thread's stack is memory, too.
 _NO_MEMORY = re.compile(
-    r"memory allocation failed|(fail\w*|unable) to (allocate|map segment)|can(no|')t allocate|bad.alloc",
+    r"memory allocation failed|(fail\w*|unable) to (allocate|map segment)|can(no|')t allocate|bad.alloc"
+    r"|arena alloc failed|can't start new thread|pthread_create failed",
     re.IGNORECASE,
 )
 

@@ -127,6 +127,8 @@ def missing_runtime() -> str | None:
     """Why no ONNX file can be run here, if that is so."""
     try:
         import_onnxruntime()
+    except MemoryError:
+        raise
     except KerasImportError as error:
         return str(error)
     return None

@@ -65,7 +65,7 @@ def _explaining(ctx: click.Context) -> Iterator[None]:
         ctx.exit(_PIPE_CLOSED)
     except KerasImportError as error:
         _fail(ctx, f"Error: {error}", error.exit_status)
-    except (MemoryError, OSError, ImportError) as error:
+    except Exception as error:
         if lack := as_memory_error(error):
             _fail(ctx, f"Error: {lack}", lack.exit_status)
         if not isinstance(error, OSError):

@@ -9,8 +9,6 @@ _TOO_NEW = re.compile(r"Unsupported model IR version|support for domain \S+ is t
 _NO_CUDNN = re.compile(r"cuDNN is (not |un)available|(lib)?cudnn\w*\.(so|dll)|SUBLIBRARY_LOADING_FAILED")
 _FULL_ARENA = re.compile(r"Failed to allocate memory for requested buffer|Available memory of \d+ is smaller")
 _GPU_FAILURE = re.compile(r"\b(CUDA|CUDNN|CUDNN_FE|CUBLAS|CUFFT|CURAND) (failure|error)")
-# A thread's stack is memory, too.
-_NO_THREAD = re.compile(r"pthread_create failed|Resource temporarily unavailable")
 
 
 def fault_of_machine(error: Exception, version: str, gpu: int | None = None) -> KerasImportError | None:
@@ -31,4 +29,4 @@ def fault_of_machine(error: Exception, version: str, gpu: int | None = None) -> 
             )
         if _GPU_FAILURE.search(text):
             return UnsupportedError(f"GPU {gpu} failed: {text}")
-    return as_memory_error(MemoryError(text) if _NO_THREAD.search(text) else error)
+    return as_memory_error(error)

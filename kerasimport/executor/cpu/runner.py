@@ -3,13 +3,14 @@
 import math
 from collections.abc import Sequence
 from contextlib import nullcontext
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from kerasimport.executor.cpu.blocks import cost_per_element
 from kerasimport.executor.cpu.device import CpuDevice
+from kerasimport.executor.cpu.memory import prepare_memory
 from kerasimport.executor.cpu.threads import for_each, using_threads
 from kerasimport.executor.program import Program
 from kerasimport.ir import Dim, Graph, NDArray
@@ -31,7 +32,7 @@ class CpuRunner:
         self._volumes = set(map(product, computed))
         self._largest = lru_cache(64)(self._largest_tensor)
         self._mostly_products = _mostly_products(graph)
-        _keep_freed_memory()
+        prepare_memory(threads)
 
     def as_array(self, value: Any) -> NDArray:
         return np.asarray(value)
@@ -88,12 +89,3 @@ def _mostly_products(graph: Graph) -> bool:
         work = cost * product(node.types[0].shape)
         balance += substitute(work, dict.fromkeys(symbols_in(work), 256))
     return least(balance) >= 0
-
-
-@cache
-def _keep_freed_memory() -> None:
-    """Make glibc reuse buffers, rather than give them back and fault their pages in again at every layer.
-
-    It keeps freed blocks of up to the largest size that it has seen freed, if that is below 32 MiB.
-    """
-    np.empty(31 * 2**20, "uint8")

@@ -25,8 +25,8 @@ class _BlasLimit:
     def enter(self) -> int:
         with self.lock:
             if not self.calls:
-                self.original = [library.get_num_threads() for library in _blas_libraries()]
-                for library in _blas_libraries():
+                self.original = [library.get_num_threads() for library in blas_libraries()]
+                for library in blas_libraries():
                     library.set_num_threads(1)
             self.calls += 1
             return min(self.original, default=os.cpu_count() or 1)
@@ -35,7 +35,7 @@ class _BlasLimit:
         with self.lock:
             self.calls -= 1
             for library, threads in (
-                zip(_blas_libraries(), self.original, strict=True) if not self.calls else ()
+                zip(blas_libraries(), self.original, strict=True) if not self.calls else ()
             ):
                 library.set_num_threads(threads)
 
@@ -94,7 +94,7 @@ def _pool() -> ThreadPoolExecutor:
 
 
 @cache
-def _blas_libraries() -> list[Any]:
+def blas_libraries() -> list[Any]:
     from threadpoolctl import ThreadpoolController
 
     return list(ThreadpoolController().select(user_api="blas").lib_controllers)
