@@ -217,7 +217,7 @@ class Builder:
         if layer._spec.is_input or layer.path in self.problems:
             return
         with suppress(AbandonedError), self._blaming(layer, []):
-            if not layer._spec.model:
+            if not layer._spec.model and not (layer.class_name == "StackedRNNCells" and layer.is_built_in):
                 converter = self.registry.for_layer(layer._spec, layer.path)
                 if converter.check:
                     converter.check(layer)
