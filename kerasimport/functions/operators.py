@@ -17,6 +17,7 @@ from kerasimport.functions.values import (
     fitting,
     is_symbolic,
     operands,
+    overflows_tensor,
     tensor,
     widens_tensor,
 )
@@ -66,7 +67,10 @@ def operate(context: Context, symbol: str, *values: Any) -> Any:
     if symbol == "*" and _multiplies_as_booleans(context, values):
         return ops.cast(ops.cast(values[0], "int32") * ops.cast(values[1], "int32"), bool)
     if symbol == "/":
-        return (divide_as_floats if context.writer.has_keras3_ops else true_divide)(*values)
+        wraps = not context.writer.has_keras3_ops or (
+            overflows_tensor(*values) and _on_tensorflow(context, "wraps an integer round to fit the tensor")
+        )
+        return (true_divide if wraps else divide_as_floats)(*values)
     if symbol in ("**", "@") and all(tensor(value).dtype.kind == "b" for value in values):
         raise UnsupportedError(f"the operator {symbol} is not supported on booleans")
     if symbol == "//":

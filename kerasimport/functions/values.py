@@ -138,14 +138,17 @@ def fitting(context: Context, *values: Any) -> list[Any]:
         return [
             tensor(each, "int32") if isinstance(each, np.ndarray | np.generic) else each for each in values
         ]
-    for x in leaves(values, Tensor) if not context.follows_numpy else ():
-        if x.dtype.kind in "iu" and x.dtype.itemsize < 4:
-            bounds = np.iinfo(x.dtype)
-            if outside := [n for n in values if isinstance(n, int) and not bounds.min <= n <= bounds.max]:
-                raise ArgumentError(
-                    f"{outside[0]} is no {x.dtype}, and Keras's backends treat it differently"
-                )
+    if not context.follows_numpy and overflows_tensor(*values):
+        raise ArgumentError("an integer does not fit the tensor's dtype, and backends treat it differently")
     return list(values)
+
+
+def overflows_tensor(*values: Any) -> bool:
+    """Whether one of Python's integers lies outside the range of a narrow tensor."""
+    ranges = [
+        np.iinfo(x.dtype) for x in leaves(values, Tensor) if x.dtype.kind in "iu" and x.dtype.itemsize < 4
+    ]
+    return any(not each.min <= n <= each.max for each in ranges for n in values if isinstance(n, int))
 
 
 def counted(x: Tensor) -> Tensor:
