@@ -30,8 +30,8 @@ def data(request, command, copy_case):
             np.savetxt("rows.csv", RNG.random((5, 66)), delimiter=";")
             return "rows.csv --columns 3-", 5
         case "texts":
-            Path("few.txt").write_text("\n".join(Path("texts.txt").read_text().splitlines()[:2]) + "\n")
-            return "few.txt --tokenizer tokenizer.json --maxlen 8", 2
+            Path("few.txt").write_text("\n".join(Path("texts.txt").read_text().splitlines()[:3]) + "\n")
+            return "few.txt --tokenizer tokenizer.json --maxlen 8", 3
     return "expected.npz:input_0", 32
 
 
