@@ -1,5 +1,6 @@
 """The layers that resize and crop images."""
 
+import math
 from collections.abc import Callable, Sequence
 
 from kerasimport import Layer, Tensor, converts, ops
@@ -82,7 +83,9 @@ def random_crop(layer: Layer, x: Tensor) -> Tensor:
 
 
 def resized(layer: Layer, x: Tensor, size: Sequence[Dim], method: str, antialias: bool = False) -> Tensor:
-    return resize_like_backend(Context.of(layer), x, size, method, antialias)
+    context, pixels = Context.of(layer), math.prod(side for side in size if isinstance(side, int))
+    context.limits.check("tensor_elements", pixels, "The number of pixels in a resized image")
+    return resize_like_backend(context, x, size, method, antialias)
 
 
 def on_images(layer: Layer, x: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:

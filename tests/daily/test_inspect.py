@@ -48,9 +48,9 @@ def test_the_text(cli):
 
 def test_resolved_padding(cli, facts, architecture):
     model = architecture([8, None, 1], ("Conv2D", "conv", ["x"], CONV | {"strides": 2}))
-    assert by_name(facts(model))["conv"]["window"]["padding"] == [[0, 1], [None, None]]
+    assert by_name(facts(model))["conv"]["window"]["padding"] == [[0, 1], [None, 1]]  # Odd sizes pad 1+1.
     text = cli("inspect", model).stdout
-    assert "0+1, ?+?" in text
+    assert "0+1, ?+1" in text
     assert "drops" not in text
 
 
