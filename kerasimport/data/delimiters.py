@@ -40,9 +40,8 @@ def find_delimiter(
         mark: [each for each in Splitter("", mark, not wanted.text).records(lines) if not each.is_empty]
         for mark in (ONE_COLUMN, *_CANDIDATES)
     }
-    if wanted.one_column and any(
-        map(wanted.are_named_in, tables[ONE_COLUMN][: None if wanted.named_by_user else 1])
-    ):
+    headers = tables[ONE_COLUMN][: None if wanted.named_by_user else 1]
+    if wanted.one_column and any(wanted.are_named_in(each) and each.text[0] != "\t" for each in headers):
         return " " if _has_labels(tables[" "], wanted) else ONE_COLUMN
     fitting = [mark for mark in _CANDIDATES if _divides(mark, tables[mark], wanted, decimal, header)]
     return max(fitting, key=lambda mark: _fit(mark, tables[mark], wanted), default=ONE_COLUMN)
@@ -59,6 +58,7 @@ def _fit(mark: str, records: list[Record], wanted: Wanted) -> tuple[float, ...]:
         is_named,
         mark != " " or _has_labels(records, wanted),
         len(rows) / len(records),
+        -sum(cell.count('"') % 2 for cell in cells) / len(cells),
         numbers / len(cells),
     )
 
@@ -66,7 +66,8 @@ def _fit(mark: str, records: list[Record], wanted: Wanted) -> tuple[float, ...]:
 def _divides(
     mark: str, records: list[Record], wanted: Wanted, decimal: str | None, header: bool | None
 ) -> bool:
-    below = records[len(records) // 2 :]  # Clear of any titles.
+    rows = [record for record in records if wanted.text or not record.text.startswith("# ")] or records
+    below = rows[len(rows) // 2 :]  # Clear of any titles.
     if 2 * sum(len(record.cells) > 1 for record in below) <= len(below):
         return False
     if mark == " ":
@@ -88,8 +89,8 @@ def _has_labels(records: list[Record], wanted: Wanted) -> bool:
     return not wanted.text and len(records[0].cells) == 1 and are_numbered(rows)
 
 
-def are_numbered(rows: Sequence[Record]) -> bool:
-    return [record.cells[0].strip() for record in rows] == [str(n + 1) for n in range(len(rows))]
+def are_numbered(rows: Sequence[Record], first: int = 1) -> bool:
+    return all(record.cells[0].strip() == str(n) for n, record in enumerate(rows, first))
 
 
 def _is_within_texts(mark: str, records: list[Record], header: bool | None) -> bool:
@@ -102,7 +103,8 @@ def _is_within_texts(mark: str, records: list[Record], header: bool | None) -> b
         return False
     is_ragged = len(rows) < len(records) - first
     is_prose = all(f"{mark} " in record.text for record in rows)
-    return is_ragged or is_prose or (mark == "|" and (first > 0 or header is False))
+    is_alone = first > 0 and len(rows) == 1
+    return is_ragged or is_prose or is_alone or (mark == "|" and (first > 0 or header is False))
 
 
 def _are_decimal_commas(records: list[Record], decimal: str | None) -> bool:

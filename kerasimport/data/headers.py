@@ -45,7 +45,7 @@ class Top:
 
     def count_titles(self) -> int:
         # Among single texts, the input's name may just be one of them.
-        may_name = self.rows if self.wanted.named_by_user or self.width > 1 else self._around_first_gap
+        may_name = self.rows if self.wanted.named_by_user or self.width > 1 else self._title_and_header
         named = next((n for n, row in enumerate(may_name) if self.wanted.are_named_in(row)), None)
         is_below_data = any(self._is_data(row) and not self._is_prose(row) for row in self.rows[:named])
         if self.header is not False and named is not None and not is_below_data:
@@ -54,8 +54,11 @@ class Top:
             lambda n: self._is_title(self.rows[n], self.rows[n + 1 :]), range(len(self.rows) - 1)
         )
         count = len(list(titles))
-        if self.header and not (count or self.numeric) and len(self._around_first_gap) > 1:
+        if self.header and not (count or self.numeric) and len(self._title_and_header) > 1:
             raise self._doubt(self.rows[0], "may be a title, or the header", "--skip-first 1 or 0")
+        if self._may_be_texts(count):
+            options = f"--skip-first {self.rows[count].line - 1}, or --delimiter none"
+            raise self._doubt(self.rows[count - 1], "may be a title, or one of a column of texts", options)
         return count
 
     def names(self, start: int) -> list[str] | None:
@@ -99,8 +102,8 @@ class Top:
 
     def _is_prose(self, row: Record) -> bool:
         """Whether its delimiters are a sentence's commas, unlike those of the rows below."""
-        spaced = f"{self.delimiter} "
-        return spaced in row.text and spaced not in self.rows[-1].text
+        spaced, text = f"{self.delimiter} ", row.text.rstrip(f"{self.delimiter}\r\n")
+        return 0 < text.count(spaced) == text.count(self.delimiter) and spaced not in self.rows[-1].text
 
     def _leaves_labels_unnamed(self, header: Record, below: Sequence[Record]) -> bool:
         """Whether each row starts with a label that the header does not name, as from R's write.table."""
@@ -115,16 +118,26 @@ class Top:
     # Titles
 
     @property
-    def _around_first_gap(self) -> Sequence[Record]:
-        """The first row and, if a blank line parts it from rows that follow each other, the second."""
+    def _title_and_header(self) -> Sequence[Record]:
+        """The first row and, if a blank line or its look suggests that it is the header, the second."""
         gaps = [_are_apart(*pair) for pair in pairwise(self.rows[:3])]
-        return self.rows[: 2 if gaps == [True, False] else 1]
+        second = self.rows[1:2]
+        is_lone_word = [n for n, row in enumerate(self.rows) if " " not in row.text.strip()] == [1]
+        is_name = len(self.rows) > 2 and (is_lone_word or any(map(self.wanted.are_named_in, second)))
+        return self.rows[: 2 if gaps == [True, False] or (self.header and self.width == 1 and is_name) else 1]
+
+    def _may_be_texts(self, titles: int) -> bool:
+        """Whether the titles may be the top of a single column, whose later texts hold the delimiter."""
+        if self.numeric or not (self.wanted.text and self.wanted.one_column) or titles <= bool(self.header):
+            return False
+        return not _are_apart(self.rows[titles - 1], self.rows[titles])
 
     def _is_title(self, row: Record, below: Sequence[Record]) -> bool:
         if not self.numeric:
             return self._is_title_above_texts(row, below)
-        values, _ = self._in_numeric_columns(row.cells)
-        if row.text.startswith("#") and not (values and len(row.cells) == self.width):
+        values, words = self._in_numeric_columns(row.cells)
+        may_be_id = len(row.cells) == self.width and (values or not (words or row.text.startswith("# ")))
+        if row.text.startswith("#") and not may_be_id:
             return not (
                 self._is_all_names(row) and len(self._names_in(row)) == self.width and self._is_data(below[0])
             )
@@ -134,7 +147,9 @@ class Top:
             return has_header_below or not (
                 self._may_be_cut_row(row) or self._leaves_labels_unnamed(row, below)
             )
-        is_sentence = self._is_prose(row) or (not (values or self.wanted.text) and " " in row.text.strip())
+        is_phrase = self.width == 1 and not values and " " in row.text.strip()
+        is_dated = bool(values) and row.cells[0].strip() in words
+        is_sentence = self._is_prose(row) or is_phrase or is_dated
         is_apart = not values and _are_apart(row, below[0])
         return (has_header_below or (self.header is False and not values)) and (is_sentence or is_apart)
 
@@ -159,30 +174,47 @@ class Top:
     # The header
 
     def _is_header(self, row: Record, below: Sequence[Record]) -> bool:
-        if self.wanted.are_named_in(row) or self._leaves_labels_unnamed(row, below):
+        if (
+            self.wanted.are_named_in(row)
+            or self._leaves_labels_unnamed(row, below)
+            or self._names_chosen(row)
+        ):
             return True
-        if numbering := self._numbering(row, below):
-            if row.filled == len(row.cells) - 1 and not row.cells[0]:
-                return True  # As pandas writes it above its row labels.
-            raise self._doubt(row, f"may be data, or {numbering}")
-        if not self.numeric:
-            if self.wanted.text:
-                raise self._doubt(row, "may be a text, or a header")
-            return not any(map(looks_like_data, row.cells))
         values, words = self._in_numeric_columns(self._names_in(row))
+        numbering = self._numbering(row, below)
+        if _has_empty_corner(row, below):  # As pandas writes a header above its row labels.
+            if numbering or are_numbered(below, 0) or row.cells[1:] == [*map(str, range(row.filled))]:
+                return True
+            if not words and all(value.isdecimal() for value in values):
+                raise self._doubt(row, "may be data, or a header above row labels")
+        if numbering:
+            raise self._doubt(row, f"may be data, or {numbering}")
+        if self.wanted.text and not self.numeric:
+            raise self._doubt(row, "may be a text, or a header")
+        if not self.numeric:
+            return not any(map(looks_like_data, row.cells))
         if values and words:
             raise self._doubt(row, f"holds both a value ({values[0]!r:.40}) and a word ({words[0]!r:.40})")
         return bool(words)
+
+    def _names_chosen(self, row: Record) -> bool:
+        """Whether the user's numbers are names in it, such as years, since they are no columns' places."""
+        are_places = all(0 <= column < self.width for column in self.chosen)
+        return not are_places and {str(n + 1) for n in self.chosen} <= set(map(str.strip, row.cells))
 
     def _numbering(self, row: Record, below: Sequence[Record]) -> str | None:
         """What the row's numbers may name, if they look unlike those of the rows below."""
         filled = [n for n, cell in enumerate(row.cells) if cell.strip()]
         numeric = [n for n in filled if n in self.numeric]
-        for columns in (filled, [n for n in self.chosen if n in numeric] or numeric):
+        chosen = [n for n in self.chosen if n in numeric] or numeric
+        for columns in (filled, chosen, numeric if len(numeric) > 1 else chosen):
             ours, *theirs = ([_whole(each.cells, n) for n in columns] for each in (row, *below))
-            if _are_years(ours) and below and not any(map(_are_years, theirs)):
+            # One cell is like a year by chance too often to ask as much of the rows below as for several.
+            alike = len(theirs) / 2 if len(ours) > 1 else 1
+            if _are_years(ours) and below and sum(map(_are_years, theirs)) < alike:
                 return "a header of years"
-            counts_from_zero = len(ours) > 1 and ours[0] == 0 and not any(map(_count_up, theirs))
+            is_unlike = ours not in theirs and sum(map(_count_up, theirs)) < max(alike, 1)
+            counts_from_zero = len(ours) > 1 and ours[0] == 0 and is_unlike
             is_alone_whole = ours[:1] == [int(len(ours) > 1)] and below and {None} == {*chain(*theirs)}
             if _count_up(ours) and (counts_from_zero or is_alone_whole):
                 return "the column numbers that pandas writes as a header"
@@ -195,6 +227,12 @@ class Top:
 def _extent(cells: Sequence[str]) -> int:
     """The count of cells up to the last that holds something."""
     return max((place for place, cell in enumerate(cells, 1) if cell.strip()), default=0)
+
+
+def _has_empty_corner(row: Record, below: Sequence[Record]) -> bool:
+    """Whether only its first cell is empty, and that of no row below."""
+    are_labelled = bool(below) and all(each.cells[0].strip() for each in below)
+    return are_labelled and not row.cells[0] and row.filled == len(row.cells) - 1
 
 
 def _are_apart(row: Record, following: Record) -> bool:

@@ -16,7 +16,7 @@ _GROUPED = {
     ",": re.compile(r"[+-]?[1-9]\d{0,2}(?:\.\d{3})+(?:,\d*)?"),
 }
 _OTHER_MARK = {".": ",", ",": "."}
-_MISSING = re.compile(r"n/?a|null|none|[?-]+|#(n/?[av]|[A-Z/0]+[!?])", re.IGNORECASE)
+_MISSING = re.compile(r"n/?a|n\.a\.|null|none|missing|unknown|[?-]+|#(n/?[av]|[A-Z/0]+[!?])", re.IGNORECASE)
 
 
 def plain_number(cell: str, decimal: str, trust_groups: bool = True) -> str | None:

@@ -42,6 +42,7 @@ class Splitter:
     width: int | None = None  # The count of cells in a row, once that is known.
     quotes: bool | None = None  # Whether quotes enclose cells. None leaves it to each line.
     trusts_quotes: bool = True  # Whether a single column's quotes may be taken at their word.
+    has_writer: bool = False  # Whether other rows show that a CSV writer set the quotes.
 
     def records(self, lines: Iterable[tuple[int, str]]) -> Iterator[Record]:
         source = iter(lines)
@@ -54,7 +55,9 @@ class Splitter:
             taken = [numbered]
             cells = self._quoted(self._following(taken, ahead, source))
             span = [text for _, text in taken]
-            if cells is not None and (len(span) == 1 or self.quotes or not self._are_rows(span, number)):
+            if cells is not None and (
+                len(span) == 1 or self.quotes or not self._are_rows(span, cells, number)
+            ):
                 yield Record(number, cells, "".join(span), len(span))
                 continue
             cells = self._literal(line)
@@ -62,6 +65,15 @@ class Splitter:
                 raise DataError(f"{self.label}, line {number}: bad quoting. Close the quote, or double it.")
             yield Record(number, cells, line)
             ahead.extendleft(reversed(taken[1:]))
+
+    def shows_writer(self, record: Record) -> bool:
+        """Whether quotes protect a delimiter, a quote or a line's end in it, as no stray quote does."""
+        if record.cells == self._literal(record.text):
+            return False
+        if record.lines > 1:
+            return not self._are_full(record.text.splitlines(), len(record.cells))
+        is_all_quoted = record.text.count('"') >= 2 * len(record.cells) > 2
+        return is_all_quoted or any(self.delimiter in cell or '"' in cell for cell in record.cells)
 
     def _following(
         self, taken: list[tuple[int, str]], ahead: deque[tuple[int, str]], source: Iterator[tuple[int, str]]
@@ -71,7 +83,7 @@ class Splitter:
         while numbered := ahead.popleft() if ahead else next(source, None):
             taken.append(numbered)
             is_long = len(taken) == _PLAINLY_ROWS and self.width != 1 and not self.quotes
-            if is_long and self._are_full([text for _, text in taken]):
+            if is_long and self._are_full([text for _, text in taken], len(self._literal(taken[0][1]))):
                 return
             yield numbered[1]
 
@@ -89,23 +101,27 @@ class Splitter:
         except csv.Error:
             return None
 
-    def _are_full(self, lines: list[str]) -> bool:
-        counts = {len(self._literal(line)) for line in lines if line.strip()}
-        return counts == {self.width or len(self._literal(lines[0]))}
+    def _are_full(self, lines: list[str], likely_width: int) -> bool:
+        return {len(self._literal(line)) for line in lines if line.strip()} == {self.width or likely_width}
 
-    def _are_rows(self, span: list[str], number: int) -> bool:
-        """Whether the lines between two quotes are rows of their own, rather than one cell's."""
-        if not self._are_full(span):
+    def _are_rows(self, span: list[str], cells: list[str], number: int) -> bool:
+        """Whether the lines between two quotes are rows of their own, rather than the one row `cells`."""
+        if not self._are_full(span, len(cells)):
             return False
         rows = [self._literal(line) for line in span if line.strip()]
         if len(rows[0]) == 1:
-            if self.width and not self.trusts_quotes:
+            if self.width and not (self.trusts_quotes or self.has_writer):
                 raise DataError(
                     f"{self.label}, lines {number} to {number + len(span) - 1}, may be one quoted text, or "
                     "several texts with stray quotes. Pass --quotes or --no-quotes."
                 )
             return False
+        if self.delimiter == "\t":
+            return True
+        if self.has_writer or any('"' in cell for cell in cells):
+            return False
         # A text's own commas give the full count by chance, but not numbers in the same columns.
-        kinds = {tuple(map(looks_like_data, cells)) for cells in rows}
-        is_prose = self.delimiter in ",;" and any(f"{self.delimiter} " in line for line in span)
-        return len(kinds) == 1 and (any(kinds.pop()) or not is_prose)
+        others = [column for column in zip(*rows, strict=True) if not column[0].startswith('"')]
+        kinds = [{looks_like_data(cell) for cell in column if cell.strip()} for column in others]
+        is_prose = any(self.delimiter + mark in "".join(span[1:]) for mark in ' "') and self.delimiter in ",;"
+        return {True, False} not in kinds and ({True} in kinds or not is_prose)

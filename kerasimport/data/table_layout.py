@@ -122,7 +122,7 @@ def find_layout(path: Path, options: TableOptions, wanted: Wanted, chosen: Seque
     }
     return Layout(
         file,
-        replace(splitter, width=top.width),
+        replace(splitter, width=top.width, has_writer=any(map(splitter.shows_writer, rows))),
         skipped,
         data[0].line,
         options.skip_last or 0,

@@ -16,6 +16,7 @@ from kerasimport.data.numbers import has_two_readings, plain_number, proven_mark
 from kerasimport.data.records import Record
 from kerasimport.data.rows import Rows, rows_per_block
 from kerasimport.data.table_layout import Layout, TableOptions, find_layout
+from kerasimport.data.totals import Totals
 from kerasimport.errors import DataError
 from kerasimport.ir import DType, NDArray, TensorType
 from kerasimport.ir.types import STRING, format_shape
@@ -23,11 +24,6 @@ from kerasimport.ir.types import STRING, format_shape
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat")
 _RANGE = re.compile(r"(\d{1,9})(-(\d{0,9}))?", re.ASCII)
 _SIMPLE = {mark: re.compile(rf"[0-9eE+\-{mark}\n]*") for mark in ".,"}
-_SUMS = (
-    "tota+l[es]?|totaux|sum|summe|summa|somme|suma|soma|gesamt\\w*|all|overall|合計|合计|总计|"
-    "average|avg|mean|median|mittelwert|durchschnitt|moyenne|promedio"
-)
-_TOTAL = re.compile(rf"\W*((grand|sub)[ -]?)?({_SUMS})( (g[eé]n[eé]ral|result|row))?\W*", re.IGNORECASE)
 _WIDEST = 10_000
 _CELL_COST = 8  # A cell as a Python string takes the memory of this many numbers.
 
@@ -41,7 +37,7 @@ def read_table(path: Path, inputs: Mapping[str, TensorType], options: TableOptio
         names=named if options.columns and not others else list(inputs),
         named_by_user=bool(named),
         text=any(expected.dtype == STRING for expected in inputs.values()),
-        one_column=takes_one and options.columns in ((), ("1",), ("1-",), tuple(named[:1])),
+        one_column=takes_one and options.columns in ((), ("1",), ("1-",), ("1-1",), tuple(named[:1])),
     )
     layout = find_layout(path, options, wanted, _numbered(options.columns))
     if others:
@@ -55,11 +51,9 @@ def read_table(path: Path, inputs: Mapping[str, TensorType], options: TableOptio
     kinds = zip(chosen, inputs.values(), strict=True)
     numeric = [column for columns, expected in kinds if expected.dtype != STRING for column in columns]
     left_out: Counter[str] = Counter()
-    records = layout.records(left_out)
-    if options.skip_last is None:
-        unread = set(layout.filled).difference(*chosen)
-        records = _refusing_total(layout, records, sorted(unread)) if unread else records
-    count, decimal = _survey(layout, records, numeric, options.decimal)
+    totals = Totals(layout, sorted(set(layout.filled).difference(*chosen)) if options.skip_last != 0 else [])
+    count, decimal = _survey(layout, totals.watch(layout.records(left_out)), numeric, options.decimal)
+    totals.refuse(numeric, decimal)
     note = f"Reading {path}: {layout.describe(left_out)}."
     # A model stores no names for its features, so only the user can tell whether their order is right.
     names = [layout.header[column] for column in chosen[0]] if layout.header and not options.columns else []
@@ -88,7 +82,12 @@ def _matches(header: Sequence[str], name: str) -> list[int]:
 def _choose(layout: Layout, asked: Sequence[str], name: str, expected: TensorType) -> list[int]:
     header = layout.header or []
     if asked:
-        return [column for text in asked for column in _columns_called(layout, text)]
+        # Under a header of numbers, one list must not be read partly as names and partly as places.
+        places = [text for text in asked if text.isdecimal() and 1 <= int(text) <= layout.filled[-1] + 1]
+        spans = [
+            text if set(places) <= set(header) or text not in places else f"{text}-{text}" for text in asked
+        ]
+        return [column for text in spans for column in _columns_called(layout, text)]
     if _matches(header, name) and all(size == 1 for size in expected.shape[1:]):
         return _columns_called(layout, name)
     # pandas and R write the row labels first, under an empty name.
@@ -144,22 +143,6 @@ def _row_shape(layout: Layout, width: int, name: str, expected: TensorType) -> t
             f"{'a multiple of ' * unknown}{known} in each row.{hints}"
         )
     return tuple(size if isinstance(size, int) else width // known for size in sizes)
-
-
-def _refusing_total(layout: Layout, records: Iterator[Record], unread: Sequence[int]) -> Iterator[Record]:
-    """A spreadsheet's last row may sum the others up, under a label in a column that is not read."""
-    earlier: set[tuple[int, str]] = set()
-    labels: set[tuple[int, str]] = set()
-    for record in records:
-        earlier |= labels
-        cells, last = record.cells, record
-        labels = {(n, cells[n].strip()) for n in unread if n < len(cells) and _TOTAL.fullmatch(cells[n])}
-        yield record
-    if new := sorted(labels - earlier):
-        raise DataError(
-            f"{layout.path}, line {last.line}, is labelled {new[0][1]!r:.40}, so it may sum up the rows "
-            "above it. Leave it out with --skip-last 1, or keep it with --skip-last 0."
-        )
 
 
 def _survey(

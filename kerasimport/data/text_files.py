@@ -17,7 +17,7 @@ from kerasimport.errors import DataError
 _OPENERS: dict[str, Callable[[Path, str], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _DAMAGE = (EOFError, zlib.error, lzma.LZMAError)
 # A guess among the code pages would change letters without a word, so only the user can name one.
-_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
 _HEAD = 2**16
 _UNDECODED = re.compile("[\udc80-\udcff]")
 

@@ -1,6 +1,8 @@
 """CSV and TSV files as spreadsheets, pandas, R and numpy write them."""
 
+import csv
 import gzip
+import io
 
 import numpy as np
 import pytest
@@ -59,6 +61,9 @@ def read(tmp_path):
         "a b c\n1 1.5 -2 1234.25\n2 0.125 5 0.006\n",
         '"";"a";"b";"c"\n"1";1,5;-2;1234,25\n"2";0,125;5;0,006\n',
         ",0,1,2\n0,1.5,-2,1234.25\n1,0.125,5,0.006\n",
+        ",400,410,420\n0,1.5,-2,1234.25\n1,0.125,5,0.006\n",
+        "Report,2024,\na,b,c\n1.5,-2,1234.25\n0.125,5,0.006\n",
+        "a,b,c\n1.5,-2,1234.25\n0.125,5,0.006\n".encode("utf-32-le"),
         "# a,b,c\n1.5,-2,1234.25\n0.125,5,0.006\n",
         "#comment\n# another, one\n1.5,-2,1234.25\n0.125,5,0.006\n",
         "# made by savetxt\n# a b c\n 1.5  -2.0e+00 1234.25\n0.125 5 0.006\n",
@@ -90,6 +95,7 @@ def test_spellings_of_one_table(read, text):
         ("", "no rows"),
         ("a,b,c\n1,2,3\n,,\n4,5,6\n", "line 3, column 1.*the cell is empty"),
         ("a,b,c\nlow,low,high\n4,5,6\n", "line 2, column 1.*'low' is not a number"),
+        ("1,2,3\n4,5,6\n# end\n", "line 3, has 1 cells"),
         ("1,2\n3,4,5\n6,7,8\n", "line 1, has 2 cells"),
         ("2019,2020,2021\n1.5,2,3\n", "a header of years. Pass --header or --no-header"),
         (",a,b,c\n0,1,2,3\nTotal,1,2,3\n", "line 3, is labelled 'Total'.*--skip-last 1"),
@@ -128,6 +134,24 @@ def test_columns_by_name_number_and_range(read):
         read(text, columns=("a", "b", "d"))
 
 
+def test_numbers_in_one_list_are_all_names_or_all_places(read):
+    text = ",0,1,2\n0,1.5,2.5,3.5\n"
+    assert read(text, columns=("2", "3", "4")) == read(text, columns=("0", "1", "2")) == [[1.5, 2.5, 3.5]]
+
+
+@pytest.mark.parametrize("delimiter", ",;|")
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+def test_texts_come_back_as_a_csv_writer_wrote_them(read, delimiter, quoting):
+    words = ["good", "plot,", "ok;", "a|b", '"wow"', "3,5", "-", "42"]
+    random = np.random.default_rng(0)
+    texts = [
+        "a" + "".join(random.choice([" ", "\n"]) + w for w in random.choice(words, 3)) for _ in range(300)
+    ]
+    file = io.StringIO()
+    csv.writer(file, delimiter=delimiter, quoting=quoting).writerows([("id", "x"), *enumerate(texts)])
+    assert read(file.getvalue(), (), object) == texts
+
+
 def test_a_line_fills_a_row_of_any_rank(read):
     assert read("1,2,3,4\n", (2, 2)) == read("1,2,3,4\n", (symbol("time"), 2)) == [[[1, 2], [3, 4]]]
     with pytest.raises(DataError, match="where one row"):
@@ -164,6 +188,11 @@ def test_texts(read):
         ("ann,2019\nbob,2020\n", "2", [2019, 2020]),
         ("0\n1\n0\n", "", [0, 1, 0]),
         ("0\n0.5\n1\n", "", [0, 0.5, 1]),
+        (",0\n0,1\n1,5\n", "2", [1, 5]),
+        ("\tv\n0\t1\n1\t0\n", "v", [1, 0]),
+        ("country,2019,2020\nfr,15,25\nde,3,4\n", "2020", [25, 4]),
+        ("film,stars\nUp,1\nHeat,2\nTotal Recall,4\n", "stars", [1, 2, 4]),
+        ("name,size\nann,1\nbob,2\nMax,3\n", "size", [1, 2, 3]),
         (",0\n0,1.5\n1,2.5\n", "", [1.5, 2.5]),
         ('"v"\n"1" 1.5\n"2" 2.5\n', "", [1.5, 2.5]),
         ('"x"\n"1" 1.5\n"2" 2.5\n', "", [1.5, 2.5]),
@@ -187,6 +216,15 @@ def test_one_column_of_numbers(read, text, columns, expected):
         ("id,0\nann,1.5\n", "2", "--header"),
         ("name,size\nann,1\nbob,2\nTotal,3\n", "size", "--skip-last"),
         ("name,size\nann,1\nGrand total:,1\n\n", "2", "--skip-last"),
+        ("name,size\nann,1\nbob,2\nTotal sales,3\n", "size", "--skip-last 1"),
+        ("name,size\nann,1\nbob,2\n,3\n", "size", "has no label.*--skip-last 1"),
+        ("name,size\nann,1\nTotal,1\nbob,2\nTotal,2\n", "size", "--skip-last 1"),
+        ("name,size\nann,1\nbob,2\nTotal,3\nMax,2\n", "size", "line 4.*--skip-last 2"),
+        ("country,2019,2020\nfr,1900,25\nde,3000,4\nit,700,8\n", "2", "--header"),
+        ("first name,size\nann,tall\nbob,2\ncat,3\n", "2", "line 2.*'tall' is not a number"),
+        ("ann,missing\nbob,2\ncat,3\n", "2", "line 1.*'missing' is not a number"),
+        ("#1a,\n#2b,2\n#3c,3\n", "2", "line 1.*the cell is empty"),
+        ("Smith, J,2\nbob,4\ncat,6\n", "2", "line 1"),
         ("ann,\nbob,1\ncat,2\n", "2", "line 1.*(the cell is empty|--header)"),
     ],
 )
@@ -208,6 +246,7 @@ def test_options_settle_the_first_and_last_lines(read):
         ('x\na\n""\nc\n""\n', {}, ["a", "", "c"]),
         ("id,text\n1,a\n,\n3,c\n", {"columns": ("text",)}, ["a", "", "c"]),
         ("x\ngood; long\nbad\n", {}, ["good; long", "bad"]),
+        ("review\ngood;long\n", {"header": True}, ["good;long"]),
         ("x\ngood, long\nbad, short\n", {}, ["good, long", "bad, short"]),
         ("review\ngood;long\nbad\n", {"header": True}, ["good;long", "bad"]),
         ("review\ngood, long\nbad, short\n", {"header": True}, ["good, long", "bad, short"]),
@@ -237,6 +276,13 @@ def test_options_settle_the_first_and_last_lines(read):
         ('id\ttext\n1\t"a\nb"\n2\tc\n', {"columns": ("text",)}, ["a\nb", "c"]),
         ('id,text\n1,"a\nb,c"\n2,d\n', {"columns": ("text",)}, ["a\nb,c", "d"]),
         ('who,text\nann,"a\nb, c"\nbob,d\n', {"columns": ("text",)}, ["a\nb, c", "d"]),
+        ('id\ttext\n1\t"a\n2\t42\n3\tc"\n4\td\n', {"columns": ("text",)}, ['"a', "42", 'c"', "d"]),
+        ('id,text\n1,"a\n2,42\n3,c"\n4,d\n', {"columns": ("text",)}, ['"a', "42", 'c"', "d"]),
+        ('id,text\n1,"was\n1,000 euros"\n2,"d, e"\n', {"columns": ("text",)}, ["was\n1,000 euros", "d, e"]),
+        ('who,text\nann,"a\nb,"\nbob,d\n', {"columns": ("text",)}, ["a\nb,", "d"]),
+        ('"ann","fine;"\n', {"columns": ("2",), "header": False}, ["fine;"]),
+        (",review\n0,good\n1,bad\n", {"columns": ("2",)}, ["good", "bad"]),
+        ("My reviews\nx\na\nb\n", {"header": True}, ["a", "b"]),
         ('x\n"a\n\nb"\nc\n', {}, ["a\n\nb", "c"]),
         ('x\n"a\nb"\n', {"quotes": False}, ['"a', 'b"']),
         *(("x\nжизнь\n日本語\n".encode(each), {}, ["жизнь", "日本語"]) for each in UTF_16),
@@ -254,6 +300,9 @@ def test_one_text_for_each_row(read, text, options, expected):
         ("0\ngood\nbad\n", {}, "--header"),
         ("0,1\n1,good\n0,bad\n", {"columns": ("2",)}, "--header"),
         ("Reviews\n\nreview\ngood\nbad\n", {"header": True}, "--skip-first 1"),
+        (",review\n7,good\n3,bad\n", {"columns": ("2",)}, "--header"),
+        ("My reviews\nreview\nso good\nso bad\n", {"header": True}, "--skip-first 1"),
+        ("review\ngood\nbad;short\nworse;long\n", {"columns": ("1",), "header": True}, "--delimiter none"),
         ("1|good\n2|bad\n", {}, "has 2 columns.*--columns"),
         ('x\n"a\nb"\n', {"name": "x.tsv"}, "--quotes or --no-quotes"),
         ("x\ncafé\n".encode("cp1252"), {}, "line 2.*--encoding cp1252"),
