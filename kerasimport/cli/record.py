@@ -8,6 +8,7 @@ import click
 from kerasimport.cli.common import PATH, Loader, load_options, say
 from kerasimport.cli.destinations import OUTPUT, destination_of, force_option
 from kerasimport.cli.reading import Reader, reading_options
+from kerasimport.data.jobs import refuse_several_batches
 from kerasimport.staging import staged
 
 _RANDOM_ROWS = 4  # Every activation of each is stored.
@@ -65,6 +66,8 @@ def command(
         reader.refuse_options("without INPUT")
     model = loader.load(path)
     feed = reader.open(inputs, model) if inputs else None
+    if feed:
+        refuse_several_batches(model, feed, "a recording holds")
     sources = [*model._origin.files, *(feed.files if feed else ()), *map(Path, loader.converters)]
     destination = destination_of(output, path, "_inputs_and_outputs.h5", force).sparing(*sources)
     with staged(destination, recordings(destination.path, from_keras=bool(python))) as scratch:

@@ -86,10 +86,15 @@ def command(
             raise
         model, feed = part, reader.open(inputs, part)
     if saliency:
+        jobs.refuse_several_batches(model, feed, "--saliency takes")
         job = jobs.saliency(model, saliency_output, saliency_index, **engine)
     else:
         job = jobs.activations(model, layers, **engine) if layers else jobs.prediction(model, **engine)
     count = len(next(iter(feed.rows.values())))
+    if job.fixed_batch and count > job.fixed_batch:
+        say(
+            f"The rows run {job.fixed_batch} at a time, and the state is carried from each batch to the next."
+        )
     to_stdout = output in (None, "-")
     with _progress(count, shown=sys.stderr.isatty() and not (to_stdout and sys.stdout.isatty())) as advance:
         results = jobs.results_of(job, feed, batch_size, advance)

@@ -11,7 +11,7 @@ from kerasimport.check.file_data import Samples
 from kerasimport.cli.reading import Reader
 from kerasimport.data.arrays import ARCHIVE_SUFFIXES, archive_keys
 from kerasimport.data.inputs import Feed
-from kerasimport.data.jobs import input_batches
+from kerasimport.data.jobs import input_batches, refuse_part_batch, stateful_batch
 from kerasimport.model import Model
 from kerasimport.pointers import refuse_pointer
 
@@ -32,5 +32,8 @@ def open_samples(arguments: Sequence[str], model: Model, reader: Reader) -> tupl
     feed = reader.open(arguments, model)
     more = len(arguments) - _NAMES_SHOWN
     label = ", ".join(arguments[:_NAMES_SHOWN]) + f" and {more} more" * (more > 0)
-    batches = (dict(zip(feed.rows, each, strict=True)) for each in input_batches(feed, model.rows_interact))
+    if size := stateful_batch(model):
+        refuse_part_batch(len(next(iter(feed.rows.values()))), size)
+    arrays = input_batches(feed, model.rows_interact and not size, size)
+    batches = (dict(zip(feed.rows, each, strict=True)) for each in arrays)
     return Samples(label, batches), feed

@@ -55,12 +55,27 @@ def activations(model: Model, layers: Sequence[str], **engine: Any) -> Job:
     return Job(names, lambda x: list(model.activations(x, names, **engine).values()), interact)
 
 
+def stateful_batch(model: Model) -> int | None:
+    """The count of rows that a stateful model takes at a time."""
+    sizes = {x.shape[0] if x.shape else None for x in model.inputs.values()}
+    size = sizes.pop() if model._network.states and len(sizes) == 1 else None
+    return size if isinstance(size, int) else None
+
+
+def refuse_several_batches(model: Model, feed: Feed, what: str) -> None:
+    count, batch = len(next(iter(feed.rows.values()))), stateful_batch(model)
+    if batch and count != batch:
+        raise DataError(
+            f"The model is stateful, and {what} one batch, which starts from zero. Give {batch} "
+            f"row{'s' * (batch > 1)}, not {count:,}."
+        )
+
+
 def _carrying(model: Model, wanted: Mapping[str, Tensor], engine: dict[str, Any]) -> Job | None:
     """A stateful model's batches in turn, each from the state that the last one left, as Keras's predict."""
     network = model._network
-    sizes = {x.shape[:1] for x in (*network.inputs.values(), *wanted.values())}
-    batch = next(iter(sizes), ())
-    if not (network.states and len(sizes) == 1 and batch and isinstance(batch[0], int)):
+    batch = stateful_batch(model)
+    if not batch or any(y.shape[:1] != (batch,) for y in wanted.values()):
         return None
     options = dict(engine)
     graph = network.graph([*wanted.values(), *network.new_states.values()])
@@ -74,7 +89,7 @@ def _carrying(model: Model, wanted: Mapping[str, Tensor], engine: dict[str, Any]
         states = results[len(wanted) :]
         return results[: len(wanted)]
 
-    return Job(list(wanted), compute, False, batch[0])
+    return Job(list(wanted), compute, False, batch)
 
 
 def saliency(model: Model, output: str | None, index: int | None, **engine: Any) -> Job:
@@ -102,16 +117,21 @@ def results_of(
     if job.rows_interact and batch_size is not None and batch_size < count:
         message = f"The rows affect each other in this model, so all {count} run as one batch."
         warnings.warn(f"{message} --batch-size is ignored.", KerasImportWarning, stacklevel=2)
-    if job.fixed_batch and (count % job.fixed_batch or batch_size not in (None, job.fixed_batch)):
-        raise DataError(
-            f"The model is stateful, and takes its rows {job.fixed_batch} at a time, but there are {count:,}"
-            + f" in batches of {batch_size}" * bool(batch_size)
-            + "."
-        )
+    if job.fixed_batch:
+        refuse_part_batch(count, job.fixed_batch, batch_size)
     inputs = input_batches(feed, job.rows_interact, job.fixed_batch or batch_size)
     row_names = next((source.names for source in sources if source.names), None)
     batches = _computed(job, list(feed.rows), inputs, advance)
     return Results(job.names, batches, None if job.rows_interact else count, row_names)
+
+
+def refuse_part_batch(count: int, fixed_batch: int, batch_size: int | None = None) -> None:
+    if count % fixed_batch or batch_size not in (None, fixed_batch):
+        raise DataError(
+            f"The model is stateful, and takes its rows {fixed_batch} at a time, but there are {count:,}"
+            + f" in batches of {batch_size}" * bool(batch_size)
+            + "."
+        )
 
 
 def input_batches(feed: Feed, as_one: bool, batch_size: int | None = None) -> Iterator[Sequence[NDArray]]:
@@ -128,7 +148,7 @@ def input_batches(feed: Feed, as_one: bool, batch_size: int | None = None) -> It
 
 def save(results: Results, destination: Destination) -> None:
     write = writer_for(destination.path, results.names)
-    with staged(destination, results_kind(destination.path)) as scratch:
+    with staged(destination, results_kind(destination.path, results.names)) as scratch:
         write(scratch, results)
 
 

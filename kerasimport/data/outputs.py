@@ -24,6 +24,7 @@ from kerasimport.staging import Kind, head_of
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
 _TABLE_HEAD = 4096
+_MARK = "kerasimport_results"  # A comment in an .npz, and an attribute in HDF5.
 _UNPRINTABLE = r"\x00-\x1f\x7f-\x9f\ud800-\udfff"
 
 
@@ -56,8 +57,8 @@ def writer_for(path: Path, names: Sequence[str]) -> Callable[[Path, Results], No
     return _write_npz if suffix == ".npz" else lambda path, results: _write_npy([path], results)
 
 
-def results_kind(path: Path) -> Kind:
-    """What results at `path` may replace: arrays or a table, but no model and no stored outputs."""
+def results_kind(path: Path, names: Sequence[str]) -> Kind:
+    """What results at `path` may replace. Other arrays may be weights, data or stored outputs."""
     suffix = path.suffix.lower()
 
     def recognises(old: Path) -> bool:
@@ -67,21 +68,21 @@ def results_kind(path: Path) -> Kind:
         if suffix == ".npy":
             return head_of(old, len(np.lib.format.MAGIC_PREFIX)) == np.lib.format.MAGIC_PREFIX
         with suppress(OSError, zipfile.BadZipFile):
-            return _holds_only_arrays(old) if suffix == ".npz" else _holds_only_datasets(old)
+            return _is_npz_of(old, names) if suffix == ".npz" else _is_hdf5_of(old, names)
         return False
 
     return Kind("a file of results as `run` writes them", recognises)
 
 
-def _holds_only_arrays(path: Path) -> bool:
+def _is_npz_of(path: Path, names: Sequence[str]) -> bool:
     with zipfile.ZipFile(path) as archive:
-        names = set(archive.namelist())
-    return all(name.endswith(".npy") for name in names) and not names >= {"input_0.npy", "output_0.npy"}
+        return archive.comment == _MARK.encode() or set(archive.namelist()) == {f"{n}.npy" for n in names}
 
 
-def _holds_only_datasets(path: Path) -> bool:
+def _is_hdf5_of(path: Path, names: Sequence[str]) -> bool:
     with h5py.File(path, "r") as file:
-        return not file.attrs and all(isinstance(file.get(key), h5py.Dataset) for key in file)
+        are_arrays = all(isinstance(file.get(key), h5py.Dataset) for key in file)
+        return are_arrays and (_MARK in file.attrs or set(file) == set(names))
 
 
 def write_table(
@@ -155,6 +156,7 @@ def _write_npz(path: Path, results: Results) -> None:
         parts = [Path(folder, str(number)) for number in range(len(results.names))]
         _write_npy(parts, results)
         with zipfile.ZipFile(path, "w", strict_timestamps=False) as archive:
+            archive.comment = _MARK.encode()
             for part, key in zip(parts, _keys(results.names, unsafe), strict=True):
                 archive.write(part, f"{key}.npy")
                 part.unlink()
@@ -165,6 +167,8 @@ def _write_hdf5(path: Path, results: Results) -> None:
     keys = _keys(results.names, rf"[{_UNPRINTABLE}/]|^\.?$")
     start = 0
     with new_hdf5(path) as step:
+        with step() as file:
+            file.attrs[_MARK] = 1
         for batch in results.batches:
             if any(y.dtype == STRING and any("\0" in text for text in y.flat) for y in batch):
                 raise DataError("A text holds a NUL character, which HDF5 cannot store. Write .csv.")

@@ -25,7 +25,7 @@ _TURNS = {
     8: ("ROTATE_90", "ROTATE_270"),
 }
 _SIDEWAYS = ("TRANSPOSE", "TRANSVERSE", "ROTATE_90", "ROTATE_270")
-_MIDDLE_GREY = 128
+_MIDDLE_GREY, _NEARLY_WHITE = 128, 224
 
 
 def turn_of(image: Image, upright: bool) -> str | None:
@@ -78,12 +78,13 @@ def on_background(image: Image, background: str | None, path: Path) -> Image:
     if alpha.min() == 255:
         return image
     if background is None:
-        is_light = np.asarray(layer.convert("L"))[alpha > 0] >= _MIDDLE_GREY
-        if is_light.any() == (not is_light.all()):
+        is_dark = (np.asarray(layer.convert("L"))[alpha > 0] < _MIDDLE_GREY).all()
+        is_white = (np.asarray(layer)[alpha > 0, :3] >= _NEARLY_WHITE).all()
+        if is_dark == is_white:
             raise DataError(
                 f"{path} is partly transparent, and the model takes no alpha channel. Say what lies behind "
                 "it: --background white or black, or none for the colours that the file holds there, as "
                 "Keras's load_img takes them."
             )
-        background = "black" if is_light.any() else "white"
+        background = "black" if is_white else "white"
     return alpha_composite(new("RGBA", layer.size, background), layer)

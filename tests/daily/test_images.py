@@ -129,6 +129,12 @@ def test_ink_on_a_transparent_picture(cli, seen, mode):
         np.testing.assert_array_equal(seen([4, 4], "a.png")[0], expected)
 
 
+def test_light_colours_get_no_background_by_guess(cli, architecture):
+    Image.fromarray(np.uint8([[[255, 255, 0, 255], [0, 0, 0, 0]]])).save("a.png")
+    model = architecture([1, 2, 3], ("Flatten", "y", ["x"], {}))
+    assert "--background" in cli("run", model, "a.png", status=3).stderr
+
+
 def test_a_background_with_two_readings(cli, seen):
     Image.fromarray(np.uint8([[[0, 255], [255, 255], [77, 0]]])).save("a.png")
     for background, behind in (("white", 255), ("black", 0), ("none", 77)):

@@ -62,6 +62,18 @@ def test_keras_outputs_are_not_replaced_by_ours(cli):
         assert "--force" in cli("run", TABLE.path, STORED, "-o", name, status=2).stderr
 
 
+def test_results_replace_results_but_no_other_arrays(cli):
+    np.savez("a.npz", features=np.ones((2, 3)), score=np.ones((2, 1)))
+    with h5py.File("a.h5", "w") as file:
+        file["x_train"] = np.ones((2, 3))
+    for name in ("a.npz", "a.h5"):
+        assert "--force" in cli("run", TABLE.path, STORED, "-o", name, status=2).stderr
+        cli("run", TABLE.path, STORED, "-o", name, "--force")
+        cli("run", TABLE.path, STORED, "-o", name, "--layer", "hidden")
+    np.savez("b.npz", score=np.ones((2, 1)))
+    cli("run", TABLE.path, STORED, "-o", "b.npz")
+
+
 def test_the_guard_for_inputs_outlasts_a_change_of_folder(cli):
     source = Path(shutil.copy(TABLE.path, "model")).absolute()
     model = kerasimport.load("model")
@@ -71,7 +83,8 @@ def test_the_guard_for_inputs_outlasts_a_change_of_folder(cli):
 
 
 @pytest.mark.parametrize(
-    ("command", "name"), [("convert", "x.tflite"), ("convert", "x.H5"), ("record", "x.csv")]
+    ("command", "name"),
+    [("convert", "x.tflite"), ("convert", "x.H5"), ("convert", "x.tfjs"), ("record", "x.csv")],
 )
 def test_the_suffix_of_another_format_is_refused(cli, command, name):
     assert name in cli(command, TABLE.path, "-o", name, "--force", status=2).stderr

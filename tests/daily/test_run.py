@@ -311,3 +311,10 @@ def test_a_stateful_model_carries_its_state_from_batch_to_batch(cli, engine):
     assert (
         "2 at a time, but there are 3" in cli("run", case.path, save_as("x.npy", steps[:3]), status=3).stderr
     )
+
+
+def test_the_other_commands_on_several_batches_of_a_stateful_model(cli):
+    model, rows = Case("k215_stream_stateful").path, save_as("x.npy", np.ones((6, 1, 2), np.float32))
+    assert "6 rows" in cli("convert", model, "--check", rows, "-o", "m.onnx").output
+    for command, *more in (["record", "-o", "r.h5"], ["run", "--saliency"]):
+        assert "Give 2 rows, not 6" in cli(command, model, rows, *more, status=3).stderr
