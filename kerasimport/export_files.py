@@ -9,10 +9,11 @@ from kerasimport.importer.info import Origin
 from kerasimport.staging import Destination, Kind, head_of, refuse_source, staged
 
 _OTHER_FORMATS = frozenset(
-    """.bin .caffemodel .ckpt .coreml .csv .dlc .engine .gguf .gz .h5 .hdf .hdf5 .html .joblib .js .json .keras
-    .lite .litert .mlir .mlmodel .mlmodelc .mlpackage .mnn .ncnn .nnef .npy .npz .onnxtxt .ort .param .pb
-    .pbtxt .pdf .pickle .pkl .plan .pmml .png .pt .pt2 .pte .pth .ptl .py .rknn .safetensors .savedmodel
-    .svg .tar .tf .tfjs .tfl .tflite .torchscript .trt .tsv .txt .uff .xml .yaml .yml .zip""".split()  # noqa: SIM905
+    """.bin .caffemodel .ckpt .coreml .csv .dlc .engine .gguf .gz .h5 .hdf .hdf5 .html .joblib .js .json
+    .keras .lite .litert .mlir .mlmodel .mlmodelc .mlpackage .mnn .ncnn .nnef .npy .npz .onnxtxt .ort
+    .param .pb .pbtxt .pdf .pickle .pkl .plan .pmml .png .pt .pt2 .pte .pth .ptl .py .rknn .safetensors
+    .savedmodel .svg .tar .tf .tfjs .tfl .tflite .torchscript .trt .tsv .txt .uff
+    .xml .yaml .yml .zip""".split()  # noqa: SIM905
 )
 _ONNX_START = re.compile(rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]")  # Its version, and a next field.
 _METADATA_END = 2**20  # Our files have theirs before the graph.

@@ -12,6 +12,7 @@ from kerasimport.data.records import Record
 from kerasimport.errors import DataError
 
 _YEARS = range(1800, 2201)
+_QUOTED = re.compile(r'"[^"]*"')
 
 
 @dataclass(frozen=True)
@@ -102,8 +103,9 @@ class Top:
 
     def _is_prose(self, row: Record) -> bool:
         """Whether its delimiters are a sentence's commas, unlike those of the rows below."""
-        spaced, text = f"{self.delimiter} ", row.text.rstrip(f"{self.delimiter}\r\n")
-        return 0 < text.count(spaced) == text.count(self.delimiter) and spaced not in self.rows[-1].text
+        text, last = (_QUOTED.sub("q", each.text) for each in (row, self.rows[-1]))
+        spaced, text = f"{self.delimiter} ", text.rstrip(f"{self.delimiter}\r\n")
+        return 0 < text.count(spaced) == text.count(self.delimiter) and spaced not in last
 
     def _leaves_labels_unnamed(self, header: Record, below: Sequence[Record]) -> bool:
         """Whether each row starts with a label that the header does not name, as from R's write.table."""
@@ -122,7 +124,8 @@ class Top:
         """The first row and, if a blank line or its look suggests that it is the header, the second."""
         gaps = [_are_apart(*pair) for pair in pairwise(self.rows[:3])]
         second = self.rows[1:2]
-        is_lone_word = [n for n, row in enumerate(self.rows) if " " not in row.text.strip()] == [1]
+        are_phrases = [" " in row.text.strip() for row in self.rows]
+        is_lone_word = are_phrases[:2] == [True, False] and 2 * sum(are_phrases) > len(are_phrases)
         is_name = len(self.rows) > 2 and (is_lone_word or any(map(self.wanted.are_named_in, second)))
         return self.rows[: 2 if gaps == [True, False] or (self.header and self.width == 1 and is_name) else 1]
 
@@ -136,7 +139,8 @@ class Top:
         if not self.numeric:
             return self._is_title_above_texts(row, below)
         values, words = self._in_numeric_columns(row.cells)
-        may_be_id = len(row.cells) == self.width and (values or not (words or row.text.startswith("# ")))
+        is_remark = row.text.startswith("# ") and (not values or 0 in self.numeric)
+        may_be_id = len(row.cells) == self.width and not is_remark and (values or not words)
         if row.text.startswith("#") and not may_be_id:
             return not (
                 self._is_all_names(row) and len(self._names_in(row)) == self.width and self._is_data(below[0])
@@ -183,7 +187,12 @@ class Top:
         values, words = self._in_numeric_columns(self._names_in(row))
         numbering = self._numbering(row, below)
         if _has_empty_corner(row, below):  # As pandas writes a header above its row labels.
-            if numbering or are_numbered(below, 0) or row.cells[1:] == [*map(str, range(row.filled))]:
+            if (
+                numbering
+                or are_numbered(below, 0)
+                or are_numbered(below)
+                or row.cells[1:] == [*map(str, range(row.filled))]
+            ):
                 return True
             if not words and all(value.isdecimal() for value in values):
                 raise self._doubt(row, "may be data, or a header above row labels")

@@ -13,7 +13,7 @@ from kerasimport.data.rows import Rows
 from kerasimport.data.table_layout import TableOptions
 from kerasimport.data.tables import TABLE_SUFFIXES, read_table
 from kerasimport.data.text_files import inner_suffix
-from kerasimport.data.texts import TEXTS, Tokenizing, read_lines
+from kerasimport.data.texts import TEXTS, Tokenizing, holds_columns, read_lines
 from kerasimport.errors import BadFileError, DataError, UsageError
 from kerasimport.ir import TensorType
 from kerasimport.ir.types import STRING
@@ -154,7 +154,7 @@ def _read_file(argument: _Argument, name: str, expected: TensorType, options: Ta
         return read_npy(path)
     if suffix in ARCHIVE_SUFFIXES:
         return read_member(path, argument.key or _keys_for(path, [name])[0])
-    if suffix == ".txt" and expected.dtype == STRING and not (options.columns or options.delimiter):
+    if suffix == ".txt" and expected.dtype == STRING and not holds_columns(path, options):
         return read_lines(path, options)
     if suffix in TABLE_SUFFIXES:
         return read_table(path, {name: expected}, options)[0]

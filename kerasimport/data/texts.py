@@ -18,11 +18,26 @@ from kerasimport.tokenizer import Tokenizer
 
 TEXTS = TensorType(STRING, (BATCH,))
 _LINES_PER_BLOCK = 1024
+_SAMPLE = 50
+
+
+def holds_columns(path: Path, options: TableOptions) -> bool:
+    """Whether a .txt is a table: so by the user's word, or as spreadsheets and R's write.table save one."""
+    if options.columns or options.delimiter or options.quotes:
+        return True
+    lines = filter(None, map(str.strip, TextFile.of(path, options.encoding).lines()))
+    sample = list(islice(lines, _SAMPLE))
+    below = sample[1:]
+    tabs = {line.count("\t") for line in (below if len(below) > 2 else sample)}  # The first may be a title.
+    are_numbered = all(line.startswith(f'"{number}" "') for number, line in enumerate(below, 1))
+    return bool(below) and (are_numbered or (len(tabs) == 1 and 0 not in tabs))
 
 
 def read_lines(path: Path, options: TableOptions) -> Rows:
     """One text for each line. A blank line before the last text is an empty one, to keep in step."""
-    file, first = TextFile.of(path, options.encoding), (options.skip_first or 0) + bool(options.header)
+    file, first = TextFile.of(path, options.encoding), options.skip_first or 0
+    if options.header:
+        first = next((n for n, line in enumerate(file.lines(), 1) if n > first and line.strip()), first + 1)
     total = end = 0
     for total, line in enumerate(file.lines(), 1):
         end = total if line.strip() else end

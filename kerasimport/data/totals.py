@@ -26,6 +26,7 @@ class Totals:
     unread: Sequence[int]
     _last: Record | None = None  # Above any further statistics.
     _from_end: int = 0
+    _unlabelled: int = 0
     _means: Counter[str] = field(default_factory=Counter)
 
     def watch(self, records: Iterable[Record]) -> Iterator[Record]:
@@ -33,6 +34,7 @@ class Totals:
             yield record  # First, so that one of the wrong length is refused.
             labels = self._labels(record)
             self._from_end += 1
+            self._unlabelled += not any(labels)
             if labels and not any(map(_STATISTIC.fullmatch, labels)):
                 self._last, self._from_end = record, 1
                 self._means.update(filter(_MEAN.fullmatch, labels))
@@ -42,7 +44,7 @@ class Totals:
             return
         layout, labels = self.layout, self._labels(self._last)
         found = [label for label in labels if _SUM.fullmatch(label) or self._means[label] == 1]
-        perhaps = list(filter(_PERHAPS.search, labels)) if any(labels) else labels
+        perhaps = list(filter(_PERHAPS.search, labels)) if any(labels) else [""] * (self._unlabelled == 1)
         if found or (perhaps and _is_sum(layout, self._last, numeric, decimal)):
             label = (found or perhaps)[0]
             sign = f"is labelled {label!r:.40}" if label else "has no label"
