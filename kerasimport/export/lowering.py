@@ -9,7 +9,7 @@ import numpy as np
 from kerasimport import ops
 from kerasimport.errors import UnsupportedError
 from kerasimport.export.nans import keep_nans_in_cells, keep_nans_of_averages
-from kerasimport.ir import ConvolutionMode, Graph, Node, Size, Tensor, Window
+from kerasimport.ir import ConvolutionMode, Graph, Node, Size, Tensor, Window, sizes
 from kerasimport.ir.graph import as_tuple
 from kerasimport.ir.primitives import (
     Activation,
@@ -34,6 +34,7 @@ from kerasimport.ir.primitives import (
     constant_value,
 )
 from kerasimport.ir.types import BOOL, FLOAT32
+from kerasimport.ops.recurrence import scan
 from kerasimport.passes.decompose import decompose
 from kerasimport.passes.simplify import simplify
 
@@ -126,6 +127,8 @@ def _spelled_out(node: Node, inputs: tuple[Tensor, ...]) -> Tensor | None:
             return Gather(axis)(
                 x, ops.where(indices < 0, ops.constant(x.shape[axis], indices.dtype), indices)
             )
+        case Reduce("prod", axes), [x] if x.dtype.kind == "i":
+            return ops.reshape(_wrapping_product(x, axes), node.types[0].shape)
         case Where(), [condition, a, b] if a.dtype == BOOL:
             return (condition & a) | (~condition & b)
         case Conv(window) as op, [x, *weights] if not _has_onnx_pads(window, x):
@@ -138,6 +141,17 @@ def _spelled_out(node: Node, inputs: tuple[Tensor, ...]) -> Tensor | None:
                 _padded(ops.ones((1, *x.shape[1:-1], 1), x.dtype), window, 0)
             )
     return None
+
+
+def _wrapping_product(x: Tensor, axes: Sequence[int]) -> Tensor:
+    """ONNX Runtime's ReduceProd saturates where integers overflow, but its Mul wraps round."""
+    others = [axis for axis in range(x.ndim) if axis not in axes]
+    count, width = (sizes.product(x.shape[axis] for axis in each) for each in (axes, others))
+    # Its Scan needs a step, and a cell, where there may be none.
+    factors = ops.reshape(ops.transpose(x, [*axes, *others]), [1, count, width])
+    factors = ops.pad(factors, [(0, 0), (0, 1), (0, 1)], value=1)
+    (product,), _ = scan(lambda done, items: ([done[0] * items[0]], []), [factors[:, count]], [factors])
+    return product[:, :width]
 
 
 def _has_onnx_pads(window: Window, x: Tensor) -> bool:

@@ -156,3 +156,12 @@ def test_kinks_do_not_fool_the_check(offset):
     problem = Problem(Network({"x": graph.inputs[0]}, {}), ops.sum(projection(graph.outputs)), {})
     (check,) = check_gradients(problem, {}, [x], samples=16)
     assert check.kinks and not check.failed
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int32", "int64"])
+@pytest.mark.parametrize("axis", [0, 1, (0, 2), None])
+def test_an_exported_integer_product_wraps_round_over_any_size(dtype, axis):
+    x = (np.arange(30 * 40 * 2).reshape(30, 40, 2) % 100 * 2 + 3).astype(dtype)
+    graph = trace(lambda t: ops.prod(t, axis), [x], unknown=[1])
+    for each in (x, x[:1, :1]):
+        np.testing.assert_array_equal(run_onnx(graph, [each])[0], each.prod(axis, dtype))
