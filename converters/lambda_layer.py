@@ -21,15 +21,18 @@ def lambda_layer(layer: Layer, inputs: Any) -> Any:
     outputs = apply_function(layer, "function", inputs)
     if layer.get("mask") is not None:
         return with_saved_masks(layer, outputs, "mask", inputs, masks_of(layer, inputs))
-    return replace_leaves(outputs, Tensor, lambda y: y if _keeps_mask(layer, y) else layer.masked(y, None))
+    given = leaves(inputs, Tensor)
+    return replace_leaves(
+        outputs, Tensor, lambda y: y if _keeps_mask(layer, y, y in given) else layer.masked(y, None)
+    )
 
 
-def _keeps_mask(layer: Layer, y: Tensor) -> bool:
-    """Where a mask is an attribute of its tensor, an input that is returned as it came still has it."""
+def _keeps_mask(layer: Layer, y: Tensor, is_input: bool) -> bool:
+    """Where a mask is an attribute of its tensor, it stays on an input or on an inner layer's output."""
     return (
         layer.mask_of(y) is not None
         and layer.writer.masks_stay_on_tensors
-        and not layer.writer.runs_tensorflow_1
+        and not (is_input and layer.writer.runs_tensorflow_1)  # Which copies it.
         and not layer.writer.compiling_loses_inner_masks
     )
 

@@ -95,6 +95,18 @@ _SETTINGS = {
     r"STFTSpectrogram": "mode frame_length frame_step",
     r"Pipeline": "layers",
 }
+# What every release from 2.4 on saves too.
+_LATER_SETTINGS = {
+    r"ReLU": "negative_slope threshold",
+    r"Dense|SimpleRNN|GRU|LSTM": "use_bias kernel_initializer",
+    r"(Separable|Depthwise)?Conv\dD(Transpose)?": "use_bias data_format",
+    r"Embedding": "embeddings_initializer",
+    r"Dropout": "noise_shape seed",
+    r"UpSampling2D": "data_format interpolation",
+    r"(ZeroPadding|Cropping|(Max|Average)Pooling)[23]D": "data_format",
+    r"BatchNormalization": "center scale",
+    r"Rescaling": "offset",
+}
 # Classes that may be saved with no setting of their own, so that only a foreign one gives a namesake away.
 _BARE = re.compile(
     r"Add|Subtract|Multiply|Average|Maximum|Minimum|Identity|Flatten|Global(Max|Average)Pooling\dD"
@@ -214,6 +226,8 @@ def _difference(class_name: str, config: Mapping[str, Any], writer: Writer) -> s
         settings = []  # Keras 3 saves only the arguments that it was given.
     if _ORDERED.fullmatch(class_name) and not writer.is_guess and _saves_data_format(writer.release):
         settings = [*settings, "data_format"]
+    if not writer.is_guess and _saves_later_settings(writer.release):
+        settings = [*_keys(_LATER_SETTINGS, class_name), *settings]
     if missing := [keys for keys in ["name", *settings] if config.keys().isdisjoint(keys.split("|"))]:
         return f"no setting {missing[-1].partition('|')[0]!r}"
     if _BARE.fullmatch(class_name) and (foreign := sorted(config.keys() - _BARE_KEYS)):
@@ -225,6 +239,10 @@ def _saves_data_format(release: Release) -> bool:
     return release.version >= (2, 2, 4) and release.backend != "tfjs"
 
 
+def _saves_later_settings(release: Release) -> bool:
+    return release.version >= (2, 4) and release.backend != "tfjs"
+
+
 def _is_built_in_name(class_name: str) -> bool:
     return any(_facts(class_name)) or bool(_BARE.fullmatch(class_name))
 
@@ -232,5 +250,8 @@ def _is_built_in_name(class_name: str) -> bool:
 @cache
 def _facts(class_name: str) -> tuple[Had | None, list[str]]:
     had = next((had for names, had in _LAYERS.items() if re.fullmatch(names, class_name)), None)
-    keys = next((keys for names, keys in _SETTINGS.items() if re.fullmatch(names, class_name)), "")
-    return had, keys.split()
+    return had, _keys(_SETTINGS, class_name)
+
+
+def _keys(table: Mapping[str, str], class_name: str) -> list[str]:
+    return next((keys for names, keys in table.items() if re.fullmatch(names, class_name)), "").split()

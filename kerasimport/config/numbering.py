@@ -121,7 +121,11 @@ def _start_at_inner_layers(model: ModelSpec) -> None:
             name = f"{ref.layer}_output" + f"_{len(starts)}" * bool(starts)
             model.layers.insert(len(starts), LayerSpec(name, "InputLayer", config))
             starts[ref] = Ref(name)
-    _replace_refs(model, lambda ref: starts.get(ref, ref))
+    # Keras runs every call whose arguments it has, and its result then replaces an input's value.
+    computed = _computable(model)
+    given = {ref: start for ref, start in starts.items() if (ref.layer, ref.call) not in computed}
+    model.inputs = replace_leaves(model.inputs, Ref, lambda ref: starts.get(ref, ref))
+    _replace_refs(model, lambda ref: given.get(ref, ref))
     # What led to those tensors is still in the file.
     live: dict[str, set[int]] = defaultdict(set)
     pending = leaves(model.outputs, Ref)
@@ -134,6 +138,22 @@ def _start_at_inner_layers(model: ModelSpec) -> None:
     for name, layer in layers.items():
         layer.calls = [layer.calls[number] for number in sorted(live[name])]
     _replace_refs(model, lambda ref: replace(ref, call=sum(n < ref.call for n in live[ref.layer])))
+
+
+def _computable(model: ModelSpec) -> set[tuple[str, int]]:
+    """The calls whose arguments all follow from the model's inputs."""
+    inputs = set(leaves(model.inputs, Ref))
+    waiting = {
+        (layer.name, number): set(leaves([call.args, call.kwargs], Ref)) - inputs
+        for layer in model.layers
+        for number, call in enumerate(layer.calls)
+    }
+    done: set[tuple[str, int]] = set()
+    while True:
+        known = len(done)
+        done.update(key for key, refs in waiting.items() if all((r.layer, r.call) in done for r in refs))
+        if len(done) == known:
+            return done
 
 
 def _replace_refs(model: ModelSpec, function: Callable[[Ref], Ref]) -> None:

@@ -175,6 +175,9 @@ class Writer:
     conv_lstm_zeroes_masked_steps = Question("a ConvLSTM's masked steps", _keras3)
     initial_state_hides_mask = Question("the mask of an RNN with an initial state", _keras3)
     recurrent_layers_drop_mask = Question("whether an RNN passes its mask on", _since(3, 16))
+    hands_given_mask_on = Question(
+        "the mask behind a call with mask=", lambda r: not (3,) <= r.version < (3, 11)
+    )
     reverses_stacked_states = Question("the order of stacked cells' states", lambda r: r.version < (2, 2, 3))
     repeats_first_cell = Question(
         "the masked steps of stacked cells", lambda r: r.version >= (2, 2, 3) and _before_tf_keras(r, 2, 2)

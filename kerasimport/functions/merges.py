@@ -27,9 +27,8 @@ def _define_mask_reading(name: str, combine: Callable[[Tensor, Tensor], Tensor])
     @define(f"keras.layers.{name}")
     def merge(context: Context, inputs: Any) -> Tensor:
         if context.writer.has_keras3_ops:
-            raise UnsupportedError(
-                f"keras.layers.{name} reads masks in Keras 3, and is supported only as a layer"
-            )
+            y: Tensor = context.call_layer({"class_name": name.title(), "config": {}}, [list(inputs)], {})
+            return y
         return _merged(combine, inputs)
 
 

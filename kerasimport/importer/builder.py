@@ -137,12 +137,27 @@ class Builder:
 
     def _call_in(self, model: Layer, layer: Layer, args: list[Any], kwargs: dict[str, Any]) -> Any:
         if self._javascript is None:
-            return self.call(layer, args, kwargs)
+            own = next((self.masks.get(x) for x in leaves(args[:1], Tensor)), None)
+            return self._without_given_mask(layer, self.call(layer, args, kwargs), own)
         opens = model.class_name == "Sequential" and layer is [*model._parts.values()][1]
         with self._blaming(layer, leaves(args, Tensor)):
             return self._javascript.call(
                 layer._spec, args, lambda mask: self.call(layer, args, kwargs | mask), opens
             )
+
+    def _without_given_mask(self, layer: Layer, outputs: Any, own: Tensor | None) -> Any:
+        """Early Keras 3 uses a call's `mask` within the layer only, and hands on the input's `own`."""
+        if layer._given_flags is None or layer._spec.model:
+            return outputs
+        # Keras also saves the input's own mask as an argument, and then it makes no difference.
+        writer = self.writer if own is None else self.writer.undoubted
+        for y in leaves(outputs, Tensor):
+            if self.masks.get(y) is layer._given_flags and not writer.hands_given_mask_on:
+                if own is None:
+                    del self.masks[y]
+                else:
+                    self.masks[y] = own
+        return outputs
 
     def _abandon(self, layer: Layer) -> list[Tensor]:
         """Give up one call. A model in which the part starts goes on from there, and may have outputs."""
@@ -324,7 +339,9 @@ class Builder:
         """A call's first argument, with the masks that the call names in place of its own."""
         named = named_masks(argument, masks)
         layer.given_mask = next((mask for mask in named if mask is not None), None)
-        each = iter(named)
+        flags = [mask if mask is None else cast(mask, bool) for mask in named]
+        layer._given_flags = next((mask for mask in flags if mask is not None), None)
+        each = iter(flags)
         return replace_leaves(
             argument, Tensor, lambda x: x if (mask := next(each)) is None else layer.masked(x, mask)
         )

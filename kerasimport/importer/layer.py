@@ -49,6 +49,7 @@ class Layer:
         self._builder, self._spec, self._holder = builder, spec, holder
         self._settings: dict[str, Any] = {}
         self._keys_read: set[str] = set()
+        self._given_flags: Tensor | None = None  # `given_mask`, as it travels.
         self._parts: dict[str, Layer] = {}
         self._parameters: dict[str, Tensor] = {}
         self._mask_read = False

@@ -34,4 +34,12 @@ def lambdas_from_loops(
         # Nobody computes the same thing twice from one input.
         inputs = {layer.name: repr([call.args for call in layer.calls]) for layer in group}
         counts = Counter(inputs.values())
-        yield from (name for name in inputs if counts[inputs[name]] > 1 or outside & _LOOP_VARIABLES)
+        is_counter = bool(outside & _LOOP_VARIABLES) or _ends_a_count(source, len(group))
+        yield from (name for name in inputs if counts[inputs[name]] > 1 or is_counter)
+
+
+def _ends_a_count(source: str, layers: int) -> bool:
+    """Whether an index has the value with which a loop that made so many layers would end."""
+    indices = set(re.findall(r"\w+", " ".join(re.findall(r"\[[^][]*\]", source))))
+    values = re.findall(r"^(\w+) = ([1-9]\d{0,5})$", source, re.MULTILINE)
+    return any(name in indices and layers % (int(value) + 1) == 0 for name, value in values)

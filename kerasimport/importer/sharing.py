@@ -33,8 +33,11 @@ def find_aliases(
         if not all(weight.path in paths for weight in weights):
             continue
         alike = originals[holder.identity, tuple((weight.name, weight.shape) for weight in weights)]
-        said = holder.identity in marked
-        same = (other for other in alike[:_MOST_NAMESAKES] if _is_same(other, holder, stored, said, writer))
+        same = (
+            other
+            for other in alike[:_MOST_NAMESAKES]
+            if _is_same(other, holder, stored, _is_marked(other, holder, marked), writer)
+        )
         if original := next(same, None):
             for ours, first in zip(weights, original.declared(), strict=True):
                 aliases.setdefault(ours.path, aliases.get(first.path, first.path))
@@ -50,6 +53,15 @@ def _config(holder: Holder) -> Mapping[str, object]:
 
 def _mark(holder: Holder) -> object:
     return holder.saved.get("shared_object_id")
+
+
+def _is_marked(first: Holder | None, second: Holder | None, marked: Container[tuple[str, ...]]) -> bool:
+    """Of a shared model, Keras marks the model alone, and not the layers in it."""
+    while first and second and first is not second and first.identity == second.identity:
+        if first.identity in marked:
+            return True
+        first, second = first.parent, second.parent
+    return False
 
 
 def _is_same(

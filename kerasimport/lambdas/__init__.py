@@ -7,7 +7,7 @@ from kerasimport import functions
 from kerasimport.errors import KerasImportError, UnsupportedError
 from kerasimport.ir import Tensor
 from kerasimport.lambdas.inference import UndecodedError, spell
-from kerasimport.lambdas.layers import layer_class
+from kerasimport.lambdas.layers import is_dot_function, layer_class
 from kerasimport.lambdas.marshalled import Code
 from kerasimport.lambdas.names import Names, UndefinedError, missing_globals, straight_paths
 from kerasimport.lambdas.opcodes import VERSIONS
@@ -59,7 +59,10 @@ def check(function: SavedFunction, context: functions.Context, defines: Mapping[
         while attributes and isinstance(value, Name):
             value = names.at(f"{value.path}.{attributes.pop(0)}")
         if isinstance(value, Name) and not (
-            functions.canonical(value.path) or layer_class(value.path) or names.is_defined(root)
+            functions.canonical(value.path)
+            or layer_class(value.path)
+            or is_dot_function(value.path)
+            or names.is_defined(root)
         ):
             functions.require(value.path)
         if isinstance(value, Builtin) and not machine.supports(value):

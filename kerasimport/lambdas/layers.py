@@ -59,6 +59,12 @@ def layer_class(path: str) -> str | None:
     return name if _parameters(name) is not None or (module and _WITH_WEIGHTS.fullmatch(name)) else None
 
 
+def is_dot_function(path: str) -> bool:
+    """`keras.layers.dot` makes a Dot and calls it. The other merge functions are in the table."""
+    module, _, name = path.rpartition(".")
+    return name == "dot" and functions.canonical(module) == "keras.layers"
+
+
 def make_layer(class_name: str, args: list[Any], kwargs: dict[str, Any]) -> MadeLayer:
     parameters = _parameters(class_name)
     if parameters is None:

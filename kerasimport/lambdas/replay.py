@@ -10,7 +10,7 @@ from kerasimport import functions
 from kerasimport.errors import LimitError, UnsupportedError
 from kerasimport.ir import Tensor
 from kerasimport.lambdas.frame import Frame
-from kerasimport.lambdas.layers import MadeLayer, as_saved, layer_class, make_layer
+from kerasimport.lambdas.layers import MadeLayer, as_saved, is_dot_function, layer_class, make_layer
 from kerasimport.lambdas.library import TYPES, Library
 from kerasimport.lambdas.marshalled import DEEPEST
 from kerasimport.lambdas.names import Names, how_to_define
@@ -87,6 +87,9 @@ class Replay:
             case Name(path) if class_name := layer_class(path):
                 settings = {key: self._setting(value) for key, value in kwargs.items()}
                 return make_layer(class_name, [self._setting(value) for value in args], settings)
+            case Name(path) if is_dot_function(path):
+                inputs = args.pop(0) if args else kwargs.pop("inputs", None)
+                return self.call(self.call(Name("keras.layers.Dot"), *args, **kwargs), inputs)
             case MadeLayer(config={"function": function} | {"activation": function}) if callable(function):
                 return function(*args)
             case MadeLayer():

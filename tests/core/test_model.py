@@ -118,6 +118,11 @@ def test_a_layer_that_models_share_has_one_variable(name):
     assert [(w.name, len(w.aliases)) for w in weights] == [("kernel", 2), ("bias", 2)]
 
 
+def test_a_model_that_models_share_has_its_variables_once():
+    weights = [w for layer in Case("k215_model_shared_by_models").load().layers for w in layer.weights]
+    assert [(w.name, len(w.aliases)) for w in weights] == [("kernel", 1), ("bias", 1)]
+
+
 def test_astype_shows_in_the_layers():
     layers = Case("k215_digits").load().astype("float64").layers
     assert {each.dtype.name for layer in layers for each in (*layer.outputs, *layer.weights)} == {"float64"}

@@ -29,6 +29,11 @@ def test_a_class_without_keras_settings_is_custom(file):
     assert {"LeakyReLU", "Softmax", "Flatten", "Dense", "ELU"} <= {line.split()[1] for line in lines}
 
 
+def test_a_class_without_the_settings_of_its_release_is_custom():
+    lines = [line for line in refusal("k215_close_namesakes.h5").splitlines() if "a custom layer" in line]
+    assert [line.split()[1] for line in lines] == ["Dropout", "Rescaling", "ReLU"]
+
+
 def test_a_class_that_the_release_did_not_have_is_custom():
     assert "GroupNormalization  a custom layer" in refusal("k224_namesakes.h5")
     assert "Keras 2.2.4 has no such layer" in refusal("k224_namesakes.h5")
@@ -62,6 +67,7 @@ def test_an_own_activation_is_custom_until_it_is_defined(file):
     [
         ("k224_own_leaky_relu.h5", "Assumed: tf.nn.leaky_relu"),
         ("k224_lambdas_in_a_loop.h5", "'part_0', 'part_1', 'part_2': these Lambdas are all the same"),
+        ("k224_heads_in_a_loop.h5", "'head_0', 'head_1', 'head_2': these Lambdas are all the same"),
         ("k215_perhaps_overwritten_calls.h5", "'shared': Keras replaced its calls"),
     ],
 )
