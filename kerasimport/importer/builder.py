@@ -206,6 +206,8 @@ class Builder:
         """Call a layer that a function makes. The file knows nothing of it."""
         layer = parent.sublayer(saved["class_name"].lower(), saved)
         del parent._parts[layer._holder.attribute], parent._holder.children[-1]
+        if any(x in self.masks for x in leaves(args, Tensor)) and self.writer.compiling_loses_inner_masks:
+            args = replace_leaves(args, Tensor, lambda x: layer.masked(x, None))
         outputs = self.call(layer, args, kwargs)
         if layer._holder.declared():
             raise UnsupportedError(f"its function makes a {layer.class_name} with weights that are not saved")

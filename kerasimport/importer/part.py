@@ -32,6 +32,8 @@ class Part:
     def of(cls, inputs: Starts | None, outputs: Sequence[str] | None) -> "Part":
         """TensorFlow's `name:0` stands for `name`."""
         shapes = inputs if isinstance(inputs, Mapping) else dict.fromkeys(_listed(inputs))
+        if others := [name for name in (*shapes, *_listed(outputs)) if not isinstance(name, str)]:
+            raise UsageError(f"inputs= and outputs= take the names of layers, not {others[0]!r:.60}.")
         starts = {name.removesuffix(":0"): shape for name, shape in shapes.items()}
         return cls(starts, [name.removesuffix(":0") for name in _listed(outputs)])
 

@@ -77,3 +77,8 @@ def test_the_commands_take_a_part(path, keras, tmp_path):
     feed = {"inner/odd": keras["odd"], "extra": keras["extra"]}
     (y,) = onnxruntime.InferenceSession(tmp_path / "back.onnx").run(None, feed)
     np.testing.assert_allclose(y, keras["head"], atol=1e-6)
+
+
+def test_a_part_is_named_by_text():
+    with pytest.raises(kerasimport.KerasImportError, match="take the names of layers, not 0"):
+        kerasimport.load(Case("k215_digits").path, outputs=[0])
