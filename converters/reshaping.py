@@ -27,14 +27,24 @@ def flatten(layer: Layer, x: Tensor) -> Tensor:
     return ops.reshape(x, (x.shape[0], -1))
 
 
-@converts("Reshape", mask="drop")
+def _with_mask_if_idle(layer: Layer, x: Tensor, y: Tensor, is_idle: bool) -> Tensor:
+    """Where there is nothing to move, JAX returns the very input, and a mask is an attribute of that."""
+    mask = layer.mask_of(x)
+    return layer.masked(
+        y, mask if mask is not None and is_idle and layer.writer.idle_moves_keep_mask else None
+    )
+
+
+@converts("Reshape", mask="own")
 def reshape(layer: Layer, x: Tensor) -> Tensor:
-    return ops.reshape(x, (x.shape[0], *(-1 if size is None else size for size in layer["target_shape"])))
+    y = ops.reshape(x, (x.shape[0], *(-1 if size is None else size for size in layer["target_shape"])))
+    return _with_mask_if_idle(layer, x, y, y.shape == x.shape)
 
 
-@converts("Permute", mask="drop")
+@converts("Permute", mask="own")
 def permute(layer: Layer, x: Tensor) -> Tensor:
-    return ops.transpose(x, (0, *layer["dims"]))
+    order = [0, *layer["dims"]]
+    return _with_mask_if_idle(layer, x, ops.transpose(x, order), order == sorted(order))
 
 
 @converts("RepeatVector", mask="drop")
@@ -50,10 +60,11 @@ def zero_padding(layer: Layer, x: Tensor) -> Tensor:
     return in_channels_last(layer, x, lambda x: ops.pad(x, [(0, 0), *pairs, (0, 0)]))
 
 
-@converts("Cropping1D", "Cropping2D", "Cropping3D", mask="drop")
+@converts("Cropping1D", "Cropping2D", "Cropping3D", mask="own")
 def cropping(layer: Layer, x: Tensor) -> Tensor:
     cuts = [slice(front, -behind or None) for front, behind in _pairs(layer["cropping"], spatial_rank(layer))]
-    return in_channels_last(layer, x, lambda x: x[:, *cuts])
+    y = in_channels_last(layer, x, lambda x: x[:, *cuts])
+    return _with_mask_if_idle(layer, x, y, cuts == [slice(0, None)])
 
 
 @converts("UpSampling1D", "UpSampling2D", "UpSampling3D", mask="drop")

@@ -205,6 +205,9 @@ class Writer:
     compiling_loses_inner_masks = Question(
         "a mask that no layer hands on", lambda r: r.backend == "jax" and (3,) <= r.version < (3, 6)
     )
+    idle_moves_keep_mask = Question(
+        "the mask behind a layer that moves nothing", lambda r: r.backend == "jax" and r.version >= (3, 6)
+    )
     keeps_values_of_loops = Question(
         "Lambdas that were made in a loop", lambda r: r.multi_backend or r.tensorflow_majors[0] == 1
     )
