@@ -226,7 +226,8 @@ def _difference(class_name: str, config: Mapping[str, Any], writer: Writer) -> s
         settings = []  # Keras 3 saves only the arguments that it was given.
     if _ORDERED.fullmatch(class_name) and not writer.is_guess and _saves_data_format(writer.release):
         settings = [*settings, "data_format"]
-    if not writer.is_guess and _saves_later_settings(writer.release):
+    # These releases save every layer's dtype, so a config without one was typed, and may leave more out.
+    if not writer.is_guess and _saves_later_settings(writer.release) and "dtype" in config:
         settings = [*_keys(_LATER_SETTINGS, class_name), *settings]
     if missing := [keys for keys in ["name", *settings] if config.keys().isdisjoint(keys.split("|"))]:
         return f"no setting {missing[-1].partition('|')[0]!r}"
