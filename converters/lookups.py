@@ -44,6 +44,7 @@ def lookup(layer: Layer, x: Tensor) -> Tensor:
         raise ShapeError(f"it cannot look up values of {x.type}")
     vocabulary = _vocabulary(layer, special, str if of_text else int)
     if inverted:
+        layer.choice("output_mode", ["int"], "int")
         ids, size = ops.cast(x, INT64), len(vocabulary.tokens)
         tokens = np.array([*vocabulary.tokens, special.unknown], STRING if of_text else INT64)
         return ops.take(ops.constant(tokens), ops.where((ids >= 0) & (ids < size), ids, size))

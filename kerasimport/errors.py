@@ -1,6 +1,12 @@
 """Every expected failure, each with the exit status that the command line gives it."""
 
 import re
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import PurePath
+
+from kerasimport.version import VERSION
 
 
 class KerasImportError(Exception):
@@ -47,6 +53,12 @@ class TooLittleMemoryError(UnsupportedError, MemoryError):
     """This machine cannot hold what is asked for."""
 
 
+class InternalError(KerasImportError):
+    """A bug in kerasimport. Its `__cause__` is the exception that nothing expected."""
+
+    exit_status = 5
+
+
 # How HDF5, zlib, protobuf, ONNX Runtime and the system say it. A thread's stack is memory, too.
 _NO_MEMORY = re.compile(
     r"memory allocation failed|(fail\w*|unable) to (allocate|map segment)|can(no|')t allocate|bad.alloc"
@@ -62,6 +74,24 @@ def as_memory_error(error: BaseException) -> TooLittleMemoryError | None:
     ):
         return TooLittleMemoryError(f"This machine has too little memory. {error}".strip())
     return None
+
+
+@contextmanager
+def owning_bugs(doing: str, *expected: type[Exception]) -> Iterator[None]:
+    """Around each entry to the library. What the system raises, and a warning made an error, pass."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, (KerasImportError, OSError, Warning, *expected)):
+            raise
+        if lack := as_memory_error(error):
+            raise lack from error
+        last = traceback.extract_tb(error.__traceback__)[-1]
+        raise InternalError(
+            f"kerasimport {VERSION} has a bug, which showed while {doing}: {type(error).__name__}: "
+            f"{error!s:.300} ({PurePath(last.filename).name}, line {last.lineno}). Please report it, with "
+            "this message and, if you can, the model."
+        ) from error
 
 
 class KerasImportWarning(UserWarning):

@@ -1,6 +1,8 @@
 """Loads the fixtures under fixtures/cases, and compares results with what Keras gave."""
 
 import json
+import re
+import tomllib
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,12 +12,16 @@ import numpy as np
 import kerasimport
 
 FOLDER = Path(__file__).resolve().parent.parent / "fixtures" / "cases"
+WARNINGS = tomllib.loads((FOLDER.parent / "warnings.toml").read_text())
 TOLERANCE = 1e-4  # Of the largest expected magnitude.
 
 
 @dataclass(frozen=True)
 class Case:
-    """case.json may hold `load` (arguments), `tolerance`, `rows_interact`, and `onnx_refusal` (its words)."""
+    """case.json may hold `load` (arguments), `tolerance`, `rows_interact`, and `onnx_refusal` (its words).
+
+    A case may warn only as fixtures/warnings.toml says.
+    """
 
     name: str
 
@@ -26,6 +32,10 @@ class Case:
     @property
     def facts(self):
         return json.loads((self.folder / "case.json").read_text())
+
+    @property
+    def warnings(self):
+        return [words for words, names in WARNINGS.items() if self.name in names]
 
     @property
     def path(self):
@@ -39,7 +49,8 @@ class Case:
     def outputs(self):
         return self._arrays("output_")
 
-    def load(self, **options):
+    def load(self, warns=False, **options):
+        """`warns` is for a test that gives other options, and looks at the warnings itself."""
         options = self.facts.get("load", {}) | options
         for key in ("weights", "converters"):
             if isinstance(options.get(key), str):
@@ -47,7 +58,9 @@ class Case:
         if (self.folder / "weights.h5").exists():
             options.setdefault("weights", self.folder / "weights.h5")
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore", kerasimport.KerasImportWarning)
+            warnings.simplefilter("ignore" if warns else "error", kerasimport.KerasImportWarning)
+            for words in self.warnings:
+                warnings.filterwarnings("ignore", f".*{re.escape(words)}", kerasimport.KerasImportWarning)
             return kerasimport.load(self.path, **options)
 
     def check(self, got, rows=slice(None)):

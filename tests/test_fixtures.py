@@ -19,6 +19,7 @@ def check_whole_batch_and_one_row(case, model, engine):
 def test_executor(case):
     model = case.load()
     check_whole_batch_and_one_row(case, model, "numpy")
+    assert all(any(words in message for message in model.warnings) for words in case.warnings)
     assert model.rows_interact or not case.facts.get("rows_interact")
 
 

@@ -18,6 +18,7 @@ from kerasimport.errors import (
     KerasImportError,
     KerasImportWarning,
     as_memory_error,
+    owning_bugs,
 )
 from kerasimport.signals import Stopped, stopping
 from kerasimport.version import VERSION
@@ -56,7 +57,8 @@ def _explaining(ctx: click.Context) -> Iterator[None]:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         try:
-            yield
+            with owning_bugs("running the command", click.ClickException, click.Abort, click.exceptions.Exit):
+                yield
         finally:
             _flush_stdout()
     except KeyboardInterrupt as stop:
@@ -65,11 +67,9 @@ def _explaining(ctx: click.Context) -> Iterator[None]:
         ctx.exit(_PIPE_CLOSED)
     except KerasImportError as error:
         _fail(ctx, f"Error: {error}", error.exit_status)
-    except Exception as error:
+    except OSError as error:
         if lack := as_memory_error(error):
             _fail(ctx, f"Error: {lack}", lack.exit_status)
-        if not isinstance(error, OSError):
-            raise
         place = error.filename or "the output, or a temporary file"
         _fail(
             ctx, f"Error: Cannot write or read {place}: {error.strerror or error}.", BadFileError.exit_status
@@ -108,5 +108,5 @@ def main() -> None:
       kerasimport convert model.h5 -o model.onnx --check expected.npz
 
     Exit status: 0 done, 1 a check failed, 2 wrong usage, 3 a bad file or bad data, 4 valid but not
-    supported or not available here.
+    supported or not available here, 5 a bug in kerasimport.
     """

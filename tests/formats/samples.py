@@ -16,14 +16,16 @@ import kerasimport
 
 
 def load(source, **options):
+    """The warnings stay on the model, for the test to look at."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", kerasimport.KerasImportWarning)
         return kerasimport.load(source, **options)
 
 
 def gives_keras_numbers(name, source, **options):
-    case = Case(name)
-    case.check(load(source, **options).predict(case.inputs))
+    case, model = Case(name), load(source, **options)
+    assert [text for text in model.warnings if not any(words in text for words in case.warnings)] == []
+    case.check(model.predict(case.inputs))
 
 
 def refusal(source, *words, kind=kerasimport.KerasImportError, **options):

@@ -5,10 +5,10 @@ import itertools
 import numpy as np
 import pytest
 from cases import Case
+from contexts import context_of
 from graphs import run, run_onnx, trace
 
 from kerasimport import functions, ops
-from kerasimport.config.writer import Release, Writer
 from kerasimport.errors import DataError, UnsupportedError
 from kerasimport.executor.device import Device
 from kerasimport.executor.program import Program
@@ -23,9 +23,7 @@ LABELS = np.array([[0, 1], [1, 1]])
 
 @pytest.fixture
 def call():
-    context = functions.Context(
-        Writer(Release("2.15.0", (2, 15, 0), "tensorflow")), np.dtype("float32"), False, print
-    )
+    context = context_of("2.15.0")
 
     def call(name, *args, **kwargs):
         return context.settle(functions.call(context, name, args, kwargs))

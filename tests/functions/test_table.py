@@ -1,12 +1,14 @@
 """What the fixtures cannot show: refusals, warnings, bounds, and sizes that stay symbolic."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from contexts import context_of, load_around
 
-from kerasimport import KerasImportError, functions, ops
-from kerasimport.config.writer import Release, Writer
+from kerasimport import KerasImportError, KerasImportWarning, functions, ops
 from kerasimport.errors import LimitError, UnsupportedError
-from kerasimport.functions import Context, canonical, known_value, operate
+from kerasimport.functions import canonical, known_value, operate
 from kerasimport.ir import BATCH, TensorType
 from kerasimport.ir.primitives import Input
 from kerasimport.ir.sizes import symbol
@@ -24,8 +26,7 @@ def warned():
 
 @pytest.fixture
 def context(warned):
-    writer = Writer(Release("2.2.4-tf", (2, 2, 4), "tensorflow"))
-    return Context(writer, np.dtype("float32"), False, warned.append)
+    return replace(context_of("2.2.4-tf"), warn=warned.append)
 
 
 @pytest.fixture
@@ -111,18 +112,26 @@ def test_every_activation_is_a_function_too():
     assert [name for name in named if not canonical(f"keras.activations.{name}")] == []
 
 
-def test_backends_are_doubted_only_where_they_disagree(warned):
-    writer = Writer(Release("3.16.0", (3, 16, 0), "tensorflow"), (Release("3.16.0", (3, 16, 0), "jax"),))
-    context = Context(writer, np.dtype("float32"), False, warned.append)
-    for name, *args in [("clip", X, 0, 1), ("cast", X, "int32"), ("arange", 0, 1, 0.25), ("vstack", [X, X])]:
-        functions.call(context, f"keras.ops.{name}", args, {})
-    operate(context, "//", X, 2.0)
-    functions.call(context, "np.arange", [0, 2.1, 0.3], {})
-    assert not writer.warnings() and not warned
-    functions.call(context, "keras.ops.clip", [X, X, 1], {})
-    assert "--backend jax" in writer.warnings()[0]
-    assert operate(context, "*", X, X > 0).dtype == "float32"
-    assert "Assumed: JAX" in warned[0]
+def test_backends_are_doubted_only_where_they_disagree():
+    def agreed(context):
+        for name, *args in [
+            ("clip", X, 0, 1),
+            ("cast", X, "int32"),
+            ("arange", 0, 1, 0.25),
+            ("vstack", [X, X]),
+        ]:
+            functions.call(context, f"keras.ops.{name}", args, {})
+        operate(context, "//", X, 2.0)
+        functions.call(context, "np.arange", [0, 2.1, 0.3], {})
+
+    def multiply_by_flags(context):
+        assert operate(context, "*", X, X > 0).dtype == "float32"
+
+    assert not load_around(agreed, "3.16.0").warnings
+    with pytest.warns(KerasImportWarning, match="--backend jax"):
+        load_around(lambda context: functions.call(context, "keras.ops.clip", [X, X, 1], {}), "3.16.0")
+    with pytest.warns(KerasImportWarning, match="Assumed: JAX"):
+        load_around(multiply_by_flags, "3.16.0")
 
 
 def test_an_order_of_arguments_is_doubted_only_if_both_fit(call, warned):

@@ -44,14 +44,14 @@ def test_no_warning_where_the_file_says_or_it_does_not_matter(name):
 
 def test_keras3_archive_names_no_backend():
     on_jax = Case("k3_masks_and_states")
-    model = on_jax.load(backend=None)
+    model = on_jax.load(warns=True, backend=None)
     assert "--backend jax" in guesses(model)[0]
     assert differs(on_jax, model)
 
 
 def test_unsaved_ordering_warns_until_it_is_given():
     case = Case("k1tf_unsaved_ordering")
-    assert "--define dim_ordering=th" in guesses(case.load(defines={}, backend="tensorflow"))[0]
+    assert "--define dim_ordering=th" in guesses(case.load(warns=True, defines={}, backend="tensorflow"))[0]
     assert not guesses(case.load())
     with pytest.raises(kerasimport.KerasImportError, match='"th" or "tf"'):
         case.load(defines={"dim_ordering": "first"})
@@ -120,7 +120,7 @@ def test_no_built_in_setting_is_unknown():
     [("k1tf_conv_lstm_2d", None, "`subsample`"), ("k3_attention_masks", "3.8.0", "mixes up the masks")],
 )
 def test_what_cannot_be_reproduced_is_warned_of(name, version, words):
-    assert words in " ".join(Case(name).load(keras_version=version).warnings)
+    assert words in " ".join(Case(name).load(warns=True, keras_version=version).warnings)
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import random
 
 import numpy as np
 import pytest
+from contexts import context_of
 from recorded_bytecode import (
     RECORDED,
     VERSIONS,
@@ -21,9 +22,7 @@ from recorded_bytecode import (
 
 import kerasimport
 from kerasimport import KerasImportError, lambdas, ops
-from kerasimport.config.writer import Release, Writer
 from kerasimport.errors import LimitError
-from kerasimport.functions import Context
 from kerasimport.loading import examine
 
 
@@ -169,7 +168,7 @@ def mutated(rng):
 
 def read_show_and_replay(saved):
     """Below the importer, which would turn any exception into a KerasImportError."""
-    context = Context(Writer(Release("2.15.0", (2, 15, 0), "tensorflow")), np.dtype("float32"), False, print)
+    context = context_of("2.15.0")
     read = lambdas.read_function(saved)
     assert isinstance(lambdas.describe(read)["source"], str)
     lambdas.check(read, context, {})

@@ -56,7 +56,7 @@ def test_missing_or_damaged_vocabulary(load_layer, config, words):
 def test_resizing_warns_where_the_unknown_backend_matters():
     case = Case("k3_resizing")
     assert case.load().warnings == []
-    warnings = " ".join(case.load(backend=None).warnings)
+    warnings = " ".join(case.load(warns=True, backend=None).warnings)
     assert "bicubic" in warnings
     assert "--backend jax" in warnings
 
