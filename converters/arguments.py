@@ -3,7 +3,7 @@
 from typing import Any
 
 from kerasimport import Tensor, ops
-from kerasimport.structures import leaves
+from kerasimport.support.structures import leaves
 
 
 def tensors_in(argument: Any, rank: int) -> list[Tensor]:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from kerasimport import Layer, Tensor, converts, ops
-from kerasimport.structures import leaves, replace_leaves
+from kerasimport.support.structures import leaves, replace_leaves
 
 from .projection import has_separate_lora, project, with_lora
 from .quantized.kernels import Projection

@@ -9,7 +9,7 @@ from kerasimport import Layer, Tensor, converts, functions
 from kerasimport.errors import BadFileError, UnsupportedError
 from kerasimport.importer.activations import SavedActivation
 from kerasimport.importer.converter import NAMED_FUNCTION, MissingCodeError
-from kerasimport.structures import leaves, replace_leaves
+from kerasimport.support.structures import leaves, replace_leaves
 
 
 def check_lambda(layer: Layer) -> None:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from kerasimport import Layer, Tensor, converts, functions, ops
 from kerasimport.errors import BadFileError
-from kerasimport.structures import leaves
+from kerasimport.support.structures import leaves
 
 T = TypeVar("T")
 _Masked = tuple[Tensor, Tensor | None]

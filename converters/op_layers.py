@@ -13,7 +13,7 @@ from kerasimport.functions import Context
 from kerasimport.functions.values import check_elements, tensor
 from kerasimport.importer.converter import OP_NODE
 from kerasimport.ir import NDArray
-from kerasimport.structures import leaves, replace_leaves
+from kerasimport.support.structures import leaves, replace_leaves
 
 # Keras 3's op classes whose names are not those of their functions.
 _OP_FUNCTIONS = {

@@ -6,7 +6,7 @@ from kerasimport import Layer, Tensor, converts, ops
 from kerasimport.errors import UnsupportedError
 from kerasimport.ir import Graph
 from kerasimport.ir.rows import mixing_node
-from kerasimport.structures import leaves, replace_leaves
+from kerasimport.support.structures import leaves, replace_leaves
 
 
 @converts("TimeDistributed", mask="own", autocast=False)

@@ -13,13 +13,13 @@ from kerasimport.version import VERSION
 if TYPE_CHECKING:
     from kerasimport import ops
     from kerasimport.check import Report, verify
+    from kerasimport.data.tokenizer import Tokenizer
     from kerasimport.importer.converter import converts
     from kerasimport.importer.layer import Layer
     from kerasimport.ir import ConvolutionMode, Tensor
     from kerasimport.limits import Limits
     from kerasimport.loading import load
     from kerasimport.model import Model
-    from kerasimport.tokenizer import Tokenizer
 
 __version__ = VERSION
 __all__ = [

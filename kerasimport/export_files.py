@@ -6,7 +6,7 @@ from pathlib import Path
 
 from kerasimport.errors import UsageError
 from kerasimport.importer.info import Origin
-from kerasimport.staging import Destination, Kind, head_of, refuse_source, staged
+from kerasimport.support.staging import Destination, Kind, head_of, refuse_source, staged
 
 _OTHER_FORMATS = frozenset(
     """.bin .caffemodel .ckpt .coreml .csv .dlc .engine .gguf .gz .h5 .hdf .hdf5 .html .joblib .js .json

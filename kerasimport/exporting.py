@@ -20,7 +20,7 @@ from kerasimport.passes import bind_weights, optimize
 from kerasimport.passes.cut import cut
 from kerasimport.passes.dtypes import change_dtype, change_network_dtype, float_dtype, refuse_overflow
 from kerasimport.passes.specialize import specialize_input, specialize_node
-from kerasimport.staging import Destination
+from kerasimport.support.staging import Destination
 
 if TYPE_CHECKING:
     from kerasimport.export.model import OnnxModel

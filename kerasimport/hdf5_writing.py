@@ -8,7 +8,7 @@ from typing import Any
 
 import h5py
 
-from kerasimport.signals import held
+from kerasimport.support.signals import held
 
 
 class _Sink(io.FileIO):

@@ -13,12 +13,12 @@ from kerasimport.distributed import holds_dask, predict_lazily
 from kerasimport.engines import Runner, open_runner, with_device
 from kerasimport.errors import DataError, UsageError
 from kerasimport.feeding import arrange, zero_states
-from kerasimport.forks import ProcessLock, holds_off_forks
 from kerasimport.importer.info import LayerInfo, Origin
 from kerasimport.ir import Graph, NDArray, Tensor, TensorType
 from kerasimport.ir.network import Network
 from kerasimport.ir.rows import rows_interact
 from kerasimport.passes import bind_weights, optimize
+from kerasimport.support.forks import ProcessLock, holds_off_forks
 
 if TYPE_CHECKING:
     from kerasimport.gradients.problem import Gradients
@@ -203,7 +203,7 @@ class Model:
             force: Replace a file that is no ONNX file.
         """
         from kerasimport.exporting import ExportOptions, write_onnx
-        from kerasimport.staging import Destination
+        from kerasimport.support.staging import Destination
 
         if os.fspath(path).endswith(("/", os.sep)):
             raise UsageError(f"{path} is a folder. Name a file to write.")

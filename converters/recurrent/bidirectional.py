@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from kerasimport import Layer, Tensor, converts, ops
-from kerasimport.structures import leaves
+from kerasimport.support.structures import leaves
 
 from ..arguments import tensors_in
 from .loop import mask_in, mask_out, refuse_constants

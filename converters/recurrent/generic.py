@@ -5,7 +5,7 @@ from typing import Any
 from kerasimport import Layer, Tensor, converts, ops
 from kerasimport.errors import UnsupportedError
 from kerasimport.ir import Dim
-from kerasimport.structures import leaves
+from kerasimport.support.structures import leaves
 
 from ..arguments import tensors_in
 from .cells import KINDS, BuiltInCell, read_cell

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 from kerasimport import Layer, Tensor, ops
 from kerasimport.errors import BadFileError, UnsupportedError
 from kerasimport.ir import Shape
-from kerasimport.structures import leaves
+from kerasimport.support.structures import leaves
 
 from ..arguments import tensors_in
 

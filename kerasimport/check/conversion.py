@@ -16,7 +16,7 @@ from kerasimport.export_files import staged_export
 from kerasimport.exporting import ExportOptions, make_target, save
 from kerasimport.limits import Limits
 from kerasimport.model import Model
-from kerasimport.staging import Destination
+from kerasimport.support.staging import Destination
 
 
 def convert_checked(

@@ -13,7 +13,7 @@ from kerasimport.errors import BadFileError, KerasImportError
 from kerasimport.export.runtime import OnnxRunner, import_onnxruntime
 from kerasimport.exporting import OPTIONS_KEY
 from kerasimport.ir import NDArray
-from kerasimport.pointers import refuse_pointer
+from kerasimport.support.pointers import refuse_pointer
 
 if TYPE_CHECKING:
     import onnx

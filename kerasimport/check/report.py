@@ -10,8 +10,8 @@ from kerasimport.check.comparison import Comparison
 from kerasimport.check.judging import Labels
 from kerasimport.errors import CheckError
 from kerasimport.model import Model
-from kerasimport.printing import printable
-from kerasimport.structures import replace_leaves
+from kerasimport.support.printing import printable
+from kerasimport.support.structures import replace_leaves
 
 
 @dataclass

@@ -28,8 +28,8 @@ from kerasimport.ir import NDArray
 from kerasimport.ir.network import Network
 from kerasimport.ir.types import STRING
 from kerasimport.limits import Limits
-from kerasimport.pointers import refuse_pointer
-from kerasimport.staging import Kind
+from kerasimport.support.pointers import refuse_pointer
+from kerasimport.support.staging import Kind
 
 Arrays: TypeAlias = dict[str, NDArray]
 

@@ -20,7 +20,7 @@ from kerasimport.errors import (
     as_memory_error,
     owning_bugs,
 )
-from kerasimport.signals import Stopped, stopping
+from kerasimport.support.signals import Stopped, stopping
 from kerasimport.version import VERSION
 
 COMMANDS = ("inspect", "convert", "verify", "run", "record")

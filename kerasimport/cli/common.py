@@ -17,7 +17,7 @@ from kerasimport.importer.part import Starts
 from kerasimport.limits import Limits
 from kerasimport.loading import load
 from kerasimport.model import Model
-from kerasimport.printing import printable
+from kerasimport.support.printing import printable
 
 Callback: TypeAlias = Callable[..., Any]
 

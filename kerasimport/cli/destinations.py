@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from kerasimport.errors import BadFileError
-from kerasimport.staging import Destination
+from kerasimport.support.staging import Destination
 
 OUTPUT = click.Path(readable=False)  # As text, since a Path would drop the slash that makes it a folder.
 

@@ -10,7 +10,7 @@ from kerasimport.cli.destinations import force_option
 from kerasimport.inspection.summary import inspect_file
 from kerasimport.inspection.table import as_text
 from kerasimport.loading import examine
-from kerasimport.staging import Destination
+from kerasimport.support.staging import Destination
 
 
 @click.command("inspect")
@@ -58,7 +58,7 @@ def _style(line: str, role: str) -> str:
 
 
 def _print_scaffold(path: Path, loader: Loader) -> None:
-    from kerasimport.scaffold import scaffold
+    from kerasimport.inspection.scaffold import scaffold
 
     found = examine(path, **vars(loader))
     if found.imported is None:

@@ -17,9 +17,9 @@ from kerasimport.data.padding import ignores_padding
 from kerasimport.data.pixels import BACKGROUNDS
 from kerasimport.data.table_layout import DELIMITERS, TableOptions
 from kerasimport.data.texts import Tokenizing
+from kerasimport.data.tokenizer import MATRIX_MODES, SIDES, Tokenizer
 from kerasimport.ir import BATCH
 from kerasimport.model import Model
-from kerasimport.tokenizer import MATRIX_MODES, SIDES, Tokenizer
 
 
 def _encoding(_context: click.Context, _option: click.Parameter, name: str | None) -> str | None:

@@ -9,7 +9,7 @@ from kerasimport.cli.common import PATH, Loader, load_options, say
 from kerasimport.cli.destinations import OUTPUT, destination_of, force_option
 from kerasimport.cli.reading import Reader, reading_options
 from kerasimport.data.jobs import refuse_several_batches
-from kerasimport.staging import staged
+from kerasimport.support.staging import staged
 
 _RANDOM_ROWS = 4  # Every activation of each is stored.
 

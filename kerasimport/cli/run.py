@@ -16,7 +16,7 @@ from kerasimport.data import jobs
 from kerasimport.data.outputs import write_table
 from kerasimport.errors import DataError, UsageError
 from kerasimport.loading import load
-from kerasimport.printing import printable
+from kerasimport.support.printing import printable
 
 _result_options = with_options(
     click.option(

@@ -13,7 +13,7 @@ from kerasimport.data.arrays import ARCHIVE_SUFFIXES, archive_keys
 from kerasimport.data.inputs import Feed
 from kerasimport.data.jobs import input_batches, refuse_part_batch, stateful_batch
 from kerasimport.model import Model
-from kerasimport.pointers import refuse_pointer
+from kerasimport.support.pointers import refuse_pointer
 
 _NAMES_SHOWN = 3
 

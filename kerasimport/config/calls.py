@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kerasimport.config.spec import OP_LAYERS, Call, Ref
-from kerasimport.structures import leaves
+from kerasimport.support.structures import leaves
 
 # What a layer's further arguments are called, where Keras 3 saved them by position.
 _POSITIONS = {

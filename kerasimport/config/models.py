@@ -13,7 +13,7 @@ from kerasimport.config.spec import Call, LayerSpec, ModelSpec, Ref
 from kerasimport.config.values import decode
 from kerasimport.config.writer import Writer
 from kerasimport.errors import BadFileError, UnsupportedError
-from kerasimport.structures import leaves
+from kerasimport.support.structures import leaves
 
 
 def read_model(saved: Any, writer: Writer, layer_names: Collection[str] = ()) -> LayerSpec:

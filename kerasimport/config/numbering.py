@@ -10,7 +10,7 @@ from kerasimport.config.keras1 import entries_in
 from kerasimport.config.spec import LayerSpec, ModelSpec, Ref
 from kerasimport.config.writer import Writer
 from kerasimport.errors import BadFileError
-from kerasimport.structures import leaves, replace_leaves
+from kerasimport.support.structures import leaves, replace_leaves
 
 _MOST_READINGS = 10_000
 _BY_HAND = (

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from kerasimport.config.spec import Ref
-from kerasimport.structures import leaves
+from kerasimport.support.structures import leaves
 
 
 def decode(value: Any, in_lambda: bool = False) -> Any:

@@ -17,8 +17,8 @@ from kerasimport.data.texts import TEXTS, Tokenizing, holds_columns, read_lines
 from kerasimport.errors import BadFileError, DataError, UsageError
 from kerasimport.ir import TensorType
 from kerasimport.ir.types import STRING
-from kerasimport.pointers import refuse_pointer
 from kerasimport.preflight import fitted_shapes
+from kerasimport.support.pointers import refuse_pointer
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from kerasimport.ir import NDArray, Tensor
 from kerasimport.ir.rows import rows_interact
 from kerasimport.ir.types import format_shape
 from kerasimport.model import Model
-from kerasimport.staging import Destination, staged
+from kerasimport.support.staging import Destination, staged
 
 _BATCH_ELEMENTS = 2**18
 _FEWEST_ROWS, _MOST_ROWS = 32, 1024

@@ -20,7 +20,7 @@ from kerasimport.hdf5_writing import new_hdf5
 from kerasimport.ir import NDArray
 from kerasimport.ir.network import unique_name
 from kerasimport.ir.types import STRING
-from kerasimport.staging import Kind, head_of
+from kerasimport.support.staging import Kind, head_of
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
 _TABLE_HEAD = 4096

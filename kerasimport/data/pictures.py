@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from kerasimport.data.rows import reading
 from kerasimport.errors import BadFileError, DataError, UnsupportedError
-from kerasimport.pointers import refuse_pointer
+from kerasimport.support.pointers import refuse_pointer
 
 if TYPE_CHECKING:
     from PIL.Image import Image

@@ -10,11 +10,11 @@ import numpy as np
 from kerasimport.data.rows import Rows, rows_per_block
 from kerasimport.data.table_layout import TableOptions
 from kerasimport.data.text_files import TextFile
+from kerasimport.data.tokenizer import Tokenizer
 from kerasimport.errors import DataError, UsageError
 from kerasimport.ir import BATCH, NDArray, TensorType
 from kerasimport.ir.ragged import is_ragged
 from kerasimport.ir.types import STRING, format_shape
-from kerasimport.tokenizer import Tokenizer
 
 TEXTS = TensorType(STRING, (BATCH,))
 _LINES_PER_BLOCK = 1024

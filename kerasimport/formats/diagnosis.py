@@ -4,7 +4,7 @@ import re
 
 from kerasimport.errors import BadFileError, KerasImportError
 from kerasimport.formats.blobs import Blob, Folder
-from kerasimport.pointers import POINTERS
+from kerasimport.support.pointers import POINTERS
 
 EXPECTED = "an HDF5 or .keras file, a SavedModel, a TF.js layers model, or an architecture as JSON or YAML"
 _PYTORCH = "a PyTorch file, not a Keras model. PyTorch exports to ONNX itself, with torch.onnx.export."

@@ -12,7 +12,7 @@ from kerasimport.functions.members import tensor_attribute, tensor_method
 from kerasimport.functions.names import DTypeName, canonical, constant_named, is_constant, is_module
 from kerasimport.functions.operators import operate, unpack
 from kerasimport.ir import Tensor
-from kerasimport.structures import leaves
+from kerasimport.support.structures import leaves
 
 __all__ = [
     "Context", "DTypeName", "call", "canonical", "constant_named", "is_constant", "is_module", "known_value",

@@ -16,7 +16,7 @@ from kerasimport.functions.selection import true_places
 from kerasimport.functions.table import define
 from kerasimport.functions.values import check_elements, dtype_of, is_symbolic, tensor
 from kerasimport.ir import NDArray, Tensor
-from kerasimport.structures import leaves
+from kerasimport.support.structures import leaves
 
 # Each has a namesake in `keras.ops`, which tells the size of the result before numpy makes it.
 _LIKE_KERAS = """

@@ -12,7 +12,7 @@ from kerasimport.errors import UnsupportedError
 from kerasimport.ir import DType, Graph, Tensor
 from kerasimport.ir.primitives import Identity
 from kerasimport.limits import Limits
-from kerasimport.structures import leaves
+from kerasimport.support.structures import leaves
 
 T = TypeVar("T")
 

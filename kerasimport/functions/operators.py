@@ -22,7 +22,7 @@ from kerasimport.functions.values import (
     widens_tensor,
 )
 from kerasimport.ir import Size, Tensor
-from kerasimport.structures import leaves
+from kerasimport.support.structures import leaves
 
 
 def absolute(x: Tensor) -> Tensor:

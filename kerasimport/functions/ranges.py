@@ -13,7 +13,7 @@ from kerasimport.functions.table import define
 from kerasimport.functions.values import check_elements, dtype_of, floats, only, tensor
 from kerasimport.ir import DType, Size, Tensor, sizes
 from kerasimport.ir.arithmetic import as_float, promote
-from kerasimport.structures import leaves
+from kerasimport.support.structures import leaves
 
 
 def _range(context: Context, given: list[Any], dtype: Any, in_tensorflow: bool) -> Tensor:

@@ -14,7 +14,7 @@ from kerasimport.functions.table import define
 from kerasimport.functions.values import check_nested, is_symbolic, only, operands, tensor, widened
 from kerasimport.ir import NDArray, Size, Tensor, sizes
 from kerasimport.ir.types import normalize_axis
-from kerasimport.structures import leaves
+from kerasimport.support.structures import leaves
 
 
 @define("tf.__operators__.getitem keras.ops.get_item", x="tensor", key="slice_spec")

@@ -13,7 +13,7 @@ from kerasimport.functions.names import DTypeName
 from kerasimport.ir import DType, Size, Tensor
 from kerasimport.ir.arithmetic import as_dtype
 from kerasimport.ir.types import STRING
-from kerasimport.structures import leaves
+from kerasimport.support.structures import leaves
 
 EPSILON = 1e-7  # Keras's default, which a file does not hold.
 MOST_ELEMENTS = 2**22

@@ -13,7 +13,7 @@ from kerasimport.config.writer import Writer
 from kerasimport.errors import BadFileError, UnsupportedError
 from kerasimport.importer.policies import policy_name
 from kerasimport.ir import Tensor
-from kerasimport.structures import leaves, replace_leaves
+from kerasimport.support.structures import leaves, replace_leaves
 
 _EXACT_DTYPES = ("float32", "float64", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "bool")
 

@@ -36,7 +36,7 @@ from kerasimport.ir.network import unique_name
 from kerasimport.ir.primitives import Input
 from kerasimport.ir.types import BOOL, FLOAT32
 from kerasimport.limits import Limits
-from kerasimport.structures import leaves, replace_leaves
+from kerasimport.support.structures import leaves, replace_leaves
 
 _SIXTEEN_BITS = ("float16", "bfloat16", "mixed_float16", "mixed_bfloat16")
 

@@ -23,7 +23,7 @@ from kerasimport.ir import Tensor
 from kerasimport.ir.network import Network
 from kerasimport.ir.primitives import Parameter
 from kerasimport.limits import Limits
-from kerasimport.structures import leaves
+from kerasimport.support.structures import leaves
 
 _WIDEST_COLUMN = 40
 _STATEFUL = (

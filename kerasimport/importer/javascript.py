@@ -15,7 +15,7 @@ from kerasimport.config.spec import LayerSpec, ModelSpec, Ref
 from kerasimport.errors import UnsupportedError
 from kerasimport.importer.schedule import CallId, schedule
 from kerasimport.ir import Tensor
-from kerasimport.structures import leaves
+from kerasimport.support.structures import leaves
 
 _RECURRENT = {"RNN", "SimpleRNN", "GRU", "LSTM", "ConvLSTM2D", "Bidirectional"}
 _MAKING = {"Embedding", "Masking"}

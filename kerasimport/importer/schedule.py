@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from kerasimport.config.spec import ModelSpec, Ref
 from kerasimport.errors import BadFileError
-from kerasimport.structures import leaves
+from kerasimport.support.structures import leaves
 
 CallId: TypeAlias = tuple[str, int]
 

@@ -18,7 +18,7 @@ from kerasimport.ir.network import unique_name
 from kerasimport.ir.primitives import Input
 from kerasimport.ir.ragged import RAGGED
 from kerasimport.ir.sizes import symbol
-from kerasimport.structures import leaves
+from kerasimport.support.structures import leaves
 
 
 def make_inputs(

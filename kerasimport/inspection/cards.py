@@ -11,7 +11,7 @@ from typing import NamedTuple
 from kerasimport.inspection.layout import Box
 from kerasimport.inspection.summary import LayerSummary, Port, Summary
 from kerasimport.inspection.wording import shapes_text, width_of, window_text
-from kerasimport.printing import printable
+from kerasimport.support.printing import printable
 
 CHARACTER_WIDTH, LINE_HEIGHT, MARGIN = 6.7, 17, 8
 _LONGEST_LABEL = 44

@@ -19,8 +19,8 @@ from kerasimport.inspection.layout import ROW_GAP, Box, Column, arrange, in_rows
 from kerasimport.inspection.summary import Summary
 from kerasimport.inspection.table import as_text
 from kerasimport.inspection.wording import counted, shapes_text, width_of
-from kerasimport.printing import printable
-from kerasimport.staging import Destination, Kind, head_of, staged
+from kerasimport.support.printing import printable
+from kerasimport.support.staging import Destination, Kind, head_of, staged
 
 _BORDER, _COLUMN_GAP, _TITLE_HEIGHT = 24, 44, 34
 _SHORTEST_WRAP = 1100  # A drawing of this height fits a screen or a page, and stays in one column.

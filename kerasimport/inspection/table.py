@@ -5,7 +5,7 @@ from typing import Any
 
 from kerasimport.inspection.summary import LayerSummary, Port, Summary
 from kerasimport.inspection.wording import counted, shapes_text, size_text, width_of, window_text
-from kerasimport.printing import printable
+from kerasimport.support.printing import printable
 
 _WIDEST_COLUMN = 60  # A longer cell pushes its own line aside, and leaves the other lines alone.
 

@@ -4,7 +4,7 @@ from kerasimport.errors import UnsupportedError
 from kerasimport.ir.graph import Graph, Node
 from kerasimport.ir.sizes import Size, symbol_name, symbols_in
 from kerasimport.ir.tensor import Tensor
-from kerasimport.structures import leaves
+from kerasimport.support.structures import leaves
 
 
 def size_finders(graph: Graph) -> list[list[Tensor]]:

@@ -12,7 +12,7 @@ from kerasimport.errors import LimitError, UnsupportedError
 from kerasimport.ir import Size, Tensor
 from kerasimport.lambdas.names import how_to_define
 from kerasimport.lambdas.values import MOST_BITS, TENSOR_OP_STEPS, Budget, Builtin, Message, Method, Name
-from kerasimport.structures import leaves, replace_leaves
+from kerasimport.support.structures import leaves, replace_leaves
 
 Array = Tensor | Size | np.ndarray | np.generic
 _NUMBER = int | float

@@ -7,7 +7,7 @@ from typing import Any
 from kerasimport.lambdas import syntax
 from kerasimport.lambdas.decompiling import Decompiler, TooInvolvedError
 from kerasimport.lambdas.values import Function, SavedName
-from kerasimport.printing import printable
+from kerasimport.support.printing import printable
 
 _MOST_NODES = 20_000
 _LONGEST = 10_000

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kerasimport.lambdas.program import NOTHING, Program
-from kerasimport.printing import printable
+from kerasimport.support.printing import printable
 
 _OPERATORS = {
     "+": ast.Add, "-": ast.Sub, "*": ast.Mult, "/": ast.Div, "/2": ast.Div, "//": ast.FloorDiv, "%": ast.Mod,

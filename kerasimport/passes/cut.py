@@ -10,7 +10,7 @@ from kerasimport.ir.network import Network, unique_name
 from kerasimport.ir.primitives import Input, Scan
 from kerasimport.ir.sizes import substitute, symbol, symbol_name, symbols_in
 from kerasimport.passes.specialize import specialize_input, specialize_node
-from kerasimport.structures import leaves
+from kerasimport.support.structures import leaves
 
 _FAR = 2**24  # A size at which a formula's offsets no longer hide its slope.
 

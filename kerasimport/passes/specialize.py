@@ -9,7 +9,7 @@ from kerasimport.ir import Dim, Graph, Node, Op, Size, Tensor
 from kerasimport.ir.primitives import Constant, Input, Scan
 from kerasimport.ir.sizes import substitute, symbol_name
 from kerasimport.ir.types import format_shape
-from kerasimport.structures import leaves, replace_leaves
+from kerasimport.support.structures import leaves, replace_leaves
 
 
 def bind_sizes(tensors: Sequence[Tensor], shapes: Sequence[Sequence[int]]) -> dict[str, int]:

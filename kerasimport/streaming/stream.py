@@ -10,12 +10,12 @@ import numpy as np
 from kerasimport.engines import Runner
 from kerasimport.errors import DataError, KerasImportWarning, UnsupportedError
 from kerasimport.feeding import arrange, on_device_of, zero_states
-from kerasimport.forks import holds_off_forks
 from kerasimport.ir import Graph
 from kerasimport.ir.network import Network
 from kerasimport.passes.specialize import resolve
 from kerasimport.streaming.rewriting import chunked
 from kerasimport.streaming.timeline import time_axes
+from kerasimport.support.forks import holds_off_forks
 
 
 class Stream:

@@ -13,10 +13,10 @@ pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system can
 PROGRAM = """
 import gc, os, signal, sys, threading, time
 import numpy as np, numpy.testing
-import kerasimport, kerasimport.forks
+import kerasimport, kerasimport.support.forks
 
 path, engine, place, patience = sys.argv[1:]
-kerasimport.forks._PATIENCE = float(patience)
+kerasimport.support.forks._PATIENCE = float(patience)
 model, stored = kerasimport.load(path + "/model.h5"), np.load(path + "/expected.npz")
 x, expected, arrived = np.tile(stored["input_0"], (8, 1, 1, 1)), stored["output_0"], threading.Event()
 

@@ -128,8 +128,8 @@ def test_a_pipe_is_written_to(cli):
 
 
 def test_on_windows_the_scratch_folder_inherits_its_rights():
-    code = "import os, secrets, shutil, pathlib, tempfile, kerasimport.signals\nos.name = 'nt'\n"
-    code += "from kerasimport.staging import _FOLDER_MODE\nprint(_FOLDER_MODE)"
+    code = "import os, secrets, shutil, pathlib, tempfile, kerasimport.support.signals\nos.name = 'nt'\n"
+    code += "from kerasimport.support.staging import _FOLDER_MODE\nprint(_FOLDER_MODE)"
     assert subprocess.check_output([sys.executable, "-c", code]).strip() == b"%d" % 0o777
 
 
@@ -193,7 +193,7 @@ def test_a_signal_stops_the_writing_and_leaves_nothing(cli, name):
 
 @posix
 def test_an_interrupt_within_a_finaliser_is_not_lost():
-    from kerasimport.signals import Stopped, stopping
+    from kerasimport.support.signals import Stopped, stopping
 
     class Swallowing:
         def __del__(self):

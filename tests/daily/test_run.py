@@ -17,7 +17,7 @@ from kerasimport.data.arrays import read_npy
 from kerasimport.data.inputs import open_inputs
 from kerasimport.data.outputs import Results
 from kerasimport.errors import DataError
-from kerasimport.staging import Destination
+from kerasimport.support.staging import Destination
 
 TABLE, PAIR = Case("k215_daily_table"), Case("k215_daily_pair")
 SAME = {"activation": "linear"}

@@ -13,8 +13,8 @@ from recorded_bytecode import X, architecture, function, layer
 
 import kerasimport
 from kerasimport import KerasImportError, converts
+from kerasimport.inspection.scaffold import scaffold
 from kerasimport.loading import examine
-from kerasimport.scaffold import scaffold
 
 PAGE = Path(__file__).resolve().parents[2] / "docs" / "custom-layers.md"
 DOUBLING = "from kerasimport import converts\n\n@converts('Scale')\ndef scale(layer, x):\n    return x * 2\n"

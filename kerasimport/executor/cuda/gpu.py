@@ -12,8 +12,8 @@ import numpy as np
 from kerasimport.errors import UnsupportedError
 from kerasimport.executor.cuda.blas import Blas
 from kerasimport.executor.cuda.requirements import INSTALL, GpuFullError, check_machine, means_full_gpu
-from kerasimport.forks import ProcessLock
 from kerasimport.kernels.table import Namespace
+from kerasimport.support.forks import ProcessLock
 
 _THREADS = 256
 _SCALARS: dict[type, Any] = {bool: np.int32, int: np.int32, float: np.float32}

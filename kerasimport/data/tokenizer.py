@@ -14,7 +14,7 @@ import numpy as np
 
 from kerasimport.errors import BadFileError, DataError, UsageError
 from kerasimport.ir import NDArray
-from kerasimport.pointers import refuse_pointer
+from kerasimport.support.pointers import refuse_pointer
 
 MATRIX_MODES = ("binary", "count", "freq", "tfidf")
 SIDES = ("pre", "post")

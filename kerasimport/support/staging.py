@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from kerasimport.errors import BadFileError, UsageError
-from kerasimport.signals import held
+from kerasimport.support.signals import held
 
 # On Windows, 0o700 gives an owner-only ACL, which the files would keep when they move out.
 _FOLDER_MODE = 0o777 if os.name == "nt" else 0o700
