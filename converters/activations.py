@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from kerasimport import Layer, Tensor, converts, functions, ops
+from kerasimport import Layer, Tensor, converts, dialects, ops
 from kerasimport.errors import UnsupportedError
 from kerasimport.importer.converter import Converter
 
@@ -70,7 +70,7 @@ def gelu_of_tfjs(layer: Layer, x: Tensor) -> Tensor:
 
 @converts(activation="sparsemax")
 def sparsemax(layer: Layer, x: Tensor) -> Tensor:
-    y: Tensor = functions.call(functions.Context.of(layer), "keras.activations.sparsemax", [x], {})
+    y: Tensor = dialects.call(dialects.Context.of(layer), "keras.activations.sparsemax", [x], {})
     return y
 
 

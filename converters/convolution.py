@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from kerasimport import ConvolutionMode, Layer, Tensor, converts, ops
+from kerasimport.dialects import same_padding
 from kerasimport.errors import ShapeError, UnsupportedError
-from kerasimport.functions import same_padding
 from kerasimport.ir import Dim, Shape, Window
 from kerasimport.ops.spatial import make_window
 

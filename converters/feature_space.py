@@ -3,9 +3,9 @@
 from typing import Any
 
 from kerasimport import Layer, Tensor, converts, ops
-from kerasimport.config.feature_spaces import crosses_of
 from kerasimport.errors import ShapeError
 from kerasimport.importer.policies import policy_name
+from kerasimport.spec.feature_spaces import crosses_of
 
 _BIN_COUNTS = ("vocabulary_size", "num_tokens", "num_bins")
 

@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Sequence
 
 from kerasimport import Layer, Tensor, converts, ops
+from kerasimport.dialects import Context
+from kerasimport.dialects.resizing import pad_like_backend, resize_integers, resize_like_backend
 from kerasimport.errors import ShapeError, UnsupportedError
-from kerasimport.functions import Context
-from kerasimport.functions.resizing import pad_like_backend, resize_integers, resize_like_backend
 from kerasimport.ir import Dim
 from kerasimport.ir.sizes import maximum, minimum
 from kerasimport.ops import image

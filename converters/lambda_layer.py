@@ -5,7 +5,7 @@
 
 from typing import Any
 
-from kerasimport import Layer, Tensor, converts, functions
+from kerasimport import Layer, Tensor, converts, dialects
 from kerasimport.errors import BadFileError, UnsupportedError
 from kerasimport.importer.activations import SavedActivation
 from kerasimport.importer.converter import NAMED_FUNCTION, MissingCodeError
@@ -39,7 +39,7 @@ def _keeps_mask(layer: Layer, y: Tensor, is_input: bool) -> bool:
 
 @converts(activation="<lambda>")
 def lambda_activation(layer: Layer, x: Tensor) -> Tensor:
-    from kerasimport import lambdas
+    from kerasimport import interpreter
 
     saved = [layer.get(key) for key in ("activation", "recurrent_activation")]
     saved = [each for each in saved if isinstance(each, dict) and each.get("class_name") == "__lambda__"]
@@ -48,9 +48,9 @@ def lambda_activation(layer: Layer, x: Tensor) -> Tensor:
         raise MissingCodeError(message, ("activation", "<lambda>"))
     if saved[0] != saved[-1]:
         raise UnsupportedError("two different lambdas as activations of one layer are not supported")
-    function = lambdas.read_function(saved[0])
-    layer.show(**lambdas.describe(function))
-    y = lambdas.replay(function, functions.Context.of(layer), layer.defines, [x], {})
+    function = interpreter.read_function(saved[0])
+    layer.show(**interpreter.describe(function))
+    y = interpreter.replay(function, dialects.Context.of(layer), layer.defines, [x], {})
     if not isinstance(y, Tensor):
         raise BadFileError("its activation does not give one tensor")
     return y
@@ -58,7 +58,7 @@ def lambda_activation(layer: Layer, x: Tensor) -> Tensor:
 
 @converts(activation=NAMED_FUNCTION)
 def named_activation(layer: Layer, x: Tensor, saved: SavedActivation, function: str) -> Tensor:
-    from kerasimport import lambdas
+    from kerasimport import interpreter
 
     if function not in layer.defines and not saved.module:
         layer.warn(
@@ -66,7 +66,9 @@ def named_activation(layer: Layer, x: Tensor, saved: SavedActivation, function: 
             f"Assumed: {function}, which --define {saved.name}={function} confirms. If it was your own, "
             "define it as that"
         )
-    y = lambdas.replay(lambdas.function_named(function), functions.Context.of(layer), layer.defines, [x], {})
+    y = interpreter.replay(
+        interpreter.function_named(function), dialects.Context.of(layer), layer.defines, [x], {}
+    )
     if not isinstance(y, Tensor):
         raise BadFileError("its activation does not give one tensor")
     return y
@@ -74,27 +76,27 @@ def named_activation(layer: Layer, x: Tensor, saved: SavedActivation, function: 
 
 def check_function(layer: Layer, key: str) -> None:
     """Show the function under `key`, and refuse it if no input could get through it."""
-    from kerasimport import lambdas
+    from kerasimport import interpreter
 
     try:
         function = _read(layer, key)
-    except lambdas.UndecodedError as error:
-        layer.show(**lambdas.describe_refused(error))
+    except interpreter.UndecodedError as error:
+        layer.show(**interpreter.describe_refused(error))
         raise
-    layer.show(**lambdas.describe(function))
-    lambdas.check(function, functions.Context.of(layer), layer.defines)
+    layer.show(**interpreter.describe(function))
+    interpreter.check(function, dialects.Context.of(layer), layer.defines)
 
 
 def apply_function(layer: Layer, key: str, inputs: Any) -> Any:
     """Call the function under `key` as Keras does: with `arguments`, and any mask or flag that it takes."""
-    from kerasimport import lambdas
+    from kerasimport import interpreter
 
     function, arguments = _read(layer, key), dict(layer.get("arguments") or {})
     if "mask" in function.parameters:
         arguments["mask"] = masks_of(layer, inputs)
     if "training" in function.parameters and layer.writer.tells_lambdas_of_training:
         arguments["training"] = layer.training
-    return lambdas.replay(function, functions.Context.of(layer), layer.defines, [inputs], arguments)
+    return interpreter.replay(function, dialects.Context.of(layer), layer.defines, [inputs], arguments)
 
 
 def masks_of(layer: Layer, inputs: Any) -> Any:
@@ -104,9 +106,9 @@ def masks_of(layer: Layer, inputs: Any) -> Any:
 
 def with_saved_masks(layer: Layer, outputs: Any, key: str, *args: Any) -> Any:
     """`outputs`, with the masks that the function under `key` makes of `args`."""
-    from kerasimport import lambdas
+    from kerasimport import interpreter
 
-    masks = lambdas.replay(_read(layer, key), functions.Context.of(layer), layer.defines, list(args), {})
+    masks = interpreter.replay(_read(layer, key), dialects.Context.of(layer), layer.defines, list(args), {})
     tensors = leaves(outputs, Tensor)
     each = [masks[name] for name in sorted(masks)] if isinstance(masks, dict) else masks
     each = [*(each if isinstance(each, list) else [each]), *[None] * len(tensors)]
@@ -115,10 +117,10 @@ def with_saved_masks(layer: Layer, outputs: Any, key: str, *args: Any) -> Any:
 
 
 def _read(layer: Layer, key: str) -> Any:
-    from kerasimport import lambdas
+    from kerasimport import interpreter
 
     saved, kind = layer[key], layer.get(f"{key}_type")
     module = layer.get("module" if key == "function" else f"{key}_module")
     if kind != "function":
         layer.show(**{key: "<bytecode>"})
-    return lambdas.read_function(saved, by_name=kind == "function", module=str(module or ""))
+    return interpreter.read_function(saved, by_name=kind == "function", module=str(module or ""))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any, TypeVar
 
-from kerasimport import Layer, Tensor, converts, functions, ops
+from kerasimport import Layer, Tensor, converts, dialects, ops
 from kerasimport.errors import BadFileError
 from kerasimport.support.structures import leaves
 
@@ -135,5 +135,5 @@ def dot(layer: Layer, *inputs: Any) -> Tensor:
 def batch_dot(layer: Layer, a: Tensor, b: Tensor, axes: Sequence[int]) -> Tensor:
     """The writer's own `K.batch_dot`, which differs between releases."""
     pair = [axis % x.ndim for axis, x in zip(axes, (a, b), strict=True)]
-    y: Tensor = functions.call(functions.Context.of(layer), "K.batch_dot", [a, b, pair], {})
+    y: Tensor = dialects.call(dialects.Context.of(layer), "K.batch_dot", [a, b, pair], {})
     return y

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from kerasimport import Layer, Tensor, converts, functions
+from kerasimport import Layer, Tensor, converts, dialects
+from kerasimport.dialects import Context
+from kerasimport.dialects.values import check_elements, tensor
 from kerasimport.errors import BadFileError, UnsupportedError
-from kerasimport.functions import Context
-from kerasimport.functions.values import check_elements, tensor
 from kerasimport.importer.converter import OP_NODE
 from kerasimport.ir import NDArray
 from kerasimport.support.structures import leaves, replace_leaves
@@ -53,7 +53,7 @@ def _result(context: Context, result: Any) -> Any:
 
 def _apply(layer: Layer, name: str, args: Any, kwargs: Any, settings: Any = None) -> Any:
     context = Context.of(layer)
-    y = _result(context, functions.call(context, name, args, kwargs, settings))
+    y = _result(context, dialects.call(context, name, args, kwargs, settings))
     if any(y is x for x in args[:1]) and layer.mask_of(y) is not None:
         # Keras keeps a mask on its tensor, so an op that returns the very tensor passes the mask on.
         if name.endswith((".cast", ".convert_to_tensor")):
@@ -67,7 +67,7 @@ def _apply(layer: Layer, name: str, args: Any, kwargs: Any, settings: Any = None
 
 def _symbol(layer: Layer) -> str:
     name = str(layer["function"])
-    return functions.require(name if name.startswith("keras.") else f"tf.{name}")
+    return dialects.require(name if name.startswith("keras.") else f"tf.{name}")
 
 
 @converts("TFOpLambda", "SlicingOpLambda", mask="own", autocast=False, check=_symbol)
@@ -84,13 +84,13 @@ def op_lambda(layer: Layer, /, *args: Any, **kwargs: Any) -> Any:
 @converts("InstanceProperty", mask="drop", autocast=False)
 def instance_property(layer: Layer, x: Tensor) -> Any:
     context = Context.of(layer)
-    return _result(context, functions.tensor_attribute(context, x, layer["attr_name"]))
+    return _result(context, dialects.tensor_attribute(context, x, layer["attr_name"]))
 
 
 @converts("InstanceMethod", mask="drop", autocast=False)
 def instance_method(layer: Layer, x: Tensor, args: Any = (), kwargs: Any = None) -> Any:
     context = Context.of(layer)
-    return _result(context, functions.tensor_method(context, x, layer["attr_name"], args, kwargs or {}))
+    return _result(context, dialects.tensor_method(context, x, layer["attr_name"], args, kwargs or {}))
 
 
 @converts(
@@ -102,7 +102,7 @@ def loss_or_metric(layer: Layer, x: Tensor) -> Tensor:
 
 def _op_function(layer: Layer) -> str:
     snake_case = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", layer.class_name).lower()
-    return functions.require(_OP_FUNCTIONS.get(layer.class_name, f"keras.ops.{snake_case}"))
+    return dialects.require(_OP_FUNCTIONS.get(layer.class_name, f"keras.ops.{snake_case}"))
 
 
 @converts(OP_NODE, mask="own", autocast=False, check=_op_function)
@@ -121,7 +121,7 @@ def _raw_op(layer: Layer) -> str:
     node = layer["node_def"]
     if not isinstance(node, dict):
         raise UnsupportedError("its NodeDef is stored in binary form, as only TensorFlow 1.13 and 1.14 do")
-    return functions.require("tf.constant" if node.get("op") == "Const" else f"tf.raw_ops.{node.get('op')}")
+    return dialects.require("tf.constant" if node.get("op") == "Const" else f"tf.raw_ops.{node.get('op')}")
 
 
 @converts("TensorFlowOpLayer", mask="drop", autocast=False, check=_raw_op)

@@ -1,7 +1,7 @@
 """Pooling over windows and over whole axes."""
 
 from kerasimport import Layer, Tensor, converts, ops
-from kerasimport.functions.same_padding import unusual_pool
+from kerasimport.dialects.same_padding import unusual_pool
 from kerasimport.ops.spatial import Border, make_window
 
 from .windows import in_channels_last, same_padding, shown, warn_of_centring

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from kerasimport import ConvolutionMode, Layer, Tensor, ops
+from kerasimport.dialects.same_padding import convolution_input
 from kerasimport.errors import ShapeError, UnsupportedError, UsageError
-from kerasimport.functions.same_padding import convolution_input
 from kerasimport.ir import Dim, Shape, Window
 from kerasimport.ops.spatial import Border, make_window
 

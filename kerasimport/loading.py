@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from kerasimport.config.bounds import check_config
 from kerasimport.errors import BadFileError, KerasImportError, KerasImportWarning
 from kerasimport.formats import Source, label_of, open_model
 from kerasimport.formats.blobs import blaming, check_expansion
@@ -19,6 +18,7 @@ from kerasimport.importer.part import Part, Starts
 from kerasimport.importer.registry import Registry
 from kerasimport.limits import Limits
 from kerasimport.model import Model
+from kerasimport.spec.bounds import check_config
 
 
 def load(

@@ -3,7 +3,7 @@
 import json
 
 import kerasimport
-from kerasimport.functions import Context
+from kerasimport.dialects import Context
 
 
 def load_around(function, keras_version, backend=None):

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
-from kerasimport.config.keras1 import layer_entries
 from kerasimport.formats.protobuf import Message
+from kerasimport.spec.keras1 import layer_entries
 
 _TRACE = re.compile(r"__inference_(.+)_layer_call_and_return_conditional_losses_\d+")
 _CALL = re.compile(r"(.+)/(Stateful)?PartitionedCall(_\d+)?")

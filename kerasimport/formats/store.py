@@ -10,9 +10,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from kerasimport.config.op_nodes import is_op_module
 from kerasimport.errors import BadFileError, UsageError
 from kerasimport.formats.choices import Matching
+from kerasimport.spec.op_nodes import is_op_module
 
 
 @dataclass(frozen=True)

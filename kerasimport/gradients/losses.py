@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 from kerasimport import ops
-from kerasimport.config.writer import Writer
 from kerasimport.errors import UnsupportedError
 from kerasimport.ir import Op, Tensor
 from kerasimport.ir.primitives import Activation, Identity, Softmax
+from kerasimport.spec.writer import Writer
 
 _EPSILON = 1e-7
 _SIGMOID = Activation("sigmoid")

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from kerasimport import ops
-from kerasimport.config.values import decode
-from kerasimport.config.writer import Writer
 from kerasimport.errors import DataError, ShapeError, UnsupportedError, UsageError
 from kerasimport.gradients.losses import Losses
 from kerasimport.ir import Tensor, TensorType
 from kerasimport.ir.network import Network
 from kerasimport.ir.primitives import Input
+from kerasimport.spec.values import decode
+from kerasimport.spec.writer import Writer
 
 _AVERAGES = ("auto", "sum_over_batch_size", "mean", "mean_with_sample_weight")
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from kerasimport import ops
-from kerasimport.config.writer import Writer
 from kerasimport.errors import UnsupportedError
 from kerasimport.importer.info import LayerInfo
 from kerasimport.ir import Tensor
 from kerasimport.ir.network import Network
+from kerasimport.spec.writer import Writer
 
 # Keras 1 names a regulariser for the first letter of its weight.
 _KERAS1_LETTERS = {"kernel": "W", "embeddings": "W", "recurrent_kernel": "U", "bias": "b"}

@@ -4,9 +4,9 @@ from collections.abc import Container
 from dataclasses import dataclass
 from typing import Any
 
-from kerasimport.config.namesakes import has_activation, has_foreign_package, is_keras_module, tensorflow_has
-from kerasimport.config.writer import Writer
 from kerasimport.errors import UnsupportedError
+from kerasimport.spec.namesakes import has_activation, has_foreign_package, is_keras_module, tensorflow_has
+from kerasimport.spec.writer import Writer
 
 LAMBDA = "<lambda>"
 _UNKNOWN_MODULE = "builtins"  # What most releases save for every function, since its class is from there.
@@ -29,7 +29,7 @@ class SavedActivation:
 
     def function(self, writer: Writer, defines: Container[str]) -> str | None:
         """The name that the user defines for it, or else the function of the table that it seems to be."""
-        from kerasimport import functions  # Which most models can do without.
+        from kerasimport import dialects  # Which most models can do without.
 
         if self.plain_name in defines:
             return self.plain_name
@@ -41,7 +41,7 @@ class SavedActivation:
             paths = [f"{module}.{self.name}" for module in ("tf.nn", "tf.math", "tf")]
         else:
             return None
-        return next((path for path in paths if functions.canonical(path)), None)
+        return next((path for path in paths if dialects.canonical(path)), None)
 
     def way_out(self, writer: Writer) -> str:
         missing = "the file holds its name, but not its code"

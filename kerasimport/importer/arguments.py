@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from kerasimport import ops
-from kerasimport.config.spec import ModelSpec, Ref
-from kerasimport.config.writer import Writer
 from kerasimport.errors import BadFileError, UnsupportedError
 from kerasimport.importer.policies import policy_name
 from kerasimport.ir import Tensor
+from kerasimport.spec.spec import ModelSpec, Ref
+from kerasimport.spec.writer import Writer
 from kerasimport.support.structures import leaves, replace_leaves
 
 _EXACT_DTYPES = ("float32", "float64", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "bool")

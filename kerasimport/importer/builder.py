@@ -6,9 +6,6 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from typing import Any
 
-from kerasimport.config.calls import with_named_arguments
-from kerasimport.config.spec import LayerSpec, ModelSpec, Ref
-from kerasimport.config.writer import Writer
 from kerasimport.errors import BadFileError, KerasImportError, UnsupportedError
 from kerasimport.formats.store import Holder, WeightStore
 from kerasimport.importer.activations import activation_of
@@ -36,6 +33,9 @@ from kerasimport.ir.network import unique_name
 from kerasimport.ir.primitives import Input
 from kerasimport.ir.types import BOOL, FLOAT32
 from kerasimport.limits import Limits
+from kerasimport.spec.calls import with_named_arguments
+from kerasimport.spec.spec import LayerSpec, ModelSpec, Ref
+from kerasimport.spec.writer import Writer
 from kerasimport.support.structures import leaves, replace_leaves
 
 _SIXTEEN_BITS = ("float16", "bfloat16", "mixed_float16", "mixed_bfloat16")

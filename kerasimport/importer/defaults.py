@@ -6,8 +6,8 @@ A saved layer spells out every setting. A declared one gives only those that its
 import re
 from typing import Any
 
-from kerasimport.config.spec import LayerSpec
-from kerasimport.config.writer import Writer
+from kerasimport.spec.spec import LayerSpec
+from kerasimport.spec.writer import Writer
 
 # Converters supply the rest themselves.
 _DEFAULTS: dict[str, dict[str, Any]] = {

@@ -6,9 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from kerasimport.config.authorship import identify_writer
-from kerasimport.config.models import read_model
-from kerasimport.config.spec import Ref
 from kerasimport.errors import KerasImportError
 from kerasimport.formats.store import Holder, SavedModel, StoredTensor, Weight
 from kerasimport.importer.builder import Builder, descendants
@@ -23,6 +20,9 @@ from kerasimport.ir import Tensor
 from kerasimport.ir.network import Network
 from kerasimport.ir.primitives import Parameter
 from kerasimport.limits import Limits
+from kerasimport.spec.authorship import identify_writer
+from kerasimport.spec.models import read_model
+from kerasimport.spec.spec import Ref
 from kerasimport.support.structures import leaves
 
 _WIDEST_COLUMN = 40

@@ -8,8 +8,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from numpy.typing import DTypeLike
 
-from kerasimport.config.models import read_layer
-from kerasimport.config.spec import LayerSpec
 from kerasimport.errors import BadFileError, ShapeError, UnsupportedError
 from kerasimport.formats.store import Holder, StoredTensor, Weight
 from kerasimport.importer.defaults import fill_defaults
@@ -17,6 +15,8 @@ from kerasimport.ir import Dim, DType, Size, Tensor, TensorType
 from kerasimport.ir.arithmetic import as_dtype, cast
 from kerasimport.ir.primitives import Identity, Parameter
 from kerasimport.ir.types import format_shape
+from kerasimport.spec.models import read_layer
+from kerasimport.spec.spec import LayerSpec
 
 if TYPE_CHECKING:
     from kerasimport.importer.builder import Builder

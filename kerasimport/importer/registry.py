@@ -6,13 +6,13 @@ from collections.abc import Container, Iterable
 from dataclasses import replace
 from functools import cache, cached_property, partial
 
-from kerasimport.config.namesakes import has_foreign_package
-from kerasimport.config.spec import LayerSpec
-from kerasimport.config.writer import Writer
 from kerasimport.errors import UnsupportedError
 from kerasimport.importer.activations import SavedActivation
 from kerasimport.importer.converter import NAMED_FUNCTION, OP_NODE, Converter, Key, MissingCodeError
 from kerasimport.importer.supplied import Supply, converters_in, installed_converters, supplied_converters
+from kerasimport.spec.namesakes import has_foreign_package
+from kerasimport.spec.spec import LayerSpec
+from kerasimport.spec.writer import Writer
 
 _BUILT_IN_PACKAGE = "kerasimport_converters"
 _NO_CODE = "the file holds its name, but not its code"

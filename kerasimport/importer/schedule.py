@@ -3,8 +3,8 @@
 from graphlib import CycleError, TopologicalSorter
 from typing import TypeAlias
 
-from kerasimport.config.spec import ModelSpec, Ref
 from kerasimport.errors import BadFileError
+from kerasimport.spec.spec import ModelSpec, Ref
 from kerasimport.support.structures import leaves
 
 CallId: TypeAlias = tuple[str, int]

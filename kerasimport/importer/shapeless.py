@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from kerasimport.config.spec import LayerSpec, Ref
 from kerasimport.formats.store import Holder, WeightStore
+from kerasimport.spec.spec import LayerSpec, Ref
 
 # Layers that keep the rank and the channels, and have no weights that tell them.
 _TRANSPARENT = re.compile(

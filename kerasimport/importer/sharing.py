@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from kerasimport.config.writer import Writer
 from kerasimport.formats.store import Holder, StoredTensor
 from kerasimport.importer.info import LayerInfo
 from kerasimport.ir import Tensor
 from kerasimport.ir.graph import Node
 from kerasimport.ir.network import Network
 from kerasimport.ir.primitives import Parameter
+from kerasimport.spec.writer import Writer
 
 _MOST_NAMESAKES = 256  # Comparing with more would take quadratic time.
 

@@ -4,8 +4,6 @@ import re
 from collections import ChainMap, Counter
 from typing import Any
 
-from kerasimport.config.keras1 import layer_entries
-from kerasimport.config.spec import LayerSpec, ModelSpec, Ref
 from kerasimport.errors import BadFileError, KerasImportError, UnsupportedError
 from kerasimport.formats.blobs import blaming
 from kerasimport.formats.store import SavedModel
@@ -18,6 +16,8 @@ from kerasimport.ir.network import unique_name
 from kerasimport.ir.primitives import Input
 from kerasimport.ir.ragged import RAGGED
 from kerasimport.ir.sizes import symbol
+from kerasimport.spec.keras1 import layer_entries
+from kerasimport.spec.spec import LayerSpec, ModelSpec, Ref
 from kerasimport.support.structures import leaves
 
 

@@ -8,8 +8,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from kerasimport.config.models import read_model
-from kerasimport.config.spec import Ref
 from kerasimport.errors import KerasImportError, UnsupportedError
 from kerasimport.formats import open_model
 from kerasimport.formats.store import SavedModel, StoredTensor, Weight
@@ -24,6 +22,8 @@ from kerasimport.ir.rows import rows_interact
 from kerasimport.ir.types import STRING
 from kerasimport.limits import Limits
 from kerasimport.loading import examine
+from kerasimport.spec.models import read_model
+from kerasimport.spec.spec import Ref
 
 Sizes: TypeAlias = list[int | None]  # None is a size that is not known until the data arrives.
 

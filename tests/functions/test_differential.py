@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from kerasimport.functions.table import functions
+from kerasimport.dialects.table import functions
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "fixtures" / "random_models" / "table"))
 

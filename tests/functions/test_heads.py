@@ -8,7 +8,7 @@ from cases import Case
 from contexts import context_of
 from graphs import run, run_onnx, trace
 
-from kerasimport import functions, ops
+from kerasimport import dialects, ops
 from kerasimport.errors import DataError, UnsupportedError
 from kerasimport.executor.device import Device
 from kerasimport.executor.program import Program
@@ -26,7 +26,7 @@ def call():
     context = context_of("2.15.0")
 
     def call(name, *args, **kwargs):
-        return context.settle(functions.call(context, name, args, kwargs))
+        return context.settle(dialects.call(context, name, args, kwargs))
 
     return call
 

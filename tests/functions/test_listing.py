@@ -3,8 +3,8 @@
 from collections import defaultdict
 from pathlib import Path
 
-from kerasimport.functions import canonical
-from kerasimport.functions.table import functions
+from kerasimport.dialects import canonical
+from kerasimport.dialects.table import functions
 
 PAGE = Path(__file__).resolve().parents[2] / "docs" / "functions.md"
 HEADER = "| Module | Functions |\n|---|---|\n"

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from contexts import context_of, load_around
 
-from kerasimport import KerasImportError, KerasImportWarning, functions, ops
+from kerasimport import KerasImportError, KerasImportWarning, dialects, ops
+from kerasimport.dialects import canonical, known_value, operate
 from kerasimport.errors import LimitError, UnsupportedError
-from kerasimport.functions import canonical, known_value, operate
 from kerasimport.ir import BATCH, TensorType
 from kerasimport.ir.primitives import Input
 from kerasimport.ir.sizes import symbol
@@ -31,7 +31,7 @@ def context(warned):
 
 @pytest.fixture
 def call(context):
-    return lambda function, *args, **kwargs: functions.call(context, function, args, kwargs)
+    return lambda function, *args, **kwargs: dialects.call(context, function, args, kwargs)
 
 
 @pytest.mark.parametrize(
@@ -120,16 +120,16 @@ def test_backends_are_doubted_only_where_they_disagree():
             ("arange", 0, 1, 0.25),
             ("vstack", [X, X]),
         ]:
-            functions.call(context, f"keras.ops.{name}", args, {})
+            dialects.call(context, f"keras.ops.{name}", args, {})
         operate(context, "//", X, 2.0)
-        functions.call(context, "np.arange", [0, 2.1, 0.3], {})
+        dialects.call(context, "np.arange", [0, 2.1, 0.3], {})
 
     def multiply_by_flags(context):
         assert operate(context, "*", X, X > 0).dtype == "float32"
 
     assert not load_around(agreed, "3.16.0").warnings
     with pytest.warns(KerasImportWarning, match="--backend jax"):
-        load_around(lambda context: functions.call(context, "keras.ops.clip", [X, X, 1], {}), "3.16.0")
+        load_around(lambda context: dialects.call(context, "keras.ops.clip", [X, X, 1], {}), "3.16.0")
     with pytest.warns(KerasImportWarning, match="Assumed: JAX"):
         load_around(multiply_by_flags, "3.16.0")
 

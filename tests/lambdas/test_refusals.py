@@ -21,7 +21,7 @@ from recorded_bytecode import (
 )
 
 import kerasimport
-from kerasimport import KerasImportError, lambdas, ops
+from kerasimport import KerasImportError, interpreter, ops
 from kerasimport.errors import LimitError
 from kerasimport.loading import examine
 
@@ -59,7 +59,7 @@ def test_nothing_is_unmarshalled_or_evaluated(monkeypatch):
             (builtins, "compile"),
         ]:
             patch.delattr(module, name)
-        lambdas.inference.infer.cache_clear()
+        interpreter.inference.infer.cache_clear()
         got = run_on_vector(saved)
     np.testing.assert_array_equal(got, expected)
 
@@ -144,7 +144,9 @@ def test_the_wrapper_of_a_tensorflow_function_is_explained():
 
 def test_names_in_the_source_stay_on_one_line():
     code = marshalled("3.6", "refused_globals").replace(b"SCALE", b"\x1b[2J\n")
-    source = lambdas.describe(lambdas.read_function(function("3.6", "refused_globals", code)))["source"]
+    source = interpreter.describe(interpreter.read_function(function("3.6", "refused_globals", code)))[
+        "source"
+    ]
     assert source == r"lambda x: helper(x) / \x1b[2J\n + backend_module.tanh(x)"
 
 
@@ -169,10 +171,10 @@ def mutated(rng):
 def read_show_and_replay(saved):
     """Below the importer, which would turn any exception into a KerasImportError."""
     context = context_of("2.15.0")
-    read = lambdas.read_function(saved)
-    assert isinstance(lambdas.describe(read)["source"], str)
-    lambdas.check(read, context, {})
-    return lambdas.replay(read, context, {}, [ops.constant(X)], {})
+    read = interpreter.read_function(saved)
+    assert isinstance(interpreter.describe(read)["source"], str)
+    interpreter.check(read, context, {})
+    return interpreter.replay(read, context, {}, [ops.constant(X)], {})
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -18,8 +18,8 @@ from recorded_bytecode import (
     saved_on_windows,
 )
 
-from kerasimport import KerasImportError, KerasImportWarning, lambdas
-from kerasimport.lambdas.inference import infer
+from kerasimport import KerasImportError, KerasImportWarning, interpreter
+from kerasimport.interpreter.bytecode.inference import infer
 
 SOURCES = {
     paragraph.split()[1]: paragraph.partition("\n")[2].strip()
@@ -32,7 +32,7 @@ def runnable(version):
 
 
 def source(version, name):
-    return lambdas.describe(lambdas.read_function(function(version, name)))["source"]
+    return interpreter.describe(interpreter.read_function(function(version, name)))["source"]
 
 
 @pytest.mark.parametrize("version", VERSIONS)
@@ -96,7 +96,7 @@ def test_damage_from_windows_is_repaired(version):
         code = marshalled(version, name)
         if b"\\" in code:
             damaged += 1
-            repaired = lambdas.read_function(saved_on_windows(version, name)).readings[0]
+            repaired = interpreter.read_function(saved_on_windows(version, name)).readings[0]
             assert (repaired.program, repaired.doubt) == (infer(code).program, None), name
     assert damaged >= 3
 

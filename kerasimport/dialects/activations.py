@@ -1,0 +1,178 @@
+"""Activation functions, whose defaults differ from one namespace to the next."""
+
+from typing import Any
+
+from kerasimport import ops
+from kerasimport.dialects.context import ArgumentError, Context
+from kerasimport.dialects.elementwise import define_unary
+from kerasimport.dialects.known import as_axes, as_int, as_number
+from kerasimport.dialects.table import define
+from kerasimport.dialects.values import floats, tensor
+from kerasimport.ir import Tensor
+from kerasimport.ir.arithmetic import as_float
+
+define_unary(
+    {
+        "{tf.nn,keras.ops}.relu tf.raw_ops.Relu": ops.relu,
+        "tf.nn.relu6 tf.raw_ops.Relu6": lambda x: ops.clip(x, 0, 6),
+        "tf.nn.elu tf.raw_ops.Elu": ops.elu,
+        "{tf.nn,keras.ops,keras.activations}.selu tf.raw_ops.Selu": ops.selu,
+        "{tf,tf.math,tf.nn,K,keras.ops,keras.activations,T.nnet}.sigmoid tf.raw_ops.Sigmoid": ops.sigmoid,
+        "{tf,tf.math,keras.ops,keras.activations}.log_sigmoid": lambda x: -ops.softplus(-x),
+        "{tf.math,tf.nn,K,keras.ops,keras.activations,T.nnet}.softplus tf.raw_ops.Softplus": ops.softplus,
+        "{tf.math,tf.nn,K,keras.ops,keras.activations}.softsign tf.raw_ops.Softsign": ops.softsign,
+        "{keras.ops,keras.activations}.{silu,swish}": ops.silu,
+        "{K,T.nnet}.hard_sigmoid": lambda x: ops.hard_sigmoid(x, 0.2),
+        "keras.ops.hard_sigmoid": lambda x: ops.hard_sigmoid(x, 1 / 6),
+        "{keras.ops,keras.activations}.sparse_sigmoid": lambda x: ops.hard_sigmoid(x, 0.5),
+        "{keras.ops,keras.activations}.hard_{silu,swish}": lambda x: x * ops.hard_sigmoid(x, 1 / 6),
+        "{keras.ops,keras.activations}.hard_tanh": lambda x: ops.clip(
+            x if x.dtype.kind == "i" else floats(x), -1, 1
+        ),
+        "{keras.ops,keras.activations}.sparse_plus": lambda x: _sparse_plus(as_float(x)),
+        "{keras.ops,keras.activations}.tanh_shrink": lambda x: x - ops.tanh(x),
+        "keras.activations.mish": lambda x: x * ops.tanh(ops.softplus(x)),
+    }
+)
+
+
+def _sparse_plus(x: Tensor) -> Tensor:
+    return ops.where(x < 1, ops.square(ops.relu(x + 1)) / 4, x)
+
+
+@define("{keras.ops,keras.activations}.relu6")
+def relu6(context: Context, x: Any) -> Tensor:
+    x = tensor(x)
+    return ops.clip(as_float(x) if x.dtype.kind != "f" and context.on_jax() else x, 0, 6)
+
+
+@define("{keras.ops,keras.activations}.sparsemax", x="logits")
+def sparsemax(context: Context, x: Any, axis: Any = -1) -> Tensor:
+    y = ops.moveaxis(floats(x), as_int(axis), -1)
+    ranked, _ = ops.top_k(y, y.shape[-1])
+    sums = ops.cumsum(ranked, -1)
+    thresholds = (sums - 1) / (ops.arange(y.shape[-1], y.dtype) + 1)
+    if context.writer.sparsemax_sums_sums:
+        kept = ops.cast(ranked > thresholds, y.dtype)
+        threshold = (ops.sum(sums * kept, -1, keepdims=True) - 1) / ops.sum(kept, -1, keepdims=True)
+    else:
+        threshold = ops.max(thresholds, -1, keepdims=True)
+    return ops.moveaxis(ops.relu(y - threshold), -1, as_int(axis))
+
+
+@define("keras.activations.hard_sigmoid")
+def hard_sigmoid(context: Context, x: Any) -> Tensor:
+    return ops.hard_sigmoid(tensor(x), 1 / 6 if context.writer.hard_sigmoid_spans_six else 0.2)
+
+
+@define("{K,keras.activations}.relu", alpha="negative_slope")
+def relu(x: Any, alpha: Any = 0.0, max_value: Any = None, threshold: Any = 0.0) -> Tensor:
+    slope, knee = as_number(alpha, "alpha"), as_number(threshold, "threshold")
+    x = floats(x) if slope or knee or max_value is not None else tensor(x)
+    above = ops.where(x > knee, x, 0) if knee else x
+    if max_value is not None:
+        above = ops.clip(above, 0, max(as_number(max_value, "max_value"), 0))
+    elif not knee:
+        above = ops.relu(x)
+    return above + ops.minimum(x - knee, 0) * slope if slope else above
+
+
+define("T.nnet.relu")(lambda x, alpha=0: relu(x, alpha))
+
+
+@define(
+    "{tf.nn,keras.ops,keras.activations}.leaky_relu tf.raw_ops.LeakyRelu",
+    x="features",
+    alpha="negative_slope",
+)
+def leaky_relu(x: Any, alpha: Any = 0.2) -> Tensor:
+    return ops.leaky_relu(tensor(x), as_number(alpha, "alpha"))
+
+
+@define("{K,keras.ops,keras.activations}.elu")
+def elu(x: Any, alpha: Any = 1.0) -> Tensor:
+    return ops.elu(tensor(x), as_number(alpha, "alpha"))
+
+
+@define("{keras.ops,keras.activations}.celu")
+def celu(x: Any, alpha: Any = 1.0) -> Tensor:
+    x, scale = as_float(tensor(x)), as_number(alpha, "alpha")
+    return ops.elu(x) if scale == 1 else ops.relu(x) + ops.expm1(ops.minimum(x, 0) / scale) * scale
+
+
+@define("tf.nn.{silu,swish}")
+def swish(features: Any, beta: Any = 1.0) -> Tensor:
+    x = tensor(features)
+    return ops.silu(x) if isinstance(beta, int | float) and beta == 1 else x * ops.sigmoid(x * beta)
+
+
+@define("{tf.nn,keras.activations}.gelu", x="features")
+def gelu(x: Any, approximate: Any = False) -> Tensor:
+    return ops.gelu(tensor(x), bool(approximate))
+
+
+define("keras.ops.gelu")(lambda x, approximate=True: gelu(x, approximate))
+
+
+@define("tf.nn.crelu")
+def crelu(features: Any, axis: Any = -1) -> Tensor:
+    return ops.relu(ops.concatenate([tensor(features), -tensor(features)], as_int(axis)))
+
+
+@define("{keras.ops,keras.activations}.glu")
+def glu(x: Any, axis: Any = -1) -> Tensor:
+    halves = ops.split(tensor(x), 2, as_int(axis))
+    return halves[0] * ops.sigmoid(halves[1])
+
+
+@define("{keras.ops,keras.activations}.soft_shrink")
+def soft_shrink(x: Any, threshold: Any = 0.5) -> Tensor:
+    y = as_float(tensor(x))
+    return ops.where(y > threshold, y - threshold, ops.where(y < -threshold, y + threshold, 0))
+
+
+@define("{keras.ops,keras.activations}.hard_shrink")
+def hard_shrink(x: Any, threshold: Any = 0.5) -> Tensor:
+    y = as_float(tensor(x))
+    return ops.where(ops.abs(y) > threshold, y, 0)
+
+
+@define("{keras.ops,keras.activations}.threshold")
+def thresholded(x: Any, threshold: Any, default_value: Any) -> Tensor:
+    return ops.where(tensor(x) > threshold, tensor(x), default_value)
+
+
+@define("{keras.ops,keras.activations}.squareplus")
+def squareplus(x: Any, b: Any = 4) -> Tensor:
+    y = as_float(tensor(x))
+    return (y + ops.sqrt(ops.square(y) + b)) / 2
+
+
+@define("{tf.nn,tf.math,T.nnet}.softmax tf.raw_ops.Softmax", x="logits c", axis="dim")
+def softmax(x: Any, axis: Any = None) -> Tensor:
+    return ops.softmax(tensor(x), -1 if axis is None else as_int(axis))
+
+
+@define("K.softmax")
+def backend_softmax(x: Any, axis: Any = -1) -> Tensor:
+    if axis is None:
+        raise ArgumentError(
+            "axis=None is not supported: it is the last axis in some releases, and all in others"
+        )
+    return joint_softmax(x, axis)
+
+
+@define("tf.{nn,math}.log_softmax tf.raw_ops.LogSoftmax", axis="dim")
+def log_softmax(logits: Any, axis: Any = None) -> Tensor:
+    return ops.log_softmax(tensor(logits), -1 if axis is None else as_int(axis))
+
+
+@define("{keras.ops,keras.activations}.softmax")
+def joint_softmax(x: Any, axis: Any = -1) -> Tensor:
+    """Here None stands for all axes."""
+    return ops.softmax(as_float(tensor(x)), as_axes(axis) or range(tensor(x).ndim))
+
+
+@define("{keras.ops,keras.activations}.log_softmax")
+def joint_log_softmax(x: Any, axis: Any = -1) -> Tensor:
+    return ops.log_softmax(as_float(tensor(x)), as_axes(axis) or range(tensor(x).ndim))

@@ -1,0 +1,119 @@
+"""`np.*` and `math.*`, which Lambda code uses on constants and on shapes."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from kerasimport import ops
+from kerasimport.dialects.context import Context
+from kerasimport.dialects.known import as_ints, known, known_value
+from kerasimport.dialects.like_numpy import call_like_numpy
+from kerasimport.dialects.selection import true_places
+from kerasimport.dialects.table import define
+from kerasimport.dialects.values import check_elements, dtype_of, is_symbolic, tensor
+from kerasimport.errors import ShapeError, UnsupportedError
+from kerasimport.ir import NDArray, Tensor
+from kerasimport.support.structures import leaves
+
+# Each has a namesake in `keras.ops`, which tells the size of the result before numpy makes it.
+_LIKE_KERAS = """
+    abs absolute add all amax amin any append arange arccos arcsin arctan arctan2 argmax argmin argsort
+    broadcast_to ceil clip concatenate cos cosh cumprod cumsum deg2rad diff divide dot exp expand_dims expm1
+    flip floor full hstack isinf isnan log log10 log1p log2 matmul max maximum mean median meshgrid min
+    minimum mod moveaxis multiply negative outer pad power prod rad2deg ravel repeat reshape roll round sign
+    sin sinh sort sqrt square squeeze stack std subtract sum swapaxes take tan tanh tile transpose tril triu
+    var vstack where ones zeros ones_like zeros_like eye identity linspace ndim size shape
+"""
+_MATH = {
+    "sqrt": "sqrt", "exp": "exp", "log": "log", "log2": "log2", "log10": "log10", "log1p": "log1p",
+    "sin": "sin", "cos": "cos", "tan": "tan", "tanh": "tanh", "asin": "arcsin", "acos": "arccos",
+    "atan": "arctan", "atan2": "arctan2", "pow": "power", "fabs": "abs", "floor": "floor", "ceil": "ceil",
+    "erf": "erf", "radians": "deg2rad", "degrees": "rad2deg", "prod": "prod",
+}  # fmt: skip
+
+
+def _numpy_dtype(dtype: Any) -> Any:
+    if dtype in (float, "float", int, "int"):
+        return np.dtype(dtype)
+    return dtype if dtype is None else dtype_of(dtype)
+
+
+def _as_tensors(context: Context, name: str, args: Any, kwargs: Any) -> Any:
+    return call_like_numpy(replace(context, follows_numpy=True), name, args, kwargs)
+
+
+def _on_sizes(context: Context, name: str, args: Any, kwargs: Any) -> Any:
+    """The result for unknown sizes: a size again where that can be told, or else a tensor."""
+    result = _as_tensors(context, name, args, kwargs)
+    value = known_value(result) if isinstance(result, Tensor) and result.dtype.kind in "iub" else None
+    return result if value is None else value
+
+
+def _computed(name: str, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    try:
+        with np.errstate(all="ignore"):
+            return function(*args, **kwargs)
+    except (ValueError, TypeError, IndexError, ArithmeticError) as error:
+        raise ShapeError(f"{name} fails on these constants: {error}") from None
+
+
+def _define_numpy(name: str) -> None:
+    @define(f"np.{name}")
+    def function(context: Context, *args: Any, **kwargs: Any) -> Any:
+        if name == "where" and len(args) == 1 and not kwargs:
+            return nonzero(*args)
+        if is_symbolic([args, list(kwargs.values())]):
+            return _on_sizes(context, name, args, kwargs)
+        for result in leaves(_as_tensors(context, name, args, kwargs), Tensor):
+            check_elements(as_ints(result.shape))
+        if "dtype" in kwargs:
+            kwargs["dtype"] = _numpy_dtype(kwargs["dtype"])
+        return _computed(f"np.{name}", getattr(np, name), *args, **kwargs)
+
+
+def _define_math(name: str, in_keras: str) -> None:
+    @define(f"math.{name}")
+    def function(context: Context, *args: Any) -> Any:
+        if is_symbolic(args):
+            along_rows = {"axis": 0, "dtype": getattr(args[0], "dtype", None)} if name == "prod" else {}
+            y = _on_sizes(context, in_keras, args, along_rows)
+            return known(tensor(y, "int64"), "a size") if name in ("floor", "ceil") else y
+        if name == "prod":
+            return _computed("math.prod", np.prod, *args, axis=0).tolist()
+        return _computed(f"math.{name}", getattr(math, name), *args)
+
+
+@define("np.nonzero")
+def nonzero(a: Any) -> tuple[NDArray, ...]:
+    return tuple(true_places(a).T)
+
+
+define("np.argwhere")(lambda a: true_places(a))
+define("np.flatnonzero")(
+    lambda a: true_places(ops.reshape(tensor(a), [-1]) if is_symbolic(a) else np.ravel(a))[:, 0]
+)
+
+
+@define("np.{array,asarray}", x="object a")
+def array(x: Any, dtype: Any = None) -> Any:
+    if is_symbolic(x):
+        return tensor(x, _numpy_dtype(dtype))
+    made = _computed("np.array", np.array, x, _numpy_dtype(dtype))
+    if made.dtype.kind not in "biuf":
+        raise UnsupportedError(f"np.array of {x!r:.60} is not supported: it must hold numbers")
+    return made[()]
+
+
+def _define_scalar(dtype: str) -> None:
+    define(f"np.{dtype}")(lambda x: array(x, dtype))
+
+
+for _name in _LIKE_KERAS.split():
+    _define_numpy(_name)
+for _name, _in_keras in _MATH.items():
+    _define_math(_name, _in_keras)
+for _name in ("bool", "float32", "float64", "int8", "int16", "int32", "int64", "uint8", "uint16"):
+    _define_scalar(_name)

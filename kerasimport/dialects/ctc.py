@@ -1,0 +1,268 @@
+"""Connectionist temporal classification: its loss, and the greedy decoder."""
+
+import math
+from typing import Any
+
+from kerasimport import ops
+from kerasimport.dialects.context import Context
+from kerasimport.dialects.flagged import Sparse, keep_flagged, sparse_of, to_dense
+from kerasimport.dialects.known import as_int
+from kerasimport.dialects.table import define, invoke
+from kerasimport.dialects.values import EPSILON, floats, only, tensor
+from kerasimport.errors import ShapeError, UnsupportedError
+from kerasimport.ir import Dim, Tensor
+from kerasimport.ir.types import format_shape
+from kerasimport.ops.recurrence import scan
+
+_NEVER = -1e30  # The logarithm of 0. Being finite, it leaves no NaN in a sum or a gradient.
+# What TensorFlow's dense loss and Keras on JAX take for it. Their losses stop near there.
+_NEVER_IN_TENSORFLOW, _NEVER_IN_JAX = math.log(1e-307), -1e5
+_ABSENT = -(2**31)
+
+
+@define("K.ctc_batch_cost")
+def batch_cost(context: Context, y_true: Any, y_pred: Any, input_length: Any, label_length: Any) -> Tensor:
+    labels = tensor(y_true, "int64")
+    given = _within(label_length, labels.shape[-1])
+    return _kernel_loss(labels, given, _logarithms(context, y_pred), input_length)[:, None]
+
+
+@define("K.ctc_label_dense_to_sparse")
+def label_dense_to_sparse(context: Context, labels: Any, label_lengths: Any) -> Sparse:
+    x = tensor(labels)
+    return sparse_of(context, x, _within(label_lengths, x.shape[-1]))
+
+
+@define("tf1.nn.ctc_loss", inputs="logits")
+def loss_v1(
+    labels: Any,
+    inputs: Any = None,
+    sequence_length: Any = None,
+    preprocess_collapse_repeated: Any = False,
+    ctc_merge_repeated: Any = True,
+    ignore_longer_outputs_than_inputs: Any = False,
+    time_major: Any = True,
+) -> Tensor:
+    only("preprocess_collapse_repeated", preprocess_collapse_repeated, False)
+    only("ctc_merge_repeated", ctc_merge_repeated, True)
+    dense, given = _dense_labels(labels)
+    logits = _rows_first(inputs, time_major)
+    loss = _kernel_loss(dense, given, logits, sequence_length)
+    if ignore_longer_outputs_than_inputs:
+        count = ops.sum(given & (dense < logits.shape[2] - 1), 1)
+        return ops.where(count > _lengths(sequence_length), 0, loss)
+    return loss
+
+
+@define("tf.nn.ctc_loss_v2")
+def loss_v2(
+    labels: Any,
+    logits: Any,
+    label_length: Any,
+    logit_length: Any,
+    logits_time_major: Any = True,
+    unique: Any = None,
+    blank_index: Any = None,
+) -> Tensor:
+    only("unique", unique, None)
+    x = _rows_first(logits, logits_time_major)
+    classes = as_int(x.shape[2], "the number of classes")
+    blank = as_int(blank_index or 0, "blank_index") % classes
+    others = [x[..., :blank], x[..., blank + 1 :]]
+    if isinstance(labels, tuple):
+        dense, given = _dense_labels(labels)
+        x = ops.concatenate([*others, x[..., blank, None]])
+        return _kernel_loss(ops.where(dense < blank, dense, dense - 1), given, x, logit_length)
+    dense = tensor(labels, "int64")
+    if blank:
+        dense, x = ops.where(dense < blank, dense + 1, dense), ops.concatenate([x[..., blank, None], *others])
+    ends = _log_likelihoods(dense, x, 0, logit_length, _NEVER)
+    wanted = ops.equal(ops.arange(ends.shape[1]), _lengths(label_length)[:, None])
+    ends = ops.where(wanted, ends, ends + _NEVER_IN_TENSORFLOW)
+    peak = ops.stop_gradient(ops.max(ends, 1))
+    return -peak - ops.log(ops.sum(ops.exp(ends - peak[:, None]), 1))
+
+
+@define("tf.nn.ctc_loss")
+def loss_by_version(context: Context, *args: Any, **kwargs: Any) -> Tensor:
+    """The two versions share no keyword but `labels` and `logits`, and only the second takes dense labels."""
+    labels = args[0] if args else kwargs.get("labels")
+    second = not isinstance(labels, tuple) or "logit_length" in kwargs
+    first = not second and ("sequence_length" in kwargs or context.on_tensorflow_1("tf.nn.ctc_loss"))
+    loss: Tensor = invoke(context, "tf1.nn.ctc_loss" if first else "tf.nn.ctc_loss_v2", args, kwargs)
+    return loss
+
+
+@define("keras.ops.ctc_loss")
+def keras_loss(
+    context: Context, target: Any, output: Any, target_length: Any, output_length: Any, mask_index: Any = 0
+) -> Tensor:
+    writer = context.writer.undoubted  # The backends differ only where no path spells the labels.
+    if writer.computes_with_tensorflow:
+        return loss_v2(tensor(target), output, target_length, output_length, False, None, mask_index)
+    never = _NEVER if writer.computes_with_torch else _NEVER_IN_JAX
+    labels, logits = tensor(target, "int64"), _rows_first(output, False)
+    ends = _log_likelihoods(labels, logits, _blank_from_front(mask_index), output_length, never)
+    return _loss_at(ends, ops.sum(_within(target_length, labels.shape[1]), 1))
+
+
+@define("K.ctc_decode")
+def backend_decode(
+    context: Context,
+    y_pred: Any,
+    input_length: Any,
+    greedy: Any = True,
+    beam_width: Any = 100,
+    top_paths: Any = 1,
+) -> tuple[list[Tensor], Tensor]:
+    if not greedy:
+        raise UnsupportedError("ctc_decode with greedy=False, a beam search, is not supported")
+    decoded, cost = _greedy(_logarithms(context, y_pred), input_length, -1, merge=True)
+    return [decoded if context.writer.pads_decoded_labels_to_steps else _trimmed(context, decoded)], cost
+
+
+@define("tf.nn.ctc_greedy_decoder")
+def greedy_decoder(
+    context: Context, inputs: Any, sequence_length: Any, merge_repeated: Any = True, blank_index: Any = None
+) -> tuple[list[Sparse], Tensor]:
+    blank = -1 if blank_index is None else as_int(blank_index, "blank_index")
+    decoded, cost = _greedy(_rows_first(inputs, True), sequence_length, blank, merge_repeated)
+    decoded = _trimmed(context, decoded)
+    return [sparse_of(context, decoded, decoded >= 0)], cost
+
+
+@define("tf.raw_ops.CTCGreedyDecoder")
+def raw_greedy_decoder(
+    context: Context, inputs: Any, sequence_length: Any, merge_repeated: Any = False, blank_index: Any = -1
+) -> list[Tensor]:
+    (decoded,), cost = greedy_decoder(context, inputs, sequence_length, merge_repeated, blank_index)
+    return [decoded.indices, decoded.values, decoded.dense_shape, cost]
+
+
+@define("keras.ops.ctc_decode")
+def keras_decode(
+    context: Context,
+    inputs: Any,
+    sequence_lengths: Any,
+    strategy: Any = "greedy",
+    beam_width: Any = 100,
+    top_paths: Any = 1,
+    merge_repeated: Any = True,
+    mask_index: Any = 0,
+) -> tuple[Tensor, Tensor]:
+    only("strategy", strategy, "greedy")
+    if context.writer.has_early_ctc_decode:
+        raise UnsupportedError("ctc_decode is supported from Keras 3.4 on, which changed its results")
+    logits = _rows_first(floats(inputs), False)
+    if context.writer.undoubted.computes_with_tensorflow:
+        blank = -1 if mask_index is None else as_int(mask_index, "mask_index")
+    else:
+        blank = -1 if mask_index is None else _blank_from_front(mask_index)
+        sequence_lengths = ops.sum(_within(sequence_lengths, logits.shape[1]), 1)
+    decoded, cost = _greedy(logits, sequence_lengths, blank, merge_repeated)
+    return ops.cast(decoded, "int32")[None], cost
+
+
+def _logarithms(context: Context, probabilities: Any) -> Tensor:
+    if context.writer.computes_with_theano:
+        raise UnsupportedError("Theano's CTC is not supported")
+    return ops.log(
+        _rows_first(probabilities, False) + (1e-8 if context.writer.has_own_ctc_epsilon else EPSILON)
+    )
+
+
+def _rows_first(logits: Any, time_major: Any) -> Tensor:
+    x = tensor(logits)
+    if x.ndim != 3:
+        raise ShapeError(f"CTC needs scores of rank 3, not {format_shape(x.shape)}")
+    return ops.moveaxis(x, 0, 1) if time_major else x
+
+
+def _blank_from_front(mask_index: Any) -> int:
+    if (blank := as_int(mask_index, "mask_index")) < 0:
+        raise UnsupportedError("a mask_index below 0 is supported only on TensorFlow")
+    return blank
+
+
+def _lengths(lengths: Any) -> Tensor:
+    return ops.reshape(tensor(lengths, "int64"), [-1])
+
+
+def _within(lengths: Any, size: Dim) -> Tensor:
+    return ops.arange(size) < _lengths(lengths)[:, None]
+
+
+def _checked(numbers: Tensor, count: Dim) -> Tensor:
+    """`numbers`, after a lookup that fails for any outside 0 up to `count`, as TensorFlow's kernels do."""
+    return ops.take(ops.arange(count), numbers, wrap=False)
+
+
+def _dense_labels(labels: Any) -> tuple[Tensor, Tensor]:
+    """A sparse tensor's rows, closed up, and which places of them hold a label."""
+    dense = ops.cast(to_dense(labels, _ABSENT), "int64")
+    dense = _to_front(dense, ops.not_equal(dense, _ABSENT), _ABSENT)
+    return dense, ops.not_equal(dense, _ABSENT)
+
+
+def _to_front(x: Tensor, kept: Tensor, filling: int) -> Tensor:
+    size = x.shape[1]
+    _, places = ops.top_k(ops.where(kept, 0, size) + ops.arange(size), size, largest=False)
+    return ops.take_along_axis(ops.where(kept, x, filling), places, 1)
+
+
+def _kernel_loss(labels: Tensor, given: Tensor, logits: Tensor, steps: Any) -> Tensor:
+    """The loss of TensorFlow's kernel. The last class is the blank, and labels from it on are padding."""
+    blank = logits.shape[2] - 1
+    real = given & (labels < blank)
+    count, steps = ops.sum(real, 1), _checked(_lengths(steps), logits.shape[1] + 1)
+    labels = _checked(ops.where(_within(count, labels.shape[1]), labels, 0), blank)  # No padding comes early.
+    return ops.where(steps > 0, _loss_at(_log_likelihoods(labels, logits, -1, steps, _NEVER), count), 0)
+
+
+def _loss_at(ends: Tensor, count: Tensor) -> Tensor:
+    loss = -ops.take_along_axis(ends, count[:, None], 1)[:, 0]
+    return ops.where(loss > -_NEVER / 2, math.inf, loss)
+
+
+def _log_likelihoods(labels: Tensor, logits: Tensor, blank: int, steps: Any, never: float) -> Tensor:
+    """For each row and each n, the logarithm of the probability that its steps spell its first n labels."""
+    scores = ops.maximum(ops.log_softmax(logits), _NEVER)
+    (rows, length), dtype = labels.shape, scores.dtype
+    known = ((labels >= 0) & (labels < scores.shape[2]))[:, None]
+    spoken = ops.where(known, ops.take_along_axis(scores, ops.where(known, labels[:, None], 0), 2), 0)
+    # Between two equal labels, a path must pass through a blank.
+    skipping = ops.cast(ops.equal(labels, ops.pad(labels, [(0, 0), (1, 0)], value=-1)[:, :-1]), dtype) * never
+
+    def behind(on_label: Tensor) -> Tensor:
+        return ops.pad(on_label, [(0, 0), (1, 0)], value=_NEVER)
+
+    def step(carries: list[Tensor], items: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+        (on_blank, on_label), (label_score, blank_score, counts) = carries, items
+        entering = _log_add(on_blank[:, :-1], behind(on_label)[:, :-1] + skipping)
+        after = _log_add(on_blank, behind(on_label)) + blank_score, _log_add(on_label, entering) + label_score
+        return [ops.where(counts, new, old) for new, old in zip(after, carries, strict=True)], []
+
+    start = ops.pad(ops.full((rows, length), never, dtype), [(0, 0), (1, 0)])
+    sequences = [spoken, scores[..., blank, None], _within(steps, scores.shape[1])[..., None]]
+    (on_blank, on_label), _ = scan(step, [start, ops.full((rows, length), never, dtype)], sequences)
+    return _log_add(on_blank, behind(on_label))
+
+
+def _log_add(a: Tensor, b: Tensor) -> Tensor:
+    peak = ops.stop_gradient(ops.maximum(a, b))
+    return peak + ops.log(ops.exp(a - peak) + ops.exp(b - peak))
+
+
+def _greedy(logits: Tensor, lengths: Any, blank: int, merge: Any) -> tuple[Tensor, Tensor]:
+    """Each row's labels, padded with -1 to the number of steps, and minus the sum of its best scores."""
+    counts = _within(_checked(_lengths(lengths), logits.shape[1] + 1), logits.shape[1])
+    best = ops.argmax(logits)
+    kept = counts & ops.not_equal(best, blank + logits.shape[2] if blank < 0 else blank)
+    if merge:
+        kept &= ops.not_equal(best, ops.pad(best, [(0, 0), (1, 0)], value=-1)[:, :-1])
+    return _to_front(best, kept, -1), -ops.sum(ops.where(counts, ops.max(logits, 2), 0), 1, keepdims=True)
+
+
+def _trimmed(context: Context, decoded: Tensor) -> Tensor:
+    """As wide as the longest row."""
+    return keep_flagged(context, decoded, ops.sum(decoded >= 0, 0) > 0, 1)

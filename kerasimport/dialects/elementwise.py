@@ -1,0 +1,232 @@
+"""Arithmetic and comparisons."""
+
+import math
+import operator
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from kerasimport import ops
+from kerasimport.dialects.context import Context
+from kerasimport.dialects.division import truncate
+from kerasimport.dialects.known import as_int, known_value
+from kerasimport.dialects.operators import absolute, as_in_tensorflow, on_tensors
+from kerasimport.dialects.table import define, expand
+from kerasimport.dialects.values import counted, fitting, floats, operands, tensor
+from kerasimport.ir import Tensor
+from kerasimport.ir.arithmetic import as_float, promote
+
+
+def _isfinite(x: Tensor) -> Tensor:
+    return ~(ops.isnan(x) | ops.isinf(x))
+
+
+def _in_floats(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    return lambda *values: function(*promote(*map(as_float, values)))
+
+
+def _hypot(x: Tensor, y: Tensor) -> Tensor:
+    """Scaled, so that no square overflows."""
+    large, small = ops.maximum(ops.abs(x), ops.abs(y)), ops.minimum(ops.abs(x), ops.abs(y))
+    length = ops.where(ops.equal(large, 0), 0, large * ops.sqrt(ops.square(small / large) + 1))
+    return ops.where(ops.isinf(x) | ops.isinf(y), math.inf, length)
+
+
+def _arctan2(y: Any, x: Any) -> Tensor:
+    y, x = as_float(y), as_float(x)
+    half_turn = ops.where(y < 0, ops.constant(-math.pi, y.dtype), math.pi)
+    angle = ops.where(x < 0, ops.arctan(y / x) + half_turn, ops.arctan(y / x))
+    return ops.where(ops.equal(x, 0), ops.sign(y) * (math.pi / 2), angle)
+
+
+def _logaddexp(x: Tensor, y: Tensor) -> Tensor:
+    return ops.maximum(x, y) + ops.softplus(-ops.abs(ops.where(ops.equal(x, y), 0, x - y)))
+
+
+_UNARY: dict[str, Callable[[Tensor], Tensor]] = {
+    "tf.{,math.}abs K.abs T.abs_ keras.ops.{abs,absolute} tf.raw_ops.Abs": absolute,
+    "keras.ops.fabs": _in_floats(ops.abs),
+    "tf.{,math.}negative keras.ops.negative tf.raw_ops.Neg": operator.neg,
+    "{tf,tf.math,K,keras.ops}.sign T.sgn tf.raw_ops.Sign": ops.sign,
+    "{tf,tf.math,K,keras.ops}.square T.{sqr,square} tf.raw_ops.Square": lambda x: ops.square(counted(x)),
+    "{tf,tf.math,keras.ops,T}.sqrt tf.raw_ops.Sqrt": ops.sqrt,
+    "K.sqrt": lambda x: ops.sqrt(ops.relu(x)),
+    "{tf,tf.math,keras.ops}.rsqrt tf.raw_ops.Rsqrt": lambda x: 1 / ops.sqrt(x),
+    "{tf,tf.math,keras.ops}.reciprocal tf.raw_ops.{Reciprocal,Inv}": lambda x: 1 / x,
+    "{tf,tf.math,K,keras.ops,T}.exp keras.activations.exponential tf.raw_ops.Exp": ops.exp,
+    "{tf,tf.math,keras.ops,T}.expm1 tf.raw_ops.Expm1": ops.expm1,
+    "keras.ops.exp2": lambda x: 2.0**x,
+    "{tf,tf.math,K,keras.ops,T}.log tf.raw_ops.Log": ops.log,
+    "{tf,tf.math,keras.ops,T}.log1p tf.raw_ops.Log1p": ops.log1p,
+    "keras.ops.log2": lambda x: ops.log(x) / math.log(2),
+    "keras.ops.log10": lambda x: ops.log(x) / math.log(10),
+    "{tf,tf.math,keras.ops,T}.erf tf.raw_ops.Erf": ops.erf,
+    "{tf,tf.math,keras.ops}.erfc tf.raw_ops.Erfc": lambda x: 1 - ops.erf(x),
+    "{tf,tf.math,K,keras.ops,T}.sin tf.raw_ops.Sin": ops.sin,
+    "{tf,tf.math,K,keras.ops,T}.cos tf.raw_ops.Cos": ops.cos,
+    "{tf,tf.math,keras.ops,T}.tan tf.raw_ops.Tan": ops.tan,
+    "{tf,tf.math,keras.ops,T}.sinh tf.raw_ops.Sinh": ops.sinh,
+    "{tf,tf.math,keras.ops,T}.cosh tf.raw_ops.Cosh": ops.cosh,
+    "{tf,tf.math,tf.nn,K,keras.ops,keras.activations,T}.tanh tf.raw_ops.Tanh": ops.tanh,
+    "tf.{,math.}asin keras.ops.arcsin tf.raw_ops.Asin": ops.arcsin,
+    "tf.{,math.}acos keras.ops.arccos tf.raw_ops.Acos": ops.arccos,
+    "tf.{,math.}atan keras.ops.arctan tf.raw_ops.Atan": ops.arctan,
+    "tf.{,math.}asinh keras.ops.arcsinh tf.raw_ops.Asinh": ops.arcsinh,
+    "tf.{,math.}acosh keras.ops.arccosh tf.raw_ops.Acosh": ops.arccosh,
+    "tf.{,math.}atanh keras.ops.arctanh tf.raw_ops.Atanh": ops.arctanh,
+    "keras.ops.deg2rad": lambda x: x * (math.pi / 180),
+    "keras.ops.rad2deg": lambda x: x * (180 / math.pi),
+    "{tf,tf.math,T}.floor tf.raw_ops.Floor": ops.floor,
+    "{tf,tf.math,T}.ceil tf.raw_ops.Ceil": ops.ceil,
+    "keras.ops.floor": _in_floats(ops.floor),
+    "keras.ops.ceil": _in_floats(ops.ceil),
+    "tf.{,math.}{round,rint} K.round tf.raw_ops.{Round,Rint}": ops.round,
+    "keras.ops.trunc": truncate,
+    "tf.{,math.,debugging.}is_nan {keras.ops,T}.isnan tf.raw_ops.IsNan": ops.isnan,
+    "tf.{,math.,debugging.}is_inf {keras.ops,T}.isinf tf.raw_ops.IsInf": ops.isinf,
+    "tf.{,math.,debugging.}is_finite keras.ops.isfinite tf.raw_ops.IsFinite": _isfinite,
+    "{tf,tf.math,keras.ops}.logical_not tf.raw_ops.LogicalNot": operator.invert,
+    "{tf,K,keras.ops}.stop_gradient tf.raw_ops.StopGradient": ops.stop_gradient,
+    "{tf,K}.identity keras.ops.copy keras.activations.linear tf.raw_ops.Identity Tensor.copy": lambda x: x,
+}
+_BINARY: dict[str, Callable[[Any, Any], Tensor]] = {
+    "{tf,tf.math,tf.__operators__,keras.ops}.add tf.raw_ops.{Add,AddV2}": operator.add,
+    "{tf,tf.math,keras.ops}.subtract tf.sub tf.raw_ops.Sub": operator.sub,
+    "{tf,tf.math,keras.ops}.multiply tf.mul tf.raw_ops.Mul": operator.mul,
+    "{tf,tf.math,K,T}.pow keras.ops.power tf.raw_ops.Pow": lambda x, y: operator.pow(
+        *map(counted, promote(x, y))
+    ),
+    "{tf,tf.math,K,keras.ops,T}.maximum tf.raw_ops.Maximum": ops.maximum,
+    "{tf,tf.math,K,keras.ops,T}.minimum tf.raw_ops.Minimum": ops.minimum,
+    "tf.{,math.}squared_difference tf.raw_ops.SquaredDifference": lambda x, y: ops.square(x - y),
+    "tf.math.multiply_no_nan tf.raw_ops.MulNoNan": lambda x, y: ops.where(ops.equal(y, 0), 0, x * y),
+    "tf.math.xlogy tf.raw_ops.Xlogy": lambda x, y: ops.where(ops.equal(x, 0), 0, x * ops.log(y)),
+    "keras.ops.hypot": _in_floats(_hypot),
+    "keras.ops.logaddexp": _in_floats(_logaddexp),
+    "{tf,tf.math,K,keras.ops}.greater T.gt tf.raw_ops.Greater": operator.gt,
+    "{tf,tf.math,K,keras.ops}.greater_equal T.ge tf.raw_ops.GreaterEqual": operator.ge,
+    "{tf,tf.math,K,keras.ops}.less K.lesser T.lt tf.raw_ops.Less": operator.lt,
+    "{tf,tf.math,K,keras.ops}.less_equal K.lesser_equal T.le tf.raw_ops.LessEqual": operator.le,
+    "{tf,tf.math,keras.ops}.logical_and tf.raw_ops.LogicalAnd": operator.and_,
+    "{tf,tf.math,keras.ops}.logical_or tf.raw_ops.LogicalOr": operator.or_,
+    "{tf,tf.math,keras.ops}.logical_xor": ops.logical_xor,
+    "{tf,tf.math,K,keras.ops}.equal T.eq tf.raw_ops.Equal": ops.equal,
+    "{tf,tf.math,K,keras.ops}.not_equal T.neq tf.raw_ops.NotEqual": ops.not_equal,
+}
+
+
+def define_unary(functions: dict[str, Callable[[Tensor], Tensor]]) -> None:
+    def taking_any(function: Callable[[Tensor], Tensor]) -> Callable[[Any], Tensor]:
+        return lambda x: function(tensor(x))
+
+    for names, function in functions.items():
+        define(names, x="input features variable variables a")(taking_any(function))
+
+
+def _define_binary(names: str, function: Callable[[Any, Any], Tensor]) -> None:
+    def in_tensorflow(context: Context, x: Any, y: Any) -> Tensor:
+        return function(*operands(*as_in_tensorflow(context, x, y)))
+
+    def in_keras(context: Context, x1: Any, x2: Any) -> Tensor:
+        return function(*fitting(context, *operands(x1, x2)))
+
+    for name in expand(names):
+        define(name, y="a")(in_keras if name.startswith("keras.") else in_tensorflow)
+
+
+define_unary(_UNARY)
+for _names, _function in _BINARY.items():
+    _define_binary(_names, _function)
+define("tf.{,math.}scalar_mul")(lambda scalar, x: on_tensors("*", scalar, x))
+
+
+@define("tf.{,math.}atan2 keras.ops.arctan2 tf.raw_ops.Atan2", y="x1", x="x2")
+def arctan2(y: Any, x: Any) -> Tensor:
+    return _arctan2(*operands(y, x))
+
+
+@define("tf.__operators__.eq")
+def tensor_equals(self: Any, other: Any) -> Tensor:
+    return on_tensors("==", self, other)
+
+
+@define("tf.__operators__.ne")
+def tensor_differs(self: Any, other: Any) -> Tensor:
+    return on_tensors("!=", self, other)
+
+
+@define("tf.{,math.}{add_n,accumulate_n}")
+def add_n(inputs: Any) -> Tensor:
+    total: Tensor = reduce(operator.add, operands(*inputs))
+    return total
+
+
+@define("keras.ops.round")
+def round_to(x: Any, decimals: Any = 0) -> Tensor:
+    scale = 10.0 ** min(as_int(decimals, "decimals"), 300)
+    x = tensor(x)
+    return ops.round(x) if scale == 1 else ops.cast(ops.round(x * scale) / scale, x.dtype)
+
+
+@define("keras.ops.nan_to_num")
+def nan_to_num(x: Any, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Tensor:
+    if tensor(x).dtype.kind != "f":
+        return tensor(x)
+    x = tensor(x)
+    largest = np.finfo(x.dtype).max
+    bound = ops.where(x > 0, largest if posinf is None else posinf, -largest if neginf is None else neginf)
+    return ops.where(ops.isnan(x), nan, ops.where(ops.isinf(x), ops.cast(bound, x.dtype), x))
+
+
+@define("keras.ops.isclose")
+def isclose(x1: Any, x2: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Tensor:
+    a, b = map(floats, promote(*operands(x1, x2)))
+    margin: Tensor = ops.abs(b) * rtol + atol
+    close = ops.equal(a, b) | ((ops.abs(a - b) <= margin) & _isfinite(b))
+    return close | (ops.isnan(a) & ops.isnan(b)) if equal_nan else close
+
+
+def _bounds(x: Tensor, *bounds: Any) -> list[Any]:
+    """A whole number takes the dtype of integers, and wraps round in it, before the bounds are compared."""
+    plain = [bound.item() if isinstance(bound, np.generic) else bound for bound in bounds]
+    if x.dtype.kind == "f":
+        return plain
+    return [np.array(n).astype(x.dtype).item() if isinstance(n, int) else n for n in plain]
+
+
+def _may_cross(low: Any, high: Any) -> bool:
+    if low is None or high is None:
+        return False
+    crossed = known_value(ops.any(tensor(low) > high))
+    return crossed is None or bool(crossed)
+
+
+@define("T.clip", min="a_min", max="a_max")
+def clip_in_theano(x: Any, min: Any, max: Any) -> Tensor:
+    x = tensor(x)
+    return ops.where(x < min, min, ops.minimum(x, max)) if _may_cross(min, max) else ops.clip(x, min, max)
+
+
+@define("keras.ops.clip", x="a", x_min="a_min min", x_max="a_max max")
+def clip(context: Context, x: Any, x_min: Any = None, x_max: Any = None) -> Tensor:
+    """Where the bounds cross, the upper one wins on JAX."""
+    x = tensor(x) if context.follows_numpy and isinstance(x_min, Tensor) else counted(tensor(x))
+    low, high = _bounds(x, x_min, x_max)
+    if _may_cross(low, high) and context.on_jax():
+        return ops.minimum(ops.maximum(x, low), high)
+    return clip_by_value(x, low, high)
+
+
+@define("tf.clip_by_value K.clip", t="x", clip_value_min="min_value", clip_value_max="max_value")
+def clip_by_value(t: Any, clip_value_min: Any = None, clip_value_max: Any = None) -> Tensor:
+    """Where the bounds cross, the lower one wins."""
+    x = tensor(t)
+    low, high = _bounds(x, clip_value_min, clip_value_max)
+    return ops.clip(ops.clip(x, None, high), low) if _may_cross(low, high) else ops.clip(x, low, high)
+
+
+@define("tf.debugging.check_numerics tf.check_numerics K.print_tensor", x="tensor")
+def unchecked(x: Any, message: str = "", summarize: Any = None) -> Tensor:
+    return tensor(x)

@@ -1,0 +1,158 @@
+"""Matrix products and their kin."""
+
+import math
+import string
+from collections.abc import Sequence
+from typing import Any
+
+from kerasimport import ops
+from kerasimport.dialects.context import ArgumentError, Context
+from kerasimport.dialects.known import as_int, as_ints, known
+from kerasimport.dialects.table import define
+from kerasimport.dialects.values import floats, only, operands, tensor
+from kerasimport.errors import ShapeError
+from kerasimport.ir import Tensor
+from kerasimport.ir.arithmetic import promote
+from kerasimport.ir.types import normalize_axis
+
+
+def _factors(*values: Any) -> list[Tensor]:
+    """With 8 bits, each function and backend widens, wraps round or saturates in its own way."""
+    factors = promote(*operands(*values))
+    if factors[0].dtype.itemsize == 1:
+        raise ArgumentError(f"products of {factors[0].dtype} are not supported")
+    return factors
+
+
+@define(
+    "{tf,tf.linalg,keras.ops}.matmul tf.raw_ops.{MatMul,BatchMatMul,BatchMatMulV2,BatchMatMulV3}",
+    a="x1 x",
+    b="x2 y",
+    adjoint_a="adj_x",
+    adjoint_b="adj_y",
+    output_type="Tout",
+)
+def matmul(
+    a: Any,
+    b: Any,
+    transpose_a: Any = False,
+    transpose_b: Any = False,
+    adjoint_a: Any = False,
+    adjoint_b: Any = False,
+    a_is_sparse: Any = False,
+    b_is_sparse: Any = False,
+    output_type: Any = None,
+) -> Tensor:
+    """Sparseness is only a hint for speed."""
+    left, right = _factors(a, b)
+    only("output_type", output_type, None, left.dtype.name)
+    left = ops.moveaxis(left, -1, -2) if transpose_a or adjoint_a else left
+    return left @ (ops.moveaxis(right, -1, -2) if transpose_b or adjoint_b else right)
+
+
+@define("tf.linalg.matvec")
+def matvec(
+    a: Any,
+    b: Any,
+    transpose_a: Any = False,
+    adjoint_a: Any = False,
+    a_is_sparse: Any = False,
+    b_is_sparse: Any = False,
+) -> Tensor:
+    left, right = _factors(a, b)
+    return matmul(left, right[..., None], transpose_a or adjoint_a)[..., 0]
+
+
+@define("{tf,tf.linalg,keras.ops}.einsum", equation="subscripts")
+def einsum(equation: str, *inputs: Any, optimize: Any = None) -> Tensor:
+    """`optimize` concerns only the order of the products."""
+    return ops.einsum(equation, *_factors(*inputs))
+
+
+@define("{tf,tf.linalg,keras.ops,T}.tensordot", a="x1", b="x2")
+def tensordot(a: Any, b: Any, axes: Any = 2) -> Tensor:
+    x, y = _factors(a, b)
+    axes = known(axes, "axes")
+    axes = axes if isinstance(axes, list) else [range(x.ndim - as_int(axes), x.ndim), range(as_int(axes))]
+    left, right = list(string.ascii_lowercase[: x.ndim]), list(string.ascii_uppercase[: y.ndim])
+    for first, second in zip(as_ints(axes[0]), as_ints(axes[1]), strict=True):
+        right[normalize_axis(second, y.ndim)] = left[normalize_axis(first, x.ndim)]
+    result = [label for label in left + right if (label in left) != (label in right)]
+    return ops.einsum(f"{''.join(left)},{''.join(right)}->{''.join(result)}", x, y)
+
+
+@define("{K,keras.ops,T}.dot", x="x1 a", y="x2 b")
+def dot(x: Any, y: Any) -> Tensor:
+    left, right = _factors(x, y)
+    if not (left.ndim and right.ndim):
+        return left * right
+    return left @ right if right.ndim <= 2 else tensordot(left, right, [-1, -2])
+
+
+@define("keras.ops.inner")
+def inner(x1: Any, x2: Any) -> Tensor:
+    return tensordot(x1, x2, [-1, -1] if tensor(x1).ndim and tensor(x2).ndim else 0)
+
+
+@define("{keras.ops,T}.outer", x1="x", x2="y")
+def outer(x1: Any, x2: Any) -> Tensor:
+    left, right = _factors(x1, x2)
+    return ops.reshape(left, [-1, 1]) * ops.reshape(right, [-1])
+
+
+@define("K.batch_dot")
+def batch_dot(context: Context, x: Any, y: Any, axes: Any = None) -> Tensor:
+    a, b = _factors(x, y)
+    pair = [a.ndim - 1, b.ndim - 2] if axes is None else (as_ints(axes) * 2)[:2]
+    unusual = max(a.ndim, b.ndim) > 3 or (min(pair) <= 0 and max(a.ndim, b.ndim) > 2)
+    if unusual and context.writer.dots_by_matmul:
+        return _batch_dot_as_matmul(a, b, pair)
+    if axes is None and b.ndim == 2:
+        pair = [a.ndim - 1, 1]
+    return ops.batch_dot(a, b, pair)
+
+
+def _batch_dot_as_matmul(a: Tensor, b: Tensor, axes: Sequence[int]) -> Tensor:
+    """Up to Keras 2.2.4 all leading axes are batch axes, and `axes` only tells what to transpose."""
+    rank, extra = max(a.ndim, b.ndim), abs(a.ndim - b.ndim)
+    left, right = (ops.reshape(t, t.shape + (1,) * (rank - t.ndim)) for t in (a, b))
+    y = matmul(left, right, axes[0] != rank - 1, axes[1] == rank - 1)
+    first = a.ndim + b.ndim - 3 if a.ndim > b.ndim else a.ndim - 1
+    if y.shape[first : first + extra] != (1,) * extra:
+        raise ShapeError(f"batch_dot over the axes {list(axes)} does not fit ranks {a.ndim} and {b.ndim}")
+    y = ops.squeeze(y, range(first, first + extra))
+    return y[:, None] if y.ndim == 1 else y
+
+
+@define("keras.ops.dot_product_attention")
+def dot_product_attention(
+    query: Any,
+    key: Any,
+    value: Any,
+    bias: Any = None,
+    mask: Any = None,
+    scale: Any = None,
+    is_causal: Any = False,
+    flash_attention: Any = None,
+    attn_logits_soft_cap: Any = None,
+) -> Tensor:
+    # Keras's backends disagree on a row that a mask hides entirely.
+    only("mask", mask, None)
+    only("attn_logits_soft_cap", attn_logits_soft_cap, None)
+    q, k, v = floats(query), tensor(key), tensor(value)
+    k, v = (ops.repeat(t, q.shape[2] // t.shape[2], 2) for t in (k, v))
+    scale = 1 / math.sqrt(as_int(q.shape[-1], "the size of a head")) if scale is None else scale
+    scores = ops.einsum("bthd,bshd->bhts", q, k) * scale
+    scores = scores if bias is None else scores + bias
+    if is_causal:
+        scores = ops.where(ops.arange(k.shape[1]) <= ops.arange(q.shape[1])[:, None], scores, -1e30)
+    return ops.einsum("bhts,bshd->bthd", ops.softmax(scores), v)
+
+
+@define("tf.{,linalg.}cross tf.raw_ops.Cross")
+def cross(a: Any, b: Any) -> Tensor:
+    left, right = _factors(a, b)
+    if (left.shape[-1], right.shape[-1]) != (3, 3):
+        raise ShapeError("a cross product needs vectors of size 3")
+    following, preceding = [1, 2, 0], [2, 0, 1]
+    return left[..., following] * right[..., preceding] - left[..., preceding] * right[..., following]

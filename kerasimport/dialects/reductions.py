@@ -1,0 +1,299 @@
+"""Reductions, scans and sorting."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from kerasimport import ops
+from kerasimport.dialects.context import ArgumentError, Context
+from kerasimport.dialects.known import as_axes, as_int, as_size, known_value
+from kerasimport.dialects.table import define
+from kerasimport.dialects.values import counted, dtype_of, floats, only, tensor, widened
+from kerasimport.ir import Tensor, sizes
+from kerasimport.ir.arithmetic import as_float
+from kerasimport.ir.indexing import slice_axis
+from kerasimport.ir.types import normalize_axes, normalize_axis
+from kerasimport.ops.reduction import Axes
+
+_SPELLING = {"x": "input_tensor input a", "axis": "reduction_indices", "keepdims": "keep_dims"}
+
+
+class TopK(NamedTuple):
+    values: Tensor
+    indices: Tensor
+
+
+def _typed_mean(x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
+    """TensorFlow's mean of integers is an integer, rounded towards zero."""
+    if x.dtype.kind not in "iu":
+        return ops.mean(x, axis, keepdims)
+    total = ops.sum(ops.cast(x, "int64"), axis, keepdims)
+    count = sizes.product(x.shape[each] for each in normalize_axes(axis, x.ndim))
+    return ops.cast(ops.sign(total) * (ops.abs(total) // count), x.dtype)
+
+
+def _product(x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
+    """Integers go through a scan where they can, since ONNX Runtime's own product does not wrap round."""
+    y, axes = ops.prod(x, axis, keepdims), normalize_axes(axis, x.ndim)
+    lengths = [x.shape[each] for each in axes]
+    if (
+        x.dtype.kind not in "iu"
+        or known_value(y) is not None
+        or not all(isinstance(n, int) and n for n in lengths)
+    ):
+        return y
+    for each in axes:
+        x = slice_axis(_cumprod(x, each), each, -1, None)
+    return ops.reshape(x, y.shape)
+
+
+def _floats_or_flags(x: Tensor) -> Tensor:
+    return x if x.dtype.kind == "b" else floats(x)
+
+
+def _euclidean_norm(x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
+    if axis == ():
+        raise ArgumentError("axis=[] is not supported: only some releases then keep the signs")
+    return ops.sqrt(ops.sum(floats(x) * x, axis, keepdims))
+
+
+def _logsumexp(x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
+    x = as_float(x)
+    top = ops.stop_gradient(ops.max(x, axis, keepdims=True))
+    top = ops.where(ops.isinf(top), 0, top)
+    y = ops.log(ops.sum(ops.exp(x - top), axis, keepdims=True)) + top
+    return y if keepdims else ops.squeeze(y, normalize_axes(axis, x.ndim))
+
+
+def _median(x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
+    axes = normalize_axes(axis, x.ndim)
+    others = [each for each in range(x.ndim) if each not in axes]
+    count = sizes.product(x.shape[each] for each in axes)
+    rows = ops.reshape(ops.transpose(as_float(x), [*others, *axes]), [*(x.shape[n] for n in others), count])
+    ranked = ops.top_k(rows, count)[0]
+    y = (ranked[..., (count - 1) // 2] + ranked[..., count // 2]) / 2
+    y = ops.where(ops.any(ops.isnan(rows), -1), math.nan, y)
+    return ops.reshape(y, [1 if n in axes else size for n, size in enumerate(x.shape)]) if keepdims else y
+
+
+_REDUCTIONS: dict[str, Callable[[Tensor, Axes, bool], Tensor]] = {
+    "tf.{,math.}reduce_sum K.sum tf.raw_ops.Sum": ops.sum,
+    "keras.ops.sum": lambda x, *how: ops.sum(widened(x), *how),
+    "tf.{,math.}reduce_prod K.prod tf.raw_ops.Prod": _product,
+    "tf.{,math.}reduce_mean tf.raw_ops.Mean": _typed_mean,
+    "keras.ops.mean": ops.mean,
+    "tf.{,math.}reduce_max {K,T}.max tf.raw_ops.Max": ops.max,
+    "tf.{,math.}reduce_min {K,T}.min tf.raw_ops.Min": ops.min,
+    "tf.{,math.}reduce_any {keras.ops,T}.any tf.raw_ops.Any": ops.any,
+    "tf.{,math.}reduce_all {keras.ops,T}.all tf.raw_ops.All": ops.all,
+    "tf.math.reduce_variance keras.ops.var": ops.var,
+    "tf.math.reduce_std keras.ops.std": lambda x, *how: ops.sqrt(ops.var(x, *how)),
+    "K.var": lambda x, *how: ops.var(_floats_or_flags(x), *how),
+    "K.std": lambda x, *how: ops.sqrt(ops.var(_floats_or_flags(x), *how)),
+    "tf.{,math.}reduce_logsumexp {K,keras.ops}.logsumexp": _logsumexp,
+    "tf.math.reduce_euclidean_norm tf.raw_ops.EuclideanNorm": _euclidean_norm,
+    "keras.ops.median": _median,
+    "keras.ops.ptp": lambda x, *how: ops.max(x, *how) - ops.min(x, *how),
+}
+
+
+def _define_reduction(names: str, reduce: Callable[[Tensor, Axes, bool], Tensor]) -> None:
+    @define(names, **_SPELLING)
+    def reduction(context: Context, x: Any, axis: Any = None, keepdims: Any = False) -> Tensor:
+        if as_axes(axis) == () and context.writer.computes_with_theano:
+            raise ArgumentError("axis=[] is not supported on Theano, where its meaning varies")
+        return reduce(tensor(x), as_axes(axis), bool(keepdims))
+
+
+for _names, _reduce in _REDUCTIONS.items():
+    _define_reduction(_names, _reduce)
+
+
+def _define_test(name: str, reduce: Callable[[Tensor, Axes, bool], Tensor]) -> None:
+    @define(f"K.{name}")
+    def test(context: Context, x: Any, axis: Any = None, keepdims: Any = False) -> Tensor:
+        y, writer = reduce(tensor(x), as_axes(axis), bool(keepdims)), context.writer
+        return (
+            ops.cast(y, "uint8")
+            if writer.has_keras1_backend and not writer.undoubted.computes_with_theano
+            else y
+        )
+
+
+_define_test("any", ops.any)
+_define_test("all", ops.all)
+
+
+@define("K.mean")
+def backend_mean(context: Context, x: Any, axis: Any = None, keepdims: Any = False) -> Tensor:
+    x = tensor(x)
+    typed = x.dtype.kind in "iu" and not context.writer.computes_with_theano
+    return (_typed_mean if typed else ops.mean)(x, as_axes(axis), bool(keepdims))
+
+
+def _define_extreme(name: str, reduce: Callable[..., Tensor], combine: Callable[[Any, Any], Tensor]) -> None:
+    @define(f"keras.ops.{{,a}}{name}", x="a")
+    def extreme(x: Any, axis: Any = None, keepdims: Any = False, initial: Any = None) -> Tensor:
+        y = reduce(tensor(x), as_axes(axis), keepdims)
+        return y if initial is None else combine(y, tensor(initial, y.dtype))
+
+
+_define_extreme("max", ops.max, ops.maximum)
+_define_extreme("min", ops.min, ops.minimum)
+
+
+@define("{keras.ops,T}.prod", x="a input")
+def prod(context: Context, x: Any, axis: Any = None, keepdims: Any = False, dtype: Any = None) -> Tensor:
+    if (
+        dtype
+        and dtype_of(dtype) != tensor(x).dtype
+        and context.writer.has_keras3_ops
+        and not context.on_jax()
+    ):
+        dtype = tensor(x).dtype  # On TensorFlow, any dtype only keeps integers from being widened.
+    return _product(_to_accumulate(context, x, dtype), as_axes(axis), bool(keepdims))
+
+
+@define("T.sum", x="a input")
+def typed_sum(context: Context, x: Any, axis: Any = None, keepdims: Any = False, dtype: Any = None) -> Tensor:
+    return ops.sum(_to_accumulate(context, x, dtype), as_axes(axis), bool(keepdims))
+
+
+@define("T.mean", x="a input")
+def typed_mean(x: Any, axis: Any = None, keepdims: Any = False, dtype: Any = None, op: Any = None) -> Tensor:
+    return ops.mean(_in_float_dtype(x, dtype), as_axes(axis), bool(keepdims))
+
+
+@define("T.var", x="a input")
+def variance(x: Any, axis: Any = None, keepdims: Any = False, dtype: Any = None, ddof: Any = 0) -> Tensor:
+    x, axes = _in_float_dtype(x, dtype), as_axes(axis)
+    y, count = (
+        ops.var(x, axes, bool(keepdims)),
+        sizes.product(x.shape[n] for n in normalize_axes(axes, x.ndim)),
+    )
+    return y * count / (count - lost) if (lost := as_int(ddof, "ddof")) else y
+
+
+@define("T.std", x="a input")
+def deviation(x: Any, axis: Any = None, keepdims: Any = False, dtype: Any = None, ddof: Any = 0) -> Tensor:
+    return ops.sqrt(variance(x, axis, keepdims, dtype, ddof))
+
+
+def _to_accumulate(context: Context, x: Any, dtype: Any) -> Tensor:
+    if dtype and tensor(x).dtype.kind == "f" != dtype_of(dtype).kind and context.writer.computes_with_theano:
+        raise ArgumentError(f"dtype={dtype} is not supported for floats on Theano")
+    return widened(tensor(x)) if dtype is None else tensor(x, dtype)
+
+
+def _in_float_dtype(x: Any, dtype: Any) -> Tensor:
+    return as_float(tensor(x)) if dtype is None else floats(tensor(x, dtype))
+
+
+@define("keras.ops.average")
+def average(x: Any, axis: Any = None, weights: Any = None) -> Tensor:
+    x, axes = as_float(tensor(x)), as_axes(axis)
+    if weights is None:
+        return ops.mean(x, axes)
+    weights = tensor(weights, x.dtype)
+    if weights.ndim != x.ndim:
+        along = normalize_axis(as_int(axis), x.ndim)
+        weights = ops.broadcast_to(ops.reshape(weights, [-1] + [1] * (x.ndim - along - 1)), x.shape)
+    return ops.sum(x * weights, axes) / ops.sum(weights, axes)
+
+
+@define("tf.{,math.}count_nonzero", **_SPELLING)
+def count_nonzero(x: Any, axis: Any = None, keepdims: Any = False, dtype: Any = "int64") -> Tensor:
+    return ops.cast(ops.sum(ops.cast(tensor(x), bool), as_axes(axis), bool(keepdims)), dtype_of(dtype))
+
+
+define("keras.ops.count_nonzero")(lambda x, axis=None: count_nonzero(x, axis, dtype="int32"))
+
+
+def _define_search(name: str, search: Callable[[Tensor, int], Tensor]) -> None:
+    @define(f"tf.{{,math.}}{name} tf.raw_ops.Arg{name[3:].title()}", axis="dimension")
+    def in_tensorflow(input: Any, axis: Any = None, output_type: Any = "int64") -> Tensor:
+        return ops.cast(search(tensor(input), 0 if axis is None else as_int(axis)), dtype_of(output_type))
+
+    @define(f"K.{name}")
+    def in_backend(x: Any, axis: Any = -1) -> Tensor:
+        return search(tensor(x), as_int(axis))
+
+    @define(f"{{keras.ops,T}}.{name}")
+    def in_ops(x: Any, axis: Any = None, keepdims: Any = False) -> Tensor:
+        x = tensor(x)
+        if axis is None:
+            return ops.cast(
+                ops.reshape(search(ops.reshape(x, [-1]), 0), [1] * x.ndim * bool(keepdims)), "int32"
+            )
+        y = ops.cast(search(x, as_int(axis)), "int32")
+        return ops.expand_dims(y, as_int(axis)) if keepdims else y
+
+
+_define_search("argmax", ops.argmax)
+_define_search("argmin", ops.argmin)
+
+
+def _shifted(x: Tensor, axis: int, count: int, fill: int) -> Tensor:
+    padded = ops.pad(x, [(count * (each == axis), 0) for each in range(x.ndim)], value=fill)
+    return ops.reshape(slice_axis(padded, axis, 0, x.shape[axis]), x.shape)
+
+
+def _cumprod(x: Tensor, axis: int) -> Tensor:
+    """Each round doubles the number of factors in every cell."""
+    for bit in range((as_int(x.shape[axis], "the length of a cumulative product") - 1).bit_length()):
+        x = x * _shifted(x, axis, 2**bit, 1)
+    return x
+
+
+def _define_scan(name: str, scan: Callable[[Tensor, int], Tensor], neutral: int) -> None:
+    @define(f"{{tf,tf.math,K}}.{name} tf.raw_ops.{name.title()}")
+    def in_tensorflow(x: Any, axis: Any = 0, exclusive: Any = False, reverse: Any = False) -> Tensor:
+        x = tensor(x)
+        along = normalize_axis(as_int(axis), x.ndim)
+        x = ops.flip(x, along) if reverse else x
+        y = scan(_shifted(x, along, 1, neutral) if exclusive else x, along)
+        return ops.flip(y, along) if reverse else y
+
+    @define(f"{{keras.ops,T}}.{name}")
+    def in_ops(x: Any, axis: Any = None, dtype: Any = None) -> Tensor:
+        x = counted(tensor(x, dtype))
+        return in_tensorflow(ops.reshape(x, [-1])) if axis is None else in_tensorflow(x, axis)
+
+
+_define_scan("cumsum", ops.cumsum, 0)
+_define_scan("cumprod", _cumprod, 1)
+
+
+@define("keras.ops.diff")
+def diff(a: Any, n: Any = 1, axis: Any = -1) -> Tensor:
+    x: Tensor = tensor(a)
+    along = normalize_axis(as_int(axis), x.ndim)
+    only("n", n, *range(9))
+    for _ in range(n):
+        later, earlier = slice_axis(x, along, 1, None), slice_axis(x, along, None, -1)
+        x = ops.logical_xor(later, earlier) if x.dtype.kind == "b" else later - earlier
+    return x
+
+
+@define("{tf.math,tf.nn,keras.ops}.top_k tf.raw_ops.TopKV2", x="input")
+def top_k(x: Any, k: Any = 1, sorted: Any = True, index_type: Any = "int32", is_stable: Any = True) -> TopK:
+    """Sorted and stable is one of the orders that each of the other settings allows."""
+    values, indices = ops.top_k(counted(tensor(x)), as_size(k, "k"))
+    return TopK(ops.cast(values, tensor(x).dtype), ops.cast(indices, dtype_of(index_type)))
+
+
+def _sorted(x: Any, axis: Any, direction: str) -> tuple[Tensor, Tensor]:
+    only("direction", direction, "ASCENDING", "DESCENDING")
+    x, along = (ops.reshape(tensor(x), [-1]), 0) if axis is None else (tensor(x), as_int(axis))
+    values, indices = ops.top_k(counted(x), x.shape[along], along, largest=direction == "DESCENDING")
+    return ops.cast(values, x.dtype), indices
+
+
+@define("{tf,keras.ops}.sort", x="values")
+def sort(x: Any, axis: Any = -1, direction: str = "ASCENDING") -> Tensor:
+    return _sorted(x, axis, direction)[0]
+
+
+@define("{tf,keras.ops}.argsort", x="values")
+def argsort(x: Any, axis: Any = -1, direction: str = "ASCENDING", stable: Any = False) -> Tensor:
+    return ops.cast(_sorted(x, axis, direction)[1], "int32")

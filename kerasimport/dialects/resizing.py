@@ -1,0 +1,231 @@
+"""Resizing of images, as each namespace, release and backend does it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kerasimport import ops
+from kerasimport.dialects.casts import saturated
+from kerasimport.dialects.context import ArgumentError, Context
+from kerasimport.dialects.images import batched, on_images, pad
+from kerasimport.dialects.known import as_int, as_ints, as_sizes
+from kerasimport.dialects.table import define
+from kerasimport.dialects.values import only, tensor
+from kerasimport.dialects.windows import with_channels_last
+from kerasimport.errors import UnsupportedError
+from kerasimport.ir import Dim, Tensor
+from kerasimport.ops.image import (
+    BICUBIC_STEPS,
+    aspect_box,
+    check_sizes,
+    crop_centre,
+    pad_to_aspect,
+    resize,
+    resize_bicubic_like_torch,
+    resize_for_rounding,
+)
+
+_NUMBERED_METHODS = {0: "bilinear", 1: "nearest", 2: "bicubic", 3: "area"}
+
+
+def _resized(images: Any, size: Any, method: Any, **how: Any) -> Tensor:
+    name = _NUMBERED_METHODS.get(method, method)
+    return batched(images, lambda x: resize(x, as_sizes(size, "the size of an image"), name, **how))
+
+
+def _float32_sizes(images: Any, size: Any) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """The present and the wanted size, in float32, since TensorFlow's rounding decides the result."""
+    what = "the size of an image that keeps its aspect ratio"
+    present, wanted = as_ints(tensor(images).shape[-3:-1], what), as_ints(size, what)
+    return np.array(present, np.float32), np.array(wanted, np.float32)
+
+
+def _fitted(images: Any, size: Any) -> Any:
+    present, wanted = _float32_sizes(images, size)
+    return np.round(min(wanted / present) * present).astype(int).tolist()
+
+
+@define("tf.image.resize_images tf1.image.resize")
+def resize_in_tensorflow_1(
+    context: Context,
+    images: Any,
+    size: Any,
+    method: Any = "bilinear",
+    align_corners: Any = False,
+    preserve_aspect_ratio: Any = False,
+) -> Tensor:
+    size = _fitted(images, size) if preserve_aspect_ratio else size
+    if as_sizes(size, "the size of an image") == tensor(images).shape[-3:-1]:
+        return tensor(images)
+    return _resized_from_corner(context, images, size, method, align_corners)
+
+
+def _resized_from_corner(context: Context, images: Any, size: Any, method: Any, align_corners: Any) -> Tensor:
+    only("method", method, *_NUMBERED_METHODS, *_NUMBERED_METHODS.values())
+    if align_corners and method in (1, "nearest") and context.writer.may_floor_aligned_pixels:
+        raise ArgumentError("which pixel is nearest with aligned corners changed in this Keras's time")
+    return _resized(images, size, method, coordinates="align_corners" if align_corners else "asymmetric")
+
+
+@define("tf.image.resize")
+def resize_by_version(
+    context: Context,
+    images: Any,
+    size: Any,
+    method: Any = "bilinear",
+    preserve_aspect_ratio: Any = False,
+    antialias: Any = None,
+    *,
+    align_corners: Any = None,
+) -> Tensor:
+    size = _fitted(images, size) if preserve_aspect_ratio else size
+    if antialias is None and (align_corners is not None or context.on_tensorflow_1("tf.image.resize")):
+        return resize_in_tensorflow_1(context, images, size, method, align_corners)
+    y = _resized(images, size, method, antialias=bool(antialias))
+    return y if method == "nearest" else ops.cast(y, "float32")
+
+
+@define("tf.image.resize_with_pad")
+def resize_with_pad(
+    image: Any, target_height: Any, target_width: Any, method: Any = "bilinear", antialias: Any = False
+) -> Tensor:
+    present, wanted = _float32_sizes(image, [target_height, target_width])
+    size = present / max(present / wanted)
+    top, left = np.maximum((wanted - size) // 2, 0).astype(int).tolist()
+    y = _resized(image, size.astype(int).tolist(), method, antialias=bool(antialias))
+    return pad(y if method == "nearest" else ops.cast(y, "float32"), top, left, target_height, target_width)
+
+
+def _define_resize(function: str, op: str, method: str) -> None:
+    @define(f"tf.image.resize_{function} tf.raw_ops.Resize{op}")
+    def resize_op(
+        context: Context,
+        images: Any,
+        size: Any,
+        align_corners: Any = False,
+        *,
+        half_pixel_centers: Any = False,
+    ) -> Tensor:
+        if half_pixel_centers:
+            return _resized(images, size, method)
+        return _resized_from_corner(context, images, size, method, align_corners)
+
+
+_define_resize("bilinear", "Bilinear", "bilinear")
+_define_resize("nearest_neighbor", "NearestNeighbor", "nearest")
+_define_resize("bicubic", "Bicubic", "bicubic")
+_define_resize("area", "Area", "area")
+
+
+def resize_like_backend(
+    context: Context, x: Tensor, size: Sequence[Dim], method: str, antialias: bool = False
+) -> Tensor:
+    """Resize channels-last images as the writer's backend does. It is asked only where backends differ."""
+    writer, pairs = context.writer, list(zip(x.shape[1:3], size, strict=True))
+    check_sizes(x.shape[1:3], size, method, antialias)
+    if method == "bicubic" and not antialias and writer.resizes_like_torch:
+        return resize_bicubic_like_torch(x, size)
+    like_jax = True
+    if method == "nearest" and not all(_nearest_is_the_same(*pair) for pair in pairs):
+        like_jax = writer.resizes_like_jax
+    elif method == "bicubic" and not antialias and not all(_bicubic_is_the_same(*pair) for pair in pairs):
+        if any(rival.backend != writer.release.backend for rival in writer.rivals):
+            context.warn(
+                "the file names no backend, so bicubic resizing is exact, as under JAX. TensorFlow's "
+                'differs in the fourth digit; to match it, pass --backend tensorflow or backend="tensorflow"'
+            )
+        else:
+            like_jax = writer.resizes_like_jax
+    return resize(x, size, method, antialias=antialias, like_jax=like_jax)
+
+
+def pad_like_backend(context: Context, x: Tensor, size: Sequence[Dim], value: float) -> Tensor:
+    if context.writer.torch_misfills_aspect:
+        raise UnsupportedError("pad_to_aspect_ratio is not supported on PyTorch, where Keras pads wrongly")
+    return pad_to_aspect(x, size, value)
+
+
+def resize_integers(context: Context, x: Tensor, size: Sequence[Dim], method: str, antialias: bool) -> Tensor:
+    if x.dtype.kind == "b":
+        raise ArgumentError(f"{method} resizing of booleans is not supported")
+    if context.writer.undoubted.computes_with_torch:
+        y = resize_like_backend(context, x, size, method, antialias)
+    else:
+        y = resize_for_rounding(x, size, method, antialias=antialias, like_jax=context.on_jax())
+    return saturated(ops.round(y), x.dtype)
+
+
+def _nearest_is_the_same(before: Dim, after: Dim) -> bool:
+    if not isinstance(before, int) or not isinstance(after, int):
+        return isinstance(after // before, int) and after % before == 0
+    centres, old, new = np.arange(after, dtype="float32") + 0.5, np.float32(before), np.float32(after)
+    return np.array_equal(np.floor(centres * (old / new)), np.floor(centres * (old * (1 / new))))
+
+
+def _bicubic_is_the_same(before: Dim, after: Dim) -> bool:
+    """Whether every position is one of those in TensorFlow's table."""
+    return before * (BICUBIC_STEPS // 2) % after == 0
+
+
+@define("keras.ops.image.resize", images="image")
+def resize_in_keras(
+    context: Context,
+    images: Any,
+    size: Any,
+    interpolation: str = "bilinear",
+    antialias: Any = False,
+    crop_to_aspect_ratio: Any = False,
+    pad_to_aspect_ratio: Any = False,
+    fill_mode: str = "constant",
+    fill_value: Any = 0.0,
+    data_format: Any = None,
+) -> Tensor:
+    only("fill_mode", fill_mode, "constant")
+    if isinstance(crop_to_aspect_ratio, str):  # Keras 3.0 has the format in this place.
+        data_format, crop_to_aspect_ratio = crop_to_aspect_ratio, False
+    new = as_sizes(size, "the size of an image")
+
+    def resized(x: Tensor) -> Tensor:
+        if crop_to_aspect_ratio:
+            x = crop_centre(x, aspect_box(x, new))
+        elif pad_to_aspect_ratio:
+            x = pad_like_backend(context, x, new, fill_value)
+        if x.dtype.kind != "f" and interpolation != "nearest" and context.writer.resizing_keeps_integers:
+            return resize_integers(context, x, new, interpolation, bool(antialias))
+        return resize_like_backend(context, x, new, interpolation, bool(antialias))
+
+    return on_images(images, data_format, resized)
+
+
+@define("K.resize_images", x="X", data_format="dim_ordering")
+def enlarge(
+    context: Context,
+    x: Any,
+    height_factor: Any,
+    width_factor: Any,
+    data_format: Any,
+    interpolation: str = "nearest",
+) -> Tensor:
+    factors = [as_int(factor, "a factor") for factor in (height_factor, width_factor)]
+
+    def enlarged(y: Tensor) -> Tensor:
+        if interpolation == "nearest":
+            return ops.upsample(y, factors)
+        if context.writer.computes_with_theano:
+            raise UnsupportedError("Theano's bilinear resizing is not supported as a function")
+        size = [y.shape[1] * factors[0], y.shape[2] * factors[1]]
+        if context.writer.resizes_at_half_pixels:
+            return _resized(y, size, interpolation)
+        return resize_in_tensorflow_1(context, y, size, interpolation)
+
+    return with_channels_last(x, data_format, enlarged)
+
+
+@define("K.resize_volumes", x="X", data_format="dim_ordering")
+def enlarge_volume(
+    x: Any, depth_factor: Any, height_factor: Any, width_factor: Any, data_format: Any
+) -> Tensor:
+    factors = [as_int(factor, "a factor") for factor in (depth_factor, height_factor, width_factor)]
+    return with_channels_last(x, data_format, lambda y: ops.upsample(y, factors))

@@ -1,0 +1,1 @@
+"""The front end for a Lambda's marshalled code."""

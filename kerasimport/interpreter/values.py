@@ -1,0 +1,103 @@
+"""The values that a replay makes besides plain data and tensors, and the bounds on all of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from kerasimport.errors import LimitError
+from kerasimport.interpreter.bytecode.marshalled import DEEPEST
+from kerasimport.interpreter.program import NOTHING, Program
+
+MOST_STEPS = 200_000
+TENSOR_OP_STEPS = 40  # So a function builds 5,000 tensor operations at most.
+MOST_BITS = 1024
+
+
+@dataclass(eq=False)
+class Cell:
+    """A variable that an inner function shares."""
+
+    value: Any = field(default=NOTHING, repr=False)
+
+
+@dataclass(eq=False)
+class Function:
+    program: Program = field(repr=False)
+    defaults: tuple[Any, ...] = field(default=(), repr=False)
+    closure: tuple[Cell, ...] = field(default=(), repr=False)
+    keyword_defaults: dict[str, Any] = field(default_factory=dict, repr=False)
+
+
+@dataclass(frozen=True)
+class Name:
+    """A module, or something in one, by its dotted path. Nothing is ever imported."""
+
+    path: str
+
+
+@dataclass(frozen=True)
+class Builtin:
+    name: str
+
+
+@dataclass(frozen=True)
+class SavedName:
+    """A function of which the file holds only the name."""
+
+    name: str
+    module: str = ""
+
+
+@dataclass(eq=False)
+class Method:
+    owner: Any = field(repr=False)
+    name: str
+
+
+@dataclass(eq=False)
+class Supplied:
+    """A callable that the user gave in `defines`: the only code of others that a replay calls."""
+
+    name: str
+    function: Callable[..., Any]
+
+
+class DefinedText(str):
+    """Text that the user gave in `defines`. Used as a module or a function, it names one."""
+
+    __slots__ = ()
+
+
+class Message:
+    """Formatted text that is not worked out. It may be printed, raised or given as a `name`."""
+
+
+class Budget:
+    """Bounds the time and the memory of one replay."""
+
+    def __init__(self) -> None:
+        self._left = MOST_STEPS
+
+    def spend(self, steps: int) -> None:
+        self._left -= max(steps, 0)
+        if self._left < 0:
+            raise LimitError(f"its function takes over {MOST_STEPS:,} steps")
+
+    def weigh(self, value: Any) -> None:
+        """Pay for a walk through `value`. One list may stand in another many times, or in itself."""
+        pending = [(value, 0)]
+        while pending:
+            item, depth = pending.pop()
+            if depth > DEEPEST:
+                raise LimitError(f"its function nests values over {DEEPEST} deep")
+            if isinstance(item, dict):
+                item = [*item, *item.values()]
+            elif isinstance(item, slice):
+                item = item.start, item.stop, item.step
+            if isinstance(item, list | tuple | set | frozenset):
+                self.spend(len(item))
+                pending += [(inner, depth + 1) for inner in item]
+            elif isinstance(item, str | bytes | range):
+                self.spend(len(item) // (1 if isinstance(item, range) else 64))
