@@ -23,7 +23,7 @@ from kerasimport.errors import (
     UsageError,
     as_memory_error,
 )
-from kerasimport.hdf5_writing import new_hdf5
+from kerasimport.formats.hdf5.writing import new_hdf5
 from kerasimport.ir import NDArray
 from kerasimport.ir.network import Network
 from kerasimport.ir.types import STRING

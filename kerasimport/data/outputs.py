@@ -16,7 +16,7 @@ import numpy as np
 
 from kerasimport.data.arrays import HDF5_SUFFIXES, listed
 from kerasimport.errors import DataError, UsageError
-from kerasimport.hdf5_writing import new_hdf5
+from kerasimport.formats.hdf5.writing import new_hdf5
 from kerasimport.ir import NDArray
 from kerasimport.ir.network import unique_name
 from kerasimport.ir.types import STRING

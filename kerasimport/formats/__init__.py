@@ -8,12 +8,12 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
+from kerasimport.binding.store import SavedModel
 from kerasimport.errors import BadFileError, UsageError
 from kerasimport.formats.blobs import Blob, DiskFolder, Reading, blaming, disk_blob, window
 from kerasimport.formats.choices import Choices
 from kerasimport.formats.digests import Digests
 from kerasimport.formats.recognise import read_blob, read_folder
-from kerasimport.formats.store import SavedModel
 from kerasimport.limits import Limits
 
 Source: TypeAlias = str | os.PathLike[str] | bytes | IO[bytes]

@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from kerasimport.binding.path_store import Group, PathStore, read_variables
+from kerasimport.binding.store import SavedModel
 from kerasimport.errors import BadFileError, UnsupportedError
 from kerasimport.formats.blobs import Blob, Folder, blaming
 from kerasimport.formats.diagnosis import refuse_placeholder
-from kerasimport.formats.hdf5 import Hdf5File
-from kerasimport.formats.path_store import Group, PathStore, read_variables
-from kerasimport.formats.store import SavedModel
+from kerasimport.formats.hdf5.reading import Hdf5File
 from kerasimport.formats.text import parse_json, text_of
 
 _WEIGHTS, _SHARD_MAP = "model.weights.h5", "model.weights.json"

@@ -4,21 +4,21 @@ import re
 from functools import partial
 from typing import Any
 
+from kerasimport.binding.store import SavedModel
 from kerasimport.errors import BadFileError
 from kerasimport.formats import diagnosis
 from kerasimport.formats.blobs import Blob, Folder, blaming
-from kerasimport.formats.checkpoint import MAGIC
-from kerasimport.formats.hdf5 import SIGNATURE, Hdf5File, has_user_block
+from kerasimport.formats.hdf5.legacy import read_hdf5
+from kerasimport.formats.hdf5.reading import SIGNATURE, Hdf5File, has_user_block
 from kerasimport.formats.keras_folder import is_keras_folder, read_keras_folder, read_sharded, training_of
-from kerasimport.formats.legacy_h5 import read_hdf5
-from kerasimport.formats.saved_model import (
+from kerasimport.formats.tensorflow.checkpoint import MAGIC
+from kerasimport.formats.tensorflow.saved_model import (
     METADATA,
     PROGRAM,
     is_saved_model,
     read_checkpoint,
     read_saved_model,
 )
-from kerasimport.formats.store import SavedModel
 from kerasimport.formats.text import parse_json, text_of
 from kerasimport.formats.tfjs import read_tfjs
 

@@ -3,9 +3,9 @@
 import re
 from typing import Any
 
+from kerasimport.binding.store import Holder
 from kerasimport.errors import BadFileError
 from kerasimport.formats.blobs import Blob, blaming
-from kerasimport.formats.store import Holder
 
 _MOST_SPECIAL_TOKENS = 2**20
 _WESTERN_WINDOWS = "cp1252"

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterable
 from functools import cache
 
+from kerasimport.binding.store import Weight
 from kerasimport.errors import ShapeError
-from kerasimport.formats.store import Weight
 from kerasimport.ir import BATCH, Graph, Size
 from kerasimport.ir.graph import Node
 from kerasimport.ir.primitives import Constant, Conv, Parameter, Pool

@@ -6,8 +6,8 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from typing import Any
 
+from kerasimport.binding.store import Holder, WeightStore
 from kerasimport.errors import BadFileError, KerasImportError, UnsupportedError
-from kerasimport.formats.store import Holder, WeightStore
 from kerasimport.importer.activations import activation_of
 from kerasimport.importer.arguments import (
     fitted,

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from kerasimport.binding.store import Holder, SavedModel, StoredTensor, Weight
 from kerasimport.errors import KerasImportError
-from kerasimport.formats.store import Holder, SavedModel, StoredTensor, Weight
 from kerasimport.importer.builder import Builder, descendants
 from kerasimport.importer.converter import AbandonedError
 from kerasimport.importer.info import LayerInfo, Origin, Problem

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from kerasimport.binding.store import Weight
 from kerasimport.errors import KerasImportError
-from kerasimport.formats.store import Weight
 from kerasimport.ir import ConvolutionMode, DType, NDArray, Tensor, TensorType, Window
 from kerasimport.ir.network import Network
 from kerasimport.ir.sizes import product

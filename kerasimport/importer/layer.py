@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from numpy.typing import DTypeLike
 
+from kerasimport.binding.store import Holder, StoredTensor, Weight
 from kerasimport.errors import BadFileError, ShapeError, UnsupportedError
-from kerasimport.formats.store import Holder, StoredTensor, Weight
 from kerasimport.importer.defaults import fill_defaults
 from kerasimport.ir import Dim, DType, Size, Tensor, TensorType
 from kerasimport.ir.arithmetic import as_dtype, cast

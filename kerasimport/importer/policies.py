@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING, Any
 
+from kerasimport.binding.store import Holder
 from kerasimport.errors import UnsupportedError
-from kerasimport.formats.store import Holder
 
 if TYPE_CHECKING:
     from kerasimport.importer.layer import Layer

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from kerasimport.formats.store import Holder, WeightStore
+from kerasimport.binding.store import Holder, WeightStore
 from kerasimport.spec.spec import LayerSpec, Ref
 
 # Layers that keep the rank and the channels, and have no weights that tell them.

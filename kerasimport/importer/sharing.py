@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from kerasimport.formats.store import Holder, StoredTensor
+from kerasimport.binding.store import Holder, StoredTensor
 from kerasimport.importer.info import LayerInfo
 from kerasimport.ir import Tensor
 from kerasimport.ir.graph import Node

@@ -4,9 +4,9 @@ import re
 from collections import ChainMap, Counter
 from typing import Any
 
+from kerasimport.binding.store import SavedModel
 from kerasimport.errors import BadFileError, KerasImportError, UnsupportedError
 from kerasimport.formats.blobs import blaming
-from kerasimport.formats.store import SavedModel
 from kerasimport.importer.policies import policy_name
 from kerasimport.importer.registry import Registry
 from kerasimport.importer.shapeless import infer_input_shape, with_adapted_sizes

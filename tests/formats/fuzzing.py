@@ -98,7 +98,7 @@ def saved_model_with(rng, names):
     files = cached_files(case)
     name = rng.choice([name for name in names if name in files])
     mutated = mutate_bytes(files[name], rng, keep_size=name in (DATA, INDEX))
-    with mock.patch("kerasimport.formats.checkpoint._masked_checksum", lambda data: AnyChecksum()):
+    with mock.patch("kerasimport.formats.tensorflow.checkpoint._masked_checksum", lambda data: AnyChecksum()):
         load(zipped(files | {name: mutated}, zipfile.ZIP_STORED))
 
 

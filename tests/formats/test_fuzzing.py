@@ -6,7 +6,7 @@ import pytest
 from formats.fuzzing import TARGETS, outcome
 from onnx import TensorProto
 
-from kerasimport.formats.protobuf import Message
+from kerasimport.formats.tensorflow.protobuf import Message
 
 
 @pytest.mark.parametrize("target", TARGETS)

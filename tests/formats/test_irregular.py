@@ -29,7 +29,7 @@ from formats.samples import (
 
 from kerasimport.cli import main
 from kerasimport.errors import DataError, UsageError
-from kerasimport.formats.hdf5 import SIGNATURE
+from kerasimport.formats.hdf5.reading import SIGNATURE
 
 H5, WEIGHTS = "k215_container_h5", "model.weights.h5"
 

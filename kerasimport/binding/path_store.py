@@ -8,11 +8,8 @@ from dataclasses import dataclass, field
 
 import h5py
 
-from kerasimport.errors import BadFileError
-from kerasimport.formats.blobs import Folder
-from kerasimport.formats.hdf5 import Hdf5File, decode_path
-from kerasimport.formats.shards import join_by_shape
-from kerasimport.formats.store import (
+from kerasimport.binding.shards import join_by_shape
+from kerasimport.binding.store import (
     Holder,
     StoredTensor,
     WeightStore,
@@ -21,9 +18,12 @@ from kerasimport.formats.store import (
     misfit,
     pair_in_order,
 )
+from kerasimport.binding.weight_names import snake_case
+from kerasimport.errors import BadFileError
+from kerasimport.formats.blobs import Folder
+from kerasimport.formats.hdf5.reading import Hdf5File, decode_path
 from kerasimport.formats.text import text_of
 from kerasimport.formats.vocabularies import read_vocabulary
-from kerasimport.formats.weight_names import snake_case
 
 # A config has a layer's exported name, but its weights lie under that of its class.
 _CLASSES = {"GroupQueryAttention": "GroupedQueryAttention"}

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
-from kerasimport.formats.protobuf import Message
+from kerasimport.formats.tensorflow.protobuf import Message
 from kerasimport.spec.keras1 import layer_entries
 
 _TRACE = re.compile(r"__inference_(.+)_layer_call_and_return_conditional_losses_\d+")

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
-from kerasimport.formats.part_names import bind_parts, is_invented
-from kerasimport.formats.store import Binding, Holder, StoredTensor, Weight, describe, misfit, pair_in_order
-from kerasimport.formats.weight_names import leaf_name, scopes_of, unnumbered
+from kerasimport.binding.part_names import bind_parts, is_invented
+from kerasimport.binding.store import Binding, Holder, StoredTensor, Weight, describe, misfit, pair_in_order
+from kerasimport.binding.weight_names import leaf_name, scopes_of, unnumbered
 
 # The names that mean the same in every file that uses them.
 _STANDARD = frozenset(

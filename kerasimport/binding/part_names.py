@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise, takewhile
 
+from kerasimport.binding.store import Binding, Holder, StoredTensor, Weight, describe
+from kerasimport.binding.weight_names import leaf_name, snake_case, unnumbered
 from kerasimport.errors import BadFileError
-from kerasimport.formats.store import Binding, Holder, StoredTensor, Weight, describe
-from kerasimport.formats.weight_names import leaf_name, snake_case, unnumbered
 
 Binder = Callable[[Holder, Sequence[StoredTensor]], Binding]
 Shares = dict[Holder, list[StoredTensor]]

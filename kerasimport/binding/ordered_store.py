@@ -3,9 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 
-from kerasimport.errors import BadFileError
-from kerasimport.formats.choices import Matching
-from kerasimport.formats.store import (
+from kerasimport.binding.store import (
     Binding,
     Holder,
     StoredTensor,
@@ -15,8 +13,10 @@ from kerasimport.formats.store import (
     list_tensors,
     misfit,
 )
-from kerasimport.formats.weight_lists import bind_by_layer_names, bind_list, bindings_by_order, share_by_name
-from kerasimport.formats.weight_names import scopes_of
+from kerasimport.binding.weight_lists import bind_by_layer_names, bind_list, bindings_by_order, share_by_name
+from kerasimport.binding.weight_names import scopes_of
+from kerasimport.errors import BadFileError
+from kerasimport.formats.choices import Matching
 
 
 class OrderedStore(WeightStore):

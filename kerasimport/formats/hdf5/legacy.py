@@ -6,12 +6,12 @@ from typing import Any
 
 import h5py
 
+from kerasimport.binding.ordered_store import OrderedStore
+from kerasimport.binding.path_store import PathStore, read_variables
+from kerasimport.binding.shards import join_by_name
+from kerasimport.binding.store import SavedModel, StoredTensor, WeightStore
 from kerasimport.errors import BadFileError, KerasImportError, UnsupportedError
-from kerasimport.formats.hdf5 import Hdf5File, decode_path
-from kerasimport.formats.ordered_store import OrderedStore
-from kerasimport.formats.path_store import PathStore, read_variables
-from kerasimport.formats.shards import join_by_name
-from kerasimport.formats.store import SavedModel, StoredTensor, WeightStore
+from kerasimport.formats.hdf5.reading import Hdf5File, decode_path
 from kerasimport.formats.text import parse_json, text_of
 
 

@@ -4,15 +4,15 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
+from kerasimport.binding.object_store import ObjectStore
+from kerasimport.binding.store import SavedModel
 from kerasimport.errors import BadFileError, UnsupportedError
 from kerasimport.formats.blobs import Blob, Folder, blaming
-from kerasimport.formats.checkpoint import Checkpoint
 from kerasimport.formats.diagnosis import known_foreigner, refuse_placeholder
-from kerasimport.formats.object_store import ObjectStore
-from kerasimport.formats.protobuf import Message
-from kerasimport.formats.repeats import restore_repeats
-from kerasimport.formats.store import SavedModel
-from kerasimport.formats.tables import Tables
+from kerasimport.formats.tensorflow.checkpoint import Checkpoint
+from kerasimport.formats.tensorflow.protobuf import Message
+from kerasimport.formats.tensorflow.repeats import restore_repeats
+from kerasimport.formats.tensorflow.tables import Tables
 from kerasimport.formats.text import parse_json, text_of
 
 PROGRAM, METADATA = "saved_model.pb", "keras_metadata.pb"

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from kerasimport.binding.object_store import Trackable
+from kerasimport.binding.store import Holder
 from kerasimport.formats.blobs import Folder, blaming
-from kerasimport.formats.checkpoint import Checkpoint, read_shape
-from kerasimport.formats.object_store import Trackable
-from kerasimport.formats.protobuf import Message
-from kerasimport.formats.store import Holder
+from kerasimport.formats.tensorflow.checkpoint import Checkpoint, read_shape
+from kerasimport.formats.tensorflow.protobuf import Message
 from kerasimport.formats.vocabularies import special_tokens, token_of
 
 _INT32, _STRING, _INT64 = 3, 7, 9

@@ -6,11 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from kerasimport.errors import UnsupportedError
-from kerasimport.formats.blobs import blaming
-from kerasimport.formats.checkpoint import Checkpoint
-from kerasimport.formats.protobuf import Message
-from kerasimport.formats.store import (
+from kerasimport.binding.store import (
     Holder,
     StoredTensor,
     Weight,
@@ -21,6 +17,10 @@ from kerasimport.formats.store import (
     misfit,
     pair_in_order,
 )
+from kerasimport.errors import UnsupportedError
+from kerasimport.formats.blobs import blaming
+from kerasimport.formats.tensorflow.checkpoint import Checkpoint
+from kerasimport.formats.tensorflow.protobuf import Message
 
 _GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
 # Edges that repeat others, or that lead to what only training and `adapt` need.

@@ -6,7 +6,7 @@ from itertools import groupby
 
 import numpy as np
 
-from kerasimport.formats.store import StoredTensor, Weight
+from kerasimport.binding.store import StoredTensor, Weight
 
 _PART = re.compile(r"/part_\d+(?=(:0)?$)")
 

@@ -1,0 +1,1 @@
+"""Matches declared variables to stored tensors, by each container's rule."""

@@ -1,0 +1,1 @@
+"""All raw HDF5 access."""
