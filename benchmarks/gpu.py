@@ -17,8 +17,8 @@ from pathlib import Path
 from typing import Any
 
 from kerasimport import KerasImportError
-from kerasimport.executor.cuda.gpu import open_gpu
-from kerasimport.export.runtime_cuda import import_runtime
+from kerasimport.runtime.cuda.gpu import open_gpu
+from kerasimport.runtime.ort.cuda import import_runtime
 
 HERE = Path(__file__).resolve().parent
 NAMES = ("mnist_cnn", "masked_bilstm", "wavenet", "transformer", "mobilenet_v2", "resnet50")

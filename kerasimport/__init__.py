@@ -34,7 +34,7 @@ _HOMES = {
     "Model": "model",
     "Report": "check",
     "Tensor": "ir",
-    "Tokenizer": "tokenizer",
+    "Tokenizer": "data.tokenizer",
     "converts": "importer.converter",
     "load": "loading",
     "ops": "ops",

@@ -9,20 +9,20 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from numpy.typing import DTypeLike
 
-from kerasimport.distributed import holds_dask, predict_lazily
-from kerasimport.engines import Runner, open_runner, with_device
 from kerasimport.errors import DataError, UsageError
-from kerasimport.feeding import arrange, zero_states
 from kerasimport.importer.info import LayerInfo, Origin
 from kerasimport.ir import Graph, NDArray, Tensor, TensorType
 from kerasimport.ir.network import Network
 from kerasimport.ir.rows import rows_interact
 from kerasimport.passes import bind_weights, optimize
+from kerasimport.runtime.distributed import holds_dask, predict_lazily
+from kerasimport.runtime.engines import Runner, open_runner, with_device
+from kerasimport.runtime.feeding import arrange, zero_states
 from kerasimport.support.forks import ProcessLock, holds_off_forks
 
 if TYPE_CHECKING:
-    from kerasimport.gradients.problem import Gradients
-    from kerasimport.streaming.stream import Stream
+    from kerasimport.runtime.stream import Stream
+    from kerasimport.training.problem import Gradients
 
 T = TypeVar("T")
 _PREPARED_KEPT = 8
@@ -114,7 +114,7 @@ class Model:
     @holds_off_forks
     def stream(self, *, engine: str = "numpy", **options: Any) -> Stream:
         """A stream whose `step(chunk)` gives, chunk by chunk, what the whole sequence would give."""
-        from kerasimport.streaming.stream import Stream
+        from kerasimport.runtime.stream import Stream
 
         settled = with_device(engine, options)
         return Stream(self._network, lambda graph: self._open(graph, engine, settled))
@@ -124,7 +124,7 @@ class Model:
         self, x: Any, y: Any = None, *, loss: Any = None, engine: str = "numpy", **options: Any
     ) -> float:
         """The stored training loss, or `loss`, as Keras's `evaluate` computes it on one batch."""
-        from kerasimport.gradients.problem import loss_problem
+        from kerasimport.training.problem import loss_problem
 
         settled = with_device(engine, options)
 
@@ -155,7 +155,7 @@ class Model:
             index: The unit's place in the flattened row, or on each axis. By default, each row's largest.
             weights: False spares the work for the weights' gradients.
         """
-        from kerasimport.gradients.problem import loss_problem, output_problem
+        from kerasimport.training.problem import loss_problem, output_problem
 
         of_loss = y is not None or loss is not None
         if of_loss and (output is not None or index is not None):
@@ -202,7 +202,7 @@ class Model:
             from_token_ids: Take ids in place of text, and write the vocabularies beside the file.
             force: Replace a file that is no ONNX file.
         """
-        from kerasimport.exporting import ExportOptions, write_onnx
+        from kerasimport.export.pipeline import ExportOptions, write_onnx
         from kerasimport.support.staging import Destination
 
         if os.fspath(path).endswith(("/", os.sep)):
@@ -222,7 +222,7 @@ class Model:
 
     def astype(self, dtype: DTypeLike) -> Model:
         """A copy that computes in "float16", "float32" or "float64". A weight that overflows is an error."""
-        from kerasimport.exporting import with_dtype
+        from kerasimport.export.pipeline import with_dtype
         from kerasimport.passes.dtypes import float_dtype
 
         network, weights = with_dtype(self._network, self._weights, dtype)

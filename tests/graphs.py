@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from kerasimport.engines import open_runner
-from kerasimport.export import export
-from kerasimport.export.runtime import OnnxRunner
+from kerasimport.export.onnx import export
 from kerasimport.ir import BATCH, Graph, TensorType
 from kerasimport.ir.graph import as_tuple
 from kerasimport.ir.primitives import Input
 from kerasimport.ir.sizes import symbol
 from kerasimport.passes import optimize
+from kerasimport.runtime.engines import open_runner
+from kerasimport.runtime.ort.session import OnnxRunner
 
 
 def trace(function, arrays, unknown=()):

@@ -12,8 +12,8 @@ from kerasimport.check.stored_check import check_executor
 from kerasimport.check.tolerance import Tolerance
 from kerasimport.check.wiring import wire_target
 from kerasimport.errors import CheckError
-from kerasimport.export_files import staged_export
-from kerasimport.exporting import ExportOptions, make_target, save
+from kerasimport.export.files import staged_export
+from kerasimport.export.pipeline import ExportOptions, make_target, save
 from kerasimport.limits import Limits
 from kerasimport.model import Model
 from kerasimport.support.staging import Destination

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from kerasimport.errors import BadFileError, KerasImportError
-from kerasimport.export.runtime import OnnxRunner, import_onnxruntime
-from kerasimport.exporting import OPTIONS_KEY
+from kerasimport.export.pipeline import OPTIONS_KEY
 from kerasimport.ir import NDArray
+from kerasimport.runtime.ort.session import OnnxRunner, import_onnxruntime
 from kerasimport.support.pointers import refuse_pointer
 
 if TYPE_CHECKING:

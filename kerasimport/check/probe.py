@@ -8,10 +8,10 @@ import numpy as np
 from kerasimport.check.rounding import Rounding
 from kerasimport.check.terms import with_term_sizes
 from kerasimport.check.tolerance import Precision
-from kerasimport.engines import open_runner
-from kerasimport.feeding import arrange, zero_states
 from kerasimport.ir import Graph, NDArray, Tensor
 from kerasimport.model import Model
+from kerasimport.runtime.engines import open_runner
+from kerasimport.runtime.feeding import arrange, zero_states
 
 
 class Probe:

@@ -13,13 +13,13 @@ from kerasimport.check.probe import Probe
 from kerasimport.check.random_sizes import batch_sizes, work_per_row, workable_sizes
 from kerasimport.check.random_values import Kind, draw
 from kerasimport.check.terms import with_term_sizes
-from kerasimport.engines import open_runner
 from kerasimport.errors import DataError
 from kerasimport.ir import Graph, NDArray, Tensor
 from kerasimport.ir.rows import rows_interact
 from kerasimport.limits import Limits
 from kerasimport.model import Model
 from kerasimport.passes.specialize import resolve
+from kerasimport.runtime.engines import open_runner
 
 _SIZES_TRIED = 4
 _WORK = 4 * 10**9  # Multiply-adds for all rows together: about a tenth of a second.

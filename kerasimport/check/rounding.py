@@ -9,13 +9,13 @@ from kerasimport import ops
 from kerasimport.check.shaky_device import ShakyDevice
 from kerasimport.check.tolerance import Precision
 from kerasimport.errors import DataError
-from kerasimport.executor.program import Program
 from kerasimport.ir import Graph, NDArray, Node, Tensor
 from kerasimport.ir import primitives as p
 from kerasimport.ir.rows import rows_interact
 from kerasimport.model import Model
 from kerasimport.passes import bind_weights
 from kerasimport.passes.decompose import decompose
+from kerasimport.runtime.program import Program
 
 _RUNS = 12
 _SMALL_BATCH, _ELEMENTS_AT_ONCE = 2**11, 2**18  # Of the inputs.

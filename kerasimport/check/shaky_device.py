@@ -8,12 +8,12 @@ from functools import cache
 import numpy as np
 
 from kerasimport.check.tolerance import FLOAT32, Precision
-from kerasimport.executor.cpu.fusion import Product
-from kerasimport.executor.cpu.products import product_kernel
-from kerasimport.executor.device import Device
 from kerasimport.ir import Graph, NDArray, Node, Op
 from kerasimport.ir import primitives as p
 from kerasimport.ir.primitives.elementwise import COMPARISONS, FLOAT_FUNCTIONS, ROUNDINGS
+from kerasimport.runtime.cpu.fusion import Product
+from kerasimport.runtime.cpu.products import product_kernel
+from kerasimport.runtime.device import Device
 
 _FLOAT64 = replace(FLOAT32, unit=2.0**-53, margin=1024, rounds_doubles=True)
 _PERIOD = 32749  # A prime, so that the noise does not repeat along any axis of a tensor.

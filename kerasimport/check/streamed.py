@@ -6,11 +6,11 @@ from itertools import pairwise
 import numpy as np
 
 from kerasimport.errors import UsageError
-from kerasimport.exporting import Target, channels_last
-from kerasimport.feeding import zero_states
+from kerasimport.export.pipeline import Target, channels_last
 from kerasimport.ir import NDArray
 from kerasimport.model import Model
-from kerasimport.streaming.timeline import time_axes
+from kerasimport.passes.streaming.timeline import time_axes
+from kerasimport.runtime.feeding import zero_states
 
 
 class Chunker:

@@ -8,8 +8,8 @@ from kerasimport.check.report import Report
 from kerasimport.check.stored import Arrays, Stored
 from kerasimport.check.tolerance import Tolerance, largest, precision_of
 from kerasimport.errors import DataError, UnsupportedError, UsageError
-from kerasimport.gradients.numeric import TOLERANCE, TensorCheck, check_gradients, projection
-from kerasimport.gradients.problem import loss_problem, scalar_problem
+from kerasimport.training.numeric import TOLERANCE, TensorCheck, check_gradients, projection
+from kerasimport.training.problem import loss_problem, scalar_problem
 
 _ROWS = 3
 _SMALLEST_LOSS = 1e-6

@@ -16,7 +16,7 @@ from kerasimport.check.stored_check import check_executor
 from kerasimport.check.tolerance import Tolerance
 from kerasimport.check.wiring import wire_file, wire_target
 from kerasimport.errors import UnsupportedError, UsageError
-from kerasimport.exporting import SOURCE_KEY, ExportOptions, make_target, save, source_hashes
+from kerasimport.export.pipeline import SOURCE_KEY, ExportOptions, make_target, save, source_hashes
 from kerasimport.limits import Limits
 from kerasimport.model import Model
 

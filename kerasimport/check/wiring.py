@@ -9,7 +9,7 @@ from kerasimport.check.onnx_file import OnnxFile
 from kerasimport.check.random_sizes import solve_sizes
 from kerasimport.check.streamed import Chunker
 from kerasimport.errors import BadFileError, CheckError, UsageError
-from kerasimport.exporting import OPTIONS_KEY, ExportOptions, Port, Target, channels_last, make_target
+from kerasimport.export.pipeline import OPTIONS_KEY, ExportOptions, Port, Target, channels_last, make_target
 from kerasimport.ir import NDArray, Tensor
 from kerasimport.ir.network import Network
 

@@ -10,13 +10,13 @@ from typing import Any, TypeAlias, get_args
 
 import click
 
-from kerasimport.engines import ENGINES
 from kerasimport.errors import KerasImportError
 from kerasimport.formats.choices import Matching
 from kerasimport.importer.part import Starts
 from kerasimport.limits import Limits
 from kerasimport.loading import load
 from kerasimport.model import Model
+from kerasimport.runtime.engines import ENGINES
 from kerasimport.support.printing import printable
 
 Callback: TypeAlias = Callable[..., Any]

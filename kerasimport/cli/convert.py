@@ -24,7 +24,7 @@ from kerasimport.cli.destinations import (
 from kerasimport.cli.export_options import export_options
 from kerasimport.cli.reading import Reader, reading_options
 from kerasimport.errors import BadFileError, UsageError
-from kerasimport.exporting import ExportOptions, vocabulary_path, write_onnx
+from kerasimport.export.pipeline import ExportOptions, vocabulary_path, write_onnx
 from kerasimport.support.staging import Destination
 
 

@@ -11,11 +11,11 @@ import numpy as np
 from kerasimport.data.inputs import Feed
 from kerasimport.data.outputs import Results, results_kind, writer_for
 from kerasimport.errors import DataError, KerasImportWarning, UsageError
-from kerasimport.feeding import arrange, zero_states
 from kerasimport.ir import NDArray, Tensor
 from kerasimport.ir.rows import rows_interact
 from kerasimport.ir.types import format_shape
 from kerasimport.model import Model
+from kerasimport.runtime.feeding import arrange, zero_states
 from kerasimport.support.staging import Destination, staged
 
 _BATCH_ELEMENTS = 2**18

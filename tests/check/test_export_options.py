@@ -9,8 +9,8 @@ import pytest
 from cases import Case
 
 import kerasimport
-from kerasimport.export import model as onnx_model
-from kerasimport.export.writing import NEWEST_OPSET, OLDEST_OPSET
+from kerasimport.export.onnx import model as onnx_model
+from kerasimport.export.onnx.writing import NEWEST_OPSET, OLDEST_OPSET
 
 CHECKED = "convert model.h5 --check expected.npz"
 RANDOM = np.random.default_rng(0)

@@ -5,8 +5,8 @@ import pytest
 from cases import Case
 
 import kerasimport
-from kerasimport.gradients.reverse import RULES as GRADIENT_RULES
 from kerasimport.ir.primitives import MatMul
+from kerasimport.passes.autodiff.reverse import RULES as GRADIENT_RULES
 
 
 @pytest.fixture

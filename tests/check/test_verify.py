@@ -11,7 +11,7 @@ from onnx import numpy_helper
 
 import kerasimport
 from kerasimport.check import verify
-from kerasimport.gradients.problem import Problem
+from kerasimport.training.problem import Problem
 
 STORED = "verify model.h5 inputs_and_outputs.h5"
 

@@ -9,13 +9,13 @@ from graphs import assert_close, trace
 from op_examples import recurrent, weight
 
 from kerasimport import ops
-from kerasimport.engines import open_runner
 from kerasimport.errors import DataError
-from kerasimport.executor.device import Device
-from kerasimport.executor.program import Program
 from kerasimport.ir.primitives import Activation
 from kerasimport.ir.primitives.elementwise import ACTIVATIONS
 from kerasimport.passes import optimize
+from kerasimport.runtime.device import Device
+from kerasimport.runtime.engines import open_runner
+from kerasimport.runtime.program import Program
 
 
 def images(x):

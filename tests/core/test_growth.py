@@ -11,8 +11,8 @@ from cases import Case, all_cases
 
 import kerasimport
 from kerasimport.errors import LimitError
-from kerasimport.executor import attention
-from kerasimport.executor.device import Device
+from kerasimport.runtime import attention
+from kerasimport.runtime.device import Device
 
 pytestmark = pytest.mark.filterwarnings("ignore::kerasimport.KerasImportWarning")
 

@@ -10,7 +10,7 @@ import pytest
 from cases import Case
 
 import kerasimport
-from kerasimport.export import model as onnx_model
+from kerasimport.export.onnx import model as onnx_model
 
 DIGITS, TWO_INPUTS = Case("k215_digits"), Case("k215_stream_recurrent")
 

@@ -9,13 +9,13 @@ from graphs import onnx_bytes, run, run_onnx, trace
 from op_examples import recurrent, weight
 
 from kerasimport import ops
-from kerasimport.engines import open_runner
 from kerasimport.errors import DataError
-from kerasimport.export.indices import with_index_reports
-from kerasimport.export.runtime import OnnxRunner
 from kerasimport.ir.primitives import Activation, Cell, Recurrent
 from kerasimport.ops.recurrence import scan
 from kerasimport.passes import optimize
+from kerasimport.runtime.engines import open_runner
+from kerasimport.runtime.ort.indices import with_index_reports
+from kerasimport.runtime.ort.session import OnnxRunner
 
 TANH, SIGMOID = Activation("tanh"), Activation("sigmoid")
 TABLE = np.arange(10, dtype="float32").reshape(5, 2)

@@ -11,17 +11,17 @@ from op_examples import EXAMPLES
 
 from kerasimport import ops
 from kerasimport.errors import UnsupportedError
-from kerasimport.export.builder import RULES as ONNX_RULES
-from kerasimport.export.writing import NEWEST_OPSET, OLDEST_OPSET
-from kerasimport.gradients.numeric import check_gradients, projection
-from kerasimport.gradients.problem import Problem
-from kerasimport.gradients.reverse import RULES as GRADIENT_RULES
+from kerasimport.export.onnx.builder import RULES as ONNX_RULES
+from kerasimport.export.onnx.writing import NEWEST_OPSET, OLDEST_OPSET
 from kerasimport.ir import Op
 from kerasimport.ir import primitives as p
 from kerasimport.ir.network import Network
 from kerasimport.kernels import KERNELS
 from kerasimport.passes import optimize
+from kerasimport.passes.autodiff.reverse import RULES as GRADIENT_RULES
 from kerasimport.passes.decompose import DECOMPOSITIONS, decompose
+from kerasimport.training.numeric import check_gradients, projection
+from kerasimport.training.problem import Problem
 
 each_example = pytest.mark.parametrize("example", EXAMPLES, ids=str)
 

@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kerasimport import ops
-from kerasimport.executor.device import Device
-from kerasimport.executor.program import Program
 from kerasimport.ir.primitives import Conv
 from kerasimport.passes import PASSES, optimize
+from kerasimport.runtime.device import Device
+from kerasimport.runtime.program import Program
 
 CHANNELS = 4
 

@@ -11,7 +11,7 @@ from graphs import assert_close, trace
 import kerasimport
 from kerasimport import ops
 from kerasimport.ir.network import Network
-from kerasimport.streaming import streaming_network
+from kerasimport.passes.streaming import streaming_network
 
 CAUSAL_GRID = [
     f"k215_causal_conv1d_k{k}_{sd}" for k in (2, 3, 4) for sd in ("s1_d1", "s1_d2", "s2_d1", "s3_d1")

@@ -7,7 +7,7 @@ import pytest
 from cuda_engine import standin
 
 from kerasimport import KerasImportError
-from kerasimport.executor.cuda.gpu import open_gpu
+from kerasimport.runtime.cuda.gpu import open_gpu
 
 # A model that silently ran launch by launch would hide a fault in recording.
 STRICT = pytest.mark.filterwarnings("error:.*no CUDA graph could be recorded")

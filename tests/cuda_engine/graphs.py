@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from kerasimport.executor.cpu import CpuRunner
-from kerasimport.executor.cuda import CudaRunner
 from kerasimport.ir import Graph, TensorType
 from kerasimport.ir.graph import as_tuple
 from kerasimport.ir.primitives import Input
+from kerasimport.runtime.cpu import CpuRunner
+from kerasimport.runtime.cuda import CudaRunner
 
 
 def normal(*shape, dtype="float32"):

@@ -10,7 +10,7 @@ import subprocess
 import pytest
 from cuda_engine.standin.kernels import KERNEL
 
-from kerasimport.executor.cuda.gpu import kernel_source
+from kerasimport.runtime.cuda.gpu import kernel_source
 
 LIBRARY = re.compile(r"libnvrtc(-builtins)?\.so")
 

@@ -8,8 +8,8 @@ from cases import all_cases
 from empty_inputs import check_empty_inputs
 
 from kerasimport import KerasImportError
-from kerasimport.executor.cuda.requirements import check_machine
-from kerasimport.export.runtime_cuda import import_runtime
+from kerasimport.runtime.cuda.requirements import check_machine
+from kerasimport.runtime.ort.cuda import import_runtime
 
 
 @pytest.mark.parametrize("case", all_cases(), ids=str)

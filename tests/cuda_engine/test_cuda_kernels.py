@@ -8,11 +8,11 @@ from cuda_engine.graphs import compare, graph_of, normal
 
 from kerasimport import ConvolutionMode as Mode
 from kerasimport.errors import DataError
-from kerasimport.executor.cuda import CudaRunner, blas
-from kerasimport.executor.cuda.tuned import spatial
 from kerasimport.ir import Window
 from kerasimport.ir import primitives as p
 from kerasimport.ir.primitives.elementwise import ACTIVATIONS, BINARY_FUNCTIONS, UNARY_FUNCTIONS
+from kerasimport.runtime.cuda import CudaRunner, blas
+from kerasimport.runtime.cuda.tuned import spatial
 
 pytestmark = pytest.mark.usefixtures("cupy")
 

@@ -12,9 +12,8 @@ from cuda_engine.standin.machine import CudaError
 
 from kerasimport import KerasImportWarning
 from kerasimport.errors import UnsupportedError, UsageError
-from kerasimport.executor.cuda import requirements
-from kerasimport.export import runtime_cuda
-from kerasimport.export.runtime_cuda import PROVIDER
+from kerasimport.runtime.cuda import requirements
+from kerasimport.runtime.ort.cuda import PROVIDER
 
 DIGITS = Case("k215_digits")
 BOTH = pytest.mark.parametrize("engine", ["cuda", "onnxruntime-cuda"])

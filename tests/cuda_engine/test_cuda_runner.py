@@ -13,10 +13,10 @@ from graphs import trace
 from kerasimport import KerasImportWarning, ops
 from kerasimport.cli import main
 from kerasimport.errors import DataError, UnsupportedError
-from kerasimport.executor import attention
-from kerasimport.executor.cuda import CudaRunner, recording, replay
-from kerasimport.executor.cuda.device import CudaDevice
 from kerasimport.ir.primitives import Activation, MatMul
+from kerasimport.runtime import attention
+from kerasimport.runtime.cuda import CudaRunner, recording, replay
+from kerasimport.runtime.cuda.device import CudaDevice
 
 DIGITS, STRIDED = Case("k215_digits"), Case("k215_causal_conv1d_k3_s2_d1")
 

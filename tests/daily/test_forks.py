@@ -48,7 +48,7 @@ sys.exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
 @pytest.mark.parametrize(
     ("engine", "place", "patience"),
     [
-        ("numpy", "kerasimport.executor.cpu.runner", 60),
+        ("numpy", "kerasimport.runtime.cpu.runner", 60),
         ("onnxruntime", "onnxruntime", 60),
         ("numpy", "Graph.uses", 0),
         ("onnxruntime", "OnnxRunner.__call__", 0),

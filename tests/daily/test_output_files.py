@@ -135,7 +135,7 @@ def test_on_windows_the_scratch_folder_inherits_its_rights():
 
 def test_a_smaller_export_removes_the_old_weights(cli, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("kerasimport.export.model.LARGEST_INLINE_WEIGHTS", 0)
+        patch.setattr("kerasimport.export.onnx.model.LARGEST_INLINE_WEIGHTS", 0)
         DIGITS.load().to_onnx("x.onnx")
     assert sorted(os.listdir()) == ["x.onnx", "x.onnx.data"]
     cli("convert", TABLE.path, "-o", "x.onnx")

@@ -10,16 +10,16 @@ from graphs import onnx_bytes, trace
 
 from kerasimport import ops
 from kerasimport.errors import TooLittleMemoryError, UnsupportedError
-from kerasimport.export.runtime import OnnxRunner
+from kerasimport.runtime.ort.session import OnnxRunner
 
 ONE = np.ones((1, 1), "float32")
 
 LIMITED = """
 import mmap, resource, sys
 import numpy as np
-from kerasimport.engines import open_runner
+from kerasimport.runtime.engines import open_runner
 from kerasimport import ops
-from kerasimport.executor import cpu
+from kerasimport.runtime import cpu
 from graphs import trace
 
 def leave(megabytes):

@@ -10,12 +10,12 @@ from graphs import run, run_onnx, trace
 
 from kerasimport import dialects, ops
 from kerasimport.errors import DataError, UnsupportedError
-from kerasimport.executor.device import Device
-from kerasimport.executor.program import Program
-from kerasimport.gradients.numeric import check_gradients
-from kerasimport.gradients.problem import Problem
 from kerasimport.ir.network import Network
 from kerasimport.ir.primitives import Unary
+from kerasimport.runtime.device import Device
+from kerasimport.runtime.program import Program
+from kerasimport.training.numeric import check_gradients
+from kerasimport.training.problem import Problem
 
 SCORES = np.random.default_rng(0).dirichlet(np.ones(3), (2, 4))
 LABELS = np.array([[0, 1], [1, 1]])

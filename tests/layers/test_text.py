@@ -5,11 +5,11 @@ import pytest
 from cases import Case
 
 from kerasimport.errors import DataError, UsageError
-from kerasimport.executor.cpu import CpuRunner
-from kerasimport.export.runtime import OnnxRunner
-from kerasimport.feeding import arrange
 from kerasimport.passes import bind_weights, optimize
-from kerasimport.token_ids import from_token_ids, token_id_graph
+from kerasimport.passes.token_ids import from_token_ids, token_id_graph
+from kerasimport.runtime.cpu import CpuRunner
+from kerasimport.runtime.feeding import arrange
+from kerasimport.runtime.ort.session import OnnxRunner
 
 
 @pytest.mark.parametrize(

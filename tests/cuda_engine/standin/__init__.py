@@ -8,7 +8,7 @@ really run, compiled for the host.
 import sys
 from types import SimpleNamespace
 
-from kerasimport.executor.cuda import requirements
+from kerasimport.runtime.cuda import requirements
 
 from . import arrays, functions, kernels, libraries, machine
 

@@ -1,5 +1,0 @@
-"""The numpy engine: the shared kernels, tuned ones where numpy needs care, and threads."""
-
-from kerasimport.executor.cpu.runner import CpuRunner
-
-__all__ = ["CpuRunner"]

@@ -1,0 +1,114 @@
+"""Elementwise ops, which work in whichever layout their operands have."""
+
+import math
+from collections.abc import Sequence
+
+from kerasimport.export.onnx.builder import Builder, rule
+from kerasimport.export.onnx.layout import Layout, Value, completed, is_permuted, memory_order, plain
+from kerasimport.ir import Tensor
+from kerasimport.ir.primitives import Activation, Binary, Cast, Identity, StopGradient, Unary, Where
+
+# Where ONNX's name is not numpy's in title case.
+_NAMES = {
+    "absolute": "Abs",
+    "negative": "Neg",
+    "rint": "Round",
+    "isnan": "IsNaN",
+    "isinf": "IsInf",
+    "arcsin": "Asin",
+    "arccos": "Acos",
+    "arctan": "Atan",
+    "arcsinh": "Asinh",
+    "arccosh": "Acosh",
+    "arctanh": "Atanh",
+    "logical_not": "Not",
+    "logical_and": "And",
+    "logical_or": "Or",
+    "logical_xor": "Xor",
+    "subtract": "Sub",
+    "multiply": "Mul",
+    "divide": "Div",
+    "power": "Pow",
+    "maximum": "Max",
+    "minimum": "Min",
+    "less_equal": "LessOrEqual",
+    "linear": "Identity",
+    "gelu_tanh": "Gelu",
+}
+
+
+def onnx_name(function: str) -> str:
+    return _NAMES.get(function, function.title().replace("_", ""))
+
+
+def shared_layout(g: Builder, operands: Sequence[Tensor]) -> Layout:
+    """The layout of an operand that spans the result. A permuted one wins, as the next op likely wants it."""
+    shape = g.result.shape
+    spanning = [x for x in operands if x in g.values and x.ndim == len(shape)]
+    layouts = [g.layout(x) for x in spanning if {*memory_order(shape, plain(len(shape)))} <= {*g.layout(x)}]
+    return max(layouts, key=lambda layout: is_permuted(shape, layout), default=plain(len(shape)))
+
+
+def _read_all(g: Builder, operands: Sequence[Tensor]) -> tuple[list[str], Layout]:
+    layout, names = shared_layout(g, operands), []
+    for x in operands:
+        skipped = g.result.ndim - x.ndim
+        own = [None if axis is None or axis < skipped else axis - skipped for axis in layout]
+        while skipped and x.ndim < len(own) and own[0] is None:
+            del own[0]  # Broadcasting adds these again.
+        names.append(g.read(x, tuple(own)))
+    return names, layout
+
+
+@rule(Identity, StopGradient)
+def identity(g: Builder, op: Identity | StopGradient, x: Tensor) -> Value:
+    return Value(g.read(x, g.layout(x)), g.layout(x))
+
+
+@rule(Cast)
+def cast(g: Builder, op: Cast, x: Tensor) -> Value:
+    return Value(g.cast(g.read(x, g.layout(x)), op.dtype), g.layout(x))
+
+
+@rule(Unary)
+def unary(g: Builder, op: Unary, x: Tensor) -> Value:
+    return Value(g.emit(onnx_name(op.function), g.read(x, g.layout(x))), g.layout(x))
+
+
+@rule(Activation)
+def activation(g: Builder, op: Activation, x: Tensor) -> Value:
+    operands = [g.read(x, g.layout(x))]
+    if op.function == "clip":
+        operands += [
+            g.constant(bound, x.dtype) if math.isfinite(bound) else "" for bound in (op.alpha, op.beta)
+        ]
+    attributes = {
+        "alpha": op.alpha if op.function in ("leaky_relu", "elu", "hard_sigmoid") else None,
+        "beta": op.beta if op.function == "hard_sigmoid" else None,
+        "approximate": "tanh" if op.function == "gelu_tanh" else None,
+    }
+    return Value(g.emit(onnx_name(op.function), *operands, **attributes), g.layout(x))
+
+
+@rule(Binary)
+def binary(g: Builder, op: Binary, *operands: Tensor) -> Value:
+    (a, b), layout = _read_all(g, operands)
+    if op.function == "floor_divide":  # Of integers; Div alone would round towards zero.
+        return Value(g.emit("Div", g.emit("Sub", a, g.emit("Mod", a, b)), b), layout)
+    if op.function == "mod" and g.result.dtype.kind == "f":  # ONNX's takes the dividend's sign.
+        rest, zero = g.emit("Mod", a, b, fmod=1), g.constant(0, g.result.dtype)
+        opposed = g.emit("Less", g.emit("Mul", rest, g.emit("Sign", b)), zero)
+        return Value(g.emit("Where", opposed, g.emit("Add", rest, b), rest), layout)
+    return Value(g.emit(onnx_name(op.function), a, b), layout)
+
+
+@rule(Where)
+def where(g: Builder, op: Where, *operands: Tensor) -> Value:
+    names, layout = _read_all(g, operands)
+    return Value(g.emit("Where", *names), layout)
+
+
+def in_own_layout(g: Builder, x: Tensor) -> tuple[str, Layout]:
+    """`x` as it lies, with a place for each of its axes."""
+    layout = completed(g.layout(x), x.ndim)
+    return g.read(x, layout), layout

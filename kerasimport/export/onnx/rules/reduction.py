@@ -1,0 +1,133 @@
+"""Products and reductions."""
+
+from kerasimport.errors import UnsupportedError
+from kerasimport.export.onnx.builder import Builder, rule
+from kerasimport.export.onnx.layout import (
+    Value,
+    channels_first,
+    completed,
+    is_permuted,
+    memory_order,
+    plain,
+    stored_shape,
+    without,
+)
+from kerasimport.export.onnx.rules.elementwise import in_own_layout
+from kerasimport.ir import Tensor
+from kerasimport.ir.primitives import (
+    ArgReduce,
+    CumSum,
+    LayerNorm,
+    MatMul,
+    Reduce,
+    Reshape,
+    Softmax,
+    SumRows,
+    TopK,
+    constant_value,
+)
+from kerasimport.ir.types import FLOAT32
+
+
+@rule(MatMul)
+def matmul(g: Builder, op: MatMul, a: Tensor, b: Tensor) -> Value | str:
+    if b.ndim > 2:
+        return g.emit("MatMul", g.read(a), g.read(b))
+    if flattened := _product_of_flattened(g, a, b):
+        return flattened
+    layout = g.layout(a)
+    if a.ndim > 2 and layout[-1:] == (a.ndim - 1,):
+        return Value(g.emit("MatMul", g.read(a, layout), g.read(b)), layout)
+    spatial = a.ndim > 2 and memory_order(a.shape, layout) == memory_order(a.shape, channels_first(a.ndim))
+    if spatial and is_permuted(a.shape, layout) and a.dtype == FLOAT32 and constant_value(b) is not None:
+        # Between convolutions, a Dense is a convolution of size 1.
+        layout = layout if layout[:2] == (0, a.ndim - 1) and len(layout) > 2 else channels_first(a.ndim)
+        return Value(
+            g.emit("Conv", g.read(a, layout), g.read(b, (1, 0, *[None] * (len(layout) - 2)))), layout
+        )
+    return g.emit("MatMul", g.read(a), g.read(b))
+
+
+def _product_of_flattened(g: Builder, a: Tensor, b: Tensor) -> str | None:
+    """A Dense after a Flatten takes its input as it lies: its kernel's rows are reordered instead."""
+    kernel = constant_value(b)
+    if (
+        kernel is None
+        or a.ndim != 2
+        or not isinstance(a.node.op, Reshape)
+        or a.node.inputs[0] not in g.values
+    ):
+        return None
+    (x,) = a.node.inputs
+    layout, cells = completed(g.layout(x), x.ndim), [size for size in x.shape[1:] if isinstance(size, int)]
+    if x.shape[:1] != a.shape[:1] or len(cells) != x.ndim - 1 or layout[:1] != (0,):
+        return None
+    order = [axis - 1 for axis in layout[1:] if axis is not None]
+    rows = kernel.reshape(*cells, kernel.shape[1]).transpose(*order, len(cells)).reshape(kernel.shape)
+    return g.emit(
+        "MatMul", g.reshape(g.read(x, layout), stored_shape(x.shape, layout), a.shape), g.constant(rows)
+    )
+
+
+@rule(Reduce)
+def reduce(g: Builder, op: Reduce, x: Tensor) -> Value:
+    name, layout = in_own_layout(g, x)
+    places = sorted(layout.index(axis) for axis in op.axes)
+    spatial = all(axis is None or axis in op.axes for axis in layout[2:]) and places[0] >= 2
+    if spatial and op.function == "mean" and x.dtype == FLOAT32 and is_permuted(x.shape, layout):
+        after = layout if op.keepdims else without(layout, op.axes, keep_places=True)
+        return Value(g.emit("GlobalAveragePool", name), after)
+    op_type, keepdims = f"Reduce{op.function.title()}", int(op.keepdims)
+    if op.function == "sum" or g.opset >= 18:
+        y = g.emit(op_type, name, g.ints(places), keepdims=keepdims)
+    else:
+        y = g.emit(op_type, name, axes=places, keepdims=keepdims)
+    return Value(y, layout if op.keepdims else without(layout, op.axes))
+
+
+@rule(ArgReduce)
+def arg_reduce(g: Builder, op: ArgReduce, x: Tensor) -> Value:
+    name, layout = in_own_layout(g, x)
+    y = g.emit(
+        {"argmax": "ArgMax", "argmin": "ArgMin"}[op.function], name, axis=layout.index(op.axis), keepdims=0
+    )
+    return Value(y, without(layout, (op.axis,)))
+
+
+@rule(CumSum)
+def cumsum(g: Builder, op: CumSum, x: Tensor) -> Value:
+    name, layout = in_own_layout(g, x)
+    return Value(g.emit("CumSum", name, g.scalar(layout.index(op.axis))), layout)
+
+
+@rule(SumRows)
+def sum_rows(g: Builder, op: SumRows, rows: Tensor, targets: Tensor) -> str:
+    if g.opset < 16:
+        raise UnsupportedError("scattering values needs opset 16 or later")
+    zeros = g.emit("Expand", g.constant(0, rows.dtype), g.ints(g.result.shape))
+    return g.emit("ScatterND", zeros, g.read(targets, (0, None)), g.read(rows), reduction="add")
+
+
+@rule(TopK)
+def top_k(g: Builder, op: TopK, x: Tensor) -> list[Value]:
+    name, layout = in_own_layout(g, x)
+    results = g.emit_many(
+        "TopK", 2, name, g.ints([op.count]), axis=layout.index(op.axis), largest=int(op.largest)
+    )
+    return [Value(result, layout) for result in results]
+
+
+@rule(Softmax)
+def softmax(g: Builder, op: Softmax, x: Tensor) -> Value:
+    name, layout = in_own_layout(g, x)
+    axis = -1 if layout[-1] == op.axis else layout.index(op.axis)
+    return Value(g.emit("LogSoftmax" if op.log else "Softmax", name, axis=axis), layout)
+
+
+@rule(LayerNorm)
+def layer_norm(g: Builder, op: LayerNorm, x: Tensor, scale: Tensor, offset: Tensor) -> Value:
+    layout = g.layout(x) if g.layout(x)[-1:] == (x.ndim - 1,) else plain(x.ndim)
+    y = g.emit(
+        "LayerNormalization", g.read(x, layout), g.read(scale), g.read(offset), axis=-1, epsilon=op.epsilon
+    )
+    return Value(y, layout)

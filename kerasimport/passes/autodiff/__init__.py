@@ -1,0 +1,1 @@
+"""Gradients as ordinary graphs, which any engine can run."""

@@ -1,0 +1,59 @@
+"""Cuts an array into blocks that stay in the cache through a kernel's passes, and that threads can share."""
+
+import math
+
+import numpy as np
+
+from kerasimport.ir import NDArray
+from kerasimport.ir.primitives import Activation
+from kerasimport.kernels.elementwise import activation
+from kerasimport.runtime.cpu.threads import thread_share
+
+# Smaller blocks would fit a nearer cache, but lose more than that to threads that wait for the GIL.
+BLOCK_ELEMENTS = 2**19
+# Work is counted in BLAS's multiply-adds. About this many take as long as one exp or tanh.
+TRANSCENDENTAL_COST = 100
+_WORTH_A_THREAD = 2**23
+_SHORTEST_RUN = 2048
+
+
+def cuts(length: int, elements: int, work: int, block: int = BLOCK_ELEMENTS) -> list[slice]:
+    """Even slices of an axis, along which lie `elements` and `work` in all."""
+    threads = thread_share() if work >= _WORTH_A_THREAD else 1
+    count = min(math.ceil(max(elements, 1) / block / threads) * threads, max(length, 1))
+    return [slice(length * part // count, length * (part + 1) // count) for part in range(count)]
+
+
+class Finish:
+    """Adds a bias and applies an activation, in place."""
+
+    def __init__(self, bias: NDArray | None, function: Activation | None) -> None:
+        self.function, self.bias = function, bias
+        # numpy pays for every run of its inner loop, so a short bias is laid end to end many times.
+        self.repeated = None if bias is None else np.tile(bias, math.ceil(_SHORTEST_RUN / max(bias.size, 1)))
+
+    def __call__(self, y: NDArray, columns: slice = slice(None)) -> None:
+        if self.bias is not None and self.repeated is not None:
+            if y.flags.c_contiguous and y.shape[-1] == self.bias.size:
+                flat, run = y.reshape(-1), self.repeated.size
+                whole = flat.size - flat.size % run
+                runs = flat[:whole].reshape(-1, run)
+                runs += self.repeated
+                flat[whole:] += self.repeated[: flat.size - whole]
+            else:
+                y += self.bias[columns]
+        if self.function:
+            activate(self.function, y, y)
+
+
+def cost_per_element(op: Activation | None) -> int:
+    cheap = op is None or op.function in ("relu", "clip", "leaky_relu", "hard_sigmoid")
+    return 0 if cheap else TRANSCENDENTAL_COST
+
+
+def activate(op: Activation, x: NDArray, out: NDArray) -> None:
+    if op.function in ("relu", "clip"):  # `maximum` with a scalar misses numpy's SIMD loop.
+        low, high = (0, math.inf) if op.function == "relu" else (op.alpha, op.beta)
+        x.clip(low, high, out=out)
+    else:
+        activation(np, op, x, out)

@@ -1,0 +1,83 @@
+"""A GPU as the place where a plan runs."""
+
+import weakref
+
+import numpy as np
+
+from kerasimport.ir import Graph, NDArray, Node
+from kerasimport.ir.primitives import (
+    ArgReduce,
+    Constant,
+    CumSum,
+    Elementwise,
+    LayerNorm,
+    Pad,
+    Pool,
+    Range,
+    Reduce,
+    Repeat,
+    Scan,
+    SizeValue,
+    Softmax,
+)
+from kerasimport.ir.types import STRING
+from kerasimport.kernels.table import Array
+from kerasimport.runtime.cuda import tuned  # noqa: F401  Fills the table.
+from kerasimport.runtime.cuda.context import Context
+from kerasimport.runtime.cuda.fusion import fuse
+from kerasimport.runtime.cuda.table import Function, tuned_kernel
+from kerasimport.runtime.device import Device
+from kerasimport.runtime.liveness import VIEWS
+
+# The shared kernels of these ops only launch CuPy's own kernels. Others sort, wait, or use CuPy's cuBLAS.
+_ONLY_LAUNCH = (
+    *(Constant, Elementwise, Range, SizeValue, Pad, Repeat, Pool, *VIEWS),
+    *(Reduce, ArgReduce, CumSum, Softmax, LayerNorm),
+)
+
+
+class CudaDevice(Device):
+    scores_at_once = 2**27
+
+    def __init__(self, context: Context) -> None:
+        self.xp, self._context = context.xp, context
+        self._constants: dict[int, tuple[weakref.ref[NDArray], Array]] = {}
+
+    def prepare(self, graph: Graph) -> Graph:
+        return fuse(graph)
+
+    def kernel(self, node: Node) -> Function:
+        if all(0 in y.shape for y in node.types):  # CuPy refuses some work on nothing that numpy does.
+            return lambda *_: tuple(self.xp.empty(y.shape, y.dtype) for y in node.types)
+        return tuned_kernel(self._context, node) or super().kernel(node)
+
+    def constant(self, value: NDArray) -> Array:
+        """One copy serves every plan. It goes with its original, as a constant made for one size does."""
+        constants, key = self._constants, id(value)
+        if key not in constants:
+            constants[key] = weakref.ref(value, lambda _: constants.pop(key)), self.upload(value)
+        return constants[key][1]
+
+    def upload(self, value: Array) -> Array:
+        """`cupy.asarray` would copy through pinned memory, which CuPy rounds up and then keeps."""
+        host = np.asarray(value)
+        array = self.xp.empty(host.shape, host.dtype)
+        array.set(host)
+        return array
+
+    def download(self, value: Array) -> Array:
+        return value.get()
+
+    def can_record(self, graph: Graph) -> bool:
+        """Whether a CUDA graph can hold all that a prepared graph does."""
+        tensors = (*graph.inputs, *(y for node in graph.nodes for y in node.outputs))
+        if any(x.dtype == STRING or 0 in x.shape for x in tensors):
+            return False
+        return all(map(self._only_launches, graph.nodes))
+
+    def _only_launches(self, node: Node) -> bool:
+        if isinstance(node.op, Scan):
+            return self.can_record(self.prepare(node.op.body))
+        return not node.op.on_host and (
+            isinstance(node.op, _ONLY_LAUNCH) or tuned_kernel(self._context, node) is not None
+        )

@@ -1,0 +1,39 @@
+"""Softmax and layer normalisation."""
+
+from kerasimport.ir import Node
+from kerasimport.ir.primitives import LayerNorm, Softmax
+from kerasimport.kernels.table import Array
+from kerasimport.runtime.cuda.context import Context
+from kerasimport.runtime.cuda.table import Function, tuned
+
+WARP = 32
+
+
+@tuned(Softmax)
+def softmax(context: Context, op: Softmax, node: Node) -> Function | None:
+    if op.axis != node.types[0].ndim - 1:
+        return None
+
+    def run(x: Array, out: Array = None) -> Array:
+        return _by_row(context, "softmax", x, out, x.shape[-1], op.log)
+
+    return run
+
+
+@tuned(LayerNorm)
+def layer_norm(context: Context, op: LayerNorm, node: Node) -> Function | None:
+    if any(factor.shape != node.types[0].shape[-1:] for factor in node.inputs[1:]):
+        return None
+
+    def run(x: Array, scale: Array, offset: Array, out: Array = None) -> Array:
+        factors = context.dense(scale), context.dense(offset)
+        return _by_row(context, "layer_norm", x, out, *factors, x.shape[-1], float(op.epsilon))
+
+    return run
+
+
+def _by_row(context: Context, name: str, x: Array, out: Array, *settings: object) -> Array:
+    y, length = context.result(x.shape, out), x.shape[-1]
+    warps = min(-(-length // (4 * WARP)), 16)  # About four elements for each thread.
+    context.launch_blocks(name, x.size // length, warps * WARP, y, context.dense(x), *settings)
+    return y

@@ -1,0 +1,127 @@
+"""Convolution and pooling."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from kerasimport.ir import NDArray, Node, Window
+from kerasimport.ir.primitives import (
+    Conv,
+    ConvTranspose,
+    Pool,
+)
+from kerasimport.kernels.reduction import as_rows
+from kerasimport.kernels.table import Array
+from kerasimport.runtime.cuda.arguments import by_value, pack_width
+from kerasimport.runtime.cuda.context import Context
+from kerasimport.runtime.cuda.fusion import Depthwise
+from kerasimport.runtime.cuda.table import Function, count, tuned
+
+# A convolution gathers and multiplies at most this many floats of patches at a time.
+PATCH_FLOATS = 2**26
+
+
+@tuned(Conv)
+def conv(context: Context, op: Conv, node: Node) -> Function:
+    """`fuse` has taken the bias out."""
+    shape, window, groups = node.types[0].shape, op.window, op.groups
+    geometry = _sliding(window, node)
+    is_pointwise = (
+        count(window.size) == 1 and count(window.strides) == 1 and shape[:-1] == node.inputs[0].shape[:-1]
+    )
+
+    def by_group(matrix: Array) -> Array:
+        return matrix if groups == 1 else matrix.reshape(len(matrix), groups, -1).transpose(1, 0, 2)
+
+    def run(x: Array, weights: Array) -> Array:
+        y = context.result(shape)
+        factors, rows = by_group(as_rows(weights)), as_rows(y)
+        if is_pointwise:
+            context.multiply(by_group(as_rows(x)), factors, by_group(rows))
+            return y
+        x, channels, group_size = context.dense(x), x.shape[-1], weights.shape[-2]
+        columns = count(window.size) * channels
+        space = context.result((min(len(rows), max(PATCH_FLOATS // columns, 1)), columns))
+        width = pack_width(group_size, x)
+        for first in range(0, len(rows), len(space)):
+            patches = space[: len(rows) - first]
+            floats = len(patches) * channels
+            context.launch(
+                "gather_patches",
+                floats // width,
+                patches,
+                x,
+                width,
+                floats,
+                first,
+                channels,
+                group_size,
+                geometry,
+            )
+            context.multiply(by_group(patches), factors, by_group(rows[first : first + len(patches)]))
+        return y
+
+    return run
+
+
+@tuned(ConvTranspose)
+def conv_transpose(context: Context, op: ConvTranspose, node: Node) -> Function:
+    """`fuse` has taken the bias out."""
+    shape = node.types[0].shape
+    geometry = _geometry(op.window, node, [front for front, _ in op.crop])
+
+    def run(x: Array, weights: Array) -> Array:
+        rows, factors, filters = as_rows(x), as_rows(weights).T, weights.shape[-2]
+        patches, y = context.result((len(rows), factors.shape[1])), context.result(shape)
+        context.multiply(rows, factors, patches)
+        width = pack_width(filters)
+        context.launch("overlap_patches", y.size // width, y, patches, width, y.size, filters, geometry)
+        return y
+
+    return run
+
+
+@tuned(Depthwise)
+def depthwise(context: Context, op: Depthwise, node: Node) -> Function:
+    shape, settings = node.types[0].shape, (_sliding(op.window, node), by_value(op.activation))
+
+    def run(x: Array, weights: Array, bias: Array = None) -> Array:
+        y, operands = context.result(shape), [context.dense(each) for each in (x, weights, bias)]
+        filters, multiplier = y.shape[-1], y.shape[-1] // op.groups
+        width = pack_width(filters, *operands) if multiplier == 1 else 1
+        context.launch(
+            "depthwise", y.size // width, y, *operands, width, y.size, filters, multiplier, *settings
+        )
+        return y
+
+    return run
+
+
+@tuned(Pool)
+def pool(context: Context, op: Pool, node: Node) -> Function:
+    shape, settings = node.types[0].shape, (op.function == "average", _sliding(op.window, node))
+
+    def run(x: Array) -> Array:
+        x, y = context.dense(x), context.result(shape)
+        width = pack_width(x.shape[-1], x)
+        context.launch("pool", y.size // width, y, x, width, y.size, x.shape[-1], *settings)
+        return y
+
+    return run
+
+
+def _sliding(window: Window, node: Node) -> NDArray:
+    return _geometry(window, node, [front for front, _ in window.pads(node.inputs[0].shape[1:-1])])
+
+
+def _geometry(window: Window, node: Node, fronts: Sequence[Any]) -> NDArray:
+    """`Window` of spatial.cu."""
+    absent = 3 - len(window.size)
+    sizes = (
+        node.inputs[0].shape[1:-1],
+        node.types[0].shape[1:-1],
+        window.size,
+        window.strides,
+        window.dilation,
+    )
+    members: list[Any] = [n for values in sizes for n in (*[1] * absent, *values)]
+    return by_value(*members, *[0] * absent, *fronts)

@@ -1,0 +1,106 @@
+"""The loss that a model was compiled with, as a tensor."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from kerasimport import ops
+from kerasimport.errors import DataError, ShapeError, UnsupportedError, UsageError
+from kerasimport.ir import Tensor, TensorType
+from kerasimport.ir.network import Network
+from kerasimport.ir.primitives import Input
+from kerasimport.spec.values import decode
+from kerasimport.spec.writer import Writer
+from kerasimport.training.losses import Losses
+
+_AVERAGES = ("auto", "sum_over_batch_size", "mean", "mean_with_sample_weight")
+
+
+@dataclass(frozen=True)
+class Term:
+    """The loss of one output."""
+
+    output: str
+    function: str
+    settings: dict[str, Any]
+    weight: float
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.function.lower().startswith("sparse")
+
+
+def loss_terms(outputs: Sequence[str], training: Mapping[str, Any] | None, loss: Any) -> list[Term]:
+    """A term for each output that has a loss. `loss` replaces the stored one."""
+    stored = decode(dict(training or {}))
+    losses = _per_output(stored.get("loss") if loss is None else loss, outputs, "loss")
+    weights = _per_output(stored.get("loss_weights"), outputs, "loss weight")
+    return [
+        Term(name, *_function_and_settings(saved), 1.0 if weight is None else weight)
+        for name, saved, weight in zip(outputs, losses, weights, strict=True)
+        if saved is not None
+    ]
+
+
+def label_input(term: Term, network: Network) -> Tensor:
+    """Labels have the output's shape; class numbers lack its class axis."""
+    y = network.outputs[term.output]
+    shape = list(y.shape)
+    if term.is_sparse:
+        del shape[term.settings.get("axis", -1)]
+    return Input(f"labels of {term.output}", TensorType(y.dtype, tuple(shape)))()
+
+
+def term_value(term: Term, labels: Tensor, network: Network, writer: Writer) -> Tensor:
+    function = Losses(writer).named(term.function)
+    settings = {key: value for key, value in term.settings.items() if key not in ("name", "dtype", "fn")}
+    reduction, ignored = settings.pop("reduction", "auto"), settings.pop("ignore_class", None)
+    unknown = [key for key in settings if key not in inspect.signature(function).parameters]
+    if unknown or reduction not in (*_AVERAGES, "sum"):
+        raise UnsupportedError(
+            f"The loss {term.function!r} with {unknown or f'reduction {reduction!r}'} is not supported."
+        )
+    try:
+        values, kept = (
+            function(labels, network.outputs[term.output], **settings),
+            network.masks.get(term.output),
+        )
+        if ignored is not None:
+            kept = ops.not_equal(labels, ignored) & (True if kept is None else kept)
+        if kept is None:
+            return (ops.sum(values) if reduction == "sum" else ops.mean(values)) * term.weight
+        kept = ops.broadcast_to(
+            ops.reshape(kept, kept.shape + (1,) * (values.ndim - kept.ndim)), values.shape
+        )
+    except ShapeError as error:
+        raise DataError(
+            f"The loss {term.function!r} does not fit output {term.output!r}: {error}."
+        ) from error
+    values = ops.where(kept, values, 0)
+    if reduction != "sum" and writer.averages_loss_over_kept_steps:
+        return ops.sum(values) / ops.maximum(ops.sum(kept), 1) * term.weight
+    return (ops.sum(values) if reduction == "sum" else ops.mean(values)) * term.weight
+
+
+def _per_output(saved: Any, outputs: Sequence[str], what: str) -> list[Any]:
+    if isinstance(saved, Mapping) and "class_name" not in saved:
+        if unknown := [name for name in saved if name not in outputs]:
+            raise UsageError(
+                f"There is a {what} for {unknown[0]!r}, but the outputs are {', '.join(outputs)}."
+            )
+        return [saved.get(name) for name in outputs]
+    values = list(saved) if isinstance(saved, list | tuple) else [saved]
+    if len(values) not in (1, len(outputs)):
+        raise UsageError(f"The model has {len(outputs)} outputs, but {len(values)} values for the {what}.")
+    return values * (len(outputs) // len(values))
+
+
+def _function_and_settings(saved: Any) -> tuple[str, dict[str, Any]]:
+    match saved:
+        case str(name) | {"class_name": "function", "config": str(name)}:
+            return name, {}
+        case {"class_name": str(name)}:
+            settings = saved.get("config")
+            return name, dict(settings) if isinstance(settings, Mapping) else {}
+    raise UsageError(f'{saved!r:.60} is no loss. Give a name, or {{"class_name": NAME, "config": {{...}}}}.')

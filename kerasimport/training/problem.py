@@ -1,0 +1,179 @@
+"""A number that a model computes, set up to be evaluated and differentiated."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import kerasimport.passes.autodiff.rules  # noqa: F401  (registers the rules)
+from kerasimport import ops
+from kerasimport.errors import DataError, UsageError
+from kerasimport.importer.info import LayerInfo, Origin
+from kerasimport.ir import Graph, NDArray, Tensor
+from kerasimport.ir.network import Network
+from kerasimport.ir.primitives import Parameter
+from kerasimport.ir.sizes import product
+from kerasimport.ir.types import format_shape
+from kerasimport.passes.autodiff.reverse import backpropagate, or_zeros
+from kerasimport.passes.specialize import bind_sizes, resolve
+from kerasimport.runtime.feeding import arrange, in_order, zero_states
+from kerasimport.training.objective import Term, label_input, loss_terms, term_value
+from kerasimport.training.penalties import penalties
+
+
+@dataclass(frozen=True)
+class Gradients:
+    """`inputs` is in the model's order, with None for those that are not floats. `weights` goes by path."""
+
+    value: float
+    inputs: list[NDArray | None]
+    weights: dict[str, NDArray]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`value` is a scalar of the network's inputs, its states and `labels`."""
+
+    network: Network
+    value: Tensor
+    trainable: dict[str, Tensor]
+    labels: Sequence[tuple[Term, Tensor]] = ()
+
+    @property
+    def sources(self) -> list[Tensor]:
+        return [*self.network.sources, *(tensor for _, tensor in self.labels)]
+
+    def value_graph(self) -> Graph:
+        return Graph(self.sources, [self.value])
+
+    def gradient_graph(self, weights: bool = True) -> Graph:
+        """Gives the value, then the gradient of each float input, then that of each trainable weight."""
+        wanted = [x for x in self.network.inputs.values() if x.dtype.kind == "f"]
+        wanted += self.trainable.values() if weights else ()
+        found = backpropagate([(self.value, ops.constant(1, self.value.dtype))], wanted)
+        return Graph(self.sources, [self.value, *map(or_zeros, found, wanted)])
+
+    def unpack(self, results: Sequence[NDArray]) -> Gradients:
+        value, *rest = results
+        inputs = [rest.pop(0) if x.dtype.kind == "f" else None for x in self.network.inputs.values()]
+        return Gradients(float(value), inputs, dict(zip(self.trainable, rest, strict=False)))
+
+    def feed(self, x: Any, y: Any, as_array: Callable[[Any], Any] = np.asarray) -> list[NDArray]:
+        """An array for each source."""
+        network = self.network
+        arrays = arrange(x, {name: tensor.type for name, tensor in network.inputs.items()}, as_array)
+        sizes = bind_sizes(list(network.inputs.values()), [array.shape for array in arrays])
+        labels = self._labels_by_output(y) if self.labels else {}
+        fitted = [
+            _fit_labels(term, labels[term.output], t, resolve(t.shape, sizes), network, as_array)
+            for term, t in self.labels
+        ]
+        return [*arrays, *zero_states(network, arrays), *fitted]
+
+    def _labels_by_output(self, y: Any) -> Mapping[str, Any]:
+        """There may be labels for every output, or only for those that have a loss."""
+        needed = {term.output: tensor.type for term, tensor in self.labels}
+        everything = {name: tensor.type for name, tensor in self.network.outputs.items()}
+        complete = (
+            len(everything) > len(needed)
+            and isinstance(y, Mapping | list | tuple)
+            and len(y) == len(everything)
+        )
+        types = everything if complete else needed
+        if y is not None:
+            with suppress(DataError):
+                return dict(zip(types, in_order(y, types), strict=True))
+        raise DataError(f"The loss needs labels for {', '.join(map(repr, needed))}.")
+
+
+def loss_problem(network: Network, layers: Sequence[LayerInfo], origin: Origin, loss: Any = None) -> Problem:
+    parameters = _parameters(network)
+    labels = [
+        (term, label_input(term, network))
+        for term in loss_terms(list(network.outputs), origin.training, loss)
+    ]
+    if not labels and not any(layer.class_name == "AddLoss" for layer in layers):
+        raise UsageError('The file stores no loss. Name one, as in loss="categorical_crossentropy".')
+    parts = [term_value(term, tensor, network, origin.writer) for term, tensor in labels]
+    parts += penalties(network, layers, parameters, origin.writer)
+    return Problem(network, sum(parts[1:], parts[0]), _trainable(layers, parameters), labels)
+
+
+def output_problem(
+    network: Network, layers: Sequence[LayerInfo], output: str | None, index: int | Sequence[int] | None
+) -> Problem:
+    """The sum over the rows of one unit of an output or a layer. Without an index, of each row's largest."""
+    named = network.activations | network.outputs
+    if output is None and len(network.outputs) == 1:
+        (output,) = network.outputs
+    if output not in named or named[output].dtype.kind != "f":
+        raise UsageError(
+            f"Name an output or a layer of floats. The outputs are {', '.join(network.outputs)}."
+        )
+    y = named[output]
+    rows = ops.reshape(y, (y.shape[0], product(y.shape[1:])))
+    if index is None:
+        return scalar_problem(network, layers, ops.take_along_axis(rows, ops.argmax(rows, 1)[:, None], 1))
+    if np.asarray(index).dtype.kind not in "iu" or np.ndim(index) > 1:
+        raise UsageError(f"The index must be a whole number, or one for each axis, not {index!r:.60}.")
+    units, place = y if np.ndim(index) else rows, np.ravel(index).tolist()
+    sizes = zip(place, units.shape[1:], strict=False)
+    if len(place) != units.ndim - 1 or any(isinstance(n, int) and not -n <= at < n for at, n in sizes):
+        raise UsageError(
+            f"The index {index} is outside {output!r}, whose rows are {format_shape(y.shape[1:])}."
+        )
+    return scalar_problem(network, layers, units[:, *place])
+
+
+def scalar_problem(network: Network, layers: Sequence[LayerInfo], terms: Tensor) -> Problem:
+    return Problem(network, ops.sum(terms), _trainable(layers, _parameters(network)))
+
+
+def _parameters(network: Network) -> dict[str, Tensor]:
+    return {
+        node.op.path: node.outputs[0]
+        for node in network.whole_graph().nodes
+        if isinstance(node.op, Parameter)
+    }
+
+
+def _trainable(layers: Sequence[LayerInfo], parameters: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    paths = [weight.path for layer in layers for weight in layer.weights if weight.trainable]
+    return {
+        path: parameters[path] for path in paths if path in parameters and parameters[path].dtype.kind == "f"
+    }
+
+
+def _fit_labels(
+    term: Term,
+    value: Any,
+    expected: Tensor,
+    shape: tuple[Any, ...],
+    network: Network,
+    as_array: Callable[[Any], Any],
+) -> NDArray:
+    try:
+        if not isinstance(given := as_array(value), np.ndarray):
+            value = given.get()  # Labels on a GPU are checked on the host, too.
+        labels = np.asarray(value, expected.dtype)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"The labels of {term.output!r} are no array of numbers: {error}.") from error
+    if (
+        labels.shape == (*shape, 1) or (*labels.shape, 1) == shape
+    ):  # As in Keras, a last axis of 1 is optional.
+        labels = labels.reshape(shape)
+    if labels.shape != shape:
+        raise DataError(
+            f"The labels of {term.output!r} must have shape {format_shape(shape)}, "
+            f"not {format_shape(labels.shape)}."
+        )
+    sizes = network.outputs[term.output].shape
+    if term.is_sparse and isinstance(classes := sizes[term.settings.get("axis", -1)], int):
+        wrong = labels[~((labels >= 0) & (labels < classes)) & (labels != term.settings.get("ignore_class"))]
+        if wrong.size:
+            raise DataError(f"The label {wrong[0]:g} of {term.output!r} is outside 0 to {classes - 1}.")
+    return labels
