@@ -99,7 +99,7 @@ def start_tests(cpu: bool) -> Job:
     workers = min((os.cpu_count() or 1) // 2, 8)
     selection = ["-k", "standin" if cpu else "real_gpu", "-n", workers if workers > 1 else 0]
     return Job(
-        sys.executable, "-m", "pytest", HERE.parent / "tests/cuda_engine", "-q", "--tb=short", *selection
+        sys.executable, "-m", "pytest", HERE.parent / "tests/runtime/cuda", "-q", "--tb=short", *selection
     )
 
 

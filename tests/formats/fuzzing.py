@@ -16,7 +16,7 @@ from functools import cache
 from unittest import mock
 
 from cases import Case, all_cases
-from formats.samples import as_json, files_of, load, zipped
+from samples import as_json, files_of, load, zipped
 
 from kerasimport import KerasImportError, Limits
 from kerasimport.formats import open_model

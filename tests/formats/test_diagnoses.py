@@ -11,7 +11,7 @@ import onnx
 import pytest
 from cases import Case
 from click.testing import CliRunner
-from formats.samples import as_json, files_of, refusal, unpacked, written, zipped
+from samples import as_json, files_of, refusal, unpacked, written, zipped
 
 from kerasimport.cli import main
 from kerasimport.errors import BadFileError, UnsupportedError

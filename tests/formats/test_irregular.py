@@ -13,7 +13,7 @@ import onnx
 import pytest
 from cases import Case
 from click.testing import CliRunner
-from formats.samples import (
+from samples import (
     as_json,
     dense,
     files_of,

@@ -12,7 +12,7 @@ from contextlib import suppress
 import numpy as np
 import pytest
 from cases import Case
-from formats.samples import gives_keras_numbers, load, refusal, unpacked
+from samples import gives_keras_numbers, load, refusal, unpacked
 
 from kerasimport import KerasImportError, Limits
 

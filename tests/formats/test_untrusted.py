@@ -14,7 +14,7 @@ import numpy as np
 import onnx
 import pytest
 from click.testing import CliRunner
-from formats.samples import (
+from samples import (
     as_json,
     dense,
     files_of,

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from formats.samples import as_json, dense, layer, load, refusal, sequential, write_h5
+from samples import as_json, dense, layer, load, refusal, sequential, write_h5
 
 from kerasimport import converts
 from kerasimport.cli import main

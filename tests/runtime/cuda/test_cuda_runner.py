@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from cases import Case
 from click.testing import CliRunner
-from cuda_engine.graphs import assert_close, graph_of, normal
 from graphs import trace
+from runtime.cuda.graphs import assert_close, graph_of, normal
 
 from kerasimport import KerasImportWarning, ops
 from kerasimport.cli import main

@@ -7,7 +7,7 @@ from pathlib import Path
 
 def test_nothing_but_the_engines_turns_tf32_off_for_the_tests(monkeypatch):
     environments = []
-    benchmark = runpy.run_path(Path(__file__).parents[2] / "benchmarks/gpu.py")
+    benchmark = runpy.run_path(Path(__file__).parents[3] / "benchmarks/gpu.py")
     monkeypatch.setenv("NVIDIA_TF32_OVERRIDE", "0")
     monkeypatch.setattr(subprocess, "Popen", lambda _, env, **__: environments.append(env))
     benchmark["start_tests"](cpu=False)

@@ -8,7 +8,7 @@ import shutil
 import subprocess
 
 import pytest
-from cuda_engine.standin.kernels import KERNEL
+from runtime.cuda.standin.kernels import KERNEL
 
 from kerasimport.runtime.cuda.gpu import kernel_source
 

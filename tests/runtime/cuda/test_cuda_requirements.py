@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import onnxruntime
 import pytest
 from cases import Case
-from cuda_engine.standin.libraries import set_driver
-from cuda_engine.standin.machine import CudaError
+from runtime.cuda.standin.libraries import set_driver
+from runtime.cuda.standin.machine import CudaError
 
 from kerasimport import KerasImportWarning
 from kerasimport.errors import UnsupportedError, UsageError

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from cuda_engine.graphs import compare, graph_of, normal
+from runtime.cuda.graphs import compare, graph_of, normal
 
 from kerasimport import ConvolutionMode as Mode
 from kerasimport.errors import DataError

@@ -4,7 +4,7 @@ import shutil
 from functools import cache
 
 import pytest
-from cuda_engine import standin
+from runtime.cuda import standin
 
 from kerasimport import KerasImportError
 from kerasimport.runtime.cuda.gpu import open_gpu

@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 import pytest
 from cases import Case
-from formats.samples import (
+from samples import (
     as_json,
     dense,
     files_of,
