@@ -9,9 +9,9 @@ from typing import Any
 
 from kerasimport.binding.store import SavedModel, StoredTensor, Weight, list_tensors
 from kerasimport.errors import BadFileError, KerasImportError, KerasImportWarning
-from kerasimport.formats import Source, label_of, open_model
 from kerasimport.formats.blobs import blaming, check_expansion
 from kerasimport.formats.choices import Choices, Matching
+from kerasimport.formats.opening import Source, label_of, open_model
 from kerasimport.importer.bounds import check_tensors, weight_bytes
 from kerasimport.importer.imported import Imported, import_model
 from kerasimport.importer.part import Part, Starts

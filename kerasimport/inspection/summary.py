@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from kerasimport.binding.store import SavedModel, StoredTensor, Weight
 from kerasimport.errors import KerasImportError, UnsupportedError
-from kerasimport.formats import open_model
+from kerasimport.formats.opening import open_model
 from kerasimport.importer.activations import activation_of
 from kerasimport.importer.imported import Imported
 from kerasimport.importer.info import LayerInfo

@@ -10,9 +10,9 @@ from kerasimport.errors import ShapeError
 from kerasimport.ir import Dim, Graph, NDArray
 from kerasimport.ir.primitives import Constant, Scan
 from kerasimport.ir.sizes import substitute
+from kerasimport.passes.index_reports import with_index_reports
 from kerasimport.passes.specialize import bind_sizes
 from kerasimport.runtime.cpu import CpuRunner
-from kerasimport.runtime.ort.indices import with_index_reports
 from kerasimport.runtime.ort.session import OnnxRunner
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from kerasimport.errors import BadFileError, DataError, UnsupportedError, as_memory_error
 from kerasimport.export.onnx import export
 from kerasimport.ir import Graph, NDArray
-from kerasimport.runtime.ort import cuda
+from kerasimport.runtime.ort import cuda as on_cuda
 from kerasimport.runtime.ort.errors import fault_of_machine
 
 _QUIET = 4  # Failures arrive as exceptions, so the log would only repeat them.
@@ -19,7 +19,7 @@ _QUIET = 4  # Failures arrive as exceptions, so the log would only repeat them.
 
 def import_onnxruntime() -> Any:
     try:
-        return cuda.import_without_telemetry()
+        return on_cuda.import_without_telemetry()
     except ImportError as error:
         raise as_memory_error(error) or UnsupportedError(
             "ONNX Runtime is not installed. Add the [cpu] extra, or run `pip install onnxruntime`."
@@ -36,13 +36,13 @@ class OnnxRunner:
         precision: str | None = None,
     ) -> None:
         source = model if isinstance(model, bytes) else os.fspath(model)
-        onnxruntime = cuda.import_runtime() if cuda else import_onnxruntime()
+        onnxruntime = on_cuda.import_runtime() if cuda else import_onnxruntime()
         options = onnxruntime.SessionOptions()
         options.log_severity_level = _QUIET
         options.intra_op_num_threads = threads or 0
         self._version, self._gpu = onnxruntime.__version__, (device or 0) if cuda else None
         if cuda:
-            self.session = cuda.cuda_session(source, options, device, precision)
+            self.session = on_cuda.cuda_session(source, options, device, precision)
         else:
             try:
                 # With its fallback, it would print a failure to stdout and try the same again.

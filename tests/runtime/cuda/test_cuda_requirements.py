@@ -13,6 +13,7 @@ from runtime.cuda.standin.machine import CudaError
 from kerasimport import KerasImportWarning
 from kerasimport.errors import UnsupportedError, UsageError
 from kerasimport.runtime.cuda import requirements
+from kerasimport.runtime.ort import cuda as on_cuda
 from kerasimport.runtime.ort.cuda import PROVIDER
 
 DIGITS = Case("k215_digits")
@@ -47,7 +48,7 @@ def runtime(monkeypatch, counts):
         "preload_dlls": lambda: print("Failed to load libcudnn.so.9"),
     }.items():
         monkeypatch.setattr(onnxruntime, name, value)
-    monkeypatch.setattr(runtime_cuda, "_is_installed", lambda name: name in seen.installed)
+    monkeypatch.setattr(on_cuda, "_is_installed", lambda name: name in seen.installed)
     seen.listed = listed
     return seen
 

@@ -13,8 +13,8 @@ from kerasimport.errors import DataError
 from kerasimport.ir.primitives import Activation, Cell, Recurrent
 from kerasimport.ops.recurrence import scan
 from kerasimport.passes import optimize
+from kerasimport.passes.index_reports import with_index_reports
 from kerasimport.runtime.engines import open_runner
-from kerasimport.runtime.ort.indices import with_index_reports
 from kerasimport.runtime.ort.session import OnnxRunner
 
 TANH, SIGMOID = Activation("tanh"), Activation("sigmoid")

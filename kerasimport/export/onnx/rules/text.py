@@ -8,7 +8,7 @@ from kerasimport.export.onnx.builder import Builder, rule
 from kerasimport.ir import Op, Tensor
 from kerasimport.ir.primitives.text import Bincount, Hash, HashCross, Lookup, Standardize, Tokenize
 from kerasimport.ir.types import STRING
-from kerasimport.runtime.ort.indices import NOT_IN_VOCABULARY
+from kerasimport.passes.index_reports import NOT_IN_VOCABULARY
 
 
 @rule(Standardize, Tokenize, Hash, HashCross)
