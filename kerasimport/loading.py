@@ -7,11 +7,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from kerasimport.binding.store import SavedModel, StoredTensor, Weight, list_tensors
+from kerasimport.binding.scope import Variable
+from kerasimport.binding.store import SavedModel, list_tensors
 from kerasimport.errors import BadFileError, KerasImportError, KerasImportWarning
 from kerasimport.formats.blobs import blaming, check_expansion
 from kerasimport.formats.choices import Choices, Matching
 from kerasimport.formats.opening import Source, label_of, open_model
+from kerasimport.formats.tensors import StoredTensor
 from kerasimport.importer.bounds import check_tensors, weight_bytes
 from kerasimport.importer.imported import Imported, import_model
 from kerasimport.importer.part import Part, Starts
@@ -120,13 +122,13 @@ def _import(
 
 def _bind(
     imported: Imported, saved: SavedModel, limits: Limits
-) -> tuple[Imported, list[tuple[Weight, StoredTensor]] | None]:
+) -> tuple[Imported, list[tuple[Variable, StoredTensor]] | None]:
     """The model with shared weights tied, and each with its tensor. An architecture alone has None."""
     with blaming(imported.origin.label):
-        stored = saved.store.bind(imported.holder) if saved.store else {}
+        stored = saved.store.bind(imported.scope) if saved.store else {}
         imported = imported.tied(stored)
         wanted = {weight.path for layer in imported.layers for weight in layer.weights}
-        declared = [weight for weight in imported.holder.declared() if weight.path in wanted]
+        declared = [weight for weight in imported.scope.declared() if weight.path in wanted]
         pairs = [(weight, stored[weight.path]) for weight in declared if saved.store]
     for weight, tensor in pairs:
         _check_dtype(weight, tensor)
@@ -137,7 +139,7 @@ def _bind(
     return imported, None if declared and not pairs else pairs
 
 
-def _check_dtype(weight: Weight, tensor: StoredTensor) -> None:
+def _check_dtype(weight: Variable, tensor: StoredTensor) -> None:
     # Quantised values mean nothing without their scale, and floats lose their fractions as integers.
     if {weight.dtype.kind, tensor.dtype.kind} == {"f", "i"} and 1 in (
         weight.dtype.itemsize,

@@ -6,10 +6,8 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
+from kerasimport.binding.scope import Scope, Variable
 from kerasimport.binding.store import (
-    Holder,
-    StoredTensor,
-    Weight,
     WeightStore,
     describe,
     first_difference,
@@ -21,6 +19,7 @@ from kerasimport.errors import UnsupportedError
 from kerasimport.formats.blobs import blaming
 from kerasimport.formats.tensorflow.checkpoint import Checkpoint
 from kerasimport.formats.tensorflow.protobuf import Message
+from kerasimport.formats.tensors import StoredTensor
 
 _GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
 # Edges that repeat others, or that lead to what only training and `adapt` need.
@@ -77,7 +76,7 @@ class Trackable:
         return found
 
 
-Vocabularies = Callable[[Trackable, Holder], list[str] | list[int] | None]
+Vocabularies = Callable[[Trackable, Scope], list[str] | list[int] | None]
 
 
 class ObjectStore(WeightStore):
@@ -94,34 +93,34 @@ class ObjectStore(WeightStore):
         models = [child for child in self._root.children.values() if child.layers()]
         if not self._root.layers() and len(models) == 1:
             self._root = models[0]
-        self._layers: dict[Holder, dict[Holder, Trackable]] = {}
+        self._layers: dict[Scope, dict[Scope, Trackable]] = {}
 
     def tensors(self) -> list[StoredTensor]:
         return self._root.variables()
 
-    def peek(self, holder: Holder) -> list[StoredTensor]:
-        node = self._node_of(holder)
+    def peek(self, scope: Scope) -> list[StoredTensor]:
+        node = self._node_of(scope)
         return node.variables() if node else []
 
-    def vocabulary(self, holder: Holder) -> list[str] | list[int] | None:
-        node = self._node_of(holder)
-        return self._vocabularies(node, holder) if node else None
+    def vocabulary(self, scope: Scope) -> list[str] | list[int] | None:
+        node = self._node_of(scope)
+        return self._vocabularies(node, scope) if node else None
 
-    def bind(self, model: Holder) -> dict[str, StoredTensor]:
-        holders = list(_converted(model))
-        nodes = {holder: self._node_of(holder) or Trackable(-1) for holder in holders}
-        for holder in holders:
-            if holder.is_model and not self._layers_of(holder, nodes[holder]):
-                raise misfit(_explain_count(holder, nodes[holder]))
+    def bind(self, model: Scope) -> dict[str, StoredTensor]:
+        scopes = list(_converted(model))
+        nodes = {scope: self._node_of(scope) or Trackable(-1) for scope in scopes}
+        for scope in scopes:
+            if scope.is_model and not self._layers_of(scope, nodes[scope]):
+                raise misfit(_explain_count(scope, nodes[scope]))
         bound: dict[str, StoredTensor] = {}
-        for holder in holders:
-            bound |= _bind_by_attribute(holder, nodes[holder])
+        for scope in scopes:
+            bound |= _bind_by_attribute(scope, nodes[scope])
         named = {tensor.name for tensor in bound.values()}
-        for holder in holders:
-            if rest := [weight for weight in holder.weights if weight.path not in bound]:
-                bound |= _bind_in_order(holder, rest, nodes[holder], named)
+        for scope in scopes:
+            if rest := [weight for weight in scope.variables if weight.path not in bound]:
+                bound |= _bind_in_order(scope, rest, nodes[scope], named)
         accounted = {tensor.name for tensor in bound.values()}
-        accounted.update(t.name for holder in model.walk() if not holder.converted for t in self.peek(holder))
+        accounted.update(t.name for scope in model.walk() if not scope.converted for t in self.peek(scope))
         for layer in model.children:
             surplus = [
                 t for t in self.peek(layer) if t.name not in accounted and not t.name.endswith(_OPTIONAL)
@@ -130,17 +129,17 @@ class ObjectStore(WeightStore):
                 raise misfit(f"{describe(layer)} does not take {list_tensors(surplus)}")
         return bound
 
-    def _node_of(self, holder: Holder) -> Trackable | None:
-        if holder.parent is None:
+    def _node_of(self, scope: Scope) -> Trackable | None:
+        if scope.parent is None:
             return self._root
-        node = self._node_of(holder.parent)
-        if node and not holder.attribute:
-            return self._layers_of(holder.parent, node).get(holder)
-        for attribute in holder.attribute.split("/"):
+        node = self._node_of(scope.parent)
+        if node and not scope.attribute:
+            return self._layers_of(scope.parent, node).get(scope)
+        for attribute in scope.attribute.split("/"):
             node = node and (node.child(attribute) or _in_sequential(node, attribute))
         return node
 
-    def _layers_of(self, model: Holder, node: Trackable) -> dict[Holder, Trackable]:
+    def _layers_of(self, model: Scope, node: Trackable) -> dict[Scope, Trackable]:
         """Empty if the counts differ. A Sequential's InputLayer may be on one side only."""
         if model not in self._layers:
             ours, theirs = model.children, node.layers()
@@ -150,8 +149,8 @@ class ObjectStore(WeightStore):
         return self._layers[model]
 
 
-def _explain_count(model: Holder, node: Trackable) -> str:
-    ours = [(layer, [w.shape for holder in layer.walk() for w in holder.weights]) for layer in model.children]
+def _explain_count(model: Scope, node: Trackable) -> str:
+    ours = [(layer, [w.shape for scope in layer.walk() for w in scope.variables]) for layer in model.children]
     theirs = [tensors for layer in node.layers() if (tensors := layer.variables())]
     counts = f"{describe(model)} has {len(ours)} layers, but the file has {len(node.layers())}"
     return counts + first_difference([pair for pair in ours if pair[1]], theirs)
@@ -164,23 +163,23 @@ def _in_sequential(node: Trackable, attribute: str) -> Trackable | None:
     return Trackable(-1, {str(number): layer for number, layer in enumerate(node.layers())})
 
 
-def _converted(holder: Holder) -> Iterator[Holder]:
-    if holder.converted:
-        yield holder
-        for child in holder.children:
+def _converted(scope: Scope) -> Iterator[Scope]:
+    if scope.converted:
+        yield scope
+        for child in scope.children:
             yield from _converted(child)
 
 
-def _bind_by_attribute(holder: Holder, node: Trackable) -> dict[str, StoredTensor]:
-    variables = node.own_variables() if holder.weights else {}
+def _bind_by_attribute(scope: Scope, node: Trackable) -> dict[str, StoredTensor]:
+    variables = node.own_variables() if scope.variables else {}
     if inner := node.child("lookup_layer"):  # TextVectorization's weights are its lookup's.
         variables |= inner.own_variables()
-    weights = [weight for weight in holder.weights if weight.name in variables]
-    return pair_in_order(holder, weights, [variables[weight.name] for weight in weights])
+    weights = [weight for weight in scope.variables if weight.name in variables]
+    return pair_in_order(scope, weights, [variables[weight.name] for weight in weights])
 
 
 def _bind_in_order(
-    holder: Holder, weights: list[Weight], node: Trackable, taken: set[str]
+    scope: Scope, weights: list[Variable], node: Trackable, taken: set[str]
 ) -> dict[str, StoredTensor]:
     """For a custom layer's weights, whose attributes its converter need not know."""
     free = {tensor.name: tensor for tensor in node.own_variables().values() if tensor.name not in taken}
@@ -188,8 +187,8 @@ def _bind_in_order(
     listed = node.children.get("variables", Trackable(-1)).children.values()
     ordered = [item.variable for item in listed if item.variable and item.variable.name in free]
     if len(ordered) == len(free):
-        return pair_in_order(holder, sorted(weights, key=lambda weight: not weight.trainable), ordered)
-    return pair_in_order(holder, weights, list(free.values()))
+        return pair_in_order(scope, sorted(weights, key=lambda weight: not weight.trainable), ordered)
+    return pair_in_order(scope, weights, list(free.values()))
 
 
 def _read_graph(checkpoint: Checkpoint) -> Trackable:

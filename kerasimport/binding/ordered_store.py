@@ -3,20 +3,13 @@
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 
-from kerasimport.binding.store import (
-    Binding,
-    Holder,
-    StoredTensor,
-    WeightStore,
-    describe,
-    first_difference,
-    list_tensors,
-    misfit,
-)
+from kerasimport.binding.scope import Scope
+from kerasimport.binding.store import Binding, WeightStore, describe, first_difference, list_tensors, misfit
 from kerasimport.binding.weight_lists import bind_by_layer_names, bind_list, bindings_by_order, share_by_name
 from kerasimport.binding.weight_names import scopes_of
 from kerasimport.errors import BadFileError
 from kerasimport.formats.choices import Matching
+from kerasimport.formats.tensors import StoredTensor
 
 
 class OrderedStore(WeightStore):
@@ -25,7 +18,7 @@ class OrderedStore(WeightStore):
     def __init__(self, layers: dict[str, list[StoredTensor]]) -> None:
         self.layers = {name: tensors for name, tensors in layers.items() if tensors}
         self._all_layers = layers
-        self._shares: dict[Holder, dict[Holder, list[StoredTensor]]] = {}
+        self._shares: dict[Scope, dict[Scope, list[StoredTensor]]] = {}
 
     def beside_architecture(self, matching: Matching | None) -> WeightStore:
         return _ForeignStore(self._all_layers, matching)
@@ -36,19 +29,19 @@ class OrderedStore(WeightStore):
     def layer_names(self) -> Collection[str]:
         return self._all_layers.keys()
 
-    def peek(self, holder: Holder) -> list[StoredTensor]:
-        parent = holder.parent
+    def peek(self, scope: Scope) -> list[StoredTensor]:
+        parent = scope.parent
         if parent is None:
             return self.tensors()
-        if holder.attribute:
-            return _share_of_part(holder, self.peek(parent))
+        if scope.attribute:
+            return _share_of_part(scope, self.peek(parent))
         if parent not in self._shares:
             self._shares[parent] = (
                 share_by_name(parent, self.peek(parent)) if parent.parent else self._guess_groups(parent)
             )
-        return self._shares[parent].get(holder, [])
+        return self._shares[parent].get(scope, [])
 
-    def bind(self, model: Holder) -> Binding:
+    def bind(self, model: Scope) -> Binding:
         layers, names = self._with_weights(model)
         if {layer.name for layer in layers} == set(names):
             names = [layer.name for layer in layers]
@@ -57,7 +50,7 @@ class OrderedStore(WeightStore):
             bound |= bind_list(layer, self.layers[name])
         return bound
 
-    def _with_weights(self, model: Holder) -> tuple[list[Holder], list[str]]:
+    def _with_weights(self, model: Scope) -> tuple[list[Scope], list[str]]:
         """The model's layers that have weights, and as many names from the file."""
         skipped = {layer.name for layer in model.children if not layer.converted}
         layers = [layer for layer in model.children if layer.converted and layer.declared()]
@@ -68,7 +61,7 @@ class OrderedStore(WeightStore):
             raise misfit(counts + first_difference(needs, [self.layers[name] for name in names]))
         return layers, names
 
-    def _guess_groups(self, model: Holder) -> dict[Holder, list[StoredTensor]]:
+    def _guess_groups(self, model: Scope) -> dict[Scope, list[StoredTensor]]:
         """By name; or by position, if the architecture was built anew and its names are numbered anew."""
         layers = [layer for layer in model.children if not layer.is_node]
         names = [layer.name for layer in layers]
@@ -87,7 +80,7 @@ class _ForeignStore(OrderedStore):
         super().__init__(layers)
         self._matching = matching
 
-    def bind(self, model: Holder) -> Binding:
+    def bind(self, model: Scope) -> Binding:
         layers, names = self._with_weights(model)
         lists = [(layer, self.layers[name]) for layer, name in zip(layers, names, strict=True)]
         if self._matching == "order":
@@ -118,17 +111,17 @@ class _ForeignStore(OrderedStore):
         return self._matching != "order" and super()._trusts(names)
 
 
-def _orders(layer: Holder, tensors: list[StoredTensor]) -> list[Binding]:
+def _orders(layer: Scope, tensors: list[StoredTensor]) -> list[Binding]:
     if orders := list(bindings_by_order(layer, tensors)):
         return orders
     raise misfit(f"by order, {describe(layer)} gets {list_tensors(tensors)}")
 
 
-def _by_order(lists: list[tuple[Holder, list[StoredTensor]]]) -> Binding:
+def _by_order(lists: list[tuple[Scope, list[StoredTensor]]]) -> Binding:
     return {path: tensor for layer, tensors in lists for path, tensor in _orders(layer, tensors)[0].items()}
 
 
-def _disputes(layer: Holder, tensors: list[StoredTensor], by_name: Binding) -> Iterator[str]:
+def _disputes(layer: Scope, tensors: list[StoredTensor], by_name: Binding) -> Iterator[str]:
     """Where the names contradict every order that a release could have written. Raises if no order fits."""
     orders = _orders(layer, tensors)
     if not any(all(by_name[path] is tensor for path, tensor in order.items()) for order in orders):
@@ -142,22 +135,22 @@ class NamedStore(WeightStore):
 
     def __init__(self, tensors: list[StoredTensor]) -> None:
         self._tensors = tensors
-        self._shares: dict[Holder, dict[Holder, list[StoredTensor]]] = {}
+        self._shares: dict[Scope, dict[Scope, list[StoredTensor]]] = {}
 
     def tensors(self) -> list[StoredTensor]:
         return self._tensors
 
-    def peek(self, holder: Holder) -> list[StoredTensor]:
-        parent = holder.parent
+    def peek(self, scope: Scope) -> list[StoredTensor]:
+        parent = scope.parent
         if parent is None:
             return self._tensors
-        if holder.attribute:
-            return _share_of_part(holder, self.peek(parent))
+        if scope.attribute:
+            return _share_of_part(scope, self.peek(parent))
         if parent not in self._shares:
             self._shares[parent] = share_by_name(parent, self.peek(parent))
-        return self._shares[parent].get(holder, [])
+        return self._shares[parent].get(scope, [])
 
-    def bind(self, model: Holder) -> Binding:
+    def bind(self, model: Scope) -> Binding:
         if bound := bind_by_layer_names(model, self._tensors):
             return bound
         for layer in model.children:
@@ -169,9 +162,9 @@ class NamedStore(WeightStore):
         return {}
 
 
-def _share_of_part(part: Holder, tensors: Sequence[StoredTensor]) -> list[StoredTensor]:
+def _share_of_part(part: Scope, tensors: Sequence[StoredTensor]) -> list[StoredTensor]:
     """The tensors of a layer that seem to be those of one of its attributes."""
     if part.attribute in ("layer", "cell"):
         return list(tensors)
-    namesakes = sum(holder.name == part.name for holder in part.ancestry())  # Each of them is a scope.
+    namesakes = sum(scope.name == part.name for scope in part.ancestry())  # Each of them is a prefix.
     return [tensor for tensor in tensors if scopes_of(tensor).count(part.name) >= namesakes]

@@ -5,15 +5,18 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise, takewhile
 
-from kerasimport.binding.store import Binding, Holder, StoredTensor, Weight, describe
+from kerasimport.binding.scope import Scope, Variable
+from kerasimport.binding.store import Binding, describe
 from kerasimport.binding.weight_names import leaf_name, snake_case, unnumbered
 from kerasimport.errors import BadFileError
+from kerasimport.formats.tensors import StoredTensor
+from kerasimport.spec.layers import LayerSpec
 
-Binder = Callable[[Holder, Sequence[StoredTensor]], Binding]
-Shares = dict[Holder, list[StoredTensor]]
+Binder = Callable[[Scope, Sequence[StoredTensor]], Binding]
+Shares = dict[Scope, list[StoredTensor]]
 
 
-def bind_parts(layer: Holder, tensors: Sequence[StoredTensor], by_order: Binder, bind: Binder) -> Binding:
+def bind_parts(layer: Scope, tensors: Sequence[StoredTensor], by_order: Binder, bind: Binder) -> Binding:
     """By the declared order where the names agree with it, and else by names and shapes alone."""
     names = _Names(layer, tensors)
     try:
@@ -31,36 +34,38 @@ def bind_parts(layer: Holder, tensors: Sequence[StoredTensor], by_order: Binder,
                 f"them: {conflict}. Declare them in the order of `__init__`, each with the name= that it "
                 "has there, and a frozen one with trainable=False."
             )
-    own = Holder(layer.name, layer.class_name, layer.path, weights=layer.weights)
+    own = Scope(LayerSpec(layer.name, layer.class_name, {}), layer.path, variables=layer.variables)
     parts = [bind(own if owner is layer else owner, share) for owner, share in shares.items()]
     return {path: tensor for part in parts for path, tensor in part.items()}
 
 
-def is_invented(holder: Holder) -> bool:
+def is_invented(scope: Scope) -> bool:
     """Whether a converter's sublayer got a name like `dense_1`, which Keras may have given to another."""
-    config = holder.saved.get("config")
-    if holder.saved.get("name") or (isinstance(config, dict) and config.get("name")):
+    config = scope.spec.saved.get("config")
+    if scope.spec.saved.get("name") or (isinstance(config, dict) and config.get("name")):
         return False
-    stem = unnumbered(holder.name).replace("_", "")
-    return bool(holder.saved) and stem == holder.class_name.lower()
+    stem = unnumbered(scope.name).replace("_", "")
+    return bool(scope.spec.saved) and stem == scope.class_name.lower()
 
 
 class _Names:
     """What the names say about the owner of each tensor: a sublayer, or the layer itself."""
 
-    def __init__(self, layer: Holder, tensors: Sequence[StoredTensor]) -> None:
+    def __init__(self, layer: Scope, tensors: Sequence[StoredTensor]) -> None:
         self._layer, self._tensors = layer, tensors
-        owned = {layer: layer.weights} | {part: part.declared() for part in layer.children if part.converted}
-        self._weights: dict[Holder, list[Weight]] = {owner: each for owner, each in owned.items() if each}
-        self._scopes = dict(zip(map(id, tensors), _inner_scopes(layer, tensors), strict=True))
-        self._named: dict[str, set[Holder]] = defaultdict(set)
-        self._of_class: dict[str, set[Holder]] = defaultdict(set)
+        owned = {layer: layer.variables} | {
+            part: part.declared() for part in layer.children if part.converted
+        }
+        self._weights: dict[Scope, list[Variable]] = {owner: each for owner, each in owned.items() if each}
+        self._prefixes = dict(zip(map(id, tensors), _inner_scopes(layer, tensors), strict=True))
+        self._named: dict[str, set[Scope]] = defaultdict(set)
+        self._of_class: dict[str, set[Scope]] = defaultdict(set)
         for part in self._weights.keys() - {layer}:
-            for holder in part.walk():
-                if holder is part or not holder.attribute:
-                    self._of_class[snake_case(holder.class_name)].add(part)
-                    if not is_invented(holder):
-                        self._named[holder.name].add(part)
+            for scope in part.walk():
+                if scope is part or not scope.attribute:
+                    self._of_class[snake_case(scope.class_name)].add(part)
+                    if not is_invented(scope):
+                        self._named[scope.name].add(part)
 
     def shares_in(self, bound: Binding) -> Shares:
         taken = {owner: {id(bound[w.path]) for w in weights} for owner, weights in self._weights.items()}
@@ -72,15 +77,15 @@ class _Names:
                 if owner not in self._owners(tensor):
                     yield f"{owner.path!r} would get {tensor.name!r:.120}"
         # Keras numbers the unnamed layers of a class as they are made, and lists the frozen ones last.
-        alike: dict[object, list[tuple[int, Holder]]] = defaultdict(list)
+        alike: dict[object, list[tuple[int, Scope]]] = defaultdict(list)
         for owner, share in shares.items():
             number = re.fullmatch(
-                rf"{re.escape(snake_case(owner.class_name))}(?:_(\d{{1,9}}))?", self._scope(share[0])
+                rf"{re.escape(snake_case(owner.class_name))}(?:_(\d{{1,9}}))?", self._prefix(share[0])
             )
             if number and owner is not self._layer and "/" not in owner.attribute:
                 alike[owner.class_name, *(t.shape for t in share)].append((int(number[1] or 0), owner))
         for (first, owner), (second, other) in (pair for each in alike.values() for pair in pairwise(each)):
-            if first > second and self._scope(shares[owner][0]) not in self._named:
+            if first > second and self._prefix(shares[owner][0]) not in self._named:
                 yield f"{owner.path!r} would get {shares[owner][0].name!r:.120}, made after {other.path!r}"
 
     def settle(self) -> Shares:
@@ -88,8 +93,8 @@ class _Names:
         needs = {owner: Counter(w.shape for w in weights) for owner, weights in self._weights.items()}
         groups: dict[object, list[StoredTensor]] = defaultdict(list)
         for tensor in self._tensors:
-            groups[self._scope(tensor) or id(tensor)].append(tensor)
-        taken: dict[int, Holder] = {}
+            groups[self._prefix(tensor) or id(tensor)].append(tensor)
+        taken: dict[int, Scope] = {}
         while groups:
             count = len(groups)
             for key, group in list(groups.items()):
@@ -103,27 +108,27 @@ class _Names:
         shares = {owner: [t for t in self._tensors if taken[id(t)] is owner] for owner in needs}
         return {} if any(needs.values()) else shares
 
-    def _scope(self, tensor: StoredTensor) -> str:
-        return next(iter(self._scopes[id(tensor)]), "")
+    def _prefix(self, tensor: StoredTensor) -> str:
+        return next(iter(self._prefixes[id(tensor)]), "")
 
-    def _owners(self, tensor: StoredTensor) -> set[Holder]:
-        scope = self._scope(tensor)
-        if not scope:
+    def _owners(self, tensor: StoredTensor) -> set[Scope]:
+        prefix = self._prefix(tensor)
+        if not prefix:
             leaf = leaf_name(tensor)
             knowing = {
                 owner for owner, weights in self._weights.items() if any(w.name == leaf for w in weights)
             }
             return knowing if knowing == {self._layer} else set(self._weights)
-        stem = unnumbered(scope)
-        # TensorFlow numbers a scope whose name is taken.
+        stem = unnumbered(prefix)
+        # TensorFlow numbers a name scope whose name is taken.
         return (
-            self._named.get(scope) or self._of_class.get(stem) or self._named.get(stem) or set(self._weights)
+            self._named.get(prefix) or self._of_class.get(stem) or self._named.get(stem) or set(self._weights)
         )
 
 
-def _inner_scopes(layer: Holder, tensors: Sequence[StoredTensor]) -> list[list[str]]:
-    """Each tensor's scopes inside the layer's own, which a sublayer's name may equal."""
+def _inner_scopes(layer: Scope, tensors: Sequence[StoredTensor]) -> list[list[str]]:
+    """Each tensor's prefixes inside the layer's own, which a sublayer's name may equal."""
     paths = [tensor.name.split("/")[:-1] for tensor in tensors]
-    if shared := len(list(takewhile(lambda scopes: len(set(scopes)) == 1, zip(*paths, strict=False)))):
+    if shared := len(list(takewhile(lambda prefixes: len(set(prefixes)) == 1, zip(*paths, strict=False)))):
         return [path[shared:] for path in paths]
     return [path[path.index(layer.name) + 1 :] if layer.name in path else path for path in paths]

@@ -8,20 +8,14 @@ from dataclasses import dataclass, field
 
 import h5py
 
+from kerasimport.binding.scope import Scope
 from kerasimport.binding.shards import join_by_shape
-from kerasimport.binding.store import (
-    Holder,
-    StoredTensor,
-    WeightStore,
-    describe,
-    list_tensors,
-    misfit,
-    pair_in_order,
-)
+from kerasimport.binding.store import WeightStore, describe, list_tensors, misfit, pair_in_order
 from kerasimport.binding.weight_names import snake_case
 from kerasimport.errors import BadFileError
 from kerasimport.formats.blobs import Folder
 from kerasimport.formats.hdf5.reading import Hdf5File, decode_path
+from kerasimport.formats.tensors import StoredTensor
 from kerasimport.formats.text import text_of
 from kerasimport.formats.vocabularies import read_vocabulary
 
@@ -92,30 +86,30 @@ class PathStore(WeightStore):
     def tensors(self) -> list[StoredTensor]:
         return self._root.tensors()
 
-    def peek(self, holder: Holder) -> list[StoredTensor]:
-        group = self._locator.group_of(holder)
+    def peek(self, scope: Scope) -> list[StoredTensor]:
+        group = self._locator.group_of(scope)
         return group.tensors() if group else []
 
-    def vocabulary(self, holder: Holder) -> list[str] | list[int] | None:
-        group = self._locator.group_of(holder)
+    def vocabulary(self, scope: Scope) -> list[str] | list[int] | None:
+        group = self._locator.group_of(scope)
         blob = group and self._folder and self._folder.find(f"assets/{group.path}/vocabulary.txt")
-        return read_vocabulary(blob, holder) if blob else None
+        return read_vocabulary(blob, scope) if blob else None
 
-    def bind(self, model: Holder) -> dict[str, StoredTensor]:
+    def bind(self, model: Scope) -> dict[str, StoredTensor]:
         # Wrappers have gained their parts since the first look.
         self._locator = _Locator(self._root)
         bound: dict[str, StoredTensor] = {}
         accounted: set[str] = set()
         pending = list(model.children[::-1])
         while pending:
-            holder = pending.pop()
-            if not holder.converted:
-                accounted.update(tensor.name for tensor in self.peek(holder))
+            scope = pending.pop()
+            if not scope.converted:
+                accounted.update(tensor.name for tensor in self.peek(scope))
                 continue
-            pending += holder.children[::-1]
-            if not holder.is_node and not holder.is_model:
-                group = self._locator.group_of(holder) or Group()
-                bound |= _bind_own(holder, group)
+            pending += scope.children[::-1]
+            if not scope.is_node and not scope.is_model:
+                group = self._locator.group_of(scope) or Group()
+                bound |= _bind_own(scope, group)
                 accounted.update(tensor.name for tensor in group.numbered())
         accounted.update(tensor.name for tensor in bound.values())
         layers = self._root.child("layers") or Group()
@@ -125,15 +119,15 @@ class PathStore(WeightStore):
         return bound
 
 
-def _bind_own(holder: Holder, group: Group) -> dict[str, StoredTensor]:
-    named = [weight for weight in holder.weights if weight.name in group.variables]
-    numbered = [weight for weight in holder.own_weights() if weight not in named]
+def _bind_own(scope: Scope, group: Group) -> dict[str, StoredTensor]:
+    named = [weight for weight in scope.variables if weight.name in group.variables]
+    numbered = [weight for weight in scope.own_variables() if weight not in named]
     tensors = [group.variables[weight.name] for weight in named] + join_by_shape(numbered, group.numbered())
-    return pair_in_order(holder, named + numbered, tensors)
+    return pair_in_order(scope, named + numbered, tensors)
 
 
 class _Locator:
-    """Finds a holder's group.
+    """Finds a scope's group.
 
     Each release numbers the layers of one class in its own way, but all count upwards in config order.
     A shared layer has a group only at the first place where it occurs.
@@ -141,31 +135,31 @@ class _Locator:
 
     def __init__(self, root: Group) -> None:
         self._root = root
-        self._groups: dict[Holder, Group | None] = {}
-        self._model: Holder | None = None
-        self._by_identity: dict[object, list[Holder]] | None = None
+        self._groups: dict[Scope, Group | None] = {}
+        self._model: Scope | None = None
+        self._by_identity: dict[object, list[Scope]] | None = None
 
-    def group_of(self, holder: Holder) -> Group | None:
-        parent = holder.parent
+    def group_of(self, scope: Scope) -> Group | None:
+        parent = scope.parent
         if parent is None:
-            if holder is not self._model:
-                self._model, self._by_identity = holder, None
+            if scope is not self._model:
+                self._model, self._by_identity = scope, None
             return self._root
-        if holder not in self._groups:
+        if scope not in self._groups:
             above = self.group_of(parent)
-            self._groups[holder] = None
-            if above is not None and not holder.is_node:
-                self._locate(holder, parent, above)
-        return self._groups[holder]
+            self._groups[scope] = None
+            if above is not None and not scope.is_node:
+                self._locate(scope, parent, above)
+        return self._groups[scope]
 
-    def _locate(self, holder: Holder, parent: Holder, above: Group) -> None:
-        *route, last = _route(holder)
+    def _locate(self, scope: Scope, parent: Scope, above: Group) -> None:
+        *route, last = _route(scope)
         place: Group | None = above
         for attribute in route:
             place = place and place.child(attribute)
-        own = place and place.child(last) if holder.attribute else None
+        own = place and place.child(last) if scope.attribute else None
         if own or not route:
-            self._groups[holder] = own or self._shared(holder)
+            self._groups[scope] = own or self._shared(scope)
             return
         members = [child for child in parent.children if _route(child)[:-1] == route and not child.is_node]
         stored: dict[str, dict[int, Group]] = defaultdict(dict)
@@ -174,7 +168,7 @@ class _Locator:
         for key, group in place.children.items() if place else ():
             stem, number = (key, 0) if key in known else _stem_and_number(key)
             stored[stem][number] = group
-        classes: dict[str, list[Holder]] = defaultdict(list)
+        classes: dict[str, list[Scope]] = defaultdict(list)
         for member in members:
             classes[stems[member]].append(member)
         matches = {
@@ -184,64 +178,64 @@ class _Locator:
         for member in members:
             self._groups[member] = matches.get(member) or self._shared(member)
 
-    def _match(self, holders: list[Holder], stored: dict[int, Group]) -> dict[Holder, Group]:
+    def _match(self, scopes: list[Scope], stored: dict[int, Group]) -> dict[Scope, Group]:
         """Pair the layers of one class with its groups."""
         groups = [stored[number] for number in sorted(stored)]
-        if len(groups) >= len(holders):
-            return dict(zip(holders, groups, strict=False))
-        first_seen = [holder for holder in holders if not self._earlier(holder)]
+        if len(groups) >= len(scopes):
+            return dict(zip(scopes, groups, strict=False))
+        first_seen = [scope for scope in scopes if not self._earlier(scope)]
         if len(first_seen) == len(groups):
             return dict(zip(first_seen, groups, strict=True))
         by_name = {group.layer_name: group for group in groups}
-        if len(by_name) == len(groups) and by_name.keys() <= {holder.name for holder in holders}:
-            return {holder: by_name[holder.name] for holder in holders if holder.name in by_name}
+        if len(by_name) == len(groups) and by_name.keys() <= {scope.name for scope in scopes}:
+            return {scope: by_name[scope.name] for scope in scopes if scope.name in by_name}
         if len(first_seen) > len(groups):
             return dict(zip(first_seen, groups, strict=False))
-        raise _ambiguous(next(holder for holder in holders if self._earlier(holder)))
+        raise _ambiguous(next(scope for scope in scopes if self._earlier(scope)))
 
-    def _shared(self, holder: Holder) -> Group | None:
-        groups = {group for twin in self._earlier(holder) if (group := self.group_of(twin))}
+    def _shared(self, scope: Scope) -> Group | None:
+        groups = {group for twin in self._earlier(scope) if (group := self.group_of(twin))}
         if len(groups) > 1 and any(group.tensors() for group in groups):
-            raise _ambiguous(holder)
+            raise _ambiguous(scope)
         return groups.pop() if groups else None
 
-    def _earlier(self, holder: Holder) -> list[Holder]:
-        """The layers before `holder` that may be the very same layer."""
-        if not holder.saved:
+    def _earlier(self, scope: Scope) -> list[Scope]:
+        """The layers before `scope` that may be the very same layer."""
+        if not scope.spec.saved:
             return []
         if self._by_identity is None:
-            self._by_identity = _by_identity(holder.root)
-        alike = self._by_identity.get(holder.identity, [])
+            self._by_identity = _by_identity(scope.root)
+        alike = self._by_identity.get(scope.identity, [])
         if len(alike) > _MOST_NAMESAKES:
             return []
-        before = alike[: alike.index(holder)] if holder in alike else alike
-        mark = holder.saved.get("shared_object_id")
-        marked = [twin for twin in before if mark and twin.saved.get("shared_object_id") == mark]
-        return marked or [twin for twin in before if _settings(twin) == _settings(holder)]
+        before = alike[: alike.index(scope)] if scope in alike else alike
+        mark = scope.spec.saved.get("shared_object_id")
+        marked = [twin for twin in before if mark and twin.spec.saved.get("shared_object_id") == mark]
+        return marked or [twin for twin in before if _settings(twin) == _settings(scope)]
 
 
-def _by_identity(model: Holder) -> dict[object, list[Holder]]:
-    alike: dict[object, list[Holder]] = {}
-    for holder in model.walk():
-        if holder.attribute in ("", "layer", "cell", "activation") and holder.saved and holder.parent:
-            alike.setdefault(holder.identity, []).append(holder)
+def _by_identity(model: Scope) -> dict[object, list[Scope]]:
+    alike: dict[object, list[Scope]] = {}
+    for scope in model.walk():
+        if scope.attribute in ("", "layer", "cell", "activation") and scope.spec.saved and scope.parent:
+            alike.setdefault(scope.identity, []).append(scope)
     return alike
 
 
-def _settings(holder: Holder) -> str:
+def _settings(scope: Scope) -> str:
     # A policy's mark stands only on its later occurrences. Arrays in a config forbid a plain comparison.
-    return re.sub(r", 'shared_object_id': \d+", "", repr(holder.saved.get("config")))
+    return re.sub(r", 'shared_object_id': \d+", "", repr(scope.spec.saved.get("config")))
 
 
-def _ambiguous(holder: Holder) -> BadFileError:
+def _ambiguous(scope: Scope) -> BadFileError:
     return BadFileError(
-        f"The file stores {describe(holder)} under another layer that it is shared with, but several have "
+        f"The file stores {describe(scope)} under another layer that it is shared with, but several have "
         "its name. Give the layers distinct names and save the model again."
     )
 
 
-def _route(holder: Holder) -> list[str]:
-    return holder.attribute.split("/") if holder.attribute else ["layers", ""]
+def _route(scope: Scope) -> list[str]:
+    return scope.attribute.split("/") if scope.attribute else ["layers", ""]
 
 
 def _stem_and_number(key: str) -> tuple[str, int]:

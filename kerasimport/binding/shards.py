@@ -6,7 +6,8 @@ from itertools import groupby
 
 import numpy as np
 
-from kerasimport.binding.store import StoredTensor, Weight
+from kerasimport.binding.scope import Variable
+from kerasimport.formats.tensors import StoredTensor
 
 _PART = re.compile(r"/part_\d+(?=(:0)?$)")
 
@@ -20,7 +21,7 @@ def join_by_name(tensors: Iterable[StoredTensor]) -> list[StoredTensor]:
     return joined
 
 
-def join_by_shape(declared: Sequence[Weight], tensors: list[StoredTensor]) -> list[StoredTensor]:
+def join_by_shape(declared: Sequence[Variable], tensors: list[StoredTensor]) -> list[StoredTensor]:
     """A `.keras` only numbers the parts. They are joined if that gives just the declared weights."""
     rest, joined = tensors[::-1], []
     for weight in declared:

@@ -4,8 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 from kerasimport.binding.part_names import bind_parts, is_invented
-from kerasimport.binding.store import Binding, Holder, StoredTensor, Weight, describe, misfit, pair_in_order
+from kerasimport.binding.scope import Scope, Variable
+from kerasimport.binding.store import Binding, describe, misfit, pair_in_order
 from kerasimport.binding.weight_names import leaf_name, scopes_of, unnumbered
+from kerasimport.formats.tensors import StoredTensor
 
 # The names that mean the same in every file that uses them.
 _STANDARD = frozenset(
@@ -13,7 +15,7 @@ _STANDARD = frozenset(
 )
 
 
-def bind_list(layer: Holder, tensors: Sequence[StoredTensor]) -> Binding:
+def bind_list(layer: Scope, tensors: Sequence[StoredTensor]) -> Binding:
     """Names count first, wherever they account for every tensor.
 
     The list's order depends on the release, and on `trainable` flags that not every release saves.
@@ -27,7 +29,7 @@ def bind_list(layer: Holder, tensors: Sequence[StoredTensor]) -> Binding:
     return _bind_in_order(layer, tensors)
 
 
-def bindings_by_order(layer: Holder, tensors: Sequence[StoredTensor]) -> Iterator[Binding]:
+def bindings_by_order(layer: Scope, tensors: Sequence[StoredTensor]) -> Iterator[Binding]:
     """Each way to hand a nested model's tensors to its layers by position. Within a layer, names count."""
     if not _holds_model(layer):
         yield bind_list(layer, tensors)
@@ -40,12 +42,12 @@ def bindings_by_order(layer: Holder, tensors: Sequence[StoredTensor]) -> Iterato
         yield bound
 
 
-def _holds_model(layer: Holder) -> bool:
+def _holds_model(layer: Scope) -> bool:
     """Whether it is a model, or a wrapper around one."""
     return layer.is_model or any(_holds_model(part) for part in layer.children if part.attribute == "layer")
 
 
-def _plain_layers(layer: Holder) -> Iterator[Holder]:
+def _plain_layers(layer: Scope) -> Iterator[Scope]:
     if not _holds_model(layer):
         yield layer
         return
@@ -53,7 +55,7 @@ def _plain_layers(layer: Holder) -> Iterator[Holder]:
         yield from _plain_layers(child) if child.converted else ()
 
 
-def _bind_in_order(layer: Holder, tensors: Sequence[StoredTensor]) -> Binding:
+def _bind_in_order(layer: Scope, tensors: Sequence[StoredTensor]) -> Binding:
     declared = layer.declared()
     by_name = {leaf_name(tensor): tensor for tensor in tensors}
     if len(by_name) == len(tensors) == len(declared) and by_name.keys() == {w.name for w in declared}:
@@ -66,7 +68,7 @@ def _bind_in_order(layer: Holder, tensors: Sequence[StoredTensor]) -> Binding:
     raise misfit(f"{describe(layer)} needs {weight.path!r} where the file holds {tensor.name!r}")
 
 
-def _fitting_orders(layer: Holder, tensors: Sequence[StoredTensor]) -> Iterator[Binding]:
+def _fitting_orders(layer: Scope, tensors: Sequence[StoredTensor]) -> Iterator[Binding]:
     twins = _twins(layer) if len(tensors) < len(layer.declared()) else {}
     for whole in _possible_orders(layer, tensors):
         order = [weight for weight in whole if weight.path not in twins]
@@ -76,34 +78,34 @@ def _fitting_orders(layer: Holder, tensors: Sequence[StoredTensor]) -> Iterator[
 
 
 def share_by_name(
-    model: Holder, tensors: Sequence[StoredTensor], scope_name: Callable[[str], str] = str
-) -> dict[Holder, list[StoredTensor]]:
+    model: Scope, tensors: Sequence[StoredTensor], prefix_name: Callable[[str], str] = str
+) -> dict[Scope, list[StoredTensor]]:
     """The tensors of each of a model's layers, as far as their names tell."""
-    owners: dict[str, list[Holder]] = defaultdict(list)
+    owners: dict[str, list[Scope]] = defaultdict(list)
     for layer in model.children:
-        named = (holder for holder in layer.walk() if holder is layer or not holder.attribute)
-        for name in {holder.name for holder in named if not is_invented(holder)}:
+        named = (scope for scope in layer.walk() if scope is layer or not scope.attribute)
+        for name in {scope.name for scope in named if not is_invented(scope)}:
             owners[name].append(layer)
     shares = defaultdict(list)
     for tensor in tensors:
-        scopes = [scope_name(scope) for scope in scopes_of(tensor)]
-        found = next((owners[scope] for scope in scopes if len(owners.get(scope, ())) == 1), None)
+        prefixes = [prefix_name(prefix) for prefix in scopes_of(tensor)]
+        found = next((owners[prefix] for prefix in prefixes if len(owners.get(prefix, ())) == 1), None)
         if found:
             shares[found[0]].append(tensor)
     return shares
 
 
-def bind_by_layer_names(layer: Holder, tensors: Sequence[StoredTensor]) -> Binding | None:
-    if layer.weights or not layer.children:
+def bind_by_layer_names(layer: Scope, tensors: Sequence[StoredTensor]) -> Binding | None:
+    if layer.variables or not layer.children:
         return None
     if len(layer.children) == 1:
         return bind_by_layer_names(layer.children[0], tensors)
-    names = {holder.name for holder in layer.walk()}
-    # TensorFlow numbers a scope whose name is taken: a model that was loaded twice has `dense_1_1`.
+    names = {scope.name for scope in layer.walk()}
+    # TensorFlow numbers a name scope whose name is taken: a model that was loaded twice has `dense_1_1`.
     readings: list[Callable[[str], str]] = [str, lambda s: s if s in names else unnumbered(s), unnumbered]
     parts = [part for part in layer.children if part.converted]
-    for scope_name in readings:
-        shares = share_by_name(layer, tensors, scope_name)
+    for prefix_name in readings:
+        shares = share_by_name(layer, tensors, prefix_name)
         if sum(map(len, shares.values())) == len(tensors) and all(
             {weight.shape for weight in part.declared()} == {tensor.shape for tensor in shares.get(part, [])}
             for part in parts
@@ -112,34 +114,34 @@ def bind_by_layer_names(layer: Holder, tensors: Sequence[StoredTensor]) -> Bindi
     return None
 
 
-def _fits(weight: Weight, tensor: StoredTensor) -> bool:
+def _fits(weight: Variable, tensor: StoredTensor) -> bool:
     names = {weight.name, leaf_name(tensor)}
     return weight.shape == tensor.shape and (len(names) == 1 or not names <= _STANDARD)
 
 
-def _possible_orders(layer: Holder, tensors: Sequence[StoredTensor]) -> list[list[Weight]]:
+def _possible_orders(layer: Scope, tensors: Sequence[StoredTensor]) -> list[list[Variable]]:
     """The usual one first. Early releases of tf.keras list a nested model layer by layer."""
     sorts_dicts = any(tensor.name.endswith(":0") for tensor in tensors)
 
-    def flat(holder: Holder) -> list[Weight]:
-        return holder.own_weights() + [w for child in _as_tracked(holder, sorts_dicts) for w in flat(child)]
+    def flat(scope: Scope) -> list[Variable]:
+        return scope.own_variables() + [w for child in _as_tracked(scope, sorts_dicts) for w in flat(child)]
 
-    def by_trainability(holder: Holder) -> tuple[list[Weight], list[Weight]]:
-        trainable = [weight for weight in holder.weights if weight.trainable]
-        frozen = [weight for weight in holder.weights if not weight.trainable]
-        for more_trainable, more_frozen in map(by_trainability, _as_tracked(holder, sorts_dicts)):
+    def by_trainability(scope: Scope) -> tuple[list[Variable], list[Variable]]:
+        trainable = [weight for weight in scope.variables if weight.trainable]
+        frozen = [weight for weight in scope.variables if not weight.trainable]
+        for more_trainable, more_frozen in map(by_trainability, _as_tracked(scope, sorts_dicts)):
             trainable += more_trainable
             frozen += more_frozen
-        return (trainable, frozen) if holder.trainable else ([], trainable + frozen)
+        return (trainable, frozen) if scope.spec.trainable else ([], trainable + frozen)
 
     trainable, frozen = by_trainability(layer)
     return [trainable + frozen, flat(layer), sorted(flat(layer), key=lambda weight: not weight.trainable)]
 
 
-def _as_tracked(holder: Holder, sorts_dicts: bool) -> list[Holder]:
+def _as_tracked(scope: Scope, sorts_dicts: bool) -> list[Scope]:
     """Keras 3 lists sublayers as they are added. tf.keras lists each list or dict whole, a dict by key."""
-    children = [child for child in holder.children if child.converted]
-    members: dict[str, list[Holder]] = defaultdict(list)
+    children = [child for child in scope.children if child.converted]
+    members: dict[str, list[Scope]] = defaultdict(list)
     for child in children:
         members[child.attribute.rpartition("/")[0]].append(child)
     for container, each in members.items():
@@ -156,17 +158,17 @@ def _as_tracked(holder: Holder, sorts_dicts: bool) -> list[Holder]:
     return ordered
 
 
-def _twins(layer: Holder) -> dict[str, str]:
+def _twins(layer: Scope) -> dict[str, str]:
     """For each weight of a repeated layer, the first of its kind: a list holds a shared layer only once."""
-    first: dict[object, Holder] = {}
+    first: dict[object, Scope] = {}
     twins: dict[str, str] = {}
-    for holder in _named_in_config(layer):
-        original = first.setdefault(holder.identity, holder)
-        ours, theirs = holder.declared(), original.declared()
-        if original is not holder and [w.shape for w in ours] == [w.shape for w in theirs]:
+    for scope in _named_in_config(layer):
+        original = first.setdefault(scope.identity, scope)
+        ours, theirs = scope.declared(), original.declared()
+        if original is not scope and [w.shape for w in ours] == [w.shape for w in theirs]:
             twins |= {a.path: twins.get(b.path, b.path) for a, b in zip(ours, theirs, strict=True)}
     return twins
 
 
-def _named_in_config(layer: Holder) -> Iterator[Holder]:
-    return (holder for holder in layer.walk() if holder.attribute in ("", "layer") and holder.converted)
+def _named_in_config(layer: Scope) -> Iterator[Scope]:
+    return (scope for scope in layer.walk() if scope.attribute in ("", "layer") and scope.converted)

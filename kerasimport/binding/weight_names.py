@@ -2,7 +2,7 @@
 
 import re
 
-from kerasimport.binding.store import StoredTensor
+from kerasimport.formats.tensors import StoredTensor
 
 _KERAS1_NAME = re.compile(r"(.+)_([WUb](_[a-z]+)?|gamma|beta|running_(mean|std)|alphas|betas)")
 

@@ -13,10 +13,11 @@ from functools import partial
 import numpy as np
 
 from kerasimport.binding.ordered_store import OrderedStore
-from kerasimport.binding.store import SavedModel, StoredTensor
+from kerasimport.binding.store import SavedModel
 from kerasimport.errors import BadFileError, KerasImportError
 from kerasimport.formats.blobs import Blob, memory_blob
 from kerasimport.formats.pickle_values import Array, Call, Pairs, array_of, bytes_of, read_pickles
+from kerasimport.formats.tensors import StoredTensor
 from kerasimport.formats.text import parse_json, text_of
 
 _EMBEDDED = re.compile(r"PK\x03\x04|\x89HDF\r\n|.{257}ustar[\0 ]", re.DOTALL)

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from kerasimport.binding.ordered_store import NamedStore
-from kerasimport.binding.store import SavedModel, StoredTensor
+from kerasimport.binding.store import SavedModel
 from kerasimport.errors import BadFileError, UnsupportedError
 from kerasimport.formats.blobs import Blob, blaming
 from kerasimport.formats.diagnosis import refuse_placeholder, truncated
+from kerasimport.formats.tensors import StoredTensor
 from kerasimport.formats.text import text_of
 
 _DTYPES = {"float32": "<f4", "int32": "<i4", "bool": "?"}

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from kerasimport.binding.store import Holder
+from kerasimport.binding.scope import Scope
 from kerasimport.errors import BadFileError
 from kerasimport.formats.blobs import Blob, blaming
 
@@ -12,20 +12,20 @@ _WESTERN_WINDOWS = "cp1252"
 _CHARACTER_NGRAM = re.compile(r"(.(?: .)*)(?:\n|\Z)", re.DOTALL)
 
 
-def read_vocabulary(blob: Blob, holder: Holder) -> list[str] | list[int]:
+def read_vocabulary(blob: Blob, scope: Scope) -> list[str] | list[int]:
     """The tokens by index, special ones included."""
-    config = holder.saved.get("config", {})
+    config = scope.spec.saved.get("config", {})
     with blaming(blob.label):
         raw, encoding = blob.read_config(), config.get("encoding") or "utf-8"
         # Windows put a carriage return before every line feed, also before those in tokens.
         on_windows = 0 < raw.count(b"\r\n") == raw.count(b"\n")
         raw = raw.replace(b"\r\n", b"\n") if on_windows else raw
-        if holder.class_name == "IntegerLookup":
+        if scope.class_name == "IntegerLookup":
             return [int(line) for line in raw.split()]
         # Such a layer reads UTF-8 as several letters, and Windows writes those back as valid UTF-8.
         mimics_utf8 = on_windows and "é".encode(encoding, "replace") != "é".encode()
-        special = special_tokens(holder.class_name, config)
-        tokens = _split(_decode(blob, raw, mimics_utf8, holder.path), len(special), config, blob.label)
+        special = special_tokens(scope.class_name, config)
+        tokens = _split(_decode(blob, raw, mimics_utf8, scope.path), len(special), config, blob.label)
         # The table holds bytes, which Keras decoded with the layer's encoding in order to save them.
         return [token if token in special[:2] else token_of(token.encode(encoding)) for token in tokens]
 

@@ -11,7 +11,7 @@ from kerasimport import ops
 from kerasimport.errors import BadFileError, UnsupportedError
 from kerasimport.importer.policies import policy_name
 from kerasimport.ir import Tensor
-from kerasimport.spec.spec import ModelSpec, Ref
+from kerasimport.spec.layers import ModelSpec, Ref
 from kerasimport.spec.writer import Writer
 from kerasimport.support.structures import leaves, replace_leaves
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from functools import cache
 
-from kerasimport.binding.store import Weight
+from kerasimport.binding.scope import Variable
 from kerasimport.errors import ShapeError
 from kerasimport.ir import BATCH, Graph, Size
 from kerasimport.ir.graph import Node
@@ -17,7 +17,7 @@ _SMALL = 8  # What each unknown size counts as.
 _CELL_COST = 1024  # Pooling takes a step for each cell of its window, however small the input.
 
 
-def weight_bytes(weights: Iterable[Weight]) -> int:
+def weight_bytes(weights: Iterable[Variable]) -> int:
     return sum(math.prod(weight.shape) * weight.dtype.itemsize for weight in weights)
 
 

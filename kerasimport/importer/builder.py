@@ -6,7 +6,8 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from typing import Any
 
-from kerasimport.binding.store import Holder, WeightStore
+from kerasimport.binding.scope import Scope
+from kerasimport.binding.store import WeightStore
 from kerasimport.errors import BadFileError, KerasImportError, UnsupportedError
 from kerasimport.importer.activations import activation_of
 from kerasimport.importer.arguments import (
@@ -34,7 +35,7 @@ from kerasimport.ir.primitives import Input
 from kerasimport.ir.types import BOOL, FLOAT32
 from kerasimport.limits import Limits
 from kerasimport.spec.calls import with_named_arguments
-from kerasimport.spec.spec import LayerSpec, ModelSpec, Ref
+from kerasimport.spec.layers import LayerSpec, ModelSpec, Ref
 from kerasimport.spec.writer import Writer
 from kerasimport.support.structures import leaves, replace_leaves
 
@@ -83,18 +84,17 @@ class Builder:
         self, spec: LayerSpec, parent: Layer | None, attribute: str = "", listed: bool = True
     ) -> Layer:
         """Make the layer for `spec` and, if it is a model, the layers in it."""
-        above = parent._holder if parent else None
+        above = parent._scope if parent else None
         path = (
             "" if parent is None else self._claim(f"{parent.path}/{spec.name}" if parent.path else spec.name)
         )
-        trainable = bool(spec.config.get("trainable", True))
-        holder = Holder(spec.name, spec.class_name, path, above, attribute, trainable, spec.saved)
+        scope = Scope(spec, path, above, attribute)
         if parent is None and spec.model:
             shapes = [inner.config["batch_input_shape"] for inner in spec.model.layers if inner.is_input]
             self.batch_is_fixed = any(shape and shape[0] for shape in shapes)
-        layer = Layer(self, spec, holder, parent.dtype if parent else FLOAT32)
+        layer = Layer(self, spec, scope, parent.dtype if parent else FLOAT32)
         if parent:
-            parent._holder.children.append(holder)
+            parent._scope.children.append(scope)
             parent._parts[attribute or spec.name] = layer
             if listed and not spec.is_input:
                 self.listed.add(layer)
@@ -169,7 +169,7 @@ class Builder:
         self.check_without_inputs(layer)
         for each in [layer, *descendants(layer)]:
             self.sound_calls.setdefault(each, len(self.calls.get(each, ())))
-        layer._holder.converted = bool(self.calls.get(layer)) or (
+        layer._scope.converted = bool(self.calls.get(layer)) or (
             bool(layer._spec.model) and any(self.calls.get(each) for each in descendants(layer))
         )
         return []
@@ -193,7 +193,7 @@ class Builder:
         sources = {}
         for name, layer in model._parts.items():
             if not (layer._spec.calls or layer._spec.is_input):
-                layer._holder.converted = False
+                layer._scope.converted = False
             if layer.class_name == "Lambda" and "source" in layer._settings:
                 sources[name] = layer._settings["source"]
         if len(sources) > 1 and self.writer.undoubted.keeps_values_of_loops:
@@ -205,11 +205,11 @@ class Builder:
     ) -> Any:
         """Call a layer that a function makes. The file knows nothing of it."""
         layer = parent.sublayer(saved["class_name"].lower(), saved)
-        del parent._parts[layer._holder.attribute], parent._holder.children[-1]
+        del parent._parts[layer._scope.attribute], parent._scope.children[-1]
         if any(x in self.masks for x in leaves(args, Tensor)) and self.writer.compiling_loses_inner_masks:
             args = replace_leaves(args, Tensor, lambda x: layer.masked(x, None))
         outputs = self.call(layer, args, kwargs)
-        if layer._holder.declared():
+        if layer._scope.declared():
             raise UnsupportedError(f"its function makes a {layer.class_name} with weights that are not saved")
         return outputs
 

@@ -6,7 +6,7 @@ A saved layer spells out every setting. A declared one gives only those that its
 import re
 from typing import Any
 
-from kerasimport.spec.spec import LayerSpec
+from kerasimport.spec.layers import LayerSpec
 from kerasimport.spec.writer import Writer
 
 # Converters supply the rest themselves.

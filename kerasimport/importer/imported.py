@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from kerasimport.binding.store import Holder, SavedModel, StoredTensor, Weight
+from kerasimport.binding.scope import Scope, Variable
+from kerasimport.binding.store import SavedModel
 from kerasimport.errors import KerasImportError
+from kerasimport.formats.tensors import StoredTensor
 from kerasimport.importer.builder import Builder, descendants
 from kerasimport.importer.converter import AbandonedError
 from kerasimport.importer.info import LayerInfo, Origin, Problem
@@ -21,8 +23,8 @@ from kerasimport.ir.network import Network
 from kerasimport.ir.primitives import Parameter
 from kerasimport.limits import Limits
 from kerasimport.spec.authorship import identify_writer
+from kerasimport.spec.layers import Ref
 from kerasimport.spec.models import read_model
-from kerasimport.spec.spec import Ref
 from kerasimport.support.structures import leaves
 
 _WIDEST_COLUMN = 40
@@ -36,14 +38,14 @@ class Imported:
     origin: Origin
     network: Network  # It has no outputs if there are problems.
     layers: list[LayerInfo]
-    holder: Holder
+    scope: Scope
     problems: list[Problem]
     warnings: list[str]
 
     def tied(self, stored: Mapping[str, StoredTensor]) -> "Imported":
         """With one variable for each weight that has several paths."""
         paths = {weight.path for layer in self.layers for weight in layer.weights}
-        aliases = find_aliases(self.holder, paths, stored, self.origin.writer)
+        aliases = find_aliases(self.scope, paths, stored, self.origin.writer)
         if not aliases:
             return self
         return replace(
@@ -114,16 +116,16 @@ def import_model(
         *[_STATEFUL] * bool(network.states),
     ]
     origin = Origin(label, saved.container, writer, tuple(map(Path.absolute, saved.files)), training)
-    return Imported(origin, network, layers, root._holder, problems, warnings)
+    return Imported(origin, network, layers, root._scope, problems, warnings)
 
 
 def _activations(builder: Builder, layer: Layer) -> Iterator[tuple[str, Tensor]]:
     """A layer's outputs, unless they exist only inside a loop."""
-    holder: Holder | None = layer._holder
-    while holder:
-        if holder.attribute.startswith("cell"):
+    scope: Scope | None = layer._scope
+    while scope:
+        if scope.attribute.startswith("cell"):
             return
-        holder = holder.parent
+        scope = scope.parent
     outputs = [
         y for _, results in builder.calls.get(layer, [])[: builder.sound_calls.get(layer)] for y in results
     ]
@@ -132,7 +134,7 @@ def _activations(builder: Builder, layer: Layer) -> Iterator[tuple[str, Tensor]]
 
 
 def _describe(builder: Builder, root: Layer, listed: list[Layer], network: Network) -> list[LayerInfo]:
-    holders = {layer._holder for layer in listed}
+    scopes = {layer._scope for layer in listed}
     parents = {part: layer for layer in [root, *descendants(root)] for part in layer._parts.values()}
     described = []
     for layer in listed:
@@ -145,7 +147,7 @@ def _describe(builder: Builder, root: Layer, listed: list[Layer], network: Netwo
                 parent.path or None,
                 inputs=tuple(dict.fromkeys(parent._parts[ref.layer].path for ref in refs)),
                 outputs=tuple(y.type for y in calls[0][1]) if calls else (),
-                weights=tuple(_own_weights(layer._holder, holders)),
+                weights=tuple(_own_weights(layer._scope, scopes)),
                 settings=layer._settings,
                 config={} if layer._spec.model else layer._spec.config,
             )
@@ -153,12 +155,12 @@ def _describe(builder: Builder, root: Layer, listed: list[Layer], network: Netwo
     return described
 
 
-def _own_weights(holder: Holder, listed: set[Holder]) -> Iterator[Weight]:
-    frozen, above = not holder.trainable, holder.parent
+def _own_weights(scope: Scope, listed: set[Scope]) -> Iterator[Variable]:
+    frozen, above = not scope.spec.trainable, scope.parent
     while above and not frozen:
-        frozen, above = not above.trainable, above.parent
-    yield from (replace(weight, trainable=False) if frozen else weight for weight in holder.weights)
-    for child in holder.children:
+        frozen, above = not above.spec.trainable, above.parent
+    yield from (replace(weight, trainable=False) if frozen else weight for weight in scope.variables)
+    for child in scope.children:
         if child not in listed:
             yield from _own_weights(child, listed)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from kerasimport.binding.store import Weight
+from kerasimport.binding.scope import Variable
 from kerasimport.errors import KerasImportError
 from kerasimport.ir import ConvolutionMode, DType, NDArray, Tensor, TensorType, Window
 from kerasimport.ir.network import Network
@@ -22,7 +22,7 @@ class LayerInfo:
     parent: str | None = None
     inputs: tuple[str, ...] = ()  # The layers and model inputs that feed it.
     outputs: tuple[TensorType, ...] = ()  # Of its first call.
-    weights: tuple[Weight, ...] = ()  # Without those of the layers that are listed under it.
+    weights: tuple[Variable, ...] = ()  # Without those of the layers that are listed under it.
     settings: dict[str, Any] = field(default_factory=dict)  # What its converter read and worked out.
     config: dict[str, Any] = field(default_factory=dict, repr=False)
 

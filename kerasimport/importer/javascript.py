@@ -14,7 +14,7 @@ from kerasimport.errors import UnsupportedError
 from kerasimport.importer.schedule import CallId, schedule
 from kerasimport.ir import Tensor
 from kerasimport.spec.keras1 import layer_entries
-from kerasimport.spec.spec import LayerSpec, ModelSpec, Ref
+from kerasimport.spec.layers import LayerSpec, ModelSpec, Ref
 from kerasimport.support.structures import leaves
 
 _RECURRENT = {"RNN", "SimpleRNN", "GRU", "LSTM", "ConvLSTM2D", "Bidirectional"}

@@ -8,15 +8,16 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from numpy.typing import DTypeLike
 
-from kerasimport.binding.store import Holder, StoredTensor, Weight
+from kerasimport.binding.scope import Scope, Variable
 from kerasimport.errors import BadFileError, ShapeError, UnsupportedError
+from kerasimport.formats.tensors import StoredTensor
 from kerasimport.importer.defaults import fill_defaults
 from kerasimport.ir import Dim, DType, Size, Tensor, TensorType
 from kerasimport.ir.arithmetic import as_dtype, cast
 from kerasimport.ir.primitives import Identity, Parameter
 from kerasimport.ir.types import format_shape
+from kerasimport.spec.layers import LayerSpec
 from kerasimport.spec.models import read_layer
-from kerasimport.spec.spec import LayerSpec
 
 if TYPE_CHECKING:
     from kerasimport.importer.builder import Builder
@@ -38,15 +39,15 @@ class Layer:
         batch_is_fixed: Whether the file gives the model a batch size, which some old layers heed.
     """
 
-    def __init__(self, builder: Builder, spec: LayerSpec, holder: Holder, dtype: DType) -> None:
-        self.name, self.class_name, self.path = spec.name, spec.class_name, holder.path
+    def __init__(self, builder: Builder, spec: LayerSpec, scope: Scope, dtype: DType) -> None:
+        self.name, self.class_name, self.path = spec.name, spec.class_name, scope.path
         self.writer = builder.writer
         self.dtype = dtype
         self.training = False
         self.given_mask: Tensor | None = None
         self.batch_is_fixed = builder.batch_is_fixed
         # The importer's side of the layer.
-        self._builder, self._spec, self._holder = builder, spec, holder
+        self._builder, self._spec, self._scope = builder, spec, scope
         self._settings: dict[str, Any] = {}
         self._keys_read: set[str] = set()
         self._given_flags: Tensor | None = None  # `given_mask`, as it travels.
@@ -134,8 +135,8 @@ class Layer:
             )
         if name not in self._parameters:
             type = TensorType(self.dtype if dtype is None else as_dtype(dtype), sizes)
-            weight = Weight(name, self._builder.weight_path(self, name), sizes, type.dtype, trainable)
-            self._owner(within).weights.append(weight)
+            weight = Variable(name, self._builder.weight_path(self, name), sizes, type.dtype, trainable)
+            self._owner(within).variables.append(weight)
             self._parameters[name] = Parameter(weight.path, type)()
         if self._parameters[name].shape != sizes:
             raise ShapeError(
@@ -147,20 +148,20 @@ class Layer:
     def stored(self) -> list[StoredTensor]:
         """The tensors that the file seems to hold for this layer, for what a config leaves unsaid."""
         store = self._builder.store
-        return store.peek(self._holder) if store else []
+        return store.peek(self._scope) if store else []
 
     def vocabulary(self) -> list[str] | list[int] | None:
         """The vocabulary that the file keeps outside the config, special tokens included."""
         store = self._builder.store
-        return store.vocabulary(self._holder) if store else None
+        return store.vocabulary(self._scope) if store else None
 
-    def _owner(self, attribute: str | None) -> Holder:
-        holder = self._holder
-        if attribute and not any(child.attribute == attribute for child in holder.children):
-            holder.children.append(Holder(self.name, self.class_name, self.path, holder, attribute))
-        return (
-            next(child for child in holder.children if child.attribute == attribute) if attribute else holder
-        )
+    def _owner(self, attribute: str | None) -> Scope:
+        scope = self._scope
+        if attribute and not any(child.attribute == attribute for child in scope.children):
+            scope.children.append(
+                Scope(LayerSpec(self.name, self.class_name, {}), self.path, scope, attribute)
+            )
+        return next(child for child in scope.children if child.attribute == attribute) if attribute else scope
 
     # Parts
 

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from kerasimport.spec.spec import LayerSpec, ModelSpec
+from kerasimport.spec.layers import LayerSpec, ModelSpec
 
 _LOOP_VARIABLES = {"i", "j", "ii", "jj", "idx", "ind", "index"}
 LOOP_DOUBT = (

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING, Any
 
-from kerasimport.binding.store import Holder
+from kerasimport.binding.scope import Scope
 from kerasimport.errors import UnsupportedError
 
 if TYPE_CHECKING:
@@ -41,25 +41,23 @@ def possible_policies(layer: Layer) -> list[str]:
     """
     match dtype := layer._spec.config.get("dtype"):
         case {"config": {"policy_map": dict(entries)}}:
-            return [policy_name(_entry(entries, path) or dtype) or "" for path in _paths(layer._holder)]
+            return [policy_name(_entry(entries, path) or dtype) or "" for path in _paths(layer._scope)]
     return [policy_name(dtype) or ""]
 
 
 def lacks_policy(layer: Layer) -> bool:
     """Whether it is a sublayer that only a converter describes, so that `quantize` left no trace of it."""
-    return "dtype" not in layer and any(holder.attribute for holder in layer._holder.ancestry())
+    return "dtype" not in layer and any(scope.attribute for scope in layer._scope.ancestry())
 
 
 def is_time_distributed(layer: Layer) -> bool:
-    holder = layer._holder
-    return holder.attribute == "layer" and bool(
-        holder.parent and holder.parent.class_name == "TimeDistributed"
-    )
+    scope = layer._scope
+    return scope.attribute == "layer" and bool(scope.parent and scope.parent.class_name == "TimeDistributed")
 
 
-def _paths(holder: Holder) -> list[str]:
+def _paths(scope: Scope) -> list[str]:
     """A Sequential or a layer builds its parts under its own name, unless they are built already."""
-    chain = list(holder.ancestry())
+    chain = list(scope.ancestry())
     paths = ["/".join(each.name for each in chain[count::-1]) for count in range(len(chain))]
     is_functional = [each.is_model and each.class_name != "Sequential" for each in chain[1:]]
     usual = [*is_functional, True].index(True)

@@ -10,8 +10,8 @@ from kerasimport.errors import UnsupportedError
 from kerasimport.importer.activations import SavedActivation
 from kerasimport.importer.converter import NAMED_FUNCTION, OP_NODE, Converter, Key, MissingCodeError
 from kerasimport.importer.supplied import Supply, converters_in, installed_converters, supplied_converters
+from kerasimport.spec.layers import LayerSpec
 from kerasimport.spec.namesakes import has_foreign_package
-from kerasimport.spec.spec import LayerSpec
 from kerasimport.spec.writer import Writer
 
 _BUILT_IN_PACKAGE = "kerasimport_converters"

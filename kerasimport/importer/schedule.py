@@ -4,7 +4,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import TypeAlias
 
 from kerasimport.errors import BadFileError
-from kerasimport.spec.spec import ModelSpec, Ref
+from kerasimport.spec.layers import ModelSpec, Ref
 from kerasimport.support.structures import leaves
 
 CallId: TypeAlias = tuple[str, int]

@@ -4,8 +4,9 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from kerasimport.binding.store import Holder, WeightStore
-from kerasimport.spec.spec import LayerSpec, Ref
+from kerasimport.binding.scope import Scope
+from kerasimport.binding.store import WeightStore
+from kerasimport.spec.layers import LayerSpec, Ref
 
 # Layers that keep the rank and the channels, and have no weights that tell them.
 _TRANSPARENT = re.compile(
@@ -26,12 +27,12 @@ def infer_input_shape(
     chain = dict(_chain(model, _root(model)))
     rank, channels_first = _rank(list(chain))
     shape: list[int | None] = [None] * rank
-    for place, (holder, spec) in enumerate(chain.items()):
-        kind, config, steps = _unwrap(holder)
+    for place, (scope, spec) in enumerate(chain.items()):
+        kind, config, steps = _unwrap(scope)
         if kind == "Embedding":
             length = config.get("input_length")
             return [None, length] if rank == 2 and isinstance(length, int) else shape
-        stored = [tensor.shape for tensor in store.peek(holder) if tensor.shape] if store else []
+        stored = [tensor.shape for tensor in store.peek(scope) if tensor.shape] if store else []
         if channels := _channels(kind, config, stored[0]) if stored else config.get("input_dim"):
             after_steps = 1 + steps + kind.startswith("ConvLSTM")
             shape[min(after_steps, rank - 1) if channels_first else -1] = channels
@@ -52,12 +53,12 @@ def with_adapted_sizes(
     """tf.keras's `adapt` records an input of unknown sizes. A Normalization's mean has those of its axes."""
     if not store or None not in shape[1:] or source.config["ragged"]:
         return shape
-    for holder, spec in _layers(model, _root(model)):
+    for scope, spec in _layers(model, _root(model)):
         if spec.class_name != "Normalization" or not any(
             call.args == [Ref(source.name)] for call in spec.calls
         ):
             continue
-        match spec.config.get("axis"), store.peek(holder):
+        match spec.config.get("axis"), store.peek(scope):
             case [*axes], [mean, *_] if len(axes) == len(mean.shape) and all(type(n) is int for n in axes):
                 sizes = dict(zip(sorted(axis % len(shape) for axis in axes), mean.shape, strict=True))
                 # A mean of one value is spread over any size.
@@ -67,42 +68,40 @@ def with_adapted_sizes(
     return shape
 
 
-def _root(model: LayerSpec) -> Holder:
-    return Holder(model.name, model.class_name, "", saved=model.saved)
+def _root(model: LayerSpec) -> Scope:
+    return Scope(model, "")
 
 
-def _layers(model: LayerSpec, holder: Holder) -> Iterator[tuple[Holder, LayerSpec]]:
-    """Each layer, with a holder that a store can look up."""
+def _layers(model: LayerSpec, scope: Scope) -> Iterator[tuple[Scope, LayerSpec]]:
+    """Each layer, with a scope that a store can look up."""
     layers = model.model.layers if model.model else []
-    holder.children = [
-        Holder(spec.name, spec.class_name, spec.name, holder, saved=spec.saved) for spec in layers
-    ]
-    return zip(holder.children, layers, strict=True)
+    scope.children = [Scope(spec, spec.name, scope) for spec in layers]
+    return zip(scope.children, layers, strict=True)
 
 
-def _chain(model: LayerSpec, holder: Holder) -> Iterator[tuple[Holder, LayerSpec]]:
+def _chain(model: LayerSpec, scope: Scope) -> Iterator[tuple[Scope, LayerSpec]]:
     """The layers in turn, with nested Sequentials laid flat."""
-    for child, spec in _layers(model, holder):
+    for child, spec in _layers(model, scope):
         if spec.class_name == "Sequential":
             yield from _chain(spec, child)
         elif not spec.is_input:
             yield child, spec
 
 
-def _unwrap(holder: Holder) -> tuple[str, dict[str, Any], int]:
+def _unwrap(scope: Scope) -> tuple[str, dict[str, Any], int]:
     """The class and config inside any wrappers, and the number of time axes that those add."""
-    kind, config, steps = holder.class_name, holder.saved.get("config") or {}, 0
+    kind, config, steps = scope.class_name, scope.spec.saved.get("config") or {}, 0
     while kind in ("TimeDistributed", "Bidirectional"):
         steps += kind == "TimeDistributed"
         kind, config = config["layer"]["class_name"], config["layer"]["config"]
     return kind, config, steps
 
 
-def _rank(chain: list[Holder]) -> tuple[int, bool]:
+def _rank(chain: list[Scope]) -> tuple[int, bool]:
     """From the first layer that takes only one rank; with whether the channels come first."""
     added = 0
-    for holder in chain:
-        kind, config, steps = _unwrap(holder)
+    for scope in chain:
+        kind, config, steps = _unwrap(scope)
         if rank := _rank_of(kind) or (2 if steps else 0):
             return max(rank + steps - added, 2), config.get("data_format") == "channels_first"
         added += kind == "Embedding"

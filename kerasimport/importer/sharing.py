@@ -6,7 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from kerasimport.binding.store import Holder, StoredTensor
+from kerasimport.binding.scope import Scope
+from kerasimport.formats.tensors import StoredTensor
 from kerasimport.importer.info import LayerInfo
 from kerasimport.ir import Tensor
 from kerasimport.ir.graph import Node
@@ -18,44 +19,44 @@ _MOST_NAMESAKES = 256  # Comparing with more would take quadratic time.
 
 
 def find_aliases(
-    model: Holder, paths: Container[str], stored: Mapping[str, StoredTensor], writer: Writer
+    model: Scope, paths: Container[str], stored: Mapping[str, StoredTensor], writer: Writer
 ) -> dict[str, str]:
     """For each further path of a weight, its first. Only `paths` count, and `stored` may be empty."""
-    originals: dict[object, list[Holder]] = defaultdict(list)
+    originals: dict[object, list[Scope]] = defaultdict(list)
     aliases: dict[str, str] = {}
     # Keras marks a shared layer in only some of its places, and in none of them within a wrapper.
-    marked = {holder.identity for holder in model.walk() if _mark(holder) is not None}
-    for holder in model.walk():
+    marked = {scope.identity for scope in model.walk() if _mark(scope) is not None}
+    for scope in model.walk():
         # Bidirectional copies the layer that it is given, and a converter's own sublayers are not saved.
-        is_copy = holder.attribute.startswith(("forward", "backward")) or "name" not in _config(holder)
-        if is_copy or holder.is_model or not holder.converted or not (weights := holder.declared()):
+        is_copy = scope.attribute.startswith(("forward", "backward")) or "name" not in _config(scope)
+        if is_copy or scope.is_model or not scope.converted or not (weights := scope.declared()):
             continue
         if not all(weight.path in paths for weight in weights):
             continue
-        alike = originals[holder.identity, tuple((weight.name, weight.shape) for weight in weights)]
+        alike = originals[scope.identity, tuple((weight.name, weight.shape) for weight in weights)]
         same = (
             other
             for other in alike[:_MOST_NAMESAKES]
-            if _is_same(other, holder, stored, _is_marked(other, holder, marked), writer)
+            if _is_same(other, scope, stored, _is_marked(other, scope, marked), writer)
         )
         if original := next(same, None):
             for ours, first in zip(weights, original.declared(), strict=True):
                 aliases.setdefault(ours.path, aliases.get(first.path, first.path))
         else:
-            alike.append(holder)
+            alike.append(scope)
     return aliases
 
 
-def _config(holder: Holder) -> Mapping[str, object]:
-    config = holder.saved.get("config")
+def _config(scope: Scope) -> Mapping[str, object]:
+    config = scope.spec.saved.get("config")
     return config if isinstance(config, dict) and "trainable" in config else {}
 
 
-def _mark(holder: Holder) -> object:
-    return holder.saved.get("shared_object_id")
+def _mark(scope: Scope) -> object:
+    return scope.spec.saved.get("shared_object_id")
 
 
-def _is_marked(first: Holder | None, second: Holder | None, marked: Container[tuple[str, ...]]) -> bool:
+def _is_marked(first: Scope | None, second: Scope | None, marked: Container[tuple[str, ...]]) -> bool:
     """Of a shared model, Keras marks the model alone, and not the layers in it."""
     while first and second and first is not second and first.identity == second.identity:
         if first.identity in marked:
@@ -65,7 +66,7 @@ def _is_marked(first: Holder | None, second: Holder | None, marked: Container[tu
 
 
 def _is_same(
-    first: Holder, second: Holder, stored: Mapping[str, StoredTensor], is_marked: bool, writer: Writer
+    first: Scope, second: Scope, stored: Mapping[str, StoredTensor], is_marked: bool, writer: Writer
 ) -> bool:
     if None not in (_mark(first), _mark(second)) and _mark(first) != _mark(second):
         return False

@@ -17,7 +17,7 @@ from kerasimport.ir.primitives import Input
 from kerasimport.ir.ragged import RAGGED
 from kerasimport.ir.sizes import symbol
 from kerasimport.spec.keras1 import layer_entries
-from kerasimport.spec.spec import LayerSpec, ModelSpec, Ref
+from kerasimport.spec.layers import LayerSpec, ModelSpec, Ref
 from kerasimport.support.structures import leaves
 
 

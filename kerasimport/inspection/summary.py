@@ -8,9 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from kerasimport.binding.store import SavedModel, StoredTensor, Weight
+from kerasimport.binding.scope import Variable
+from kerasimport.binding.store import SavedModel
 from kerasimport.errors import KerasImportError, UnsupportedError
 from kerasimport.formats.opening import open_model
+from kerasimport.formats.tensors import StoredTensor
 from kerasimport.importer.activations import activation_of
 from kerasimport.importer.imported import Imported
 from kerasimport.importer.info import LayerInfo
@@ -22,8 +24,8 @@ from kerasimport.ir.rows import rows_interact
 from kerasimport.ir.types import STRING
 from kerasimport.limits import Limits
 from kerasimport.loading import examine
+from kerasimport.spec.layers import Ref
 from kerasimport.spec.models import read_model
-from kerasimport.spec.spec import Ref
 
 Sizes: TypeAlias = list[int | None]  # None is a size that is not known until the data arrives.
 
@@ -178,14 +180,14 @@ def _summarize(saved: SavedModel, imported: Imported, obstacle: KerasImportError
 
 def _layers(saved: SavedModel, imported: Imported, fields: dict[str, Field]) -> list[LayerSummary]:
     problems = {problem.layer: str(problem.error) for problem in imported.problems}
-    holders = {holder.path: holder for holder in reversed(list(imported.holder.walk()))}
+    scopes = {scope.path: scope for scope in reversed(list(imported.scope.walk()))}
     parents = {layer.parent for layer in imported.layers}
     summaries = []
     for layer in imported.layers:
         weights = _arrays(layer.weights)
         # A layer that could not be converted declared nothing, but the file shows what it holds.
-        if saved.store and not layer.outputs and layer.name not in parents and layer.name in holders:
-            weights = _arrays(saved.store.peek(holders[layer.name])) or weights
+        if saved.store and not layer.outputs and layer.name not in parents and layer.name in scopes:
+            weights = _arrays(saved.store.peek(scopes[layer.name])) or weights
         function = activation_of(layer.config.get("activation") or "linear")
         activation = function.name if function else None
         summaries.append(
@@ -230,7 +232,7 @@ def _ports(refs: Any, by_name: dict[str, Tensor], by_layer: dict[str, Tensor]) -
     return ports
 
 
-def _arrays(tensors: Iterable[StoredTensor | Weight]) -> list[Array]:
+def _arrays(tensors: Iterable[StoredTensor | Variable]) -> list[Array]:
     return [Array(tensor.name, _dtype_name(tensor.dtype), _sizes(tensor.shape)) for tensor in tensors]
 
 

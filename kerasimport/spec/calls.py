@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kerasimport.spec.spec import OP_LAYERS, Call, Ref
+from kerasimport.spec.layers import OP_LAYERS, Call, Ref
 from kerasimport.support.structures import leaves
 
 # What a layer's further arguments are called, where Keras 3 saved them by position.

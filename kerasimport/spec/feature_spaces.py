@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from kerasimport.spec.spec import LayerSpec, Ref
+from kerasimport.spec.layers import LayerSpec, Ref
 
 
 def is_feature_space(layer: LayerSpec) -> bool:

@@ -7,10 +7,10 @@ from kerasimport.errors import BadFileError, UnsupportedError
 from kerasimport.spec import keras1
 from kerasimport.spec.calls import read_call, read_refs
 from kerasimport.spec.feature_spaces import feature_inputs, feature_outputs, is_feature_space
+from kerasimport.spec.layers import Call, LayerSpec, ModelSpec, Ref
 from kerasimport.spec.namesakes import mark_namesakes
 from kerasimport.spec.numbering import renumber_calls
 from kerasimport.spec.op_nodes import looks_like_op, mark_layers
-from kerasimport.spec.spec import Call, LayerSpec, ModelSpec, Ref
 from kerasimport.spec.values import decode
 from kerasimport.spec.writer import Writer
 from kerasimport.support.structures import leaves

@@ -8,7 +8,7 @@ from typing import Any
 
 from kerasimport.errors import BadFileError
 from kerasimport.spec.keras1 import entries_in
-from kerasimport.spec.spec import LayerSpec, ModelSpec, Ref
+from kerasimport.spec.layers import LayerSpec, ModelSpec, Ref
 from kerasimport.spec.writer import Writer
 from kerasimport.support.structures import leaves, replace_leaves
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from kerasimport.spec.spec import Ref
+from kerasimport.spec.layers import Ref
 from kerasimport.support.structures import leaves
 
 

@@ -9,9 +9,10 @@ import h5py
 from kerasimport.binding.ordered_store import OrderedStore
 from kerasimport.binding.path_store import PathStore, read_variables
 from kerasimport.binding.shards import join_by_name
-from kerasimport.binding.store import SavedModel, StoredTensor, WeightStore
+from kerasimport.binding.store import SavedModel, WeightStore
 from kerasimport.errors import BadFileError, KerasImportError, UnsupportedError
 from kerasimport.formats.hdf5.reading import Hdf5File, decode_path
+from kerasimport.formats.tensors import StoredTensor
 from kerasimport.formats.text import parse_json, text_of
 
 

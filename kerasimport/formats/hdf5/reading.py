@@ -10,10 +10,10 @@ from typing import Any
 import h5py
 import numpy as np
 
-from kerasimport.binding.store import StoredTensor
 from kerasimport.errors import BadFileError, LimitError, UnsupportedError
 from kerasimport.formats.blobs import FREE_BYTES, Blob, Window, blaming
 from kerasimport.formats.diagnosis import truncated
+from kerasimport.formats.tensors import StoredTensor
 
 SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _MOST_PACKED_HEAD = 2**22 + len(SIGNATURE)  # How far a compressed file is unpacked in search of it.

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from kerasimport.binding.store import StoredTensor
 from kerasimport.errors import BadFileError, UnsupportedError
 from kerasimport.formats.blobs import Blob, blaming
 from kerasimport.formats.diagnosis import refuse_placeholder, truncated
 from kerasimport.formats.hdf5.reading import widen_bfloat16
 from kerasimport.formats.tensorflow.protobuf import Message, read_varint
+from kerasimport.formats.tensors import StoredTensor
 
 MAGIC = bytes.fromhex("57fb808b247547db")  # The last bytes of an index.
 _FOOTER_SIZE = 48

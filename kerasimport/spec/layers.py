@@ -47,6 +47,10 @@ class LayerSpec:
         return self.class_name == "InputLayer"
 
     @property
+    def trainable(self) -> bool:
+        return bool(self.config.get("trainable", True))
+
+    @property
     def is_op(self) -> bool:
         """Whether this is one of Keras 3's op nodes, some of which share their names with layers."""
         return is_op_module(self.module)

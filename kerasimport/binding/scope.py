@@ -1,0 +1,81 @@
+"""The variables that converters declare, in the tree of the Keras objects that own them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from kerasimport.spec.layers import LayerSpec
+
+
+@dataclass(frozen=True)
+class Variable:
+    """One weight, in Keras's layout, however many paths reach it."""
+
+    name: str
+    path: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[np.generic]
+    trainable: bool = True
+    aliases: tuple[str, ...] = ()  # Its further paths, in the other models that share its layer.
+
+
+@dataclass(eq=False)
+class Scope:
+    """The place of a layer, or of a part of one such as a cell. Lowering fills it, and binding reads it."""
+
+    spec: LayerSpec = field(repr=False)
+    path: str
+    parent: Scope | None = field(default=None, repr=False)
+    attribute: str = ""  # The parent's attribute that holds it; empty for a layer of a model.
+    variables: list[Variable] = field(default_factory=list)
+    children: list[Scope] = field(default_factory=list)  # In config order, with InputLayers and op nodes.
+    converted: bool = True  # False for a layer that only training needs, whose weights were not declared.
+
+    @property
+    def name(self) -> str:
+        return self.spec.name
+
+    @property
+    def class_name(self) -> str:
+        return self.spec.class_name
+
+    @property
+    def root(self) -> Scope:
+        return self.parent.root if self.parent else self
+
+    @property
+    def is_model(self) -> bool:
+        return self.spec.model is not None
+
+    @property
+    def is_node(self) -> bool:
+        """Whether this is an InputLayer or one of Keras 3's op nodes, which no container keeps state for."""
+        return self.spec.is_input or self.spec.is_op
+
+    @property
+    def identity(self) -> tuple[str, str]:
+        """Equal wherever a config repeats a shared layer. Distinct layers can have it in common too."""
+        return self.class_name, self.name
+
+    def walk(self) -> Iterator[Scope]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+    def ancestry(self) -> Iterator[Scope]:
+        """Itself, and then whatever holds it."""
+        yield self
+        if self.parent:
+            yield from self.parent.ancestry()
+
+    def own_variables(self) -> list[Variable]:
+        """In the order in which Keras saves them."""
+        return sorted(self.variables, key=lambda variable: not variable.trainable)
+
+    def declared(self) -> list[Variable]:
+        """Its own variables, then those of each layer in it."""
+        inner = [variable for child in self.children if child.converted for variable in child.declared()]
+        return self.own_variables() + inner
