@@ -3,7 +3,7 @@
 from typing import Any
 
 from kerasimport import Layer, Tensor, converts, ops
-from kerasimport.errors import UnsupportedError
+from kerasimport.importer.converter import MissingCodeError
 from kerasimport.ir import Dim
 from kerasimport.support.structures import leaves
 
@@ -61,7 +61,7 @@ def _read_cells(layer: Layer, cell: Layer, features: Dim) -> list[BuiltInCell]:
         warn_of_dropout(layer, cell)
         return [read_cell(cell, _CELLS[cell.class_name], features, within=None)]
     if cell.class_name != "StackedRNNCells" or not cell.is_built_in:
-        raise UnsupportedError(
+        raise MissingCodeError(
             f"its cell is a custom {cell.class_name}: the file holds its name, but not its code. "
             "Write a converter for this RNN layer (docs/custom-layers.md)"
         )

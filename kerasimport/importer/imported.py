@@ -11,7 +11,7 @@ from kerasimport.binding.store import SavedModel
 from kerasimport.errors import KerasImportError
 from kerasimport.formats.tensors import StoredTensor
 from kerasimport.importer.builder import Builder, descendants
-from kerasimport.importer.converter import AbandonedError
+from kerasimport.importer.converter import AbandonedError, MissingCodeError
 from kerasimport.importer.info import LayerInfo, Origin, Problem
 from kerasimport.importer.layer import Layer
 from kerasimport.importer.part import Part
@@ -60,7 +60,7 @@ class Imported:
         classes = min(max(len(problem.class_name) for problem in self.problems), _WIDEST_COLUMN)
         lines = [f"{source} has {count} that cannot be imported:"]
         lines += [f"  {p.layer:{names}}  {p.class_name:{classes}}  {p.error}" for p in self.problems]
-        if any("but not its code" in str(problem.error) for problem in self.problems):
+        if any(isinstance(problem.error, MissingCodeError) for problem in self.problems):
             lines.append(
                 f"`kerasimport inspect {self.origin.label} --scaffold > layers.py` writes a start; "
                 "pass it with --converters layers.py."
