@@ -6,8 +6,7 @@ from functools import cache
 
 from kerasimport.binding.scope import Variable
 from kerasimport.errors import ShapeError
-from kerasimport.ir import BATCH, Graph, Size
-from kerasimport.ir.graph import Node
+from kerasimport.ir import BATCH, Graph, Node, Size
 from kerasimport.ir.primitives import Constant, Conv, Parameter, Pool
 from kerasimport.ir.sizes import Shape, substitute, symbol, symbols_in
 from kerasimport.ir.types import format_shape

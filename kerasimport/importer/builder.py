@@ -27,9 +27,8 @@ from kerasimport.importer.part import Part, UnknownShapeError
 from kerasimport.importer.policies import is_inert, possible_policies
 from kerasimport.importer.registry import Registry
 from kerasimport.importer.schedule import CallId, schedule
-from kerasimport.ir import DType, Tensor, TensorType
+from kerasimport.ir import DType, Tensor, TensorType, in_layer
 from kerasimport.ir.arithmetic import as_dtype, cast
-from kerasimport.ir.graph import in_layer
 from kerasimport.ir.network import unique_name
 from kerasimport.ir.primitives import Input
 from kerasimport.ir.types import BOOL, FLOAT32

@@ -9,8 +9,7 @@ import numpy as np
 from kerasimport.binding.scope import Scope
 from kerasimport.formats.tensors import StoredTensor
 from kerasimport.importer.info import LayerInfo
-from kerasimport.ir import Tensor
-from kerasimport.ir.graph import Node
+from kerasimport.ir import Node, Tensor
 from kerasimport.ir.network import Network
 from kerasimport.ir.primitives import Parameter
 from kerasimport.spec.writer import Writer

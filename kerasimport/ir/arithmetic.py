@@ -1,15 +1,15 @@
 """What stands behind a tensor's operators: making tensors of plain values, and agreeing on a dtype."""
 
-from typing import Any
+from __future__ import annotations
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from kerasimport.errors import ShapeError, UnsupportedError
+from kerasimport.ir.nodes import Operand, Tensor
 from kerasimport.ir.primitives import Binary, Cast, Concat, Constant, MatMul, Reshape, SizeValue, Unary
 from kerasimport.ir.primitives.elementwise import ARITHMETIC, CONNECTIVES, FLOAT_FUNCTIONS, ROUNDINGS
 from kerasimport.ir.sizes import Size
-from kerasimport.ir.tensor import Tensor
 from kerasimport.ir.types import BOOL, FLOAT32, STRING, DType
 
 
@@ -26,7 +26,7 @@ def as_dtype(dtype: DTypeLike) -> DType:
     return STRING if result.kind in "US" else result
 
 
-def constant(value: Any, dtype: DTypeLike | None = None) -> Tensor:
+def constant(value: Operand, dtype: DTypeLike | None = None) -> Tensor:
     """A tensor of a number, an array, a size or nested lists of those. Python's floats become float32."""
     if isinstance(value, Size):
         value = SizeValue(value)()
@@ -45,7 +45,7 @@ def constant(value: Any, dtype: DTypeLike | None = None) -> Tensor:
         return Constant(array.astype(as_dtype(dtype), copy=False))()
 
 
-def cast(x: Any, dtype: DTypeLike) -> Tensor:
+def cast(x: Operand, dtype: DTypeLike) -> Tensor:
     if not isinstance(x, Tensor):
         return constant(x, dtype)
     dtype = as_dtype(dtype)
@@ -54,12 +54,12 @@ def cast(x: Any, dtype: DTypeLike) -> Tensor:
     return x if x.dtype == dtype else Cast(dtype)(x)
 
 
-def as_float(x: Any) -> Tensor:
+def as_float(x: Operand) -> Tensor:
     tensor = constant(x)
     return tensor if tensor.dtype.kind == "f" else cast(tensor, FLOAT32)
 
 
-def promote(*operands: Any) -> list[Tensor]:
+def promote(*operands: Operand) -> list[Tensor]:
     """Tensors of one dtype. Plain values adapt to the tensors, and integers never widen a float."""
     tensors = [constant(operand) for operand in operands]
     dtypes = {tensor.dtype for tensor in tensors}
@@ -72,14 +72,16 @@ def promote(*operands: Any) -> list[Tensor]:
     return [cast(operand, dtype) for operand in operands]
 
 
-def unary(function: str, x: Any) -> Tensor:
+def unary(function: str, x: Operand) -> Tensor:
     tensor = cast(x, BOOL) if function == "logical_not" else constant(x)
     if function in ROUNDINGS and tensor.dtype.kind != "f":
         return tensor
     return Unary(function)(as_float(tensor) if function in FLOAT_FUNCTIONS | {"isnan", "isinf"} else tensor)
 
 
-def binary(function: str, a: Any, b: Any) -> Tensor:
+def binary(function: str, a: Operand, b: Operand) -> Tensor:
+    if function == "matmul":
+        return matmul(a, b)
     if function in CONNECTIVES:
         return Binary(function)(cast(a, BOOL), cast(b, BOOL))
     a, b = promote(a, b)
@@ -93,7 +95,7 @@ def binary(function: str, a: Any, b: Any) -> Tensor:
     return Binary(function)(a, b)
 
 
-def matmul(a: Any, b: Any) -> Tensor:
+def matmul(a: Operand, b: Operand) -> Tensor:
     """numpy's `matmul`."""
     left, right = promote(a, b)
     if not (left.ndim and right.ndim):
@@ -105,7 +107,7 @@ def matmul(a: Any, b: Any) -> Tensor:
     return MatMul()(left, right)
 
 
-def _is_symbolic(value: Any) -> bool:
+def _is_symbolic(value: object) -> bool:
     if isinstance(value, list | tuple):
         return any(map(_is_symbolic, value))
     return isinstance(value, Tensor | Size)

@@ -1,9 +1,9 @@
 """Sizes that the data decides, such as the length of the longest text or the number of boxes kept."""
 
 from kerasimport.errors import UnsupportedError
-from kerasimport.ir.graph import Graph, Node
+from kerasimport.ir.graph import Graph
+from kerasimport.ir.nodes import Node, Tensor
 from kerasimport.ir.sizes import Size, symbol_name, symbols_in
-from kerasimport.ir.tensor import Tensor
 from kerasimport.support.structures import leaves
 
 

@@ -5,12 +5,12 @@ from typing import Any
 
 from kerasimport.errors import ShapeError, UnsupportedError
 from kerasimport.ir.arithmetic import constant
+from kerasimport.ir.nodes import Tensor
 from kerasimport.ir.primitives import Gather, Reshape, Slice
 from kerasimport.ir.sizes import Dim, Size, least, maximum, minimum
-from kerasimport.ir.tensor import Tensor
 
 
-def index(x: Tensor, key: Any) -> Tensor:
+def index(x: Tensor, key: object) -> Tensor:
     """Index with ints, sizes, slices, None, an ellipsis, and at most one array of integers."""
     items = _without_ellipsis(list(key) if isinstance(key, tuple) else [key], x.ndim)
     arrays = [place for place, item in enumerate(items) if _is_array(item)]
@@ -73,7 +73,7 @@ def _pick(x: Tensor, axis: int, position: int) -> Tensor:
     return picked
 
 
-def _is_array(item: Any) -> bool:
+def _is_array(item: object) -> bool:
     return isinstance(item, Tensor | list | tuple) or getattr(item, "ndim", 0) > 0
 
 

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any
 
 from kerasimport.ir.graph import Graph, Rule
-from kerasimport.ir.tensor import Tensor
+from kerasimport.ir.nodes import Tensor
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ class Network:
     def _groups(self) -> list[dict[str, Tensor]]:
         return [getattr(self, group.name) for group in fields(self)]
 
-    def __reduce__(self) -> tuple[Callable[..., Network], tuple[Any, ...]]:
+    def __reduce__(self) -> tuple[object, ...]:
         return _unpickle, (self.whole_graph(), [list(group) for group in self._groups()])
 
 

@@ -1,6 +1,7 @@
 """Whether the rows of a batch can be run apart."""
 
-from kerasimport.ir.graph import Graph, Node
+from kerasimport.ir.graph import Graph
+from kerasimport.ir.nodes import Node
 from kerasimport.ir.primitives import Scan
 from kerasimport.ir.sizes import BATCH, Shape, Size, symbol_name, symbols_in
 

@@ -1,10 +1,11 @@
 """Activation functions."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
-from typing import Any
 
-from kerasimport.ir import Tensor
+from kerasimport.ir import Operand, Tensor
 from kerasimport.ir.arithmetic import as_float, constant
 from kerasimport.ir.primitives import Activation, Softmax
 from kerasimport.ir.types import normalize_axes
@@ -12,7 +13,7 @@ from kerasimport.ops import reduction
 from kerasimport.ops.elementwise import exp, log, maximum, minimum, stop_gradient
 
 
-def _activate(function: str, x: Any, alpha: float = 0.0, beta: float = 0.0) -> Tensor:
+def _activate(function: str, x: Operand, alpha: float = 0.0, beta: float = 0.0) -> Tensor:
     return Activation(function, float(alpha), float(beta))(as_float(x))
 
 
@@ -61,9 +62,9 @@ def gelu(x: Tensor, approximate: bool = False) -> Tensor:
     return _activate("gelu_tanh" if approximate else "gelu", x)
 
 
-def clip(x: Any, low: Any = None, high: Any = None) -> Tensor:
+def clip(x: Operand, low: Operand | None = None, high: Operand | None = None) -> Tensor:
     y = constant(x)
-    if y.dtype.kind == "f" and all(isinstance(bound, int | float | None) for bound in (low, high)):
+    if y.dtype.kind == "f" and isinstance(low, int | float | None) and isinstance(high, int | float | None):
         return _activate("clip", y, -math.inf if low is None else low, math.inf if high is None else high)
     y = y if low is None else maximum(y, low)
     return y if high is None else minimum(y, high)

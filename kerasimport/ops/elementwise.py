@@ -1,18 +1,19 @@
 """Elementwise functions, with numpy's names and broadcasting."""
 
-from collections.abc import Callable
-from typing import Any
+from __future__ import annotations
 
-from kerasimport.ir import Tensor
+from collections.abc import Callable
+
+from kerasimport.ir import Operand, Tensor
 from kerasimport.ir.arithmetic import binary, cast, promote, unary
 from kerasimport.ir.primitives import StopGradient, Where
 
 
-def _unary(function: str) -> Callable[[Any], Tensor]:
+def _unary(function: str) -> Callable[[Operand], Tensor]:
     return lambda x: unary(function, x)
 
 
-def _binary(function: str) -> Callable[[Any, Any], Tensor]:
+def _binary(function: str) -> Callable[[Operand, Operand], Tensor]:
     return lambda a, b: binary(function, a, b)
 
 
@@ -33,7 +34,7 @@ equal = _binary("equal")
 logical_xor = _binary("logical_xor")
 
 
-def not_equal(a: Any, b: Any) -> Tensor:
+def not_equal(a: Operand, b: Operand) -> Tensor:
     return ~equal(a, b)
 
 
@@ -41,7 +42,7 @@ def square(x: Tensor) -> Tensor:
     return x * x
 
 
-def where(condition: Any, a: Any, b: Any) -> Tensor:
+def where(condition: Operand, a: Operand, b: Operand) -> Tensor:
     return Where()(cast(condition, bool), *promote(a, b))
 
 

@@ -1,13 +1,15 @@
-"""Functions that make tensors and move their elements. Any size may be an unknown one from `x.shape`."""
+"""Functions that make tensors and move their elements. Operand size may be an unknown one from `x.shape`."""
+
+from __future__ import annotations
 
 import operator
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import SupportsIndex
 
 from numpy.typing import DTypeLike
 
 from kerasimport.errors import ShapeError, UnsupportedError
-from kerasimport.ir import Dim, Shape, Size, Tensor
+from kerasimport.ir import Dim, Operand, Shape, Size, Tensor
 from kerasimport.ir.arithmetic import cast, constant, promote
 from kerasimport.ir.indexing import slice_axis
 from kerasimport.ir.primitives import Broadcast, Concat, Gather, Pad, Range, Reshape, TakeAlong, Transpose
@@ -16,11 +18,11 @@ from kerasimport.ir.types import broadcast_shapes, format_shape, normalize_axes,
 from kerasimport.ops.elementwise import equal
 
 
-def as_shape(sizes: Iterable[Any]) -> Shape:
+def as_shape(sizes: Iterable[Size | SupportsIndex]) -> Shape:
     return tuple(size if isinstance(size, Size) else operator.index(size) for size in sizes)
 
 
-def full(shape: Sequence[Dim], value: Any, dtype: DTypeLike | None = None) -> Tensor:
+def full(shape: Sequence[Dim], value: Operand, dtype: DTypeLike | None = None) -> Tensor:
     return broadcast_to(constant(value, dtype), shape)
 
 
@@ -83,12 +85,12 @@ def broadcast_to(x: Tensor, shape: Sequence[Dim]) -> Tensor:
     return x if sizes == x.shape else Broadcast(sizes)(x)
 
 
-def concatenate(parts: Sequence[Any], axis: int = -1) -> Tensor:
+def concatenate(parts: Sequence[Operand], axis: int = -1) -> Tensor:
     tensors = promote(*parts)
     return tensors[0] if len(tensors) == 1 else Concat(normalize_axis(axis, tensors[0].ndim))(*tensors)
 
 
-def stack(parts: Sequence[Any], axis: int = 0) -> Tensor:
+def stack(parts: Sequence[Operand], axis: int = 0) -> Tensor:
     return concatenate([expand_dims(part, axis) for part in promote(*parts)], axis)
 
 
@@ -163,12 +165,12 @@ def _border(x: Tensor, axis: int, count: Dim, mode: str) -> Tensor:
     return cells if mode == "wrap" else flip(cells, axis)
 
 
-def take(x: Tensor, indices: Any, axis: int = 0, wrap: bool = True) -> Tensor:
+def take(x: Tensor, indices: Operand, axis: int = 0, wrap: bool = True) -> Tensor:
     """Negative indices count from the end if `wrap`, and are an error otherwise."""
     return Gather(normalize_axis(axis, x.ndim), wrap)(x, _as_indices(indices))
 
 
-def take_along_axis(x: Tensor, indices: Any, axis: int) -> Tensor:
+def take_along_axis(x: Tensor, indices: Operand, axis: int) -> Tensor:
     axis, picks = normalize_axis(axis, x.ndim), _as_indices(indices)
     if picks.ndim != x.ndim:
         raise ShapeError(f"indices {format_shape(picks.shape)} do not fit {format_shape(x.shape)}")
@@ -177,6 +179,6 @@ def take_along_axis(x: Tensor, indices: Any, axis: int) -> Tensor:
     return TakeAlong(axis)(*operands)
 
 
-def _as_indices(indices: Any) -> Tensor:
+def _as_indices(indices: Operand) -> Tensor:
     tensor = constant(indices)
     return tensor if tensor.dtype.name in ("int32", "int64") else cast(tensor, "int64")

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from kerasimport.ir import Graph, NDArray, Node, Tensor
-from kerasimport.ir.graph import in_layer
+from kerasimport.ir import Graph, NDArray, Node, Tensor, in_layer
 from kerasimport.ir.primitives import Binary, Constant, Conv, ConvTranspose, MatMul, Transpose, constant_value
 
 

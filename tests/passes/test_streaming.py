@@ -124,7 +124,7 @@ def backwards(x):
 def test_looking_ahead_is_refused_by_layer(function, unknown):
     def model(x):
         x = x @ ops.ones((3, 3))
-        with kerasimport.ir.graph.in_layer("culprit"):
+        with kerasimport.ir.in_layer("culprit"):
             return function(x)
 
     graph = trace(model, [np.zeros((2, 6, 3), "float32")], unknown)

@@ -1,7 +1,7 @@
 """Ops that treat each element alike. Their operands broadcast, and share one dtype."""
 
 from kerasimport.errors import ShapeError
-from kerasimport.ir.graph import Op
+from kerasimport.ir.nodes import Op
 from kerasimport.ir.sizes import Shape
 from kerasimport.ir.types import BOOL, DType, TensorType, broadcast_shapes
 

@@ -1,8 +1,7 @@
 """Ops without operands."""
 
-from kerasimport.ir.graph import Op
+from kerasimport.ir.nodes import Op, Tensor
 from kerasimport.ir.sizes import Dim, Shape
-from kerasimport.ir.tensor import Tensor
 from kerasimport.ir.types import INT64, NDArray, TensorType
 
 

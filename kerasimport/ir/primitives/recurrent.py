@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Generic, Literal, NamedTuple, TypeVar
 
 from kerasimport.errors import ShapeError
-from kerasimport.ir.graph import Graph, Op
+from kerasimport.ir.graph import Graph
+from kerasimport.ir.nodes import Op
 from kerasimport.ir.primitives.elementwise import Activation
 from kerasimport.ir.sizes import Shape
 from kerasimport.ir.types import TensorType, format_shape, same_size

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from kerasimport.errors import ShapeError
-from kerasimport.ir.graph import Op
+from kerasimport.ir.nodes import Op
 from kerasimport.ir.sizes import Dim, Shape
 from kerasimport.ir.types import INT64, TensorType, broadcast_shapes, same_size
 

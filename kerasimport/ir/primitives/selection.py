@@ -1,7 +1,7 @@
 """Ops that choose places by their values. They run on the host, and give int64 indices."""
 
 from kerasimport.errors import ShapeError
-from kerasimport.ir.graph import Op
+from kerasimport.ir.nodes import Op
 from kerasimport.ir.sizes import Dim, Shape, symbol
 from kerasimport.ir.types import INT64, TensorType, format_shape, same_size
 

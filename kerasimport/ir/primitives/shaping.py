@@ -2,7 +2,7 @@
 
 from kerasimport.errors import ShapeError
 from kerasimport.ir.convolution import Padding
-from kerasimport.ir.graph import Op
+from kerasimport.ir.nodes import Op, Tensor
 from kerasimport.ir.primitives.leaves import constant_value
 from kerasimport.ir.sizes import (
     Dim,
@@ -16,7 +16,6 @@ from kerasimport.ir.sizes import (
     symbol,
     symbols_in,
 )
-from kerasimport.ir.tensor import Tensor
 from kerasimport.ir.types import NDArray, TensorType, broadcast_shapes, format_shape, same_size
 
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from kerasimport.errors import ShapeError
 from kerasimport.ir.convolution import Window
-from kerasimport.ir.graph import Op
+from kerasimport.ir.nodes import Op
 from kerasimport.ir.sizes import Shape
 from kerasimport.ir.types import TensorType, format_shape, same_size
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from kerasimport.ir.graph import Op
+from kerasimport.ir.nodes import Op
 from kerasimport.ir.sizes import Shape, symbol
 from kerasimport.ir.types import INT64, TensorType, broadcast_shapes
 

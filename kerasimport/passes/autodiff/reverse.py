@@ -6,8 +6,7 @@ from typing import Any, TypeVar
 
 from kerasimport import ops
 from kerasimport.errors import UnsupportedError
-from kerasimport.ir import Graph, Node, Op, Tensor
-from kerasimport.ir.graph import in_layer
+from kerasimport.ir import Graph, Node, Op, Tensor, in_layer
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 RULES: dict[type[Op], Callable[..., Any]] = {}
