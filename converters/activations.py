@@ -1,77 +1,7 @@
-"""Activation functions, and the layers that apply one."""
+"""The layers that apply an activation function."""
 
-from collections.abc import Callable
-
-from kerasimport import Layer, Tensor, converts, dialects, ops
+from kerasimport import Layer, Tensor, converts, ops
 from kerasimport.errors import UnsupportedError
-from kerasimport.importer.converter import Converter
-
-
-def _hard_silu(x: Tensor) -> Tensor:
-    return x * ops.hard_sigmoid(x, 1 / 6)
-
-
-def _glu(x: Tensor) -> Tensor:
-    value, gate = ops.split(x, 2)
-    return value * ops.sigmoid(gate)
-
-
-FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
-    "celu": ops.elu,
-    "elu": ops.elu,
-    "exponential": ops.exp,
-    "gelu": ops.gelu,
-    "glu": _glu,
-    "hard_shrink": lambda x: ops.where(ops.abs(x) > 0.5, x, 0),
-    "hard_silu": _hard_silu,
-    "hard_swish": _hard_silu,
-    "hard_tanh": lambda x: ops.clip(x, -1, 1),
-    "leaky_relu": lambda x: ops.leaky_relu(x, 0.2),
-    "linear": lambda x: x,
-    "log_sigmoid": lambda x: -ops.softplus(-x),
-    "log_softmax": ops.log_softmax,
-    "mish": lambda x: x * ops.tanh(ops.softplus(x)),
-    "relu": ops.relu,
-    "relu6": lambda x: ops.clip(x, 0, 6),
-    "selu": ops.selu,
-    "sigmoid": ops.sigmoid,
-    "silu": ops.silu,
-    "soft_shrink": lambda x: x - ops.clip(x, -0.5, 0.5),
-    "softmax": ops.softmax,
-    "softplus": ops.softplus,
-    "softsign": ops.softsign,
-    "sparse_plus": lambda x: ops.where(x < 1, ops.square(ops.relu(x + 1)) / 4, x),
-    "sparse_sigmoid": lambda x: ops.hard_sigmoid(x, 0.5),
-    "squareplus": lambda x: (x + ops.sqrt(x * x + 4)) / 2,
-    "swish": ops.silu,
-    "tanh": ops.tanh,
-    "tanh_shrink": lambda x: x - ops.tanh(x),
-}
-# tf.nn's functions are saved under their internal names.
-FUNCTIONS |= {"softmax_v2": ops.softmax, "log_softmax_v2": ops.log_softmax, "swish_f32": ops.silu}
-
-
-def _converter(name: str) -> Converter:
-    return converts(activation=name)(lambda layer, x: FUNCTIONS[name](x))
-
-
-CONVERTERS = [_converter(name) for name in FUNCTIONS]
-
-
-@converts(activation="hard_sigmoid")
-def hard_sigmoid(layer: Layer, x: Tensor) -> Tensor:
-    return ops.hard_sigmoid(x, 1 / 6 if layer.writer.hard_sigmoid_spans_six else 0.2)
-
-
-@converts(activation="gelu_new")
-def gelu_of_tfjs(layer: Layer, x: Tensor) -> Tensor:
-    return ops.gelu(x, approximate=True)
-
-
-@converts(activation="sparsemax")
-def sparsemax(layer: Layer, x: Tensor) -> Tensor:
-    y: Tensor = dialects.call(dialects.Context.of(layer), "keras.activations.sparsemax", [x], {})
-    return y
 
 
 @converts("Activation", mask="keep")

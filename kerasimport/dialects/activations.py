@@ -1,18 +1,47 @@
 """Activation functions, whose defaults differ from one namespace to the next."""
 
+from collections.abc import Callable
 from typing import Any
 
 from kerasimport import ops
 from kerasimport.dialects.context import ArgumentError, Context
-from kerasimport.dialects.elementwise import define_unary
 from kerasimport.dialects.known import as_axes, as_int, as_number
-from kerasimport.dialects.table import define
+from kerasimport.dialects.table import define, invoke
 from kerasimport.dialects.values import floats, tensor
 from kerasimport.ir import Tensor
 from kerasimport.ir.arithmetic import as_float
 
+# The names that a layer's config may hold, and that are not those of `keras.activations`.
+OTHER_NAMES = {
+    "gelu_new": "keras.ops.gelu",  # TF.js's.
+    "relu6": "tf.nn.relu6",  # MobileNet's own.
+    "softmax_v2": "tf.nn.softmax",  # tf.nn's functions are saved under their internal names.
+    "log_softmax_v2": "tf.nn.log_softmax",
+    "swish_f32": "tf.nn.swish",
+}
+
+
+def activate(context: Context, name: str, x: Tensor) -> Tensor:
+    """Apply the built-in activation that a config names. This loads no other family of the table."""
+    if name == "soft_shrink":  # With the default threshold, two nodes do.
+        return x - ops.clip(x, -0.5, 0.5)
+    y: Tensor = invoke(context, OTHER_NAMES.get(name, f"keras.activations.{name}"), [x], {})
+    return y
+
+
+def define_unary(functions: dict[str, Callable[[Tensor], Tensor]]) -> None:
+    def taking_any(function: Callable[[Tensor], Tensor]) -> Callable[[Any], Tensor]:
+        return lambda x: function(tensor(x))
+
+    for names, function in functions.items():
+        define(names, x="input features variable variables a")(taking_any(function))
+
+
 define_unary(
     {
+        "keras.activations.linear": lambda x: x,
+        "keras.activations.exponential": ops.exp,
+        "{tf,tf.math,tf.nn,K,keras.ops,keras.activations,T}.tanh tf.raw_ops.Tanh": ops.tanh,
         "{tf.nn,keras.ops}.relu tf.raw_ops.Relu": ops.relu,
         "tf.nn.relu6 tf.raw_ops.Relu6": lambda x: ops.clip(x, 0, 6),
         "tf.nn.elu tf.raw_ops.Elu": ops.elu,

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from kerasimport import ops
+from kerasimport.dialects.activations import define_unary
 from kerasimport.dialects.context import Context
 from kerasimport.dialects.division import truncate
 from kerasimport.dialects.known import as_int, known_value
@@ -55,7 +56,7 @@ _UNARY: dict[str, Callable[[Tensor], Tensor]] = {
     "K.sqrt": lambda x: ops.sqrt(ops.relu(x)),
     "{tf,tf.math,keras.ops}.rsqrt tf.raw_ops.Rsqrt": lambda x: 1 / ops.sqrt(x),
     "{tf,tf.math,keras.ops}.reciprocal tf.raw_ops.{Reciprocal,Inv}": lambda x: 1 / x,
-    "{tf,tf.math,K,keras.ops,T}.exp keras.activations.exponential tf.raw_ops.Exp": ops.exp,
+    "{tf,tf.math,K,keras.ops,T}.exp tf.raw_ops.Exp": ops.exp,
     "{tf,tf.math,keras.ops,T}.expm1 tf.raw_ops.Expm1": ops.expm1,
     "keras.ops.exp2": lambda x: 2.0**x,
     "{tf,tf.math,K,keras.ops,T}.log tf.raw_ops.Log": ops.log,
@@ -69,7 +70,6 @@ _UNARY: dict[str, Callable[[Tensor], Tensor]] = {
     "{tf,tf.math,keras.ops,T}.tan tf.raw_ops.Tan": ops.tan,
     "{tf,tf.math,keras.ops,T}.sinh tf.raw_ops.Sinh": ops.sinh,
     "{tf,tf.math,keras.ops,T}.cosh tf.raw_ops.Cosh": ops.cosh,
-    "{tf,tf.math,tf.nn,K,keras.ops,keras.activations,T}.tanh tf.raw_ops.Tanh": ops.tanh,
     "tf.{,math.}asin keras.ops.arcsin tf.raw_ops.Asin": ops.arcsin,
     "tf.{,math.}acos keras.ops.arccos tf.raw_ops.Acos": ops.arccos,
     "tf.{,math.}atan keras.ops.arctan tf.raw_ops.Atan": ops.arctan,
@@ -89,7 +89,7 @@ _UNARY: dict[str, Callable[[Tensor], Tensor]] = {
     "tf.{,math.,debugging.}is_finite keras.ops.isfinite tf.raw_ops.IsFinite": _isfinite,
     "{tf,tf.math,keras.ops}.logical_not tf.raw_ops.LogicalNot": operator.invert,
     "{tf,K,keras.ops}.stop_gradient tf.raw_ops.StopGradient": ops.stop_gradient,
-    "{tf,K}.identity keras.ops.copy keras.activations.linear tf.raw_ops.Identity Tensor.copy": lambda x: x,
+    "{tf,K}.identity keras.ops.copy tf.raw_ops.Identity Tensor.copy": lambda x: x,
 }
 _BINARY: dict[str, Callable[[Any, Any], Tensor]] = {
     "{tf,tf.math,tf.__operators__,keras.ops}.add tf.raw_ops.{Add,AddV2}": operator.add,
@@ -115,14 +115,6 @@ _BINARY: dict[str, Callable[[Any, Any], Tensor]] = {
     "{tf,tf.math,K,keras.ops}.equal T.eq tf.raw_ops.Equal": ops.equal,
     "{tf,tf.math,K,keras.ops}.not_equal T.neq tf.raw_ops.NotEqual": ops.not_equal,
 }
-
-
-def define_unary(functions: dict[str, Callable[[Tensor], Tensor]]) -> None:
-    def taking_any(function: Callable[[Tensor], Tensor]) -> Callable[[Any], Tensor]:
-        return lambda x: function(tensor(x))
-
-    for names, function in functions.items():
-        define(names, x="input features variable variables a")(taking_any(function))
 
 
 def _define_binary(names: str, function: Callable[[Any, Any], Tensor]) -> None:

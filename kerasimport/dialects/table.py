@@ -85,7 +85,7 @@ def invoke(
 
     `settings` are keywords that may name early parameters too; `args` then fill those that are left.
     """
-    function = functions()[name]
+    function = _functions.get(name) or functions()[name]
     signature = inspect.signature(function)
     operands, named = _positions(context, name, signature, args)
     keywords, fixed = (

@@ -4,7 +4,10 @@ from collections.abc import Container
 from dataclasses import dataclass
 from typing import Any
 
+from kerasimport import dialects
+from kerasimport.dialects.activations import activate
 from kerasimport.errors import UnsupportedError
+from kerasimport.importer.converter import Converter
 from kerasimport.spec.namesakes import has_activation, has_foreign_package, is_keras_module, tensorflow_has
 from kerasimport.spec.writer import Writer
 
@@ -27,10 +30,11 @@ class SavedActivation:
             not (self._is_foreign or is_elsewhere) and has_activation(writer, self.plain_name)
         )
 
+    def built_in_converter(self) -> Converter:
+        return Converter(lambda layer, x: activate(dialects.Context.of(layer), self.plain_name, x), ())
+
     def function(self, writer: Writer, defines: Container[str]) -> str | None:
         """The name that the user defines for it, or else the function of the table that it seems to be."""
-        from kerasimport import dialects  # Which most models can do without.
-
         if self.plain_name in defines:
             return self.plain_name
         if self._is_foreign:

@@ -43,7 +43,7 @@ class Registry:
         keys: list[Key] = [("activation", saved.name), ("activation", saved.plain_name)]
         if not any(key in self._given for key in keys):
             if saved.is_built_in(writer) and saved.plain_name not in defines:
-                return self._built_in[keys[-1]]
+                return self._built_in.get(keys[-1]) or saved.built_in_converter()
             if function := saved.function(writer, defines):
                 by_name = self._built_in["activation", NAMED_FUNCTION]
                 return replace(by_name, function=partial(by_name.function, saved=saved, function=function))

@@ -1,5 +1,8 @@
 """What the fixtures cannot show: refusals, warnings, bounds, and sizes that stay symbolic."""
 
+import json
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +16,6 @@ from kerasimport.ir import BATCH, TensorType
 from kerasimport.ir.primitives import Input
 from kerasimport.ir.sizes import symbol
 from kerasimport.ops.image import METHODS
-from kerasimport_converters.activations import FUNCTIONS
 
 TIME = symbol("time")
 X = Input("x", TensorType(np.dtype("float32"), (BATCH, TIME, 4)))()
@@ -107,9 +109,14 @@ def test_weights_of_a_resizing_are_bounded(call):
         call("keras.ops.image.resize", ops.zeros([1, 10**5, 1, 1]), (10**5, 1), "lanczos3")
 
 
-def test_every_activation_is_a_function_too():
-    named = {name for name in FUNCTIONS if not name.endswith(("_v2", "_f32"))} | {"sparsemax", "hard_sigmoid"}
-    assert [name for name in named if not canonical(f"keras.activations.{name}")] == []
+def test_an_activation_loads_no_other_family():
+    config = {"name": "gate", "activation": "tanh", "batch_input_shape": [None, 1]}
+    layer = {"class_name": "Activation", "config": config}
+    saved = json.dumps({"class_name": "Sequential", "config": [layer]})
+    code = f"import sys, kerasimport; kerasimport.load({saved.encode()}); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert "dialects.activations" in loaded
+    assert "dialects.elementwise" not in loaded
 
 
 def test_backends_are_doubted_only_where_they_disagree():
