@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from kerasimport.binding.choices import Choices, Matching
+from kerasimport.binding.opening import OpenedModel, open_model
 from kerasimport.binding.scope import Variable
-from kerasimport.binding.store import SavedModel, list_tensors
+from kerasimport.binding.store import list_tensors
 from kerasimport.errors import BadFileError, KerasImportError, KerasImportWarning
 from kerasimport.formats.blobs import blaming, check_expansion
-from kerasimport.formats.choices import Choices, Matching
-from kerasimport.formats.opening import Source, label_of, open_model
+from kerasimport.formats.sources import Source, label_of
 from kerasimport.formats.tensors import StoredTensor
 from kerasimport.importer.bounds import check_tensors, weight_bytes
 from kerasimport.importer.imported import Imported, import_model
@@ -62,9 +63,9 @@ def load(
             raise imported.error()
         imported, pairs = _bind(imported, saved, limits)
         values = None if pairs is None else {w.path: t.read().astype(w.dtype, copy=False) for w, t in pairs}
+        origin = replace(imported.origin, sha256=saved.sha256())
     for message in imported.warnings:
         warnings.warn(message, KerasImportWarning, stacklevel=2)
-    origin = replace(imported.origin, sha256=saved.sha256)
     return Model(imported.network, values, imported.layers, origin, imported.warnings)
 
 
@@ -72,7 +73,7 @@ def load(
 class Examination:
     """What a file holds, found without reading any weight's values."""
 
-    saved: SavedModel  # Its store is closed: tensors have names and shapes, but cannot be read.
+    saved: OpenedModel  # Its store is closed: tensors have names and shapes, but cannot be read.
     imported: Imported | None  # None for a file that holds weights only.
     obstacle: KerasImportError | None  # What `load` would raise.
 
@@ -105,7 +106,7 @@ def examine(
 
 
 def _import(
-    saved: SavedModel,
+    saved: OpenedModel,
     label: str,
     backend: str | None,
     keras_version: str | None,
@@ -121,7 +122,7 @@ def _import(
 
 
 def _bind(
-    imported: Imported, saved: SavedModel, limits: Limits
+    imported: Imported, saved: OpenedModel, limits: Limits
 ) -> tuple[Imported, list[tuple[Variable, StoredTensor]] | None]:
     """The model with shared weights tied, and each with its tensor. An architecture alone has None."""
     with blaming(imported.origin.label):
@@ -151,7 +152,7 @@ def _check_dtype(weight: Variable, tensor: StoredTensor) -> None:
         )
 
 
-def _weights_only(saved: SavedModel, label: str) -> BadFileError:
+def _weights_only(saved: OpenedModel, label: str) -> BadFileError:
     tensors = saved.store.tensors() if saved.store else []
     path = Path(label)
     neighbours = path.parent.glob("*") if path in saved.files else ()

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 
 from kerasimport.binding.scope import Scope, Variable
 from kerasimport.binding.store import (
@@ -15,84 +13,17 @@ from kerasimport.binding.store import (
     misfit,
     pair_in_order,
 )
-from kerasimport.errors import UnsupportedError
-from kerasimport.formats.blobs import blaming
-from kerasimport.formats.tensorflow.checkpoint import Checkpoint
-from kerasimport.formats.tensorflow.protobuf import Message
 from kerasimport.formats.tensors import StoredTensor
+from kerasimport.formats.vocabularies import Vocabulary
+from kerasimport.formats.weights import ObjectGraph, Trackable
 
-_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
-# Edges that repeat others, or that lead to what only training and `adapt` need.
-_ASIDE = re.compile(
-    r"(non_)?(trainable_)?variables|keras_api|layers|regularization_losses|signatures|_?states|_?seed"
-    r"|.*(optimizer|metric|tracker|_generator|_rng|_counts|_documents|capture_|layer_with_weights-).*"
-    r"|loss_scale|save_counter"
-)
 # A layer may leave these undeclared, since its config can hold the same.
 _OPTIONAL = ("idf_weights", "summary")
 
 
-@dataclass(eq=False)
-class Trackable:
-    """A Python object: a layer, a list, a variable or a table."""
-
-    number: int
-    children: dict[str, Trackable] = field(default_factory=dict, repr=False)
-    keys: dict[str, str] = field(default_factory=dict)  # The checkpoint's key for each of its values.
-    variable: StoredTensor | None = None
-
-    def child(self, attribute: str) -> Trackable | None:
-        """Releases differ in which attributes are private."""
-        bare = attribute.lstrip("_")
-        return next(
-            (self.children[key] for key in (attribute, bare, f"_{bare}") if key in self.children), None
-        )
-
-    def layers(self) -> list[Trackable]:
-        found: list[Trackable] = []
-        while layer := self.children.get(f"layer-{len(found)}"):
-            found.append(layer)
-        return list(dict.fromkeys(found))
-
-    def own_variables(self) -> dict[str, StoredTensor]:
-        """By attribute, with those that it keeps in lists."""
-        found = {}
-        for name, child in self.children.items():
-            members = {f"{name}/{key}": member for key, member in child.children.items() if key.isdecimal()}
-            for key, member in {} if _ASIDE.fullmatch(name) else ({name: child} | members).items():
-                if member.variable:
-                    found[key] = member.variable
-        return found
-
-    def variables(self) -> list[StoredTensor]:
-        """Its own and those of its parts."""
-        found, seen, pending = [], set(), [self]
-        while pending:
-            node = pending.pop()
-            if node not in seen:
-                seen.add(node)
-                found += [node.variable] if node.variable else []
-                pending += [part for name, part in node.children.items() if not _ASIDE.fullmatch(name)][::-1]
-        return found
-
-
-Vocabularies = Callable[[Trackable, Scope], list[str] | list[int] | None]
-
-
 class ObjectStore(WeightStore):
-    def __init__(self, checkpoint: Checkpoint, vocabularies: Vocabularies) -> None:
-        if _GRAPH_KEY not in checkpoint:
-            raise UnsupportedError(
-                f"{checkpoint.label} is a TensorFlow 1 checkpoint, which does not say which layer a variable "
-                "belongs to. Save the weights from Keras, with save_weights('weights.h5')."
-            )
-        self._vocabularies = vocabularies
-        with blaming(checkpoint.label):
-            self._root = _read_graph(checkpoint)
-        # tf.train.Checkpoint(model=...) puts the model one step down.
-        models = [child for child in self._root.children.values() if child.layers()]
-        if not self._root.layers() and len(models) == 1:
-            self._root = models[0]
+    def __init__(self, graph: ObjectGraph) -> None:
+        self._root, self._tokens_of = graph.root, graph.vocabulary
         self._layers: dict[Scope, dict[Scope, Trackable]] = {}
 
     def tensors(self) -> list[StoredTensor]:
@@ -102,9 +33,10 @@ class ObjectStore(WeightStore):
         node = self._node_of(scope)
         return node.variables() if node else []
 
-    def vocabulary(self, scope: Scope) -> list[str] | list[int] | None:
+    def vocabulary(self, scope: Scope) -> Vocabulary | None:
         node = self._node_of(scope)
-        return self._vocabularies(node, scope) if node else None
+        tokens = self._tokens_of(node, scope.spec) if node else None
+        return None if tokens is None else Vocabulary(tokens)
 
     def bind(self, model: Scope) -> dict[str, StoredTensor]:
         scopes = list(_converted(model))
@@ -189,24 +121,3 @@ def _bind_in_order(
     if len(ordered) == len(free):
         return pair_in_order(scope, sorted(weights, key=lambda weight: not weight.trainable), ordered)
     return pair_in_order(scope, weights, list(free.values()))
-
-
-def _read_graph(checkpoint: Checkpoint) -> Trackable:
-    """From a TrackableObjectGraph, whose first node is the root."""
-    saved = list(Message(checkpoint.tensor(_GRAPH_KEY, "the object graph").read().item()).messages(1))
-    nodes = [Trackable(number) for number in range(len(saved))]
-    for node, message in zip(nodes, saved, strict=True):
-        node.children = {edge.text(2): nodes[edge.number(1)] for edge in message.messages(1)}
-        node.keys = {value.text(1): value.text(3) for value in message.messages(2)}
-    # A key is the shortest path to its variable, such as `variables/3`. One through the layers says more.
-    paths, pending, names = {nodes[0]: ""}, [nodes[0]], set()
-    for node in pending:
-        for attribute, child in node.children.items():
-            if child not in paths and not _ASIDE.fullmatch(attribute):
-                paths[child] = f"{paths[node]}/{attribute}".lstrip("/")[-500:]
-                pending.append(child)
-        if key := node.keys.get("VARIABLE_VALUE"):
-            name = paths[node] if paths[node] not in names else f"{node.number}/{paths[node]}"
-            names.add(name)
-            node.variable = checkpoint.tensor(key, name)
-    return nodes[0]

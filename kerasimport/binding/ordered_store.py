@@ -3,12 +3,12 @@
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 
+from kerasimport.binding.choices import Matching
 from kerasimport.binding.scope import Scope
 from kerasimport.binding.store import Binding, WeightStore, describe, first_difference, list_tensors, misfit
 from kerasimport.binding.weight_lists import bind_by_layer_names, bind_list, bindings_by_order, share_by_name
 from kerasimport.binding.weight_names import scopes_of
 from kerasimport.errors import BadFileError
-from kerasimport.formats.choices import Matching
 from kerasimport.formats.tensors import StoredTensor
 
 
@@ -19,9 +19,6 @@ class OrderedStore(WeightStore):
         self.layers = {name: tensors for name, tensors in layers.items() if tensors}
         self._all_layers = layers
         self._shares: dict[Scope, dict[Scope, list[StoredTensor]]] = {}
-
-    def beside_architecture(self, matching: Matching | None) -> WeightStore:
-        return _ForeignStore(self._all_layers, matching)
 
     def tensors(self) -> list[StoredTensor]:
         return [tensor for tensors in self.layers.values() for tensor in tensors]
@@ -73,7 +70,7 @@ class OrderedStore(WeightStore):
         return self.layers.keys() <= set(names)
 
 
-class _ForeignStore(OrderedStore):
+class ForeignStore(OrderedStore):
     """Beside an architecture, a name proves less: Keras's `load_weights` goes by order unless told not to."""
 
     def __init__(self, layers: dict[str, list[StoredTensor]], matching: Matching | None) -> None:

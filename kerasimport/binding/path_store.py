@@ -4,84 +4,25 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass, field
-
-import h5py
 
 from kerasimport.binding.scope import Scope
 from kerasimport.binding.shards import join_by_shape
 from kerasimport.binding.store import WeightStore, describe, list_tensors, misfit, pair_in_order
 from kerasimport.binding.weight_names import snake_case
 from kerasimport.errors import BadFileError
-from kerasimport.formats.blobs import Folder
-from kerasimport.formats.hdf5.reading import Hdf5File, decode_path
 from kerasimport.formats.tensors import StoredTensor
-from kerasimport.formats.text import text_of
-from kerasimport.formats.vocabularies import read_vocabulary
+from kerasimport.formats.vocabularies import Vocabulary, read_vocabulary
+from kerasimport.formats.weights import Group, GroupTree, stem_and_number
 
 # A config has a layer's exported name, but its weights lie under that of its class.
 _CLASSES = {"GroupQueryAttention": "GroupedQueryAttention"}
-_LAYER_LISTS = ("layers", "_layer_checkpoint_dependencies")
 _MOST_NAMESAKES = 256  # Comparing more would take quadratic time.
-_TRAINING_STATE = re.compile(r"optimizer|metric|tracker|seed_generator")
-
-
-@dataclass(eq=False)
-class Group:
-    """One Keras object, or a list of them."""
-
-    path: str = ""
-    variables: dict[str, StoredTensor] = field(default_factory=dict)
-    children: dict[str, Group] = field(default_factory=dict)
-    layer_name: str | None = None  # Only later releases of Keras 3 record it.
-
-    def numbered(self) -> list[StoredTensor]:
-        return [self.variables[key] for key in sorted(filter(str.isdecimal, self.variables), key=int)]
-
-    def tensors(self) -> list[StoredTensor]:
-        """Its own and those below it, without what only training needs."""
-        found = self.numbered() + [tensor for key, tensor in self.variables.items() if not key.isdecimal()]
-        is_list = self.path.endswith(_LAYER_LISTS)
-        for key in sorted(self.children, key=_stem_and_number):
-            if is_list or not _TRAINING_STATE.search(key):
-                found += self.children[key].tensors()
-        return found
-
-    def child(self, attribute: str) -> Group | None:
-        """Releases differ in which attributes are private."""
-        if attribute == "layers":
-            lists = [self.children[key] for key in _LAYER_LISTS if key in self.children]
-            return lists[0] if lists else None
-        bare = attribute.lstrip("_")
-        return next(
-            (self.children[key] for key in (attribute, bare, f"_{bare}") if key in self.children), None
-        )
-
-
-def read_variables(file: Hdf5File, root: Group | None = None) -> Group | None:
-    """The tree of a weights file, added to `root` if that holds the shards before it."""
-    for path in file.paths:
-        # Keras 2 on Windows joins the names with backslashes.
-        *parts, last = decode_path(path).replace("\\", "/").split("/")
-        is_variable = parts[-1:] == ["vars"] and file.is_dataset(path)
-        if not is_variable and last != "vars":
-            continue
-        group = root = root or Group()
-        for part in parts[:-1] if is_variable else parts:
-            if part not in group.children:
-                group.children[part] = Group(f"{group.path}/{part}".lstrip("/"))
-            group = group.children[part]
-        if is_variable:
-            group.variables[last] = file.tensor(path, "/".join([*parts, last]))
-        elif h5py.h5a.exists(file.root.id, b"name", obj_name=path):
-            group.layer_name = text_of(file.root[path].attrs["name"])
-    return root
 
 
 class PathStore(WeightStore):
-    def __init__(self, root: Group, folder: Folder | None = None) -> None:
-        self._root, self._folder = root, folder
-        self._locator = _Locator(root)
+    def __init__(self, tree: GroupTree, encoding: str | None) -> None:
+        self._root, self._folder, self._encoding = tree.root, tree.folder, encoding
+        self._locator = _Locator(tree.root)
 
     def tensors(self) -> list[StoredTensor]:
         return self._root.tensors()
@@ -90,10 +31,10 @@ class PathStore(WeightStore):
         group = self._locator.group_of(scope)
         return group.tensors() if group else []
 
-    def vocabulary(self, scope: Scope) -> list[str] | list[int] | None:
+    def vocabulary(self, scope: Scope) -> Vocabulary | None:
         group = self._locator.group_of(scope)
         blob = group and self._folder and self._folder.find(f"assets/{group.path}/vocabulary.txt")
-        return read_vocabulary(blob, scope) if blob else None
+        return read_vocabulary(blob, scope.spec, self._encoding) if blob else None
 
     def bind(self, model: Scope) -> dict[str, StoredTensor]:
         # Wrappers have gained their parts since the first look.
@@ -166,7 +107,7 @@ class _Locator:
         stems = {each: snake_case(_CLASSES.get(each.class_name, each.class_name)) for each in members}
         known = set(stems.values())
         for key, group in place.children.items() if place else ():
-            stem, number = (key, 0) if key in known else _stem_and_number(key)
+            stem, number = (key, 0) if key in known else stem_and_number(key)
             stored[stem][number] = group
         classes: dict[str, list[Scope]] = defaultdict(list)
         for member in members:
@@ -236,8 +177,3 @@ def _ambiguous(scope: Scope) -> BadFileError:
 
 def _route(scope: Scope) -> list[str]:
     return scope.attribute.split("/") if scope.attribute else ["layers", ""]
-
-
-def _stem_and_number(key: str) -> tuple[str, int]:
-    stem, _, number = key.rpartition("_")
-    return (stem, int(number)) if stem and number.isdecimal() and len(number) < 10 else (key, 0)

@@ -1,32 +1,19 @@
-"""What every container gives: a saved config, and a store that binds weights to their declarations."""
-
-from __future__ import annotations
+"""What every container's rule can do, and the words for weights that do not fit."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from kerasimport.binding.scope import Scope, Variable
-from kerasimport.errors import BadFileError, UsageError
-from kerasimport.formats.choices import Matching
+from kerasimport.errors import BadFileError
 from kerasimport.formats.tensors import StoredTensor
+from kerasimport.formats.vocabularies import Vocabulary
 
 Binding: TypeAlias = dict[str, StoredTensor]  # By the path of each declared weight.
 
 
 class WeightStore(ABC):
     """The weights of one container, with that container's rule for whose they are."""
-
-    def beside_architecture(self, matching: Matching | None) -> WeightStore:
-        """The store for an architecture from another file, whose layers may have other names."""
-        if matching:
-            raise UsageError(
-                "These weights can be matched to layers in one way only. --match-weights, or match_weights=, "
-                "is for the .h5 files that list layers both by name and in order."
-            )
-        return self
 
     @abstractmethod
     def tensors(self) -> list[StoredTensor]:
@@ -44,25 +31,9 @@ class WeightStore(ABC):
         """The names that it knows as those of the model's own layers, with weights or without."""
         return ()
 
-    def vocabulary(self, scope: Scope) -> list[str] | list[int] | None:
+    def vocabulary(self, scope: Scope) -> Vocabulary | None:
         """The vocabulary that a lookup layer keeps outside its config, special tokens included."""
         return None
-
-
-@dataclass
-class SavedModel:
-    """The contents of a container. A file may hold a config, weights, or both."""
-
-    container: str
-    config: Any = None
-    store: WeightStore | None = None
-    keras_version: str | None = None
-    backend: str | None = None
-    training: dict[str, Any] | None = None
-    files: Collection[Path] = ()  # It grows as vocabularies are read.
-    warnings: list[str] = field(default_factory=list)
-    stored_bytes: int = 0  # The size of the files, as they are.
-    sha256: tuple[str, ...] = ()  # Of each source, the model's own first. Known once the model is closed.
 
 
 def pair_in_order(

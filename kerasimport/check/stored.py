@@ -1,18 +1,18 @@
 """Reads and writes stored inputs and outputs: Deeplearning4j's HDF5 layout, or an .npz."""
 
 import json
+import math
 import re
 import zipfile
 import zlib
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
 from urllib.parse import quote, unquote
 
-import h5py
 import numpy as np
 
 from kerasimport.errors import (
@@ -23,6 +23,7 @@ from kerasimport.errors import (
     UsageError,
     as_memory_error,
 )
+from kerasimport.formats.hdf5.arrays import ArrayFile, is_hdf5
 from kerasimport.formats.hdf5.writing import new_hdf5
 from kerasimport.ir import NDArray
 from kerasimport.ir.network import Network
@@ -59,7 +60,7 @@ def read_stored(path: Path, network: Network, limits: Limits) -> Stored:
     try:
         if not path.is_file():
             raise BadFileError("it is a folder" if path.is_dir() else "there is no such file")
-        if h5py.is_hdf5(path):
+        if is_hdf5(path):
             stored = _from_hdf5(path, network, limits)
         elif zipfile.is_zipfile(path):
             stored = _from_npz(path, network, limits)
@@ -90,12 +91,17 @@ def recordings(path: Path, *, from_keras: bool) -> Kind:
 
 def _author_of(path: Path) -> str | None:
     with suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error):
-        if zipfile.is_zipfile(path) and not h5py.is_hdf5(path):
+        if zipfile.is_zipfile(path) and not is_hdf5(path):
             with np.load(path, allow_pickle=False) as archive:
                 return str(archive[_AUTHOR_KEY])
-        with h5py.File(path, "r") as file:
-            return str(file.attrs[_AUTHOR_KEY])
+        with closing(ArrayFile(path)) as file:
+            return _author_in(file)
     return None
+
+
+def _author_in(file: ArrayFile) -> str | None:
+    author = file.attribute(_AUTHOR_KEY)
+    return None if author is None else str(author)
 
 
 def write_stored(stored: Stored, path: Path) -> None:
@@ -112,15 +118,14 @@ def write_stored(stored: Stored, path: Path) -> None:
         with path.open("wb") as sink:
             np.savez(sink, **arrays)
         return
-    with new_hdf5(path) as step, step() as file:
-        file.attrs.update({_FORMAT_KEY: FORMAT, _AUTHOR_KEY: stored.recorded_by})
-        file.attrs["inputs"] = json.dumps({"inputs": list(stored.inputs)})
-        file.attrs["outputs"] = json.dumps({"outputs": list(stored.outputs)})
+    with new_hdf5(path) as file:
+        file.set_attributes({_FORMAT_KEY: FORMAT, _AUTHOR_KEY: stored.recorded_by})
+        for key, names in (("inputs", stored.inputs), ("outputs", stored.outputs)):
+            file.set_attributes({key: json.dumps({key: list(names)})})
         groups = {"inputs": stored.inputs, "predictions": stored.outputs, "activations": stored.activations}
         for group, values in groups.items():
             for name, value in values.items():
-                dtype = h5py.string_dtype() if value.dtype == STRING else None
-                file.create_dataset(f"{group}/{_escape(name)}", data=value, dtype=dtype)
+                file.write(f"{group}/{_escape(name)}", np.asarray(value))
 
 
 def without_objects(value: Any) -> NDArray:
@@ -136,20 +141,19 @@ def _escape(name: str) -> str:
 
 def _from_hdf5(path: Path, network: Network, limits: Limits) -> Stored:
     groups: dict[str, Arrays] = defaultdict(dict)
-    with h5py.File(path, "r") as file:
-        is_ours = _is_ours(file.attrs.get(_FORMAT_KEY))
-
-        def read(key: str, item: Any) -> None:
+    with closing(ArrayFile(path)) as file:
+        is_ours = _is_ours(file.attribute(_FORMAT_KEY))
+        for key in file.array_keys():
             group, _, name = key.partition("/")
-            if isinstance(item, h5py.Dataset) and group in _GROUPS:
-                if item.external or item.is_virtual:
-                    raise BadFileError(f"{key!r} refers to data in another file")
-                limits.check("tensor_elements", item.size or 0, f"the size of {key!r}")
-                groups[group][unquote(name) if is_ours else name] = _plain(key, item[()])
-
-        file.visititems(read)  # It follows neither soft nor external links.
-        order = {key: json.loads(file.attrs[key])[key] for key in ("inputs", "outputs") if key in file.attrs}
-        author = str(file.attrs[_AUTHOR_KEY]) if _AUTHOR_KEY in file.attrs else None
+            if group not in _GROUPS:
+                continue
+            if file.lies_elsewhere(key) or not (info := file.info(key)):
+                raise BadFileError(f"{key!r} refers to data in another file")
+            limits.check("tensor_elements", math.prod(info.shape), f"the size of {key!r}")
+            groups[group][unquote(name) if is_ours else name] = _plain(key, file.read(key))
+        listed = {key: file.attribute(key) for key in ("inputs", "outputs")}
+        order = {key: json.loads(text)[key] for key, text in listed.items() if isinstance(text, str | bytes)}
+        author = _author_in(file)
     if not groups["inputs"]:
         raise DataError("it has no group `inputs`, so it is not a file of stored inputs and outputs")
     if not groups["predictions"] and not groups["activations"]:

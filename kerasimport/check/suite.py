@@ -3,10 +3,11 @@
 import os
 import re
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import h5py
+from kerasimport.formats.hdf5.arrays import ArrayFile
 
 _HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".net")
 _ROLE = re.compile(r"[._-]?(model|config|weights|inputs_and_outputs|expected)$")
@@ -72,11 +73,11 @@ def _kind(path: Path) -> str | None:
     if named_stored:
         return "stored"
     try:
-        with h5py.File(path, "r") as file:
-            if "model_config" in file.attrs:
+        with closing(ArrayFile(path)) as file:
+            if "model_config" in file.attribute_names():
                 return "model"
-            names = {*file, *file.attrs}
-    except (OSError, RuntimeError, ValueError):
+            names = file.members() | file.attribute_names()
+    except OSError:
         return "weights" if path.stem.endswith("weights") else "model"  # Loading it names the damage.
     if {"inputs", "predictions"} <= names:
         return "stored"

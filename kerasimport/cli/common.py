@@ -10,8 +10,8 @@ from typing import Any, TypeAlias, get_args
 
 import click
 
+from kerasimport.binding.choices import Matching
 from kerasimport.errors import KerasImportError
-from kerasimport.formats.choices import Matching
 from kerasimport.importer.part import Starts
 from kerasimport.limits import Limits
 from kerasimport.loading import load

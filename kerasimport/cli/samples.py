@@ -5,13 +5,12 @@ import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
-import h5py
-
 from kerasimport.check.file_data import Samples
 from kerasimport.cli.reading import Reader
 from kerasimport.data.arrays import ARCHIVE_SUFFIXES, archive_keys
 from kerasimport.data.inputs import Feed
 from kerasimport.data.jobs import input_batches, refuse_part_batch, stateful_batch
+from kerasimport.formats.hdf5.arrays import is_hdf5
 from kerasimport.model import Model
 from kerasimport.support.pointers import refuse_pointer
 
@@ -25,7 +24,7 @@ def stored_file(arguments: Sequence[str], model: Model) -> Path | None:
     refuse_pointer(path)
     if path.suffix.lower() in ARCHIVE_SUFFIXES:
         return path if len(archive_keys(path)) > len(model.inputs) else None
-    return path if h5py.is_hdf5(path) or zipfile.is_zipfile(path) else None
+    return path if is_hdf5(path) or zipfile.is_zipfile(path) else None
 
 
 def open_samples(arguments: Sequence[str], model: Model, reader: Reader) -> tuple[Samples, Feed]:

@@ -5,14 +5,15 @@ import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 
 from kerasimport.data.rows import Rows, reading, rows_per_block
 from kerasimport.errors import DataError
+from kerasimport.formats.hdf5.arrays import ArrayFile
 from kerasimport.ir import NDArray
 
 HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5")
@@ -20,7 +21,6 @@ ARCHIVE_SUFFIXES = (".npz", *HDF5_SUFFIXES)
 _NUMPY_FAILURES = (
     ValueError, EOFError, RuntimeError, OverflowError, tokenize.TokenError, zipfile.BadZipFile, zlib.error
 )  # fmt: skip
-_HDF5_FAILURES = (KeyError, RuntimeError, TypeError, ValueError)
 _LARGEST_CHUNK_ROW = 2**28  # Bytes.
 _SHORTEST_READ = 128  # Elements.
 
@@ -53,10 +53,8 @@ def archive_keys(path: Path) -> list[str]:
     if path.suffix.lower() == ".npz":
         with reading(path, *_NUMPY_FAILURES), zipfile.ZipFile(path) as archive:
             return [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
-    keys: list[str] = []
-    with reading(path, *_HDF5_FAILURES), h5py.File(path) as file:
-        file.visititems(lambda name, item: keys.append(name) if isinstance(item, h5py.Dataset) else None)
-    return keys
+    with reading(path), closing(ArrayFile(path)) as file:
+        return file.array_keys()
 
 
 def read_member(path: Path, key: str) -> Rows:
@@ -80,22 +78,19 @@ def listed(names: list[str]) -> str:
 
 
 def _read_dataset(path: Path, key: str) -> Rows:
-    with reading(path, *_HDF5_FAILURES), h5py.File(path) as file:
-        dataset = file.get(key)
-        if not isinstance(dataset, h5py.Dataset):
-            raise _no_such_array(path, key)
-        shape: tuple[int, ...] = dataset.shape or ()
-        step = rows_per_block(shape[1:])
-        # Whole chunks, so that none is decompressed twice.
-        if dataset.chunks and dataset.nbytes * dataset.chunks[0] <= _LARGEST_CHUNK_ROW * shape[0]:
-            step = max(step // dataset.chunks[0], 1) * dataset.chunks[0]
+    with reading(path), closing(ArrayFile(path)) as file:
+        info = file.info(key)
+    if info is None:
+        raise _no_such_array(path, key)
+    shape, step = info.shape, rows_per_block(info.shape[1:])
+    # Whole chunks, so that none is decompressed twice.
+    if info.chunk_rows and math.prod(shape[1:]) * info.item_bytes * info.chunk_rows <= _LARGEST_CHUNK_ROW:
+        step = max(step // info.chunk_rows, 1) * info.chunk_rows
 
     def blocks() -> Iterator[NDArray]:
-        with reading(path, *_HDF5_FAILURES), h5py.File(path) as file:
-            dataset = file[key]
-            values = dataset.asstr("utf-8") if h5py.check_string_dtype(dataset.dtype) else dataset
+        with reading(path), closing(ArrayFile(path)) as file:
             for start in range(0, shape[0], step):
-                yield values[start : start + step]
+                yield file.read(key, slice(start, start + step))
 
     return Rows(f"{path}:{key}", shape, blocks)
 

@@ -5,17 +5,17 @@ import re
 import tempfile
 import zipfile
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import IO
 
-import h5py
 import numpy as np
 
 from kerasimport.data.arrays import HDF5_SUFFIXES, listed
 from kerasimport.errors import DataError, UsageError
+from kerasimport.formats.hdf5.arrays import ArrayFile
 from kerasimport.formats.hdf5.writing import new_hdf5
 from kerasimport.ir import NDArray
 from kerasimport.ir.network import unique_name
@@ -80,9 +80,9 @@ def _is_npz_of(path: Path, names: Sequence[str]) -> bool:
 
 
 def _is_hdf5_of(path: Path, names: Sequence[str]) -> bool:
-    with h5py.File(path, "r") as file:
-        are_arrays = all(isinstance(file.get(key), h5py.Dataset) for key in file)
-        return are_arrays and (_MARK in file.attrs or set(file) == set(names))
+    with closing(ArrayFile(path)) as file:
+        members = file.members()
+        return all(map(file.info, members)) and (_MARK in file.attribute_names() or members == set(names))
 
 
 def write_table(
@@ -166,19 +166,14 @@ def _write_hdf5(path: Path, results: Results) -> None:
     # No groups: `encoder` could not be both a dataset and the group of `encoder/dense`.
     keys = _keys(results.names, rf"[{_UNPRINTABLE}/]|^\.?$")
     start = 0
-    with new_hdf5(path) as step:
-        with step() as file:
-            file.attrs[_MARK] = 1
+    with new_hdf5(path) as file:
+        file.set_attributes({_MARK: 1})
         for batch in results.batches:
             if any(y.dtype == STRING and any("\0" in text for text in y.flat) for y in batch):
                 raise DataError("A text holds a NUL character, which HDF5 cannot store. Write .csv.")
-            rows = ... if results.rows is None else slice(start, start := start + len(batch[0]))
-            with step() as file:
-                for key, y in zip(keys, batch, strict=True):
-                    if key not in file:
-                        dtype = h5py.string_dtype() if y.dtype == STRING else y.dtype
-                        file.create_dataset(key, results.whole_shape(y), dtype)
-                    file[key][rows] = y
+            for key, y in zip(keys, batch, strict=True):
+                file.write(key, y, results.whole_shape(y), start)
+            start += 0 if results.rows is None else len(batch[0])
 
 
 def _keys(names: Sequence[str], unsafe: str) -> list[str]:

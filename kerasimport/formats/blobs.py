@@ -13,7 +13,6 @@ from pathlib import Path, PureWindowsPath
 from typing import IO, Any
 
 from kerasimport.errors import BadFileError, KerasImportError, as_memory_error
-from kerasimport.formats.choices import Choices
 from kerasimport.formats.digests import Digests
 from kerasimport.limits import Limits
 
@@ -48,9 +47,7 @@ class Reading:
 
     limits: Limits
     stack: ExitStack
-    choices: Choices = field(default_factory=Choices)
     digests: Digests | None = None
-    warnings: list[str] = field(default_factory=list)
     files: dict[Path, int] = field(default_factory=dict)  # With their sizes.
     bytes_in_memory: int = 0
     inflated: int = 0

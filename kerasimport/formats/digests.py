@@ -31,9 +31,13 @@ class Digests:
         digest.result()
 
     def results(self) -> tuple[str, ...]:
-        digests = tuple(digest.result() for digest in self._digests.values())
+        try:
+            digests = tuple(digest.result() for digest in self._digests.values())
+            versions = {path: _version(path) for path in self._versions}
+        except OSError as error:
+            raise BadFileError(f"Cannot read {error.filename or 'the model'}: {error.strerror}.") from error
         for path, version in self._versions.items():
-            if _version(path) != version:
+            if versions[path] != version:
                 raise BadFileError(f"{path} changed while it was being read. Load it once it is written.")
         return digests
 

@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from kerasimport.binding.path_store import Group, PathStore, read_variables
-from kerasimport.binding.store import SavedModel
 from kerasimport.errors import BadFileError, UnsupportedError
 from kerasimport.formats.blobs import Blob, Folder, blaming
+from kerasimport.formats.contents import Contents
 from kerasimport.formats.diagnosis import refuse_placeholder
+from kerasimport.formats.hdf5.groups import read_variables
 from kerasimport.formats.hdf5.reading import Hdf5File
 from kerasimport.formats.text import parse_json, text_of
+from kerasimport.formats.weights import Group, GroupTree
 
 _WEIGHTS, _SHARD_MAP = "model.weights.h5", "model.weights.json"
 _EARLY_WEIGHTS = "variables.h5"  # Of Keras 2.11, whose pickles hold such an archive.
@@ -18,7 +19,7 @@ def is_keras_folder(names: list[str]) -> bool:
     return "config.json" in names and not {"metadata.json", _WEIGHTS, _SHARD_MAP}.isdisjoint(names)
 
 
-def read_keras_folder(folder: Folder) -> SavedModel:
+def read_keras_folder(folder: Folder) -> Contents:
     config = _read_json(folder.require("config.json", "config"))
     metadata = _read_json(blob) if (blob := folder.find("metadata.json")) else {}
     if folder.find("model.weights.npz"):
@@ -33,13 +34,12 @@ def read_keras_folder(folder: Folder) -> SavedModel:
     if config.get("class_name") == "FeatureSpace":  # The one layer that is saved without a model.
         config = {"class_name": "Sequential", "config": {"name": "feature_space", "layers": [config]}}
         root = Group(children={"layers": Group("layers", children={"feature_space": root})})
-    saved = SavedModel(".keras", config, PathStore(root, folder), text_of(metadata.get("keras_version")))
-    saved.training = training_of(config)
-    return saved
+    version = text_of(metadata.get("keras_version"))
+    return Contents(".keras", config, GroupTree(root, folder), version, training=training_of(config))
 
 
-def read_sharded(blob: Blob, shard_map: dict[str, Any]) -> SavedModel:
-    return SavedModel("sharded weights", store=PathStore(_read_shards(blob, shard_map)))
+def read_sharded(blob: Blob, shard_map: dict[str, Any]) -> Contents:
+    return Contents("sharded weights", weights=GroupTree(_read_shards(blob, shard_map)))
 
 
 def training_of(config: dict[str, Any]) -> dict[str, Any] | None:

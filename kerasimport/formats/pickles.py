@@ -8,22 +8,27 @@ import math
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from kerasimport.binding.ordered_store import OrderedStore
-from kerasimport.binding.store import SavedModel
 from kerasimport.errors import BadFileError, KerasImportError
 from kerasimport.formats.blobs import Blob, memory_blob
+from kerasimport.formats.contents import Contents
 from kerasimport.formats.pickle_values import Array, Call, Pairs, array_of, bytes_of, read_pickles
 from kerasimport.formats.tensors import StoredTensor
 from kerasimport.formats.text import parse_json, text_of
+from kerasimport.formats.weights import LayerLists
 
 _EMBEDDED = re.compile(r"PK\x03\x04|\x89HDF\r\n|.{257}ustar[\0 ]", re.DOTALL)
+_NOT_ALONE = (
+    "The pickle holds other objects around the Keras model. Only the model is read: a scaler, an encoder or "
+    "another step of a pipeline is not applied."
+)
 
 
-def read_pickle(blob: Blob, read_file: Callable[[Blob], SavedModel]) -> SavedModel:
+def read_pickle(blob: Blob, read_file: Callable[[Blob], Contents]) -> Contents:
     blob.verify()
     dumped = read_pickles(blob)
     found = [value for value in _walk(dumped) if _is_file(value) or _is_model_dict(value)]
@@ -47,13 +52,9 @@ def read_pickle(blob: Blob, read_file: Callable[[Blob], SavedModel]) -> SavedMod
             "was made, and save each model with model.save()."
         )
     (saved,) = models
-    saved.container = f"pickled {saved.container}"
-    if len(dumped) > 1 or not _stands_alone(dumped[0], found[0]):
-        saved.warnings.append(
-            "The pickle holds other objects around the Keras model. Only the model is read: a scaler, an "
-            "encoder or another step of a pipeline is not applied."
-        )
-    return saved
+    is_alone = len(dumped) == 1 and _stands_alone(dumped[0], found[0])
+    warnings = saved.warnings if is_alone else (*saved.warnings, _NOT_ALONE)
+    return replace(saved, container=f"pickled {saved.container}", warnings=warnings)
 
 
 def _walk(root: object) -> Iterator[object]:
@@ -82,7 +83,7 @@ def _is_model_dict(value: object) -> bool:
     return isinstance(value, Pairs) and "model_config" in value[::2] and "model_weights" in value[::2]
 
 
-def _has_layers(saved: SavedModel) -> bool:
+def _has_layers(saved: Contents) -> bool:
     config = saved.config.get("config") if isinstance(saved.config, dict) else None
     return isinstance(config, list) or (isinstance(config, dict) and "layers" in config)
 
@@ -97,7 +98,7 @@ def _stands_alone(dumped: object, model: object) -> bool:
     return False
 
 
-def _read_dict(blob: Blob, pairs: Pairs) -> SavedModel:
+def _read_dict(blob: Blob, pairs: Pairs) -> Contents:
     root, limits = pairs.by_text(), blob.reading.limits
     groups = _entries(root["model_weights"])
     names = _names(groups["layer_names"])
@@ -105,11 +106,11 @@ def _read_dict(blob: Blob, pairs: Pairs) -> SavedModel:
     layers = {name: _tensors(blob, _entries(groups[name])) for name in dict.fromkeys(names)}
     config = parse_json(bytes_of(root["model_config"]) or b"", blob.label, limits)
     version, backend = (text_of(bytes_of(root.get(key))) for key in ("keras_version", "backend"))
-    saved = SavedModel("dict", config, OrderedStore(layers), version, backend)
+    training = None
     with suppress(KerasImportError, ValueError):  # It must never block a load.
         training = parse_json(bytes_of(root.get("training_config")) or b"null", blob.label, limits)
-        saved.training = training if isinstance(training, dict) else None
-    return saved
+    training = training if isinstance(training, dict) else None
+    return Contents("dict", config, LayerLists(layers), version, backend, training)
 
 
 def _entries(group: object) -> dict[str, object]:

@@ -4,10 +4,10 @@ import re
 from functools import partial
 from typing import Any
 
-from kerasimport.binding.store import SavedModel
 from kerasimport.errors import BadFileError
 from kerasimport.formats import diagnosis
 from kerasimport.formats.blobs import Blob, Folder, blaming
+from kerasimport.formats.contents import Contents
 from kerasimport.formats.hdf5.legacy import read_hdf5
 from kerasimport.formats.hdf5.reading import SIGNATURE, Hdf5File, has_user_block
 from kerasimport.formats.keras_folder import is_keras_folder, read_keras_folder, read_sharded, training_of
@@ -34,9 +34,11 @@ _PICKLE = re.compile(rb"\x80[\x02-\x05]|\(*(\([dl]p\d+\n|c[a-z_][\w.]*\n\w+\n[pq
 _YAML = re.compile(
     rb"(?m)^(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?(!!python/|(class_name|config|backend|keras_version):\s)"
 )
+# Unlike JSON, YAML stays valid when it is cut short.
+_YAML_CUT = "The YAML lacks `keras_version`, its last line. It may be truncated."
 
 
-def read_blob(blob: Blob, wrappings: int = 0) -> SavedModel:
+def read_blob(blob: Blob, wrappings: int = 0) -> Contents:
     with blaming(blob.label):
         head = blob.head()
         if head.startswith(SIGNATURE):
@@ -72,7 +74,7 @@ def read_blob(blob: Blob, wrappings: int = 0) -> SavedModel:
     raise diagnosis.unknown_file(blob.label)
 
 
-def read_folder(folder: Folder, is_archive: bool = False, wrappings: int = 0) -> SavedModel:
+def read_folder(folder: Folder, is_archive: bool = False, wrappings: int = 0) -> Contents:
     with blaming(folder.label):
         names = folder.names()
         if is_keras_folder(names):
@@ -88,7 +90,7 @@ def read_folder(folder: Folder, is_archive: bool = False, wrappings: int = 0) ->
         raise diagnosis.unknown_folder(folder, is_archive)
 
 
-def _read_saved_model_around(blob: Blob, head: bytes) -> SavedModel:
+def _read_saved_model_around(blob: Blob, head: bytes) -> Contents:
     if blob.folder is None:
         raise BadFileError(
             f"{blob.label} is the saved_model.pb of a SavedModel, without the folder that holds the weights. "
@@ -104,7 +106,7 @@ def _has_checkpoint_footer(blob: Blob) -> bool:
     return tail == MAGIC
 
 
-def _read_if_tfjs(blob: Blob) -> SavedModel | None:
+def _read_if_tfjs(blob: Blob) -> Contents | None:
     saved = read_blob(blob, _MOST_WRAPPINGS - 1)
     return saved if saved.container == "TF.js" else None
 
@@ -115,7 +117,7 @@ def _deeper(wrappings: int, label: str) -> int:
     return wrappings + 1
 
 
-def _read_archive(blob: Blob, head: bytes, wrappings: int) -> SavedModel:
+def _read_archive(blob: Blob, head: bytes, wrappings: int) -> Contents:
     from kerasimport.formats import archives
 
     if head.startswith(b"PK") or head.startswith(b"ustar", 257):
@@ -124,7 +126,7 @@ def _read_archive(blob: Blob, head: bytes, wrappings: int) -> SavedModel:
     return read_blob(archives.decompress(blob, head), wrappings)
 
 
-def _read_document(blob: Blob, value: Any, container: str) -> SavedModel:
+def _read_document(blob: Blob, value: Any, container: str) -> Contents:
     match value:
         case {"modelTopology": _} | {"weightsManifest": _}:
             return read_tfjs(blob, value)
@@ -132,12 +134,10 @@ def _read_document(blob: Blob, value: Any, container: str) -> SavedModel:
             return read_sharded(blob, value)
         case {"class_name": str(), "config": dict() | list()} | {"layers": list()} | {"name": "Graph"}:
             version, backend = text_of(value.get("keras_version")), text_of(value.get("backend"))
-            saved = SavedModel(container, value, None, version, backend, training_of(value))
-            if container == "YAML" and version is None:  # Unlike JSON, it stays valid when it is cut short.
-                saved.warnings.append("The YAML lacks `keras_version`, its last line. It may be truncated.")
-            return saved
+            warnings = (_YAML_CUT,) if container == "YAML" and version is None else ()
+            return Contents(container, value, None, version, backend, training_of(value), warnings)
         case [{"class_name": str(), "config": dict()}, *_]:  # An early Sequential's `get_config()`.
-            return SavedModel(container, {"class_name": "Sequential", "config": value})
+            return Contents(container, {"class_name": "Sequential", "config": value})
     raise BadFileError(
         f"{blob.label} is {container}, but not a Keras model or architecture. Give {diagnosis.EXPECTED}."
     )

@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from kerasimport.binding.ordered_store import NamedStore
-from kerasimport.binding.store import SavedModel
 from kerasimport.errors import BadFileError, UnsupportedError
 from kerasimport.formats.blobs import Blob, blaming
+from kerasimport.formats.contents import Contents
 from kerasimport.formats.diagnosis import refuse_placeholder, truncated
 from kerasimport.formats.tensors import StoredTensor
 from kerasimport.formats.text import text_of
+from kerasimport.formats.weights import NamedTensors
 
 _DTYPES = {"float32": "<f4", "int32": "<i4", "bool": "?"}
 _QUANTIZED = {"uint8": "u1", "uint16": "<u2", "float16": "<f2"}
 
 
-def read_tfjs(blob: Blob, document: dict[str, Any]) -> SavedModel:
+def read_tfjs(blob: Blob, document: dict[str, Any]) -> Contents:
     topology = document.get("modelTopology") or {}
     if document.get("format") == "graph-model" or "node" in topology:
         raise UnsupportedError(
@@ -37,10 +37,10 @@ def read_tfjs(blob: Blob, document: dict[str, Any]) -> SavedModel:
         # A model that was made in JavaScript, whose layers are a port of multi-backend Keras 2.
         version, backend = f"2.2.4 ({version:.40})", "tfjs"
     training = topology.get("training_config") or document.get("trainingConfig")
-    return SavedModel(
+    return Contents(
         "TF.js",
         topology.get("model_config", topology) or None,
-        NamedStore(tensors) if tensors else None,
+        NamedTensors(tensors) if tensors else None,
         version,
         backend,
         training if isinstance(training, dict) else None,

@@ -1,33 +1,43 @@
 """Reads the `vocabulary.txt` of a `.keras`. Keras escapes nothing in it, and names no encoding."""
 
 import re
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, TypeAlias
 
-from kerasimport.binding.scope import Scope
 from kerasimport.errors import BadFileError
 from kerasimport.formats.blobs import Blob, blaming
+from kerasimport.spec.layers import LayerSpec
 
 _MOST_SPECIAL_TOKENS = 2**20
 _WESTERN_WINDOWS = "cp1252"
 _CHARACTER_NGRAM = re.compile(r"(.(?: .)*)(?:\n|\Z)", re.DOTALL)
 
 
-def read_vocabulary(blob: Blob, scope: Scope) -> list[str] | list[int]:
-    """The tokens by index, special ones included."""
-    config = scope.spec.saved.get("config", {})
+Tokens: TypeAlias = list[str] | list[int]  # By index, special ones included.
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    tokens: Tokens
+    warning: str | None = None
+
+
+def read_vocabulary(blob: Blob, spec: LayerSpec, system_encoding: str | None) -> Vocabulary:
+    config = spec.saved.get("config", {})
     with blaming(blob.label):
         raw, encoding = blob.read_config(), config.get("encoding") or "utf-8"
         # Windows put a carriage return before every line feed, also before those in tokens.
         on_windows = 0 < raw.count(b"\r\n") == raw.count(b"\n")
         raw = raw.replace(b"\r\n", b"\n") if on_windows else raw
-        if scope.class_name == "IntegerLookup":
-            return [int(line) for line in raw.split()]
+        if spec.class_name == "IntegerLookup":
+            return Vocabulary([int(line) for line in raw.split()])
         # Such a layer reads UTF-8 as several letters, and Windows writes those back as valid UTF-8.
         mimics_utf8 = on_windows and "é".encode(encoding, "replace") != "é".encode()
-        special = special_tokens(scope.class_name, config)
-        tokens = _split(_decode(blob, raw, mimics_utf8, scope.path), len(special), config, blob.label)
+        special = special_tokens(spec.class_name, config)
+        text, warning = _decode(raw, system_encoding, mimics_utf8, blob.label)
+        tokens = _split(text, len(special), config, blob.label)
         # The table holds bytes, which Keras decoded with the layer's encoding in order to save them.
-        return [token if token in special[:2] else token_of(token.encode(encoding)) for token in tokens]
+        return Vocabulary([t if t in special[:2] else token_of(t.encode(encoding)) for t in tokens], warning)
 
 
 def token_of(raw: bytes) -> str:
@@ -47,9 +57,8 @@ def special_tokens(class_name: str, config: dict[str, Any]) -> list[Any]:
     return [mask] * has_mask + [unknown] * count
 
 
-def _decode(blob: Blob, raw: bytes, mimics_utf8: bool, layer: str) -> str:
-    """Keras writes in the encoding of the system's locale."""
-    given = blob.reading.choices.vocabulary_encoding
+def _decode(raw: bytes, given: str | None, mimics_utf8: bool, label: str) -> tuple[str, str | None]:
+    """The text, and a warning if its encoding is a guess. Keras writes in that of the system's locale."""
     is_utf8 = raw.isascii() or (not mimics_utf8 and raw.decode(errors="replace").encode() == raw)
     encoding = given or ("utf-8" if is_utf8 else _WESTERN_WINDOWS)
     option = '--vocabulary-encoding NAME or vocabulary_encoding="NAME", such as cp1251 or gbk'
@@ -57,17 +66,17 @@ def _decode(blob: Blob, raw: bytes, mimics_utf8: bool, layer: str) -> str:
         text = raw.decode(encoding)
     except UnicodeDecodeError as error:
         raise BadFileError(
-            f"{blob.label} is not in {encoding}. Keras writes it in the encoding of the system that saves "
+            f"{label} is not in {encoding}. Keras writes it in the encoding of the system that saves "
             f"the model: name that with {option}"
         ) from error
-    if not (given or is_utf8):
-        example = next(line for line in text.split("\n") if not line.isascii())
-        blob.reading.warnings.append(
-            f"The vocabulary of {layer!r} is in the encoding of the system that saved it, which the file "
-            f"does not name. Assumed: {encoding}, as on a western Windows, which gives tokens such as "
-            f"{example!r:.40}. If it was another, pass {option}."
-        )
-    return text
+    if given or is_utf8:
+        return text, None
+    example = next(line for line in text.split("\n") if not line.isascii())
+    return text, (
+        "its vocabulary is in the encoding of the system that saved it, which the file does not name. "
+        f"Assumed: {encoding}, as on a western Windows, which gives tokens such as {example!r:.40}. If it "
+        f"was another, pass {option}"
+    )
 
 
 def _split(text: str, special: int, config: dict[str, Any], label: str) -> list[str]:

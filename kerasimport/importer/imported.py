@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from kerasimport.binding.opening import OpenedModel
 from kerasimport.binding.scope import Scope, Variable
-from kerasimport.binding.store import SavedModel
 from kerasimport.errors import KerasImportError
 from kerasimport.formats.tensors import StoredTensor
 from kerasimport.importer.builder import Builder, descendants
@@ -75,7 +75,7 @@ class Imported:
 
 
 def import_model(
-    saved: SavedModel,
+    saved: OpenedModel,
     label: str,
     registry: Registry,
     limits: Limits,
@@ -89,7 +89,7 @@ def import_model(
     spec = read_model(saved.config, writer, saved.store.layer_names() if saved.store else ())
     assert spec.model is not None
     builder = Builder(writer, registry, saved.store, defines, limits, part or Part())
-    inputs = make_inputs(spec, spec.model, saved, label, registry)
+    inputs, input_warnings = make_inputs(spec, spec.model, saved, label, registry)
     root = builder.add_layer(spec, None)
     outputs: dict[str, Tensor] = {}
     with suppress(AbandonedError):
@@ -111,6 +111,7 @@ def import_model(
         layers = _within(network, layers)
     warnings = [
         *saved.warnings,
+        *input_warnings,
         *writer.warnings(),
         *_layer_warnings(builder, {layer.name for layer in layers} if part else None),
         *[_STATEFUL] * bool(network.states),

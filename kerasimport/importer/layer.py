@@ -153,7 +153,10 @@ class Layer:
     def vocabulary(self) -> list[str] | list[int] | None:
         """The vocabulary that the file keeps outside the config, special tokens included."""
         store = self._builder.store
-        return store.vocabulary(self._scope) if store else None
+        found = store.vocabulary(self._scope) if store else None
+        if found and found.warning:
+            self.warn(found.warning)
+        return found.tokens if found else None
 
     def _owner(self, attribute: str | None) -> Scope:
         scope = self._scope

@@ -4,7 +4,7 @@ import re
 from collections import ChainMap, Counter
 from typing import Any
 
-from kerasimport.binding.store import SavedModel
+from kerasimport.binding.opening import OpenedModel
 from kerasimport.errors import BadFileError, KerasImportError, UnsupportedError
 from kerasimport.formats.blobs import blaming
 from kerasimport.importer.policies import policy_name
@@ -22,12 +22,14 @@ from kerasimport.support.structures import leaves
 
 
 def make_inputs(
-    root: LayerSpec, model: ModelSpec, saved: SavedModel, label: str, registry: Registry
-) -> dict[str, Tensor]:
+    root: LayerSpec, model: ModelSpec, saved: OpenedModel, label: str, registry: Registry
+) -> tuple[dict[str, Tensor], list[str]]:
+    """The inputs, and warnings about them."""
     layers = {layer.name: layer for layer in model.layers}
     first = model.layers[0]
+    warnings: list[str] = []
     if root.class_name == "Sequential" and first.is_input and not first.config["batch_input_shape"]:
-        _complete_input(root, first, saved, registry)
+        warnings += _complete_input(root, first, saved, registry)
     stateful = any(config.get("stateful") for _, config in layer_entries(root.saved))
     inputs: dict[str, Tensor] = {}
     prefixes: set[str] = set()
@@ -40,11 +42,11 @@ def make_inputs(
         except KerasImportError as error:
             raise type(error)(f"The input {layer.name!r} of {label} cannot be imported: {error}.") from error
         if layer.config["ragged"]:
-            saved.warnings.append(
+            warnings.append(
                 f"The input {name!r} is ragged. The rows of one call must have one length: pass other rows "
                 "in calls of their own, since padding would change the results."
             )
-    return inputs
+    return inputs, warnings
 
 
 def named_refs(structure: Any, taken: dict[str, Any]) -> list[tuple[str, Ref]]:
@@ -63,13 +65,12 @@ def named_refs(structure: Any, taken: dict[str, Any]) -> list[tuple[str, Ref]]:
     return list(named.items())
 
 
-def _complete_input(root: LayerSpec, layer: LayerSpec, saved: SavedModel, registry: Registry) -> None:
+def _complete_input(root: LayerSpec, layer: LayerSpec, saved: OpenedModel, registry: Registry) -> list[str]:
     with blaming("The model's config"):
         shape = layer.config["batch_input_shape"] = infer_input_shape(root, saved.store, registry.is_built_in)
-    if shape:
-        saved.warnings.append(
-            f"The file does not record the input's shape. The first layers suggest {tuple(shape)}."
-        )
+    if not shape:
+        return []
+    return [f"The file does not record the input's shape. The first layers suggest {tuple(shape)}."]
 
 
 def _saved_shape(layer: LayerSpec) -> list[int | None]:

@@ -8,10 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from kerasimport.binding.opening import OpenedModel, open_model
 from kerasimport.binding.scope import Variable
-from kerasimport.binding.store import SavedModel
 from kerasimport.errors import KerasImportError, UnsupportedError
-from kerasimport.formats.opening import open_model
 from kerasimport.formats.tensors import StoredTensor
 from kerasimport.importer.activations import activation_of
 from kerasimport.importer.imported import Imported
@@ -124,7 +123,7 @@ def inspect_file(path: Path, **options: Any) -> tuple[Summary, list[Path]]:
     return summary, files
 
 
-def _summarize_container(label: str, saved: SavedModel, problem: KerasImportError | None = None) -> Summary:
+def _summarize_container(label: str, saved: OpenedModel, problem: KerasImportError | None = None) -> Summary:
     """What can be said of a file without its layers."""
     stored = _arrays(saved.store.tensors() if saved.store else ())
     return Summary(
@@ -142,7 +141,7 @@ def _summarize_container(label: str, saved: SavedModel, problem: KerasImportErro
     )
 
 
-def _summarize(saved: SavedModel, imported: Imported, obstacle: KerasImportError | None) -> Summary:
+def _summarize(saved: OpenedModel, imported: Imported, obstacle: KerasImportError | None) -> Summary:
     network, writer = imported.network, imported.origin.writer
     fields = receptive_fields(network)
     layers = _layers(saved, imported, fields)
@@ -178,7 +177,7 @@ def _summarize(saved: SavedModel, imported: Imported, obstacle: KerasImportError
     )
 
 
-def _layers(saved: SavedModel, imported: Imported, fields: dict[str, Field]) -> list[LayerSummary]:
+def _layers(saved: OpenedModel, imported: Imported, fields: dict[str, Field]) -> list[LayerSummary]:
     problems = {problem.layer: str(problem.error) for problem in imported.problems}
     scopes = {scope.path: scope for scope in reversed(list(imported.scope.walk()))}
     parents = {layer.parent for layer in imported.layers}

@@ -19,7 +19,7 @@ from cases import Case, all_cases
 from samples import as_json, files_of, load, zipped
 
 from kerasimport import KerasImportError, Limits
-from kerasimport.formats.opening import open_model
+from kerasimport.binding.opening import open_model
 
 ODD_VALUES = [None, True, 0, -1, 1, 3, 2**31, 10**30, -0.5, 1e308, float("nan"), "", "x", "Sequential"]
 ODD_VALUES += [[], {}, [[]], [None], [0, 0], [-1, 10**9], ["x", 0, 0], {"class_name": "Dense"}, {"config": 1}]

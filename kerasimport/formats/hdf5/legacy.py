@@ -6,17 +6,16 @@ from typing import Any
 
 import h5py
 
-from kerasimport.binding.ordered_store import OrderedStore
-from kerasimport.binding.path_store import PathStore, read_variables
-from kerasimport.binding.shards import join_by_name
-from kerasimport.binding.store import SavedModel, WeightStore
 from kerasimport.errors import BadFileError, KerasImportError, UnsupportedError
+from kerasimport.formats.contents import Contents
+from kerasimport.formats.hdf5.groups import read_variables
 from kerasimport.formats.hdf5.reading import Hdf5File, decode_path
 from kerasimport.formats.tensors import StoredTensor
 from kerasimport.formats.text import parse_json, text_of
+from kerasimport.formats.weights import GroupTree, LayerLists, StoredWeights
 
 
-def read_hdf5(file: Hdf5File) -> SavedModel:
+def read_hdf5(file: Hdf5File) -> Contents:
     attributes, limits = file.root.attrs, file.blob.reading.limits
     with file.reading_config():
         text = text_of(attributes.get("model_config"))
@@ -29,23 +28,20 @@ def read_hdf5(file: Hdf5File) -> SavedModel:
             next((text_of(place[key]) for place in places if key in place), None)
             for key in ("keras_version", "backend")
         )
-        saved = SavedModel("HDF5", config, store, version, backend)
+        training = None
         with suppress(KerasImportError, OSError, TypeError, ValueError):  # It must never block a load.
             training = parse_json(text_of(attributes.get("training_config")) or "null", file.label, limits)
-            saved.training = training if isinstance(training, dict) else None
-    return saved
+    return Contents("HDF5", config, store, version, backend, training if isinstance(training, dict) else None)
 
 
-def _read_store(file: Hdf5File) -> WeightStore | None:
+def _read_store(file: Hdf5File) -> StoredWeights | None:
     for group in (file.root, file.root.get("model_weights")):
         if group is not None and ("layer_names" in group.attrs or "layer_names0" in group.attrs):
             names = dict.fromkeys(_names(group, "layer_names"))
             file.blob.reading.limits.check("layers", len(names) - 1, "The number of layers")
-            return OrderedStore(
-                {decode_path(name): join_by_name(_tensors(file, group, name)) for name in names}
-            )
+            return LayerLists({decode_path(name): list(_tensors(file, group, name)) for name in names})
     groups = read_variables(file)
-    return PathStore(groups) if groups else None
+    return GroupTree(groups) if groups else None
 
 
 def _tensors(file: Hdf5File, weights: h5py.Group, layer: bytes) -> Iterator[StoredTensor]:

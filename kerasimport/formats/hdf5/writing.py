@@ -1,14 +1,19 @@
 """Writes HDF5 safely. The library crashes after a failed write, and h5py's finalisers swallow Ctrl-C."""
 
 import io
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import h5py
+import numpy as np
+from numpy.typing import NDArray
 
 from kerasimport.support.signals import held
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
 
 
 class _Sink(io.FileIO):
@@ -16,7 +21,7 @@ class _Sink(io.FileIO):
 
     failure: OSError | None = None
 
-    def write(self, data: Any) -> int:
+    def write(self, data: "ReadableBuffer") -> int:
         rest = whole = memoryview(data).cast("B")
         try:
             while rest and not self.failure:
@@ -32,27 +37,48 @@ class _Sink(io.FileIO):
             self.failure = self.failure or error
             return size or 0
 
-
-@contextmanager
-def new_hdf5(path: Path) -> Iterator[Callable[[], AbstractContextManager[h5py.File]]]:
-    """Yield a function that lends the file for one step of writing, between which a signal may stop it."""
-
     @contextmanager
-    def step() -> Iterator[h5py.File]:
+    def step(self) -> Iterator[None]:
+        """One step of writing. A signal may stop the program only between two."""
         with held():
             try:
-                yield file
+                yield
             finally:
-                if sink.failure:
-                    raise sink.failure
+                if self.failure:
+                    raise self.failure
 
+
+class Hdf5Writer:
+    def __init__(self, sink: _Sink) -> None:
+        self._sink, self._file = sink, h5py.File(sink, "w", track_order=True)
+
+    def set_attributes(self, attributes: Mapping[str, object]) -> None:
+        with self._sink.step():
+            self._file.attrs.update(attributes)
+
+    def write(
+        self, key: str, block: NDArray[np.generic], shape: tuple[int, ...] | None = None, start: int = 0
+    ) -> None:
+        """A whole array, or the rows from `start` of one with that `shape`. Objects are texts."""
+        with self._sink.step():
+            if key not in self._file:
+                dtype = h5py.string_dtype() if block.dtype.kind == "O" else block.dtype
+                self._file.create_dataset(key, shape or block.shape, dtype)
+            self._file[key][slice(start, start + len(block)) if shape else ...] = block
+
+    def close(self) -> None:
+        self._file.close()
+
+
+@contextmanager
+def new_hdf5(path: Path) -> Iterator[Hdf5Writer]:
     with _Sink(path, "w+") as sink:
-        file = None
+        writer = None
         try:
             with held():
-                file = h5py.File(sink, "w", track_order=True)
-            yield step
+                writer = Hdf5Writer(sink)
+            yield writer
         finally:
-            with step():
-                if file is not None:
-                    file.close()
+            with sink.step():
+                if writer:
+                    writer.close()

@@ -4,16 +4,17 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
-from kerasimport.binding.object_store import ObjectStore
-from kerasimport.binding.store import SavedModel
 from kerasimport.errors import BadFileError, UnsupportedError
 from kerasimport.formats.blobs import Blob, Folder, blaming
+from kerasimport.formats.contents import Contents
 from kerasimport.formats.diagnosis import known_foreigner, refuse_placeholder
 from kerasimport.formats.tensorflow.checkpoint import Checkpoint
+from kerasimport.formats.tensorflow.objects import read_model_object
 from kerasimport.formats.tensorflow.protobuf import Message
 from kerasimport.formats.tensorflow.repeats import restore_repeats
 from kerasimport.formats.tensorflow.tables import Tables
 from kerasimport.formats.text import parse_json, text_of
+from kerasimport.formats.weights import ObjectGraph
 
 PROGRAM, METADATA = "saved_model.pb", "keras_metadata.pb"
 
@@ -22,7 +23,7 @@ def is_saved_model(names: list[str]) -> bool:
     return not {PROGRAM, METADATA, "saved_model.pbtxt"}.isdisjoint(names)
 
 
-def read_saved_model(folder: Folder, program: Blob | None = None) -> SavedModel:
+def read_saved_model(folder: Folder, program: Blob | None = None) -> Contents:
     program = program or folder.find(PROGRAM)
     graph = cache(partial(_read_meta_graph, folder, program))  # It is large, and seldom needed.
     metadata = _read_metadata(folder, program, graph)
@@ -43,20 +44,20 @@ def read_saved_model(folder: Folder, program: Blob | None = None) -> SavedModel:
         with blaming(program.label):
             restore_repeats(config, graph)
     training = metadata.get("training_config")
-    return SavedModel(
+    return Contents(
         "SavedModel",
         config,
-        ObjectStore(checkpoint, Tables(checkpoint, folder, graph).vocabulary),
+        ObjectGraph(read_model_object(checkpoint), Tables(checkpoint, folder, graph).vocabulary),
         text_of(metadata.get("keras_version")),
         "tensorflow",
         training if isinstance(training, dict) else None,
     )
 
 
-def read_checkpoint(index: Blob) -> SavedModel:
+def read_checkpoint(index: Blob) -> Contents:
     checkpoint = Checkpoint(index)
-    store = ObjectStore(checkpoint, Tables(checkpoint, None, Message).vocabulary)
-    return SavedModel("TensorFlow checkpoint", store=store, backend="tensorflow")
+    store = ObjectGraph(read_model_object(checkpoint), Tables(checkpoint, None, Message).vocabulary)
+    return Contents("TensorFlow checkpoint", weights=store, backend="tensorflow")
 
 
 def _read_metadata(folder: Folder, program: Blob | None, graph: Callable[[], Message]) -> dict[str, Any]:

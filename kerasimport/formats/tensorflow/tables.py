@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from kerasimport.binding.object_store import Trackable
-from kerasimport.binding.scope import Scope
 from kerasimport.formats.blobs import Folder, blaming
 from kerasimport.formats.tensorflow.checkpoint import Checkpoint, read_shape
 from kerasimport.formats.tensorflow.protobuf import Message
-from kerasimport.formats.vocabularies import special_tokens, token_of
+from kerasimport.formats.vocabularies import Tokens, special_tokens, token_of
+from kerasimport.formats.weights import Trackable
+from kerasimport.spec.layers import LayerSpec
 
 _INT32, _STRING, _INT64 = 3, 7, 9
 
@@ -21,15 +21,15 @@ class Tables:
     def __init__(self, checkpoint: Checkpoint, folder: Folder | None, graph: Callable[[], Message]) -> None:
         self._checkpoint, self._folder, self._graph = checkpoint, folder, graph
 
-    def vocabulary(self, layer: Trackable, scope: Scope) -> list[str] | list[int] | None:
+    def vocabulary(self, layer: Trackable, spec: LayerSpec) -> Tokens | None:
         """The tokens by index, special ones included."""
         layer = layer.child("lookup_layer") or layer.child("index_lookup_layer") or layer
         table = layer.child("lookup_table") or layer.child("table")
         if table is None:
             return None
-        config = scope.spec.saved.get("config", {})
+        config = spec.saved.get("config", {})
         with blaming(self._folder.label if self._folder else self._checkpoint.label):
-            special = special_tokens(scope.class_name, config)
+            special = special_tokens(spec.class_name, config)
             columns = self._stored(table) if table.keys else self._initial(table)
             if not columns or not columns[0]:
                 return None
@@ -38,7 +38,7 @@ class Tables:
             elif config.get("invert"):
                 columns.reverse()
             tokens, indices = columns
-            read: Callable[[Any], Any] = int if scope.class_name == "IntegerLookup" else token_of
+            read: Callable[[Any], Any] = int if spec.class_name == "IntegerLookup" else token_of
             by_index = dict(enumerate(special)) | dict(zip(indices, map(read, tokens), strict=True))
             return [by_index[index] for index in range(len(by_index))]
 

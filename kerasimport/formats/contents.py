@@ -1,0 +1,21 @@
+"""What a container holds."""
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from kerasimport.formats.weights import StoredWeights
+
+JsonObject: TypeAlias = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Contents:
+    """A file may hold a config, weights, or both."""
+
+    container: str
+    config: Any = None  # As parsed: nothing has checked its structure yet.
+    weights: StoredWeights | None = None
+    keras_version: str | None = None
+    backend: str | None = None
+    training: JsonObject | None = None
+    warnings: tuple[str, ...] = ()

@@ -1,0 +1,87 @@
+"""Reads HDF5 files of plain arrays: a user's data, or results. Damage comes as an OSError."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+
+@contextmanager
+def h5py_errors() -> Iterator[None]:
+    """Around calls of h5py, which maps libhdf5's error codes to half of Python's exceptions."""
+    try:
+        yield
+    except UnicodeError as error:
+        raise OSError(f"it holds text that is not in UTF-8: {error}") from error
+    except (KeyError, OverflowError, RuntimeError, TypeError, ValueError) as error:
+        raise OSError(*error.args[:1]) from error
+
+
+def is_hdf5(path: Path) -> bool:
+    return bool(h5py.is_hdf5(path))
+
+
+@dataclass(frozen=True)
+class ArrayInfo:
+    shape: tuple[int, ...]
+    item_bytes: int
+    chunk_rows: int | None  # So many rows are decompressed together.
+
+
+class ArrayFile:
+    def __init__(self, path: Path) -> None:
+        with h5py_errors():
+            self._file = h5py.File(path, "r")
+
+    def close(self) -> None:
+        with h5py_errors():
+            self._file.close()
+
+    def attribute_names(self) -> set[str]:
+        with h5py_errors():
+            return set(self._file.attrs)
+
+    def attribute(self, name: str) -> object:
+        """None if there is no such attribute."""
+        with h5py_errors():
+            return self._file.attrs.get(name)
+
+    def members(self) -> set[str]:
+        """The groups and arrays at the top."""
+        with h5py_errors():
+            return set(self._file)
+
+    def array_keys(self) -> list[str]:
+        """At any depth. Neither soft nor external links are followed."""
+        keys: list[str | bytes] = []
+        with h5py_errors():
+            self._file.visititems(lambda key, item: keys.append(key) if _is_array(item) else None)
+            return [key if isinstance(key, str) else key.decode() for key in keys]
+
+    def lies_elsewhere(self, key: str) -> bool:
+        """Whether an array's values are in other files."""
+        with h5py_errors():
+            return bool(self._file[key].external or self._file[key].is_virtual)
+
+    def info(self, key: str) -> ArrayInfo | None:
+        """None if there is no such array."""
+        with h5py_errors():
+            if not _is_array(array := self._file.get(key)):
+                return None
+            return ArrayInfo(array.shape or (), array.dtype.itemsize, array.chunks and array.chunks[0])
+
+    def read(self, key: str, rows: slice | None = None) -> NDArray[np.generic]:
+        """Text comes as Python's strings."""
+        with h5py_errors():
+            array = self._file[key]
+            is_text = h5py.check_string_dtype(array.dtype)
+            values = (array.asstr("utf-8") if is_text else array)[rows or ()]
+            return np.asarray(values, object if is_text else None)
+
+
+def _is_array(item: object) -> bool:
+    return isinstance(item, h5py.Dataset)
