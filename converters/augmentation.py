@@ -47,7 +47,7 @@ def augmentation(layer: Layer, x: Any) -> Any:
         return x
     # Keras 3 adds a batch axis to a lone image and takes it off again, which loses the mask.
     mask = layer.mask_of(x)
-    lost = mask is not None and x.ndim == 3 and layer.writer.has_keras3_preprocessing
+    lost = mask is not None and x.ndim == 3 and layer.writer.lone_images_lose_mask
     return layer.masked(
         ops.cast(x, layer.dtype) if layer.class_name in _CASTING else x, None if lost else mask
     )

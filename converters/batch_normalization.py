@@ -22,7 +22,7 @@ def batch_normalization(layer: Layer, x: Tensor) -> Tensor:
     shape = [1, *spread] if virtual else [x.shape[axes[0]]] if len(axes) == 1 else spread
     epsilon = layer.get("epsilon", 1e-3) if virtual else _epsilon(layer, x, axes)
 
-    if axes != [x.ndim - 1] and layer.writer.runs_in_javascript:
+    if axes != [x.ndim - 1] and layer.writer.may_misplace_statistics:
         layer.warn(
             "The file does not say on which backend TF.js ran. Its CPU backend lays these statistics along "
             "the wrong axis; here they go along the layer's own, as in its WebGL backend"

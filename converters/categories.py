@@ -21,7 +21,7 @@ def category_encoding(layer: Layer, x: Tensor, count_weights: Tensor | None = No
     depth, ids = layer.get("num_tokens") or layer["max_tokens"], ops.cast(x, INT64)
     if output_mode(layer) in ("int", "tf_idf"):
         raise UnsupportedError(f"its output_mode {layer['output_mode']!r} is not supported")
-    if not layer.writer.has_keras3_preprocessing:
+    if not layer.writer.ignores_unknown_categories:
         ids = ops.take(ops.arange(depth), ids, wrap=False)
     if count_weights is None:
         return encode(layer, ids, depth)

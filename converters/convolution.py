@@ -46,7 +46,7 @@ def depthwise(layer: Layer, x: Tensor) -> Tensor:
 )
 def separable(layer: Layer, x: Tensor) -> Tensor:
     def convolve(x: Tensor) -> Tensor:
-        if is_channels_first(layer) and layer.writer.runs_in_javascript:
+        if is_channels_first(layer) and layer.writer.misplaces_separable_bias:
             raise UnsupportedError("TF.js adds its bias along the wrong axis where the channels come first")
         y = _depthwise(layer, x, theano_trims=False)
         kernel = kernel_weight(layer, "pointwise_kernel", [1] * (x.ndim - 2), y.shape[-1], layer["filters"])
@@ -60,7 +60,7 @@ def _depthwise(layer: Layer, x: Tensor, theano_trims: bool = True) -> Tensor:
         convolution_window(layer, x.shape[1:-1], theano_trims),
         layer.get("depth_multiplier", 1),
     )
-    if layer.writer.has_keras1_weights and is_channels_first(layer):
+    if layer.writer.lays_kernels_out_by_data_format and is_channels_first(layer):
         stored = layer.weight("depthwise_kernel", (multiplier, x.shape[-1], *window.size))
         kernel = ops.transpose(stored, (2, 3, 1, 0))
     else:

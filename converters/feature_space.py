@@ -47,7 +47,7 @@ def _as_fed(step: Layer, x: Tensor) -> Tensor:
     """Keras 3 casts a feature to its layer's dtype, and up to 3.11 a Discretization's is an integer."""
     dtype = policy_name(step.get("dtype")) or ""
     truncates = step.class_name == "Discretization" and dtype.startswith("int")
-    return ops.cast(x, dtype) if truncates and step.writer.has_keras3_preprocessing else x
+    return ops.cast(x, dtype) if truncates and step.writer.casts_features else x
 
 
 @converts("TFDIdentity", mask="drop")

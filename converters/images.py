@@ -25,15 +25,14 @@ def resizing(layer: Layer, x: Tensor) -> Tensor:
     crop, pad, writer = layer.get("crop_to_aspect_ratio"), layer.get("pad_to_aspect_ratio"), layer.writer
 
     def resize(x: Tensor) -> Tensor:
-        if writer.runs_in_javascript:
+        if writer.cannot_run_resizing:
             raise UnsupportedError("TF.js cannot run it inside a model, and its formula is not Keras's")
         if crop:
             x = image.crop_centre(x, image.aspect_box(x, size))
         elif pad:
             x = pad_like_backend(Context.of(layer), x, size, layer.get("fill_value", 0.0))
         antialias = layer.get("antialias", False)
-        # Under TensorFlow the layer casts its input to floats first.
-        if x.dtype.kind not in "iu" or not writer.resizing_keeps_integers or writer.computes_with_tensorflow:
+        if x.dtype.kind not in "iu" or writer.resizing_layer_casts_first:
             return ops.cast(resized(layer, x, size, method, antialias), layer.dtype)
         if method == "nearest":
             return resized(layer, x, size, method)
@@ -48,7 +47,7 @@ def center_crop(layer: Layer, x: Tensor) -> Tensor:
     size = (layer["height"], layer["width"])
 
     def crop(x: Tensor) -> Tensor:
-        if layer.writer.runs_in_javascript:
+        if layer.writer.crops_by_sampling:
             return javascript_crop.center_crop(x, size)
         # 1 or 0, as a formula, since the sizes may be unknown.
         fits = maximum(minimum(x.shape[1] - size[0] + 1, x.shape[2] - size[1] + 1, 1), 0)

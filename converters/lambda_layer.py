@@ -32,7 +32,7 @@ def _keeps_mask(layer: Layer, y: Tensor, is_input: bool) -> bool:
     return (
         layer.mask_of(y) is not None
         and layer.writer.masks_stay_on_tensors
-        and not (is_input and layer.writer.runs_tensorflow_1)  # Which copies it.
+        and not (is_input and layer.writer.copies_returned_inputs)
         and not layer.writer.compiling_loses_inner_masks
     )
 

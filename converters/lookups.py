@@ -123,7 +123,7 @@ def _encoded(layer: Layer, ids: Tensor, vocabulary: Vocabulary) -> Tensor:
     y, mode = encode(layer, ids, depth), output_mode(layer)
     if mode == "tf_idf":
         return ops.cast(y, layer.dtype) * _idf_weights(layer, len(vocabulary.tokens), depth)
-    return ops.cast(y, INT64) if mode != "int" and layer.writer.has_keras3_preprocessing else y
+    return ops.cast(y, INT64) if mode != "int" and layer.writer.encodes_tokens_as_integers else y
 
 
 def _idf_weights(layer: Layer, size: int, depth: int) -> Tensor:

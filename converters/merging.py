@@ -123,9 +123,9 @@ def dot(layer: Layer, *inputs: Any) -> Tensor:
         writer = layer.writer.undoubted  # The floor matters only for vectors that are all but zero.
         floor = (
             1e-7
-            if writer.computes_with_theano or writer.runs_in_javascript
+            if writer.floors_squared_norm_at_epsilon
             else 1e-14
-            if writer.has_keras3_ops
+            if writer.floors_norm_at_epsilon
             else 1e-12
         )
         operands = [ops.l2_normalize(x, axis, floor) for x, axis in zip(operands, axes, strict=True)]

@@ -58,7 +58,7 @@ def _apply(layer: Layer, name: str, args: Any, kwargs: Any, settings: Any = None
         # Keras keeps a mask on its tensor, so an op that returns the very tensor passes the mask on.
         if name.endswith((".cast", ".convert_to_tensor")):
             return y
-        if layer.writer.has_keras3_ops:
+        if layer.writer.idle_ops_may_keep_mask:
             layer.warn(
                 "this op changes nothing, so Keras on JAX may keep its input's mask. Here the mask ends"
             )

@@ -56,7 +56,7 @@ def repeat_vector(layer: Layer, x: Tensor) -> Tensor:
 def zero_padding(layer: Layer, x: Tensor) -> Tensor:
     saved, rank = layer["padding"], spatial_rank(layer)
     # Keras 1 accepts six numbers for three axes, but reads only the first three.
-    pairs = _pairs(saved[:3] if rank == 3 and layer.writer.has_keras1_spelling else saved, rank)
+    pairs = _pairs(saved[:3] if rank == 3 and layer.writer.reads_three_paddings_only else saved, rank)
     return in_channels_last(layer, x, lambda x: ops.pad(x, [(0, 0), *pairs, (0, 0)]))
 
 

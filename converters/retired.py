@@ -76,7 +76,7 @@ def srelu(layer: Layer, x: Tensor) -> Tensor:
     left, left_slope, width, right_slope = (per_cell_weight(layer, name, x) for name in names)
     right = left + ops.abs(width)
     below = ops.clip(x, left, right) - ops.relu(left - x) * left_slope
-    if layer.writer.computes_with_theano:  # Its cap comes after the left slope, which may be negative.
+    if layer.writer.caps_relu_after_slope:  # The left slope may be negative.
         below = ops.minimum(below, right)
     return below + ops.relu(x - right) * right_slope
 

@@ -41,7 +41,7 @@ def normalization(layer: Layer, x: Tensor) -> Tensor:
 
 def _with_mask_of(layer: Layer, x: Tensor, y: Tensor) -> Tensor:
     mask = layer.mask_of(x)
-    return layer.masked(y, mask) if mask is not None and layer.writer.has_keras3_preprocessing else y
+    return layer.masked(y, mask) if mask is not None and layer.writer.scaling_keeps_mask else y
 
 
 @converts("Pipeline", mask="own", autocast=False)

@@ -54,7 +54,7 @@ def _steps_fixed_batch(layer: Layer) -> bool:
     if not layer.sublayer("layer", layer["layer"]).is_built_in:
         return not layer.writer.time_distributed_steps
     return layer.writer.time_distributed_steps_fixed_batches or (
-        like_custom and layer.writer.runs_tensorflow_1
+        like_custom and layer.writer.takes_v1_layers_for_custom
     )
 
 

@@ -17,7 +17,7 @@ def spatial_rank(layer: Layer) -> int:
 
 
 def is_channels_first(layer: Layer) -> bool:
-    if "data_format" not in layer and layer.writer.has_keras1_spelling and spatial_rank(layer) > 1:
+    if "data_format" not in layer and layer.writer.omits_dim_ordering and spatial_rank(layer) > 1:
         return _unsaved_ordering(layer) == "th"
     return layer.choice("data_format", ["channels_last", "channels_first", None], None) == "channels_first"
 
@@ -55,7 +55,7 @@ def convolution_window(layer: Layer, sizes: Shape, theano_trims: bool = True) ->
         layer.ints("strides", rank, 1),
         layer.ints("dilation_rate", rank, 1),
     )
-    if layer.class_name == "DepthwiseConv2D" and layer.writer.runs_in_javascript:
+    if layer.class_name == "DepthwiseConv2D" and layer.writer.ignores_depthwise_dilation:
         geometry = (*geometry[:2], (1, 1))  # TF.js saves the dilation, but does not use it.
     window = make_window(*geometry, "valid")
     border: Border = layer.get("padding", "valid")
@@ -120,7 +120,7 @@ def kernel_weight(
 ) -> Tensor:
     """Declare a kernel as its writer stored it, and give it as (window..., rows, columns), unflipped."""
     rank = len(size)
-    if not layer.writer.has_keras1_weights:
+    if not layer.writer.lays_kernels_out_by_data_format:
         kernel = layer.weight(name, (*size, rows, columns), within=within)
     elif rank == 1:
         kernel = _keras1_kernel_1d(layer, name, size[0], rows, columns)

@@ -63,7 +63,7 @@ def read_cell(layer: Layer, kind: Kind, features: Dim, within: str | None) -> Bu
     """Declare the weights of a cell, or of a layer that has a cell's settings."""
     units, gates = layer["units"], len(_GATES[kind])
     fused = layer.choice("consume_less", ["cpu", "mem", "gpu"], "cpu") == "gpu" or kind == "simple"
-    if layer.writer.has_keras1_weights and not fused:
+    if layer.writer.stores_gates_apart and not fused:
         shapes = {"W": (features, units), "U": (units, units), "b": (units,)}
         parts = {
             (name, gate): layer.weight(f"{name}_{gate}", shape)

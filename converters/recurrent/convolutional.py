@@ -62,7 +62,7 @@ def conv_lstm(
 
 def _weights(layer: Layer, size: tuple[int, ...], channels: Dim, filters: int) -> list[Tensor]:
     """The kernel, recurrent kernel and bias, with the gates in the order i, f, c, o."""
-    if layer.writer.has_keras1_weights:
+    if layer.writer.stores_gates_apart:
         gates = {
             gate: [
                 kernel_weight(layer, f"W_{gate}", size, channels, filters),

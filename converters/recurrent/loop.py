@@ -87,7 +87,7 @@ def recur(
     if mask is not None and mask.ndim != 2:
         raise UnsupportedError(f"its mask is {mask.type}, and not one flag for each step")
     mask = None if mask is None else _for_each_row(mask, x)
-    if mask is not None and mask.shape[1] != x.shape[1] and layer.writer.runs_in_javascript:
+    if mask is not None and mask.shape[1] != x.shape[1] and layer.writer.keeps_masks_in_force:
         mask = _first_flags(mask, x, reverse)
     hold = not (layer.get("zero_output_for_mask", False) and can_zero and mask is not None)
     hold = hold or (bool(layer.get("unroll")) and layer.writer.unrolling_repeats_masked_steps)
@@ -132,5 +132,5 @@ def _first_flags(mask: Tensor, x: Tensor, reverse: bool) -> Tensor:
 
 def _repeats_state(layer: Layer) -> bool:
     """Whether a masked step outputs a state, and not the output before it, which is zero at first."""
-    is_unrolled = layer.get("unroll") and not layer.writer.runs_in_javascript
+    is_unrolled = layer.get("unroll") and not layer.writer.unrolling_repeats_state
     return not is_unrolled and layer.writer.repeats_state_when_masked

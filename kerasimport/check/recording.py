@@ -15,6 +15,7 @@ from kerasimport.check.stored import Stored, without_objects
 from kerasimport.errors import KerasImportWarning, UnsupportedError, UsageError
 from kerasimport.ir import NDArray
 from kerasimport.ir.types import STRING
+from kerasimport.spec.releases import MULTI_BACKEND, TF_KERAS
 from kerasimport.version import VERSION
 
 _SCRIPT = Path(__file__).with_name("keras_recorder.py")
@@ -43,11 +44,11 @@ def record_keras(
         "model": os.path.abspath(model),
         "weights": weights and os.path.abspath(weights),
         "packages": ["tf_keras", "tensorflow.keras", "keras"]
-        if release.tf_keras
+        if release in TF_KERAS
         else ["keras", "tensorflow.keras"],
         "layers": list(network.activations) if activations else [],
     }
-    backend = {"KERAS_BACKEND": release.backend} if release.multi_backend else {}
+    backend = {"KERAS_BACKEND": release.backend} if release in MULTI_BACKEND else {}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "job.json").write_text(json.dumps(job), encoding="utf-8")
@@ -64,8 +65,8 @@ def record_keras(
         )
     author = f"Keras {facts['version']} on {facts['backend']}"
     messages = facts["warnings"]
-    if not facts["version"].startswith(f"{release.generation}.") or (
-        release.multi_backend and facts["backend"] != release.backend
+    if not facts["version"].startswith(f"{max(release.version[0], 1)}.") or (
+        release in MULTI_BACKEND and facts["backend"] != release.backend
     ):
         messages.append(f"{release} wrote the model, and {author} may compute other numbers than that did.")
     for message in messages:

@@ -62,7 +62,7 @@ class Builder:
         self.batch_is_fixed = False
         self.size_numbers = count(1)
         self.masks: dict[Tensor, Tensor] = {}
-        self._javascript = JavaScriptMasks(self.masks) if writer.runs_in_javascript else None
+        self._javascript = JavaScriptMasks(self.masks) if writer.keeps_masks_in_force else None
         self.states: dict[str, Tensor] = {}
         self.new_states: dict[Tensor, Tensor] = {}
         self.problems: dict[str, Problem] = {}

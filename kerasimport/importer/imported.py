@@ -25,6 +25,7 @@ from kerasimport.limits import Limits
 from kerasimport.spec.authorship import identify_writer
 from kerasimport.spec.layers import Ref
 from kerasimport.spec.models import read_model
+from kerasimport.spec.releases import Release
 from kerasimport.support.structures import leaves
 
 _WIDEST_COLUMN = 40
@@ -88,7 +89,10 @@ def import_model(
     writer = identify_writer(saved.config, saved.keras_version, saved.backend, names, keras_version, backend)
     spec = read_model(saved.config, writer, saved.store.layer_names() if saved.store else ())
     assert spec.model is not None
-    builder = Builder(writer, registry, saved.store, defines, limits, part or Part())
+    doubts: dict[str, Release] = {}
+    builder = Builder(
+        replace(writer, on_doubt=doubts.setdefault), registry, saved.store, defines, limits, part or Part()
+    )
     inputs, input_warnings = make_inputs(spec, spec.model, saved, label, registry)
     root = builder.add_layer(spec, None)
     outputs: dict[str, Tensor] = {}
@@ -112,7 +116,7 @@ def import_model(
     warnings = [
         *saved.warnings,
         *input_warnings,
-        *writer.warnings(),
+        *(_guess(writer.release, *doubt) for doubt in doubts.items()),
         *_layer_warnings(builder, {layer.name for layer in layers} if part else None),
         *[_STATEFUL] * bool(network.states),
     ]
@@ -187,3 +191,14 @@ def _layer_warnings(builder: Builder, only: set[str] | None) -> Iterator[str]:
             continue
         more = f" and {len(names) - 3} more" if len(names) > 3 else ""
         yield f"In {', '.join(map(repr, names[:3]))}{more}: {message}."
+
+
+def _guess(release: Release, subject: str, rival: Release) -> str:
+    if rival.backend != release.backend:
+        unknown, flag, guess, other = "backend", "backend", release.backend, rival.backend
+    else:
+        unknown, flag, guess, other = "Keras version", "keras-version", release.full_name, rival.full_name
+    return (
+        f"The file does not say which {unknown} wrote it, and that decides {subject}. Assumed: {guess}. "
+        f'If it was another, such as {other}, pass --{flag} {other} or {flag.replace("-", "_")}="{other}".'
+    )

@@ -75,7 +75,7 @@ def _is_same(
     pairs = [(stored[a], stored[b]) for a, b in paths]
     if all(a is b for a, b in pairs):
         return True
-    if not (is_marked or first.attribute or second.attribute) and writer.undoubted.marks_shared_layers:
+    if not (is_marked or first.attribute or second.attribute) and writer.marks_shared_layers:
         return False
     # An .h5 file repeats the tensors in each model that has the layer.
     return all(a.name == b.name and np.array_equal(a.read(), b.read()) for a, b in pairs)

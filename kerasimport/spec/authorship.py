@@ -6,7 +6,8 @@ from typing import Any
 
 from kerasimport.errors import UsageError
 from kerasimport.spec.keras1 import layer_entries
-from kerasimport.spec.writer import Release, Writer
+from kerasimport.spec.releases import MULTI_BACKEND, TF_KERAS, Release
+from kerasimport.spec.writer import Writer
 
 BACKENDS = ("tensorflow", "theano", "cntk", "mxnet", "plaidml", "jax", "torch", "numpy", "openvino", "tfjs")
 _SHARED_NAME = "2.2.4-tf"  # What TensorFlow 1.13 to 2.1 all call their Keras. "2.2.4-tf1.14" names one.
@@ -84,8 +85,8 @@ def _possible_versions(config: Any) -> list[str]:
 
 def _possible_backends(version: str, config: Any, weight_names: Sequence[str]) -> list[str]:
     release = _release(version, "")
-    if not release.multi_backend:
-        return ["tensorflow"] if release.tf_keras else _backends_of_keras3(config)
+    if release not in MULTI_BACKEND:
+        return ["tensorflow"] if release in TF_KERAS else _backends_of_keras3(config)
     if weight_names:
         theano = not any(name.endswith(":0") for name in weight_names)
     else:

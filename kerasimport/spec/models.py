@@ -22,7 +22,7 @@ def read_model(saved: Any, writer: Writer, layer_names: Collection[str] = ()) ->
         config = decode(saved)
         if isinstance(config, dict) and "class_name" not in config and "layers" in config:
             config = _with_class(config)
-        if writer.has_keras1_spelling:
+        if writer.uses_old_setting_names:
             keras1.upgrade(config)
         mark_layers(config, layer_names)
         mark_namesakes(config, writer)
@@ -54,7 +54,7 @@ def read_layer(saved: dict[str, Any], writer: Writer, default_name: str) -> Laye
     spec = LayerSpec(name, class_name, dict(config), module=str(saved.get("module") or ""), saved=saved)
     if spec.is_input:
         spec.config = _input_config(config)
-    elif looks_like_op(saved, config) and writer.undoubted.has_keras3_ops:
+    elif looks_like_op(saved, config) and writer.has_op_nodes:
         spec.module = "keras.src.ops"
     elif "input_layers" in config and "layers" in config:
         spec.model = _read_functional(config, writer)

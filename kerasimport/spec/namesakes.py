@@ -5,14 +5,13 @@ that Keras always saves for it and by whether the writing release had it.
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any
 
 from kerasimport.spec.keras1 import entries_in
-from kerasimport.spec.writer import Release, Writer
-
-Had: TypeAlias = Callable[[Release], bool]
+from kerasimport.spec.releases import ALL, KERAS_3, MULTI_BACKEND, TENSORFLOW, TFJS, Releases, before, since
+from kerasimport.spec.writer import Writer
 
 KERAS_PACKAGES = ("keras", "keras_core", "tf_keras", "tensorflow")
 # The key under which an entry of the config says why it is not Keras's class.
@@ -114,83 +113,65 @@ _BARE = re.compile(
 _ORDERED = re.compile(r"Flatten|Global(Max|Average)Pooling\dD")
 _BARE_KEYS = COMMON_KEYS | {"data_format", "keepdims"}
 
-
-def _since(*version: int) -> Had:
-    return lambda release: release.version >= version
-
-
-def _before(*version: int) -> Had:
-    return lambda release: release.version < version
-
-
-def _or_tfjs(had: Had) -> Had:
-    return lambda release: release.backend == "tfjs" or had(release)
-
-
-def _in_tf_keras_since(*version: int) -> Had:
-    return lambda release: not release.multi_backend and release.version >= version
-
-
 # The releases that have a class. One that is not listed is as old as its usual namesakes.
-_LAYERS: dict[str, Had] = {
-    r"Add|Subtract|Multiply|Average|Maximum|Minimum|Concatenate|Dot|Softmax|RNN|\w+Cell": _since(2),
-    r"ReLU": _since(2, 1, 6),
-    r"(Additive)?Attention|Normalization|TextVectorization": _in_tf_keras_since(2, 2),
-    r"Random(Crop|Flip|Rotation|Translation|Zoom|Contrast)": _in_tf_keras_since(2, 2),
-    r"LayerNormalization|Rescaling|Resizing|CenterCrop": _or_tfjs(_in_tf_keras_since(2, 2)),
-    r"Conv1DTranspose|EinsumDense": _in_tf_keras_since(2, 3),
-    r"MultiHeadAttention": _since(2, 4),
-    r"DepthwiseConv1D": _since(2, 7),
-    r"RandomBrightness|UnitNormalization": _since(2, 9),
-    r"GroupNormalization": _since(2, 11),
-    r"Identity": _since(2, 12),
-    r"SpectralNormalization": _since(2, 13),
-    r"Group(ed)?QueryAttention": _since(3),
-    r"MelSpectrogram": _since(3, 1),
-    r"AutoContrast|Pipeline|RandomShear|Solarization": _since(3, 6),
-    r"STFTSpectrogram|MaxNumBoundingBoxes": _since(3, 7),
-    r"Equalization|MixUp|RandAugment|Random(Color\w+|Grayscale|Hue|Posterization)": _since(3, 8),
-    r"Random(Saturation|Sharpness)": _since(3, 8),
-    r"AugMix|CutMix|RMSNormalization|Random(Erasing|GaussianBlur|Invert|Perspective)": _since(3, 9),
-    r"RandomElasticTransform": _since(3, 10),
-    r"ReversibleEmbedding": _since(3, 12),
-    r"Adaptive(Max|Average)Pooling\dD": _since(3, 13),
-    r"Mosaic|TernaryDense": _since(3, 16),
-    r"Highway|MaxoutDense|Merge": lambda release: release.multi_backend,
-    r"LocallyConnected\dD": _before(3),
+_LAYERS: dict[str, Releases] = {
+    r"Add|Subtract|Multiply|Average|Maximum|Minimum|Concatenate|Dot|Softmax|RNN|\w+Cell": since(2),
+    r"ReLU": since(2, 1, 6),
+    r"(Additive)?Attention|Normalization|TextVectorization": ~MULTI_BACKEND & since(2, 2),
+    r"Random(Crop|Flip|Rotation|Translation|Zoom|Contrast)": ~MULTI_BACKEND & since(2, 2),
+    r"LayerNormalization|Rescaling|Resizing|CenterCrop": TFJS | ~MULTI_BACKEND & since(2, 2),
+    r"Conv1DTranspose|EinsumDense": ~MULTI_BACKEND & since(2, 3),
+    r"MultiHeadAttention": since(2, 4),
+    r"DepthwiseConv1D": since(2, 7),
+    r"RandomBrightness|UnitNormalization": since(2, 9),
+    r"GroupNormalization": since(2, 11),
+    r"Identity": since(2, 12),
+    r"SpectralNormalization": since(2, 13),
+    r"Group(ed)?QueryAttention": since(3),
+    r"MelSpectrogram": since(3, 1),
+    r"AutoContrast|Pipeline|RandomShear|Solarization": since(3, 6),
+    r"STFTSpectrogram|MaxNumBoundingBoxes": since(3, 7),
+    r"Equalization|MixUp|RandAugment|Random(Color\w+|Grayscale|Hue|Posterization)": since(3, 8),
+    r"Random(Saturation|Sharpness)": since(3, 8),
+    r"AugMix|CutMix|RMSNormalization|Random(Erasing|GaussianBlur|Invert|Perspective)": since(3, 9),
+    r"RandomElasticTransform": since(3, 10),
+    r"ReversibleEmbedding": since(3, 12),
+    r"Adaptive(Max|Average)Pooling\dD": since(3, 13),
+    r"Mosaic|TernaryDense": since(3, 16),
+    r"Highway|MaxoutDense|Merge": MULTI_BACKEND,
+    r"LocallyConnected\dD": before(3),
 }
-_ACTIVATIONS: dict[str, Had] = {
-    r"linear|relu|sigmoid|hard_sigmoid|softmax|softplus|softsign|tanh": _since(),
-    r"elu": _since(1, 1),
-    r"selu": _since(2, 0, 5),
-    r"exponential": _since(2, 2, 3),
-    r"swish": _or_tfjs(_in_tf_keras_since(2, 3)),
-    r"gelu": _or_tfjs(_since(2, 4)),
-    r"gelu_new": lambda release: release.backend == "tfjs",
-    r"mish": _or_tfjs(_since(2, 13)),
-    r"leaky_relu|silu": _since(2, 6),  # Up to 2.15, as names for TensorFlow's functions.
-    r"log_softmax": _or_tfjs(_since(2, 6)),
-    r"hard_silu|hard_swish": _since(3, 0, 2),
-    r"celu|glu|hard_shrink|hard_tanh|log_sigmoid|soft_shrink|squareplus|tanh_shrink": _since(3, 7),
-    r"sparse_plus|sparsemax": _since(3, 8),
-    r"sparse_sigmoid": _since(3, 10),
+_ACTIVATIONS: dict[str, Releases] = {
+    r"linear|relu|sigmoid|hard_sigmoid|softmax|softplus|softsign|tanh": ALL,
+    r"elu": since(1, 1),
+    r"selu": since(2, 0, 5),
+    r"exponential": since(2, 2, 3),
+    r"swish": TFJS | ~MULTI_BACKEND & since(2, 3),
+    r"gelu": TFJS | since(2, 4),
+    r"gelu_new": TFJS,
+    r"mish": TFJS | since(2, 13),
+    r"leaky_relu|silu": since(2, 6),  # Up to 2.15, as names for TensorFlow's functions.
+    r"log_softmax": TFJS | since(2, 6),
+    r"hard_silu|hard_swish": since(3, 0, 2),
+    r"celu|glu|hard_shrink|hard_tanh|log_sigmoid|soft_shrink|squareplus|tanh_shrink": since(3, 7),
+    r"sparse_plus|sparsemax": since(3, 8),
+    r"sparse_sigmoid": since(3, 10),
     # MobileNet's own, whose name is its formula; and the inner names of TensorFlow's functions.
-    r"relu6|softmax_v2|log_softmax_v2|swish_f32": _since(),
+    r"relu6|softmax_v2|log_softmax_v2|swish_f32": ALL,
 }
 
 
 # TensorFlow's functions that people write themselves too, and the releases whose TensorFlow had each.
-_IN_TENSORFLOW: dict[str, Had] = {
-    "gelu": _since(2, 4),
-    "silu": _since(2, 4),
-    "leaky_relu": _since(2, 0, 8),
-    "swish": _since(2, 0, 8),
+_IN_TENSORFLOW: dict[str, Releases] = {
+    "gelu": since(2, 4),
+    "silu": since(2, 4),
+    "leaky_relu": since(2, 0, 8),
+    "swish": since(2, 0, 8),
 }
 
 
 def tensorflow_has(writer: Writer, name: str) -> bool:
-    on_tensorflow = writer.may_have(lambda release: release.backend == "tensorflow")
-    return on_tensorflow and writer.may_have(_IN_TENSORFLOW.get(name, _since()))
+    return writer.may_be_among(TENSORFLOW & _IN_TENSORFLOW.get(name, ALL))
 
 
 def is_keras_module(module: object) -> bool:
@@ -204,7 +185,7 @@ def has_foreign_package(name: str) -> bool:
 
 def has_activation(writer: Writer, name: str) -> bool:
     had = next((had for names, had in _ACTIVATIONS.items() if re.fullmatch(names, name)), None)
-    return had is not None and writer.may_have(had)
+    return had is not None and writer.may_be_among(had)
 
 
 def mark_namesakes(model: Any, writer: Writer) -> None:
@@ -220,14 +201,14 @@ def mark_namesakes(model: Any, writer: Writer) -> None:
 
 def _difference(class_name: str, config: Mapping[str, Any], writer: Writer) -> str | None:
     had, settings = _facts(class_name)
-    if had and not writer.may_have(had):
+    if had and not writer.may_be_among(had):
         return f"Keras {writer.release.name} has no such layer"
-    if class_name == "ELU" and writer.may_have(_since(3)):
+    if class_name == "ELU" and writer.may_be_among(KERAS_3):
         settings = []  # Keras 3 saves only the arguments that it was given.
-    if _ORDERED.fullmatch(class_name) and not writer.is_guess and _saves_data_format(writer.release):
+    if _ORDERED.fullmatch(class_name) and not writer.is_guess and writer.saves_data_format:
         settings = [*settings, "data_format"]
     # These releases save every layer's dtype, so a config without one was typed, and may leave more out.
-    if not writer.is_guess and _saves_later_settings(writer.release) and "dtype" in config:
+    if not writer.is_guess and writer.saves_later_settings and "dtype" in config:
         settings = [*_keys(_LATER_SETTINGS, class_name), *settings]
     if missing := [keys for keys in ["name", *settings] if config.keys().isdisjoint(keys.split("|"))]:
         return f"no setting {missing[-1].partition('|')[0]!r}"
@@ -236,20 +217,12 @@ def _difference(class_name: str, config: Mapping[str, Any], writer: Writer) -> s
     return None
 
 
-def _saves_data_format(release: Release) -> bool:
-    return release.version >= (2, 2, 4) and release.backend != "tfjs"
-
-
-def _saves_later_settings(release: Release) -> bool:
-    return release.version >= (2, 4) and release.backend != "tfjs"
-
-
 def _is_built_in_name(class_name: str) -> bool:
     return any(_facts(class_name)) or bool(_BARE.fullmatch(class_name))
 
 
 @cache
-def _facts(class_name: str) -> tuple[Had | None, list[str]]:
+def _facts(class_name: str) -> tuple[Releases | None, list[str]]:
     had = next((had for names, had in _LAYERS.items() if re.fullmatch(names, class_name)), None)
     return had, _keys(_SETTINGS, class_name)
 

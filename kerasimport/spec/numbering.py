@@ -20,11 +20,11 @@ _BY_HAND = (
 
 def renumber_calls(model: ModelSpec, writer: Writer) -> None:
     _drop_offsets(model, writer)
-    if writer.undoubted.counts_calls_of_other_models:
+    if writer.counts_calls_of_other_models:
         _rank_calls(model)
-    if writer.undoubted.refers_to_first_calls_only:
+    if writer.refers_to_first_calls_only:
         _refuse_unused_calls(model, writer)
-    if writer.undoubted.overwrites_shared_calls:
+    if writer.overwrites_shared_calls:
         _check_overwritten_calls(model)
     layers = {layer.name: layer for layer in model.layers}
     if not all(layers[ref.layer].is_input for ref in leaves(model.inputs, Ref)) and writer.names_inner_inputs:
