@@ -97,7 +97,8 @@ def measure(case: Path, folder: Path, most: int | None) -> Iterator[tuple[str, s
     try:
         model = load(case)
         model.to_onnx(export)
-        sources = probe_on(model, read_stored(stored, model._network, kerasimport.Limits()).inputs).sources
+        inputs = read_stored(stored, model.lowered.network, kerasimport.Limits()).inputs
+        sources = probe_on(model.lowered, inputs).sources
     except kerasimport.KerasImportError:
         yield "no export", ""
         return

@@ -17,6 +17,7 @@ from kerasimport.formats.sources import Source, label_of
 from kerasimport.formats.tensors import StoredTensor
 from kerasimport.importer.bounds import check_tensors, weight_bytes
 from kerasimport.importer.imported import Imported, import_model
+from kerasimport.importer.lowered import LoweredModel
 from kerasimport.importer.part import Part, Starts
 from kerasimport.importer.registry import Registry
 from kerasimport.limits import Limits
@@ -66,7 +67,8 @@ def load(
         origin = replace(imported.origin, sha256=saved.sha256())
     for message in imported.warnings:
         warnings.warn(message, KerasImportWarning, stacklevel=2)
-    return Model(imported.network, values, imported.layers, origin, imported.warnings)
+    layers, doubts = tuple(imported.layers), tuple(imported.warnings)
+    return Model(LoweredModel(imported.network, values, layers, origin, doubts))
 
 
 @dataclass(frozen=True)

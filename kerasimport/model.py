@@ -5,24 +5,22 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
 from numpy.typing import DTypeLike
 
-from kerasimport.errors import DataError, UsageError
-from kerasimport.importer.info import LayerInfo, Origin
-from kerasimport.ir import Graph, NDArray, Tensor, TensorType
-from kerasimport.ir.network import Network
-from kerasimport.ir.rows import rows_interact
-from kerasimport.passes import bind_weights, optimize
+from kerasimport.errors import UsageError, owning_bugs
+from kerasimport.importer.lowered import LoweredModel
+from kerasimport.ir import NDArray, TensorType
 from kerasimport.runtime.distributed import holds_dask, predict_lazily
 from kerasimport.runtime.engines import Runner, open_runner, with_device
 from kerasimport.runtime.feeding import arrange, zero_states
+from kerasimport.runtime.options import EngineKeywords, EngineOptions
 from kerasimport.support.forks import ProcessLock, holds_off_forks
 
 if TYPE_CHECKING:
     from kerasimport.runtime.stream import Stream
-    from kerasimport.training.problem import Gradients
+    from kerasimport.training.problem import Gradients, Problem
 
 T = TypeVar("T")
 _PREPARED_KEPT = 8
@@ -38,44 +36,36 @@ class Model:
         warnings: What the import had to guess, ignore or approximate.
     """
 
-    def __init__(
-        self,
-        network: Network,
-        weights: dict[str, NDArray] | None,
-        layers: Sequence[LayerInfo],
-        origin: Origin,
-        warnings: Sequence[str] = (),
-    ) -> None:
-        self.layers = list(layers)
-        self.warnings = list(warnings)
-        self._network, self._weights, self._origin = network, weights, origin
+    def __init__(self, lowered: LoweredModel) -> None:
+        self.lowered = lowered  # What the back ends take. It is no part of the documented interface.
+        self.layers, self.warnings = list(lowered.layers), list(lowered.warnings)
         self._prepared: dict[object, Any] = {}
         self._lock = ProcessLock()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self._network, self._weights, self.layers, self._origin, self.warnings)
+    def __reduce__(self) -> tuple[type[Model], tuple[LoweredModel]]:
+        return Model, (self.lowered,)
 
     def __repr__(self) -> str:
-        return f"<Model of {len(self.layers)} layers, from {self._origin.writer.release}>"
+        return f"<Model of {len(self.layers)} layers, from {self.lowered.origin.writer.release}>"
 
     @property
     def inputs(self) -> dict[str, TensorType]:
         """Each input's dtype and shape, by name, in Keras's order."""
-        return {name: x.type for name, x in self._network.inputs.items()}
+        return self.lowered.inputs
 
     @property
     def outputs(self) -> dict[str, TensorType]:
-        return {name: y.type for name, y in self._network.outputs.items()}
+        return self.lowered.outputs
 
     @property
     def rows_interact(self) -> bool:
         """Whether a row's result depends on the other rows, so that a batch must not be split."""
-        return bool(self._network.states) or rows_interact(self._network.graph())
+        return self.lowered.rows_interact
 
     @holds_off_forks
     def predict(
         self,
-        x: Any,
+        x: object,
         *,
         engine: str = "numpy",
         threads: int | None = None,
@@ -92,61 +82,61 @@ class Model:
             device: The GPU's number.
             precision: "tf32" or "float16" trades digits for speed on a GPU.
         """
-        options: dict[str, Any] = {"threads": threads, "device": device, "precision": precision}
-        if holds_dask(x):
-            outputs = predict_lazily(self, x, engine=engine, **options)
-        else:
-            outputs = self._run(x, None, engine, options)
+        options = EngineOptions(engine, threads, device, precision)
+        with owning_bugs("running the model"):
+            outputs = predict_lazily(self, x, options) if holds_dask(x) else self._run(x, None, options)
         return outputs[0] if len(outputs) == 1 else outputs
 
     @holds_off_forks
     def activations(
-        self, x: Any, layers: Sequence[str] | None = None, *, engine: str = "numpy", **options: Any
-    ) -> dict[str, Any]:
+        self, x: object, layers: Sequence[str] | None = None, **options: Unpack[EngineKeywords]
+    ) -> dict[str, NDArray]:
         """The output of every layer, or of `layers`, by name. Further outputs are `name:1`, `name:2`."""
-        known = self._network.activations
+        engine, known = EngineOptions(**options), self.lowered.network.activations
         names = tuple(known if layers is None else [layers] if isinstance(layers, str) else layers)
         for name in names:
             if name not in known:
                 raise UsageError(f"The model has no layer {name!r}. `kerasimport inspect` lists its layers.")
-        return dict(zip(names, self._run(x, names, engine, options), strict=True))
+        with owning_bugs("running the model"):
+            return dict(zip(names, self._run(x, names, engine), strict=True))
 
     @holds_off_forks
-    def stream(self, *, engine: str = "numpy", **options: Any) -> Stream:
+    def stream(self, **options: Unpack[EngineKeywords]) -> Stream:
         """A stream whose `step(chunk)` gives, chunk by chunk, what the whole sequence would give."""
         from kerasimport.runtime.stream import Stream
 
-        settled = with_device(engine, options)
-        return Stream(self._network, lambda graph: self._open(graph, engine, settled))
+        model, engine = self.lowered, EngineOptions(**options)
+        with owning_bugs("preparing a stream"):
+            engine = with_device(engine)
+            return Stream(model.network, lambda graph: open_runner(model.bound(graph), engine))
 
     @holds_off_forks
     def loss(
-        self, x: Any, y: Any = None, *, loss: Any = None, engine: str = "numpy", **options: Any
+        self, x: object, y: object = None, *, loss: object = None, **options: Unpack[EngineKeywords]
     ) -> float:
         """The stored training loss, or `loss`, as Keras's `evaluate` computes it on one batch."""
         from kerasimport.training.problem import loss_problem
 
-        settled = with_device(engine, options)
+        def prepare(engine: EngineOptions) -> tuple[Problem, Runner]:
+            problem = loss_problem(self.lowered, loss)
+            return problem, open_runner(self.lowered.bound(problem.value_graph()), engine)
 
-        def prepare() -> tuple[Any, Runner]:
-            problem = loss_problem(self._network, self.layers, self._origin, loss)
-            return problem, self._open(problem.value_graph(), engine, settled)
-
-        problem, runner = self._once(repr(("loss", loss, engine, settled)), prepare)
-        return float(runner(problem.feed(x, y, runner.as_array))[0])
+        engine = EngineOptions(**options)
+        with owning_bugs("computing the loss"):
+            problem, runner = self._once(repr(("loss", loss)), engine, prepare)
+            return float(runner(problem.feed(x, y, runner.as_array))[0])
 
     @holds_off_forks
     def gradients(
         self,
-        x: Any,
-        y: Any = None,
+        x: object,
+        y: object = None,
         *,
-        loss: Any = None,
+        loss: object = None,
         output: str | None = None,
         index: int | Sequence[int] | None = None,
         weights: bool = True,
-        engine: str = "numpy",
-        **options: Any,
+        **options: Unpack[EngineKeywords],
     ) -> Gradients:
         """The gradients of the loss or, without labels, of one output unit summed over the rows.
 
@@ -160,18 +150,16 @@ class Model:
         of_loss = y is not None or loss is not None
         if of_loss and (output is not None or index is not None):
             raise UsageError("Give either labels for the loss, or an output and an index, but not both.")
-        settled = with_device(engine, options)
 
-        def prepare() -> tuple[Any, Runner]:
-            if of_loss:
-                problem = loss_problem(self._network, self.layers, self._origin, loss)
-            else:
-                problem = output_problem(self._network, self.layers, output, index)
-            return problem, self._open(problem.gradient_graph(weights), engine, settled)
+        def prepare(engine: EngineOptions) -> tuple[Problem, Runner]:
+            model = self.lowered
+            problem = loss_problem(model, loss) if of_loss else output_problem(model, output, index)
+            return problem, open_runner(model.bound(problem.gradient_graph(weights)), engine)
 
-        problem, runner = self._once(repr((of_loss, loss, output, index, weights, engine, settled)), prepare)
-        gradients: Gradients = problem.unpack(runner(problem.feed(x, y, runner.as_array)))
-        return gradients
+        engine = EngineOptions(**options)
+        with owning_bugs("computing gradients"):
+            problem, runner = self._once(repr((of_loss, loss, output, index, weights)), engine, prepare)
+            return problem.unpack(runner(problem.feed(x, y, runner.as_array)))
 
     def to_onnx(
         self,
@@ -202,7 +190,8 @@ class Model:
             from_token_ids: Take ids in place of text, and write the vocabularies beside the file.
             force: Replace a file that is no ONNX file.
         """
-        from kerasimport.export.pipeline import ExportOptions, write_onnx
+        from kerasimport.export.options import ExportOptions
+        from kerasimport.export.pipeline import export
         from kerasimport.support.staging import Destination
 
         if os.fspath(path).endswith(("/", os.sep)):
@@ -211,55 +200,27 @@ class Model:
             opset, dtype, input_shapes, inputs, outputs, rename_inputs, rename_outputs,
             inputs_as_nchw, outputs_as_nchw, streaming, from_token_ids,
         )  # fmt: skip
-        write_onnx(
-            self._network,
-            self._stored_weights(),
-            self._origin,
-            Destination(Path(path), force=force),
-            options,
-            self.warnings,
-        )
+        with owning_bugs("exporting the model"):
+            export(self.lowered, options, Destination(Path(path), force=force))
 
     def astype(self, dtype: DTypeLike) -> Model:
         """A copy that computes in "float16", "float32" or "float64". A weight that overflows is an error."""
-        from kerasimport.export.pipeline import with_dtype
-        from kerasimport.passes.dtypes import float_dtype
+        with owning_bugs("changing the model's dtype"):
+            return Model(self.lowered.astype(dtype))
 
-        network, weights = with_dtype(self._network, self._weights, dtype)
-        layers = [layer.retyped(float_dtype(dtype), network, weights or {}) for layer in self.layers]
-        return Model(network, weights, layers, self._origin, self.warnings)
-
-    def _stored_weights(self) -> dict[str, NDArray]:
-        if self._weights is None:
-            raise DataError(
-                f"{self._origin.label} holds an architecture but no weights. Pass them with --weights FILE, "
-                "or weights=FILE."
-            )
-        return self._weights
-
-    def _graph(self, outputs: Sequence[Tensor] | None = None) -> Graph:
-        """The optimised graph from the inputs and states to `outputs`, with the weights in it."""
-        return optimize(bind_weights(self._network.graph(outputs), self._stored_weights()))
-
-    def _open(self, graph: Graph, engine: str, options: Mapping[str, Any]) -> Runner:
-        return open_runner(optimize(bind_weights(graph, self._stored_weights())), engine, **options)
-
-    def _once(self, key: object, prepare: Callable[[], T]) -> T:
+    def _once(self, task: object, engine: EngineOptions, prepare: Callable[[EngineOptions], T]) -> T:
         """What `prepare` gives, kept for the next calls. Each may hold its own form of the weights."""
+        key = task, with_device(engine)
         with self._lock:
-            prepared: T = self._prepared.pop(key, None) or prepare()
+            prepared: T = self._prepared.pop(key, None) or prepare(key[1])
             self._prepared[key] = prepared
             if len(self._prepared) > _PREPARED_KEPT:
                 del self._prepared[next(iter(self._prepared))]
         return prepared
 
-    def _run(
-        self, x: Any, layers: tuple[str, ...] | None, engine: str, options: Mapping[str, Any]
-    ) -> list[Any]:
-        network, options = self._network, with_device(engine, options)
+    def _run(self, x: object, layers: tuple[str, ...] | None, options: EngineOptions) -> list[NDArray]:
+        model, network = self.lowered, self.lowered.network
         wanted = network.outputs.values() if layers is None else map(network.activations.__getitem__, layers)
-        runner = self._once(
-            (layers, engine, *options.items()), lambda: self._open(network.graph(wanted), engine, options)
-        )
-        arrays = arrange(x, self.inputs, runner.as_array)
+        runner = self._once(layers, options, lambda engine: open_runner(model.graph(wanted), engine))
+        arrays = arrange(x, model.inputs, runner.as_array)
         return runner([*arrays, *zero_states(network, arrays)])

@@ -9,6 +9,7 @@ from kerasimport.ir.primitives import Input
 from kerasimport.ir.sizes import symbol
 from kerasimport.passes import optimize
 from kerasimport.runtime.engines import open_runner
+from kerasimport.runtime.options import EngineOptions
 from kerasimport.runtime.ort.session import OnnxRunner
 
 
@@ -27,7 +28,7 @@ def trace(function, arrays, unknown=()):
 
 
 def run(graph, arrays):
-    return open_runner(graph, "numpy")(arrays)
+    return open_runner(graph)(arrays)
 
 
 def onnx_bytes(graph, opset=17):
@@ -35,7 +36,7 @@ def onnx_bytes(graph, opset=17):
 
 
 def run_onnx(graph, arrays, opset=17):
-    return OnnxRunner(onnx_bytes(graph, opset), threads=1)(arrays)
+    return OnnxRunner(onnx_bytes(graph, opset), EngineOptions("onnxruntime", 1))(arrays)
 
 
 def assert_close(got, expected, tolerance=2e-5):

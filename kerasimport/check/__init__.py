@@ -5,8 +5,10 @@ from pathlib import Path
 
 from kerasimport.check.report import Report
 from kerasimport.check.tolerance import Tolerance
+from kerasimport.errors import UsageError, owning_bugs
 from kerasimport.limits import Limits
 from kerasimport.model import Model
+from kerasimport.runtime.options import EngineOptions
 
 __all__ = ["Report", "verify"]
 
@@ -41,13 +43,14 @@ def verify(
     from kerasimport.check.file_data import Samples
     from kerasimport.check.verification import run_checks
 
-    return run_checks(
-        model,
-        None if stored is None else Path(stored),
-        inputs if inputs is None or isinstance(inputs, Samples) else Samples("the given inputs", [inputs]),
-        None if onnx is None else Path(onnx),
-        Tolerance(rtol, atol),
-        gradients,
-        limits or Limits(),
-        {"engine": engine, "threads": threads, "device": device, "precision": precision},
-    )
+    if not isinstance(model, Model):
+        raise UsageError(f"verify takes what kerasimport.load returns, not {model!r:.60}.")
+    if not isinstance(limits, Limits | None):
+        raise UsageError(f"limits takes a kerasimport.Limits, not {limits!r:.60}.")
+    samples = inputs if isinstance(inputs, Samples | None) else Samples("the given inputs", [inputs])
+    stored, onnx = (None if path is None else Path(path) for path in (stored, onnx))
+    tolerance, options = Tolerance(rtol, atol), EngineOptions(engine, threads, device, precision)
+    with owning_bugs("checking the model"):
+        return run_checks(
+            model.lowered, stored, samples, onnx, tolerance, gradients, limits or Limits(), options
+        )

@@ -12,15 +12,15 @@ from kerasimport.check.stored_check import check_executor
 from kerasimport.check.tolerance import Tolerance
 from kerasimport.check.wiring import wire_target
 from kerasimport.errors import CheckError
-from kerasimport.export.files import staged_export
-from kerasimport.export.pipeline import ExportOptions, make_target, save
+from kerasimport.export.options import ExportOptions
+from kerasimport.export.pipeline import drafted
+from kerasimport.importer.lowered import LoweredModel
 from kerasimport.limits import Limits
-from kerasimport.model import Model
 from kerasimport.support.staging import Destination
 
 
 def convert_checked(
-    model: Model,
+    model: LoweredModel,
     destination: Destination,
     options: ExportOptions,
     given: Path | Samples | None,
@@ -31,17 +31,10 @@ def convert_checked(
 
     `given` is a stored file, or inputs without outputs; without it, the inputs are random.
     """
-    network, origin, report = model._network, model._origin, report_on(model)
-    stored_path = given if isinstance(given, Path) else None
-    path = destination.path
-    with staged_export(destination.sparing(*filter(None, [stored_path])), origin) as scratch:
-        stored = read_stored(stored_path, network, limits) if stored_path else None
-        target = make_target(network, options)
-        graph = target.graph(model._stored_weights(), options.dtype)
-        save(target, graph, origin, scratch, options, model.warnings)
-        # Without options, the exported graph is the executor's too, and need not be optimised again.
-        own_graph = None if options.changes() else graph
-        del graph
+    network, report, path, stored = model.network, report_on(model), destination.path, None
+    if isinstance(given, Path):
+        stored, destination = read_stored(given, network, limits), destination.sparing(given)
+    with drafted(model, options, destination) as (scratch, target, own_graph):
         probe = stored and check_executor(report, model, stored, str(given), tolerance, graph=own_graph)
         if reason := missing_runtime():
             _check_structure(scratch, path)
@@ -53,7 +46,7 @@ def convert_checked(
             data = stored_data(probe, stored, str(given), wiring) if probe and stored else None
             if isinstance(given, Samples):
                 data = sample_data(model, given, wiring, own_graph)
-            is_half = options.changes().get("dtype") == "float16"
+            is_half = options.dtype_name == "float16"
             data = data or random_data(model, wiring, limits, own_graph, is_half=is_half)
             del own_graph
             gc.collect()  # Drops the executor's folded weights, before ONNX Runtime loads its own.

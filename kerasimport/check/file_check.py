@@ -17,7 +17,7 @@ from kerasimport.check.stored import Stored
 from kerasimport.check.tolerance import FLOAT16, NARROWED, Tolerance, has_rows, precision_of
 from kerasimport.check.wiring import Wiring
 from kerasimport.errors import DataError, KerasImportError
-from kerasimport.export.pipeline import channels_first, channels_last
+from kerasimport.export.ports import channels_first, channels_last
 from kerasimport.ir import NDArray
 
 EXPORT_ONLY = (

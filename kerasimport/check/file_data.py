@@ -8,9 +8,9 @@ from kerasimport.check.random_inputs import random_probe
 from kerasimport.check.stored import Stored
 from kerasimport.check.wiring import Wiring
 from kerasimport.errors import DataError
+from kerasimport.importer.lowered import LoweredModel
 from kerasimport.ir import Graph
 from kerasimport.limits import Limits
-from kerasimport.model import Model
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,10 @@ def stored_data(probe: Probe, stored: Stored, label: str, wiring: Wiring) -> Fil
     return FileData(label, [probe], stored)
 
 
-def sample_data(model: Model, samples: Samples, wiring: Wiring, graph: Graph | None = None) -> FileData:
-    tensors = wiring.computed(model._network)
+def sample_data(
+    model: LoweredModel, samples: Samples, wiring: Wiring, graph: Graph | None = None
+) -> FileData:
+    tensors = wiring.computed(model.network)
 
     def probes(graph: Graph) -> Iterator[Probe]:
         for batch in samples.batches:
@@ -49,18 +51,18 @@ def sample_data(model: Model, samples: Samples, wiring: Wiring, graph: Graph | N
             probe.fetch(tensors, graph)
             yield probe
 
-    return FileData(samples.label, probes(graph or model._graph(tensors)))
+    return FileData(samples.label, probes(graph or model.graph(tensors)))
 
 
 def random_data(
-    model: Model, wiring: Wiring, limits: Limits, graph: Graph | None = None, *, is_half: bool
+    model: LoweredModel, wiring: Wiring, limits: Limits, graph: Graph | None = None, *, is_half: bool
 ) -> FileData:
     sizes = wiring.sizes()
     if _takes_any_rows(model, wiring):
         sizes.pop("batch", None)
     probe = random_probe(
         model,
-        wiring.computed(model._network),
+        wiring.computed(model.network),
         limits,
         graph=graph,
         sizes=sizes,
@@ -75,6 +77,6 @@ def _fits(probe: Probe, wiring: Wiring) -> bool:
     return wiring.takes(arrays, any_rows=_takes_any_rows(probe.model, wiring))
 
 
-def _takes_any_rows(model: Model, wiring: Wiring) -> bool:
+def _takes_any_rows(model: LoweredModel, wiring: Wiring) -> bool:
     """A file of a fixed batch size can take the rows in turns, unless they interact."""
     return wiring.rows is not None and not model.rows_interact

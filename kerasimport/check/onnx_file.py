@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from kerasimport.errors import BadFileError, KerasImportError
-from kerasimport.export.pipeline import OPTIONS_KEY
+from kerasimport.export.onnx_format import OPTIONS_KEY
 from kerasimport.ir import NDArray
+from kerasimport.runtime.options import EngineOptions
 from kerasimport.runtime.ort.session import OnnxRunner, import_onnxruntime
 from kerasimport.support.pointers import refuse_pointer
 
@@ -43,9 +44,9 @@ class OnnxFile:
             reason = "it is a folder" if source.is_dir() else "there is no such file"
             raise BadFileError(f"Cannot read {label}: {reason}.")
         refuse_pointer(source)
-        self.source, self.label, self._threads = source, label, threads
+        self.source, self.label, self._engine = source, label, EngineOptions("onnxruntime", threads)
         try:
-            self._runner = OnnxRunner(source, threads=threads)
+            self._runner = OnnxRunner(source, self._engine)
         except KerasImportError as error:
             raise type(error)(f"{label}: {error}") from error
         session = self._runner.session
@@ -106,7 +107,7 @@ class OnnxFile:
             path = Path(folder) / "exposed.onnx"
             # onnx refuses a location that exists in the working folder, wherever the model goes.
             onnx.save_model(model, path, save_as_external_data=True, location=f"{uuid.uuid4()}.data")
-            return OnnxRunner(path, threads=self._threads)
+            return OnnxRunner(path, self._engine)
 
 
 def _trace_back(name: str, producers: Mapping[str, "onnx.NodeProto"]) -> tuple[list[str], str]:

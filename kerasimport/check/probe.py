@@ -1,17 +1,17 @@
 """Runs the unchanged model on one batch."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from kerasimport.check.rounding import Rounding
 from kerasimport.check.terms import with_term_sizes
 from kerasimport.check.tolerance import Precision
+from kerasimport.importer.lowered import LoweredModel
 from kerasimport.ir import Graph, NDArray, Tensor
-from kerasimport.model import Model
 from kerasimport.runtime.engines import open_runner
 from kerasimport.runtime.feeding import arrange, zero_states
+from kerasimport.runtime.options import NUMPY, EngineOptions
 
 
 class Probe:
@@ -19,23 +19,18 @@ class Probe:
 
     def __init__(
         self,
-        model: Model,
+        model: LoweredModel,
         sources: Sequence[NDArray],
-        engine: Mapping[str, Any] | None = None,
+        options: EngineOptions = NUMPY,
         *,
         is_random: bool = False,
     ) -> None:
-        self.model, self.network, self.sources = model, model._network, list(sources)
-        self.options = {"engine": "numpy", **(engine or {})}
-        self.is_random = is_random
+        self.model, self.network, self.sources = model, model.network, list(sources)
+        self.options, self.engine, self.is_random = options, options.engine, is_random
         self.notes: list[str] = []
         self._values = dict(zip(self.network.sources, sources, strict=True))
         self._term_sizes: dict[Tensor, NDArray] = {}
         self._roundings: dict[tuple[Precision, tuple[Tensor, ...]], Rounding] = {}
-
-    @property
-    def engine(self) -> str:
-        return str(self.options["engine"])
 
     @property
     def inputs(self) -> list[NDArray]:
@@ -50,7 +45,7 @@ class Probe:
         tensors = list(tensors)
         if missing := [tensor for tensor in tensors if tensor not in self._values]:
             wanted = missing if graph is None else tensors
-            runner = open_runner(with_term_sizes(graph or self.model._graph(wanted)), **self.options)
+            runner = open_runner(with_term_sizes(graph or self.model.graph(wanted)), self.options)
             self.keep(wanted, [np.asarray(y) for y in runner(self.sources)])
         return [self._values[tensor] for tensor in tensors]
 
@@ -77,10 +72,10 @@ class Probe:
         return Probe(self.model, sources, self.options, is_random=self.is_random)
 
 
-def probe_on(model: Model, inputs: Any, engine: Mapping[str, Any] | None = None) -> Probe:
+def probe_on(model: LoweredModel, inputs: object, options: EngineOptions = NUMPY) -> Probe:
     """A probe on what `predict` takes, from which a stateful model starts at zero."""
     arrays = arrange(inputs, model.inputs)
-    return Probe(model, [*arrays, *zero_states(model._network, arrays)], engine)
+    return Probe(model, [*arrays, *zero_states(model.network, arrays)], options)
 
 
 def count_rows(count: int) -> str:

@@ -14,10 +14,10 @@ from kerasimport.check.random_sizes import batch_sizes, work_per_row, workable_s
 from kerasimport.check.random_values import Kind, draw
 from kerasimport.check.terms import with_term_sizes
 from kerasimport.errors import DataError
+from kerasimport.importer.lowered import LoweredModel
 from kerasimport.ir import Graph, NDArray, Tensor
 from kerasimport.ir.rows import rows_interact
 from kerasimport.limits import Limits
-from kerasimport.model import Model
 from kerasimport.passes.specialize import resolve
 from kerasimport.runtime.engines import open_runner
 
@@ -46,7 +46,7 @@ class _Trial:
 
 
 def random_probe(
-    model: Model,
+    model: LoweredModel,
     tensors: Sequence[Tensor],
     limits: Limits,
     *,
@@ -62,7 +62,7 @@ def random_probe(
     Rows of several kinds share its batch, if the model allows that and `sizes` leaves the batch open.
     With `most_rows`, it takes the best kind alone.
     """
-    graph = graph or model._graph(tensors)
+    graph = graph or model.graph(tensors)
     search = _Search(graph, tensors, len(graph.inputs) if random_states else len(model.inputs), seed)
     for fixed in batch_sizes(graph, sizes or {}):
         is_free = "batch" not in fixed and not rows_interact(graph)
@@ -76,7 +76,7 @@ def random_probe(
                     model, tensors, _chosen(trials, working_range_only)[: None if can_mix else 1]
                 )
     raise DataError(
-        f"Cannot make random inputs for {model._origin.label}: {search.obstacle}. Give real inputs, or sizes "
+        f"Cannot make random inputs for {model.origin.label}: {search.obstacle}. Give real inputs, or sizes "
         "that work with --input-shape; `convert --no-check` needs neither."
     )
 
@@ -86,7 +86,7 @@ class _Search:
 
     def __init__(self, graph: Graph, tensors: Sequence[Tensor], drawn: int, seed: int) -> None:
         self._graph, self._drawn, self._seed = graph, drawn, seed
-        self._runner, self._uses = open_runner(with_term_sizes(graph), "numpy"), uses_in(graph)
+        self._runner, self._uses = open_runner(with_term_sizes(graph)), uses_in(graph)
         self._heads = [head_of(tensor) for tensor in tensors]
         self._ranges = {
             "none": [STANDARD] * len(graph.inputs),
@@ -166,7 +166,7 @@ def _chosen(trials: Sequence[_Trial], working_range_only: bool) -> list[_Trial]:
     return [best, *others]
 
 
-def _probe_of(model: Model, tensors: Sequence[Tensor], trials: Sequence[_Trial]) -> Probe:
+def _probe_of(model: LoweredModel, tensors: Sequence[Tensor], trials: Sequence[_Trial]) -> Probe:
     def joined(batches: list[list[NDArray]]) -> list[NDArray]:
         return [np.concatenate(parts) if len(parts) > 1 else parts[0] for parts in zip(*batches, strict=True)]
 

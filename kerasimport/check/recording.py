@@ -39,7 +39,7 @@ def record_keras(
     """Let the Keras of the interpreter `python` load the model, which runs any code that the file holds."""
     if (interpreter := shutil.which(python)) is None:
         raise UsageError(f"{python} is no program. Give the path of a Python interpreter that has Keras.")
-    network, release = probe.network, probe.model._origin.writer.release
+    network, release = probe.network, probe.model.origin.writer.release
     job = {
         "model": os.path.abspath(model),
         "weights": weights and os.path.abspath(weights),

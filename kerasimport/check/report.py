@@ -9,7 +9,7 @@ from typing import Any
 from kerasimport.check.comparison import Comparison
 from kerasimport.check.judging import Labels
 from kerasimport.errors import CheckError
-from kerasimport.model import Model
+from kerasimport.importer.lowered import LoweredModel
 from kerasimport.support.printing import printable
 from kerasimport.support.structures import replace_leaves
 
@@ -145,10 +145,10 @@ class Report:
         return f"Nothing differs, but that is no proof: {names} could not have failed on these inputs."
 
 
-def report_on(model: Model) -> Report:
+def report_on(model: LoweredModel) -> Report:
     """A report in which nothing is compared yet."""
     return Report(
-        model._origin.label, "no data", warnings=[*model.warnings], import_warnings=[*model.warnings]
+        model.origin.label, "no data", warnings=[*model.warnings], import_warnings=[*model.warnings]
     )
 
 

@@ -9,10 +9,10 @@ from kerasimport import ops
 from kerasimport.check.shaky_device import ShakyDevice
 from kerasimport.check.tolerance import Precision
 from kerasimport.errors import DataError
+from kerasimport.importer.lowered import LoweredModel
 from kerasimport.ir import Graph, NDArray, Node, Tensor
 from kerasimport.ir import primitives as p
 from kerasimport.ir.rows import rows_interact
-from kerasimport.model import Model
 from kerasimport.passes import bind_weights
 from kerasimport.passes.decompose import decompose
 from kerasimport.runtime.program import Program
@@ -28,9 +28,13 @@ class Rounding:
     """
 
     def __init__(
-        self, model: Model, sources: Sequence[NDArray], values: Mapping[Tensor, NDArray], precision: Precision
+        self,
+        model: LoweredModel,
+        sources: Sequence[NDArray],
+        values: Mapping[Tensor, NDArray],
+        precision: Precision,
     ) -> None:
-        graph = bind_weights(model._network.graph(values), model._stored_weights())
+        graph = bind_weights(model.network.graph(values), model.weights)
         self._sources, self._device = sources, ShakyDevice(precision)
         self._program = Program(_step_by_step(graph), self._device)
         self._bounds = {

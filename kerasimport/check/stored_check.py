@@ -1,7 +1,6 @@
 """Compares the executor's results with stored ones."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -11,26 +10,27 @@ from kerasimport.check.judging import Claim, Judge
 from kerasimport.check.locate import in_running_order
 from kerasimport.check.probe import Probe, count_rows, probe_on
 from kerasimport.check.report import Report
-from kerasimport.check.stored import Stored
+from kerasimport.check.stored import Arrays, Stored
 from kerasimport.check.tolerance import FLOAT16, Tolerance, precision_of
 from kerasimport.errors import DataError
+from kerasimport.importer.lowered import LoweredModel
 from kerasimport.ir import Graph, Tensor
-from kerasimport.model import Model
+from kerasimport.runtime.options import NUMPY, EngineOptions
 
 
 def check_executor(
     report: Report,
-    model: Model,
+    model: LoweredModel,
     stored: Stored,
     label: str,
     tolerance: Tolerance,
-    engine: Mapping[str, Any] | None = None,
+    engine: EngineOptions = NUMPY,
     graph: Graph | None = None,
 ) -> Probe:
     """`graph`, if given, is the model's own optimised graph."""
     if not any(map(has_substance, [*stored.outputs.values(), *stored.activations.values()])):
         raise DataError(f"The outputs in {label} are empty or not finite, so there is nothing to compare.")
-    network = model._network
+    network = model.network
     try:
         probe = probe_on(model, stored.inputs, engine)
     except DataError as error:
@@ -38,7 +38,7 @@ def check_executor(
     probe.fetch([*network.outputs.values(), *network.new_states.values()], graph)
     probe.notes, report.data = report.notes, f"{label} ({count_rows(probe.rows)})"
     tolerance = tolerance.at_least(precision_of(model, against_keras=True))
-    if (engine or {}).get("precision") in ("tf32", "float16"):
+    if engine.precision in ("tf32", "float16"):
         tolerance = tolerance.at_least(FLOAT16)
     pair = (probe.engine, "stored")
 
@@ -59,7 +59,7 @@ def check_executor(
     return probe
 
 
-def _claims(probe: Probe, tensors: dict[str, Tensor], expected: Mapping[str, Any]) -> list[Claim]:
+def _claims(probe: Probe, tensors: dict[str, Tensor], expected: Arrays) -> list[Claim]:
     pairs = zip(tensors.items(), probe.fetch(tensors.values()), strict=True)
     return [Claim(name, tensor, got, expected[name]) for (name, tensor), got in pairs]
 

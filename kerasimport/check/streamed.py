@@ -6,10 +6,12 @@ from itertools import pairwise
 import numpy as np
 
 from kerasimport.errors import UsageError
-from kerasimport.export.pipeline import Target, channels_last
+from kerasimport.export.ports import channels_last
+from kerasimport.export.target import Target
+from kerasimport.importer.lowered import LoweredModel
 from kerasimport.ir import NDArray
-from kerasimport.model import Model
 from kerasimport.passes.streaming.timeline import time_axes
+from kerasimport.runtime.engines import open_runner
 from kerasimport.runtime.feeding import zero_states
 
 
@@ -30,7 +32,10 @@ class Chunker:
         return int(inputs[self._first].shape[self.axes[self._first] or 0])
 
     def run(
-        self, step: Callable[[Sequence[NDArray]], list[NDArray]], model: Model, inputs: Sequence[NDArray]
+        self,
+        step: Callable[[Sequence[NDArray]], list[NDArray]],
+        model: LoweredModel,
+        inputs: Sequence[NDArray],
     ) -> list[NDArray]:
         """`step` gives the outputs and new states for one chunk and the states."""
         network, count, length = self.network, len(self.network.outputs), self.length(inputs)
@@ -47,7 +52,7 @@ class Chunker:
             states = results[count:]
         if length % self.unit:  # The file cannot take the rest, so the executor goes on from its states.
             states = [s.astype(x.dtype) for s, x in zip(states, network.states.values(), strict=True)]
-            finish = model._open(network.graph(network.outputs.values()), "numpy", {})
+            finish = open_runner(model.bound(network.graph(network.outputs.values())))
             rest = finish([*self._steps(inputs, units * self.unit, length), *states])
             parts.append([y.astype(like.dtype) for y, like in zip(rest, parts[0], strict=True)])
         axes = [time_axes(y.shape) for y in network.outputs.values()]

@@ -7,10 +7,10 @@ import numpy as np
 
 from kerasimport.check.heads import head_of
 from kerasimport.errors import UsageError
+from kerasimport.importer.lowered import LoweredModel
 from kerasimport.importer.policies import policy_name
 from kerasimport.ir import NDArray, Tensor
 from kerasimport.ir.sizes import BATCH
-from kerasimport.model import Model
 
 
 @dataclass(frozen=True, order=True)
@@ -70,7 +70,7 @@ class Tolerance:
         return replace(self, precision=max(self.precision, precision))
 
 
-def precision_of(model: Model, *, against_keras: bool) -> Precision:
+def precision_of(model: LoweredModel, *, against_keras: bool) -> Precision:
     """The coarsest numbers that are involved."""
     found = [_FORMATS.get(y.dtype.name, FLOAT32) for y in model.outputs.values()]
     for layer in model.layers:

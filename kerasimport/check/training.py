@@ -8,6 +8,7 @@ from kerasimport.check.report import Report
 from kerasimport.check.stored import Arrays, Stored
 from kerasimport.check.tolerance import Tolerance, largest, precision_of
 from kerasimport.errors import DataError, UnsupportedError, UsageError
+from kerasimport.runtime.engines import open_runner
 from kerasimport.training.numeric import TOLERANCE, TensorCheck, check_gradients, projection
 from kerasimport.training.problem import loss_problem, scalar_problem
 
@@ -18,7 +19,9 @@ _PAIR = ("reverse mode", "central differences")
 
 def check_loss(report: Report, probe: Probe, stored: Stored, tolerance: Tolerance) -> None:
     try:
-        loss = probe.model.loss(stored.inputs, stored.labels, **probe.options)
+        problem = loss_problem(probe.model)
+        runner = open_runner(probe.model.bound(problem.value_graph()), probe.options)
+        loss = float(runner(problem.feed(stored.inputs, stored.labels, runner.as_array))[0])
     except (UsageError, UnsupportedError, DataError) as error:
         report.warnings.append(f"The stored loss is not checked. {error}")
         return
@@ -32,17 +35,17 @@ def check_loss(report: Report, probe: Probe, stored: Stored, tolerance: Toleranc
 def check_slopes(report: Report, probe: Probe, labels: Arrays) -> None:
     """Differentiate the loss if there are labels for it, and a weighted sum of the outputs otherwise."""
     model = probe.model.astype("float64")
-    network, rows = model._network, slice(None if probe.model.rows_interact else _ROWS)
+    network, rows = model.network, slice(None if probe.model.rows_interact else _ROWS)
     if not any(y.dtype.kind == "f" for y in network.outputs.values()):
         raise UnsupportedError("The model has no output of floats, so it has no gradients to check.")
     x = [values[rows] if values.ndim else values for values in probe.inputs]
     try:
-        problem, subject = loss_problem(network, model.layers, model._origin), "the loss"
+        problem, subject = loss_problem(model), "the loss"
         arrays = problem.feed(x, {name: y[rows] for name, y in labels.items()})
     except (UsageError, UnsupportedError, DataError):
-        problem = scalar_problem(network, model.layers, projection(list(network.outputs.values())))
+        problem = scalar_problem(model, projection(list(network.outputs.values())))
         arrays, subject = problem.feed(x, None), "a weighted sum of the outputs"
-    checks = check_gradients(problem, model._stored_weights(), arrays)
+    checks = check_gradients(problem, model.weights, arrays)
     if not checks:
         raise UnsupportedError(
             "The model has no float input and no trainable weight, so it has no gradients."

@@ -1,9 +1,7 @@
 """Checks a model without writing anything."""
 
 import tempfile
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from kerasimport.check.file_check import check_file
 from kerasimport.check.file_data import FileData, Samples, random_data, sample_data, stored_data
@@ -16,23 +14,24 @@ from kerasimport.check.stored_check import check_executor
 from kerasimport.check.tolerance import Tolerance
 from kerasimport.check.wiring import wire_file, wire_target
 from kerasimport.errors import UnsupportedError, UsageError
-from kerasimport.export.pipeline import SOURCE_KEY, ExportOptions, make_target, save, source_hashes
+from kerasimport.export.onnx_format import SOURCE_KEY, source_hashes
+from kerasimport.export.options import ExportOptions
+from kerasimport.export.pipeline import write_draft
+from kerasimport.importer.lowered import LoweredModel
 from kerasimport.limits import Limits
-from kerasimport.model import Model
+from kerasimport.runtime.options import EngineOptions
 
 
 def run_checks(
-    model: Model,
+    model: LoweredModel,
     stored_path: Path | None,
     samples: Samples | None,
     onnx_path: Path | None,
     tolerance: Tolerance,
     gradients: bool,
     limits: Limits,
-    engine: Mapping[str, Any],
+    engine: EngineOptions,
 ) -> Report:
-    if not isinstance(model, Model):
-        raise UsageError(f"verify takes what kerasimport.load returns, not {model!r:.60}.")
     if not (stored_path or onnx_path or gradients):
         raise UsageError("There is nothing to check against. Give stored outputs, or an ONNX file.")
     if samples and (stored_path or gradients or not onnx_path):
@@ -40,18 +39,18 @@ def run_checks(
             "Inputs without outputs check an ONNX file, and go with no stored file or gradients."
         )
     report, label = report_on(model), str(stored_path)
-    stored = read_stored(stored_path, model._network, limits) if stored_path else None
+    stored = read_stored(stored_path, model.network, limits) if stored_path else None
     probe = stored and check_executor(report, model, stored, label, tolerance, engine)
     if onnx_path:
-        file = OnnxFile(onnx_path, str(onnx_path), engine.get("threads"))
-        wiring = wire_file(file, model._network)
+        file = OnnxFile(onnx_path, str(onnx_path), engine.threads)
+        wiring = wire_file(file, model.network)
         data = stored_data(probe, stored, label, wiring) if probe and stored else None
         if samples:
             data = sample_data(model, samples, wiring)
         check_file(
             report, data or random_data(model, wiring, limits, is_half=file.is_half), file, wiring, tolerance
         )
-        hashes = {source.get(SOURCE_KEY) for source in (file.metadata, source_hashes(model._origin))}
+        hashes = {source.get(SOURCE_KEY) for source in (file.metadata, source_hashes(model.origin))}
         if None not in hashes and len(hashes) > 1:
             report.warnings.append(f"{onnx_path} was exported from another file than {report.model}.")
     elif stored and probe and probe.engine == "numpy":
@@ -63,7 +62,7 @@ def run_checks(
         if probe and stored and labels and stored.loss is not None:
             check_loss(report, probe, stored, tolerance)
         if gradients:
-            probe = probe or random_probe(model, list(model._network.outputs.values()), limits)
+            probe = probe or random_probe(model, list(model.network.outputs.values()), limits)
             if not (stored or onnx_path):
                 report.data = "seeded random inputs"
             check_slopes(report, probe, labels)
@@ -76,13 +75,10 @@ def _check_own_export(report: Report, probe: Probe, stored: Stored, label: str, 
     if reason := missing_runtime():
         report.warnings.append(f"The ONNX export is not checked. {reason}")
         return
-    model, options = probe.model, ExportOptions()
-    target = make_target(probe.network, options)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        path = Path(folder) / "model.onnx"
         try:
-            save(target, model._graph(), model._origin, path, options, model.warnings)
-            file = OnnxFile(path, "The export", probe.options.get("threads"))
+            path, target = write_draft(probe.model, ExportOptions(), Path(folder) / "model.onnx")[:2]
+            file = OnnxFile(path, "The export", probe.options.threads)
         except UnsupportedError as error:
             report.warnings.append(f"The ONNX export is not checked. {error}")
             return

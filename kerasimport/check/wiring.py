@@ -9,7 +9,10 @@ from kerasimport.check.onnx_file import OnnxFile
 from kerasimport.check.random_sizes import solve_sizes
 from kerasimport.check.streamed import Chunker
 from kerasimport.errors import BadFileError, CheckError, UsageError
-from kerasimport.export.pipeline import OPTIONS_KEY, ExportOptions, Port, Target, channels_last, make_target
+from kerasimport.export.onnx_format import OPTIONS_KEY
+from kerasimport.export.options import ExportOptions
+from kerasimport.export.ports import Port, channels_last
+from kerasimport.export.target import Target, make_target
 from kerasimport.ir import NDArray, Tensor
 from kerasimport.ir.network import Network
 

@@ -11,7 +11,7 @@ import click
 from kerasimport.check.report import FailedCheckError, Report
 from kerasimport.cli.common import Loader, complain, show, show_json, warn, with_options
 from kerasimport.errors import CheckError, KerasImportError
-from kerasimport.export.pipeline import ExportOptions
+from kerasimport.export.options import ExportOptions
 from kerasimport.model import Model
 
 tolerance_options = with_options(

@@ -16,7 +16,7 @@ from kerasimport.importer.part import Starts
 from kerasimport.limits import Limits
 from kerasimport.loading import load
 from kerasimport.model import Model
-from kerasimport.runtime.engines import ENGINES
+from kerasimport.runtime.options import ENGINES, EngineOptions
 from kerasimport.support.printing import printable
 
 Callback: TypeAlias = Callable[..., Any]
@@ -181,7 +181,7 @@ def engine_options(function: Callback) -> Callback:
     )
     @functools.wraps(function)
     def wrapper(**arguments: Any) -> Any:
-        engine = {name: arguments.pop(name) for name in ("engine", "threads", "device", "precision")}
+        engine = EngineOptions(**{field.name: arguments.pop(field.name) for field in fields(EngineOptions)})
         return function(engine=engine, **arguments)
 
     return wrapper

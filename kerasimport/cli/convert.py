@@ -24,7 +24,8 @@ from kerasimport.cli.destinations import (
 from kerasimport.cli.export_options import export_options
 from kerasimport.cli.reading import Reader, reading_options
 from kerasimport.errors import BadFileError, UsageError
-from kerasimport.export.pipeline import ExportOptions, vocabulary_path, write_onnx
+from kerasimport.export.options import ExportOptions
+from kerasimport.export.pipeline import export, vocabulary_path
 from kerasimport.support.staging import Destination
 
 
@@ -40,8 +41,7 @@ class _Converter:
         model = load_with(self.loader, entry.model, entry.weights, self.options)
         output = output.sparing(*map(Path, self.loader.converters))
         if self.tolerance is None:
-            weights = model._stored_weights()
-            write_onnx(model._network, weights, model._origin, output, self.options, model.warnings)
+            export(model.lowered, self.options, output)
             return None
         from kerasimport.check.conversion import convert_checked
         from kerasimport.check.file_data import Samples
@@ -53,7 +53,7 @@ class _Converter:
             output = output.sparing(*feed.files)
         elif self.data:
             self.reader.refuse_options("on stored outputs, whose inputs are ready as they are")
-        return convert_checked(model, output, self.options, given, self.tolerance, self.loader.limits)
+        return convert_checked(model.lowered, output, self.options, given, self.tolerance, self.loader.limits)
 
 
 @click.command("convert")

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from kerasimport.cli.common import Callback, assignments, with_options
-from kerasimport.export.pipeline import ExportOptions
+from kerasimport.export.options import ExportOptions
 from kerasimport.passes.dtypes import FLOAT_DTYPES
 
 _COMMA = re.compile(r",(?![^\[]*\])")  # But not one inside `name[1,28,28,3]`.

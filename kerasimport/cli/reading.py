@@ -123,7 +123,7 @@ class Reader:
     def open(self, arguments: Sequence[str], model: Model) -> Feed:
         """The rows of the arguments `[NAME=]FILE[:KEY]`. The tokenizer is among the feed's files."""
         inputs = model.inputs
-        if model._network.states:  # It takes any number of its batches, one after the other.
+        if model.lowered.network.states:  # It takes any number of its batches, one after the other.
             inputs = {name: each.with_shape((BATCH, *each.shape[1:])) for name, each in inputs.items()}
         feed = open_inputs(arguments, inputs, self._options(model))
         for note in filter(None, dict.fromkeys(rows.note for rows in feed.rows.values())):

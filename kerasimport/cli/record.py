@@ -68,15 +68,15 @@ def command(
     feed = reader.open(inputs, model) if inputs else None
     if feed:
         refuse_several_batches(model, feed, "a recording holds")
-    sources = [*model._origin.files, *(feed.files if feed else ()), *map(Path, loader.converters)]
+    sources = [*model.lowered.origin.files, *(feed.files if feed else ()), *map(Path, loader.converters)]
     destination = destination_of(output, path, "_inputs_and_outputs.h5", force).sparing(*sources)
     with staged(destination, recordings(destination.path, from_keras=bool(python))) as scratch:
         if feed:
-            probe = probe_on(model, {name: each.whole() for name, each in feed.rows.items()})
+            probe = probe_on(model.lowered, {name: each.whole() for name, each in feed.rows.items()})
         else:
-            outputs, sizes = list(model._network.outputs.values()), {"batch": rows} if rows else {}
+            outputs, sizes = list(model.lowered.network.outputs.values()), {"batch": rows} if rows else {}
             probe = random_probe(
-                model, outputs, loader.limits, sizes=sizes, seed=seed or 0, most_rows=_RANDOM_ROWS
+                model.lowered, outputs, loader.limits, sizes=sizes, seed=seed or 0, most_rows=_RANDOM_ROWS
             )
         if python:
             stored = record_keras(probe, python, path, loader.weights, activations=not no_activations)

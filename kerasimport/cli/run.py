@@ -5,7 +5,6 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -16,6 +15,7 @@ from kerasimport.data import jobs
 from kerasimport.data.outputs import write_table
 from kerasimport.errors import DataError, UsageError
 from kerasimport.loading import load
+from kerasimport.runtime.options import EngineOptions
 from kerasimport.support.printing import printable
 
 _result_options = with_options(
@@ -58,7 +58,7 @@ def command(
     saliency: bool,
     saliency_output: str | None,
     saliency_index: int | None,
-    engine: dict[str, Any],
+    engine: EngineOptions,
     loader: Loader,
     reader: Reader,
 ) -> None:
@@ -87,9 +87,9 @@ def command(
         model, feed = part, reader.open(inputs, part)
     if saliency:
         jobs.refuse_several_batches(model, feed, "--saliency takes")
-        job = jobs.saliency(model, saliency_output, saliency_index, **engine)
+        job = jobs.saliency(model, saliency_output, saliency_index, engine)
     else:
-        job = jobs.activations(model, layers, **engine) if layers else jobs.prediction(model, **engine)
+        job = jobs.activations(model, layers, engine) if layers else jobs.prediction(model, engine)
     count = len(next(iter(feed.rows.values())))
     if job.fixed_batch and count > job.fixed_batch:
         say(
@@ -105,7 +105,8 @@ def command(
             return
         destination = destination_of(output, path, "_results.csv", force)
         jobs.save(
-            results, destination.sparing(*model._origin.files, *feed.files, *map(Path, loader.converters))
+            results,
+            destination.sparing(*model.lowered.origin.files, *feed.files, *map(Path, loader.converters)),
         )
     say(f"Wrote {destination.path}: {printable(', '.join(job.names))} for {count:,} row{'s' * (count > 1)}.")
 

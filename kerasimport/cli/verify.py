@@ -16,6 +16,7 @@ from kerasimport.cli.common import PATH, Loader, engine_options, load_options, s
 from kerasimport.cli.reading import Reader, reading_options
 from kerasimport.errors import BadFileError, CheckError, UnsupportedError, UsageError
 from kerasimport.model import Model
+from kerasimport.runtime.options import EngineOptions
 
 
 @click.command("verify")
@@ -34,7 +35,7 @@ def command(
     model: Path,
     data: Sequence[str],
     as_json: bool,
-    engine: dict[str, Any],
+    engine: EngineOptions,
     reader: Reader,
     loader: Loader,
     **options: Any,
@@ -55,7 +56,9 @@ def command(
     """
 
     def check(path: Path, weights: Path | None, stored: Path) -> Report:
-        return verify(load_with(loader, path, weights), stored, limits=loader.limits, **options, **engine)
+        return verify(
+            load_with(loader, path, weights), stored, limits=loader.limits, **options, **vars(engine)
+        )
 
     if not data:
         reader.refuse_options("without INPUT")
@@ -74,7 +77,7 @@ def command(
     if stored:
         reader.refuse_options("on stored outputs, whose inputs are ready as they are")
     inputs = open_samples(data, loaded, reader)[0] if data and not stored else None
-    report = verify(loaded, stored, inputs=inputs, limits=loader.limits, **options, **engine)
+    report = verify(loaded, stored, inputs=inputs, limits=loader.limits, **options, **vars(engine))
     if as_json:
         show_json(report.as_dict())
     else:

@@ -15,7 +15,9 @@ from kerasimport.ir import NDArray, Tensor
 from kerasimport.ir.rows import rows_interact
 from kerasimport.ir.types import format_shape
 from kerasimport.model import Model
+from kerasimport.runtime.engines import open_runner
 from kerasimport.runtime.feeding import arrange, zero_states
+from kerasimport.runtime.options import EngineOptions
 from kerasimport.support.staging import Destination, staged
 
 _BATCH_ELEMENTS = 2**18
@@ -32,19 +34,19 @@ class Job:
     fixed_batch: int | None = None  # A stateful model's, where `compute` carries the state on.
 
 
-def prediction(model: Model, **engine: Any) -> Job:
-    if carrying := _carrying(model, model._network.outputs, engine):
+def prediction(model: Model, engine: EngineOptions) -> Job:
+    if carrying := _carrying(model, model.lowered.network.outputs, engine):
         return carrying
 
     def compute(x: dict[str, NDArray]) -> Sequence[Any]:
-        y = model.predict(x, **engine)
+        y = model.predict(x, **vars(engine))
         return y if isinstance(y, list) else [y]
 
     return Job(list(model.outputs), compute, model.rows_interact)
 
 
-def activations(model: Model, layers: Sequence[str], **engine: Any) -> Job:
-    names, network = list(dict.fromkeys(layers)), model._network
+def activations(model: Model, layers: Sequence[str], engine: EngineOptions) -> Job:
+    names, network = list(dict.fromkeys(layers)), model.lowered.network
     wanted = [y for name, y in network.activations.items() if name in names]  # `activations` refuses others.
     if len(wanted) == len(names) and (
         job := _carrying(model, {n: network.activations[n] for n in names}, engine)
@@ -52,13 +54,13 @@ def activations(model: Model, layers: Sequence[str], **engine: Any) -> Job:
         return job
     # An inner layer may have its rows elsewhere than the outputs do, as inside TimeDistributed.
     interact = model.rows_interact or rows_interact(network.graph(wanted))
-    return Job(names, lambda x: list(model.activations(x, names, **engine).values()), interact)
+    return Job(names, lambda x: list(model.activations(x, names, **vars(engine)).values()), interact)
 
 
 def stateful_batch(model: Model) -> int | None:
     """The count of rows that a stateful model takes at a time."""
     sizes = {x.shape[0] if x.shape else None for x in model.inputs.values()}
-    size = sizes.pop() if model._network.states and len(sizes) == 1 else None
+    size = sizes.pop() if model.lowered.network.states and len(sizes) == 1 else None
     return size if isinstance(size, int) else None
 
 
@@ -71,15 +73,14 @@ def refuse_several_batches(model: Model, feed: Feed, what: str) -> None:
         )
 
 
-def _carrying(model: Model, wanted: Mapping[str, Tensor], engine: dict[str, Any]) -> Job | None:
+def _carrying(model: Model, wanted: Mapping[str, Tensor], engine: EngineOptions) -> Job | None:
     """A stateful model's batches in turn, each from the state that the last one left, as Keras's predict."""
-    network = model._network
+    network = model.lowered.network
     batch = stateful_batch(model)
     if not batch or any(y.shape[:1] != (batch,) for y in wanted.values()):
         return None
-    options = dict(engine)
     graph = network.graph([*wanted.values(), *network.new_states.values()])
-    runner = model._open(graph, options.pop("engine", "numpy"), options)
+    runner = open_runner(model.lowered.bound(graph), engine)
     states: list[Any] = []
 
     def compute(x: dict[str, NDArray]) -> Sequence[Any]:
@@ -92,7 +93,7 @@ def _carrying(model: Model, wanted: Mapping[str, Tensor], engine: dict[str, Any]
     return Job(list(wanted), compute, False, batch)
 
 
-def saliency(model: Model, output: str | None, index: int | None, **engine: Any) -> Job:
+def saliency(model: Model, output: str | None, index: int | None, engine: EngineOptions) -> Job:
     """The gradient of one output unit with respect to each input that has one."""
     names = [name for name, expected in model.inputs.items() if expected.dtype.kind == "f"]
     if not names:
@@ -101,7 +102,7 @@ def saliency(model: Model, output: str | None, index: int | None, **engine: Any)
         raise UsageError(f"Choose an output with --saliency-output, from {', '.join(model.outputs)}.")
 
     def compute(x: dict[str, NDArray]) -> Sequence[Any]:
-        gradients = model.gradients(x, output=output, index=index, weights=False, **engine)
+        gradients = model.gradients(x, output=output, index=index, weights=False, **vars(engine))
         found = dict(zip(model.inputs, gradients.inputs, strict=True))
         return [found[name] for name in names]
 

@@ -6,6 +6,7 @@ import math
 import sys
 import uuid
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from operator import getitem
 from typing import Any, Protocol
@@ -15,6 +16,7 @@ from kerasimport.errors import DataError
 from kerasimport.ir import NDArray, TensorType
 from kerasimport.ir.sizes import substitute, symbol_name
 from kerasimport.runtime.feeding import in_order
+from kerasimport.runtime.options import EngineOptions
 from kerasimport.runtime.preflight import fitted_shapes
 
 
@@ -39,8 +41,8 @@ def holds_dask(x: Any) -> bool:
     return kind is not None and any(isinstance(value, kind) for value in values)
 
 
-def predict_lazily(model: Predictor, x: Any, **options: Any) -> list[Any]:
-    """A Dask array for each output. One task runs `model.predict(block, **options)` on each block of rows."""
+def predict_lazily(model: Predictor, x: object, options: EngineOptions) -> list[Any]:
+    """A Dask array for each output. One task runs `model.predict` on each block of rows."""
     import dask.array
     from dask.base import tokenize
     from dask.core import flatten
@@ -53,10 +55,10 @@ def predict_lazily(model: Predictor, x: Any, **options: Any) -> list[Any]:
     rows = _row_blocks(arrays) if split else None
     arrays = [_in_blocks(array, rows) for array in arrays]
     if rows and len(rows) > 1:
-        options["threads"] = options.get("threads") or 1  # Dask already runs a task on each core.
+        options = replace(options, threads=options.threads or 1)  # Dask already runs a task on each core.
 
     key = _KEYS.setdefault(model, f"keras-model-{uuid.uuid4().hex}")
-    name = f"predict-{tokenize(key, arrays, options)}"
+    name = f"predict-{tokenize(key, arrays, repr(options))}"
     blocks = list(zip(*(flatten(array.__dask_keys__()) for array in arrays), strict=True))  # type: ignore[no-untyped-call]
     tasks: dict[Any, Any] = {key: model}
     tasks |= {(name, n): (partial(_predict, options), key, *block) for n, block in enumerate(blocks)}
@@ -102,6 +104,6 @@ def _in_blocks(array: Any, rows: tuple[Any, ...] | None) -> Any:
     return array.rechunk(chunks)
 
 
-def _predict(options: dict[str, Any], model: Predictor, *blocks: Any) -> list[NDArray]:
-    outputs = model.predict(dict(zip(model.inputs, blocks, strict=True)), **options)
+def _predict(options: EngineOptions, model: Predictor, *blocks: Any) -> list[NDArray]:
+    outputs = model.predict(dict(zip(model.inputs, blocks, strict=True)), **vars(options))
     return outputs if isinstance(outputs, list) else [outputs]

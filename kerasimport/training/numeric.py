@@ -49,7 +49,7 @@ def check_gradients(
         further = [*problem.trainable.values(), *held]
         fed = [Input(f"fed {number}", tensor.type)() for number, tensor in enumerate(further)]
         graph = Graph([*problem.sources, *further], outputs).rewrite(inputs=[*problem.sources, *fed])
-        return open_runner(simplify(bind_weights(graph, weights)), "numpy")
+        return open_runner(simplify(bind_weights(graph, weights)))
 
     values = [np.array(array) for array in (*arrays, *(weights[path] for path in problem.trainable))]
     inputs = zip(problem.network.inputs, values, strict=False)

@@ -12,7 +12,8 @@ import numpy as np
 import kerasimport.passes.autodiff.rules  # noqa: F401  (registers the rules)
 from kerasimport import ops
 from kerasimport.errors import DataError, UsageError
-from kerasimport.importer.info import LayerInfo, Origin
+from kerasimport.importer.info import LayerInfo
+from kerasimport.importer.lowered import LoweredModel
 from kerasimport.ir import Graph, NDArray, Tensor
 from kerasimport.ir.network import Network
 from kerasimport.ir.primitives import Parameter
@@ -90,7 +91,8 @@ class Problem:
         raise DataError(f"The loss needs labels for {', '.join(map(repr, needed))}.")
 
 
-def loss_problem(network: Network, layers: Sequence[LayerInfo], origin: Origin, loss: Any = None) -> Problem:
+def loss_problem(model: LoweredModel, loss: object = None) -> Problem:
+    network, layers, origin = model.network, model.layers, model.origin
     parameters = _parameters(network)
     labels = [
         (term, label_input(term, network))
@@ -103,10 +105,9 @@ def loss_problem(network: Network, layers: Sequence[LayerInfo], origin: Origin, 
     return Problem(network, sum(parts[1:], parts[0]), _trainable(layers, parameters), labels)
 
 
-def output_problem(
-    network: Network, layers: Sequence[LayerInfo], output: str | None, index: int | Sequence[int] | None
-) -> Problem:
+def output_problem(model: LoweredModel, output: str | None, index: int | Sequence[int] | None) -> Problem:
     """The sum over the rows of one unit of an output or a layer. Without an index, of each row's largest."""
+    network = model.network
     named = network.activations | network.outputs
     if output is None and len(network.outputs) == 1:
         (output,) = network.outputs
@@ -117,7 +118,7 @@ def output_problem(
     y = named[output]
     rows = ops.reshape(y, (y.shape[0], product(y.shape[1:])))
     if index is None:
-        return scalar_problem(network, layers, ops.take_along_axis(rows, ops.argmax(rows, 1)[:, None], 1))
+        return scalar_problem(model, ops.take_along_axis(rows, ops.argmax(rows, 1)[:, None], 1))
     if np.asarray(index).dtype.kind not in "iu" or np.ndim(index) > 1:
         raise UsageError(f"The index must be a whole number, or one for each axis, not {index!r:.60}.")
     units, place = y if np.ndim(index) else rows, np.ravel(index).tolist()
@@ -126,11 +127,11 @@ def output_problem(
         raise UsageError(
             f"The index {index} is outside {output!r}, whose rows are {format_shape(y.shape[1:])}."
         )
-    return scalar_problem(network, layers, units[:, *place])
+    return scalar_problem(model, units[:, *place])
 
 
-def scalar_problem(network: Network, layers: Sequence[LayerInfo], terms: Tensor) -> Problem:
-    return Problem(network, ops.sum(terms), _trainable(layers, _parameters(network)))
+def scalar_problem(model: LoweredModel, terms: Tensor) -> Problem:
+    return Problem(model.network, ops.sum(terms), _trainable(model.layers, _parameters(model.network)))
 
 
 def _parameters(network: Network) -> dict[str, Tensor]:

@@ -6,10 +6,8 @@ from kerasimport.check.random_inputs import random_probe
 
 
 def draw(path, limits=None, **options):
-    model = kerasimport.load(path, **options)
-    return random_probe(model, list(model._network.outputs.values()), limits or kerasimport.Limits()).inputs[
-        0
-    ]
+    model = kerasimport.load(path, **options).lowered
+    return random_probe(model, list(model.network.outputs.values()), limits or kerasimport.Limits()).inputs[0]
 
 
 def pool(size):

@@ -8,6 +8,7 @@ import pytest
 
 from kerasimport.check import conversion
 from kerasimport.cli import COMMANDS
+from kerasimport.export.onnx.model import OnnxModel
 
 CHECKED = "convert model.h5 --check inputs_and_outputs.h5"
 
@@ -75,13 +76,13 @@ def test_the_random_check_says_what_it_shows(command, digits):
 def test_the_random_check_catches_a_wrong_export(command, digits, monkeypatch):
     import onnx
 
-    def faulty_save(target, graph, origin, path, *rest, save=conversion.save):
-        save(target, graph, origin, path, *rest)
+    def faulty_save(exported, path, save=OnnxModel.save):
+        save(exported, path)
         model = onnx.load(path)
         next(node for node in model.graph.node if node.op_type == "Relu").op_type = "Abs"
         onnx.save(model, path)
 
-    monkeypatch.setattr(conversion, "save", faulty_save)
+    monkeypatch.setattr(OnnxModel, "save", faulty_save)
     assert "The first layer that differs, ONNX vs numpy" in command("convert model.h5", status=1).stdout
     assert not Path("model.onnx").exists()
 

@@ -5,7 +5,6 @@ import pytest
 from cases import Case
 
 from kerasimport.errors import DataError, UsageError
-from kerasimport.passes import bind_weights, optimize
 from kerasimport.passes.token_ids import from_token_ids, token_id_graph
 from kerasimport.runtime.cpu import CpuRunner
 from kerasimport.runtime.feeding import arrange
@@ -18,17 +17,17 @@ from kerasimport.runtime.ort.session import OnnxRunner
 def test_onnx_from_token_ids_gives_keras_numbers(name):
     case = Case(name)
     model = case.load()
-    network, vocabularies = from_token_ids(model._network)
-    ids = CpuRunner(token_id_graph(model._network))(arrange(case.inputs, model.inputs))
+    network, vocabularies = from_token_ids(model.lowered.network)
+    ids = CpuRunner(token_id_graph(model.lowered.network))(arrange(case.inputs, model.inputs))
     assert all(network.inputs[name].dtype == np.int64 for name in vocabularies)
-    graph = optimize(bind_weights(network.graph(), model._weights))
+    graph = model.lowered.bound(network.graph())
     case.check(OnnxRunner.from_graph(graph)(ids))
 
 
 def test_vocabulary_is_in_id_order():
     model = Case("k3tf_string_lookup").load()
     text, numbers = model.inputs
-    network, vocabularies = from_token_ids(model._network)
+    network, vocabularies = from_token_ids(model.lowered.network)
     assert list(network.inputs) == [text, *list(vocabularies)[1:], numbers]
     assert ["", "[UNK]", "cat", "émile"] in vocabularies.values()
     assert ["", "?", "dog"] in vocabularies.values()
@@ -36,7 +35,7 @@ def test_vocabulary_is_in_id_order():
 
 def test_model_without_text_has_no_token_ids():
     with pytest.raises(UsageError, match="no token ids"):
-        from_token_ids(Case("k3_categories").load()._network)
+        from_token_ids(Case("k3_categories").load().lowered.network)
 
 
 def test_unknown_token_without_a_slot_is_an_error():

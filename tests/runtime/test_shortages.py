@@ -18,6 +18,7 @@ LIMITED = """
 import mmap, resource, sys
 import numpy as np
 from kerasimport.runtime.engines import open_runner
+from kerasimport.runtime.options import EngineOptions
 from kerasimport import ops
 from kerasimport.runtime import cpu
 from graphs import trace
@@ -30,11 +31,11 @@ x = np.ones((300, 300), "float32")
 graph = trace(lambda x: x @ ops.constant(np.ones((300, 300), "float32")), [x])
 leave(20)
 try:
-    open_runner(graph, "numpy")([x])
+    open_runner(graph)([x])
 except MemoryError:
     print("refused")
 leave(500)
-runner = open_runner(graph, "numpy", threads=1)
+runner = open_runner(graph, EngineOptions(threads=1))
 leave(20)
 print(runner([x])[0][0, 0])
 """

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
@@ -34,7 +33,7 @@ class CpuRunner:
         self._mostly_products = _mostly_products(graph)
         prepare_memory(threads)
 
-    def as_array(self, value: Any) -> NDArray:
+    def as_array(self, value: object) -> NDArray:
         return np.asarray(value)
 
     def __call__(self, inputs: Sequence[NDArray], states: int = 0) -> list[NDArray]:

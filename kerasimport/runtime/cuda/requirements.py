@@ -7,7 +7,6 @@ import sys
 
 from kerasimport.errors import UnsupportedError, UsageError
 
-PRECISIONS = (None, "float32", "tf32", "float16")
 INSTALL = "pip install 'kerasimport[gpu]'"
 DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 
@@ -32,11 +31,7 @@ def means_full_gpu(message: str) -> bool:
     return bool(_FULL.search(message))
 
 
-def check_settings(device: int | None, precision: str | None) -> None:
-    if precision not in PRECISIONS:
-        raise UsageError(f"There is no precision {precision!r}. Choose float32, tf32 or float16.")
-    if device is not None and (type(device) is not int or device < 0):
-        raise UsageError(f"device must be a GPU's number, from 0, not {device!r}.")
+def check_environment(precision: str | None) -> None:
     for name in _TF32_SWITCHES:
         if precision in (None, "float32") and os.environ.get(name, "0") not in ("", "0"):
             raise UsageError(

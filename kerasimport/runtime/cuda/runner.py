@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from kerasimport.runtime.cuda.context import Context
 from kerasimport.runtime.cuda.device import CudaDevice
 from kerasimport.runtime.cuda.gpu import open_gpu
 from kerasimport.runtime.cuda.replay import Replays
-from kerasimport.runtime.cuda.requirements import GpuFullError, check_settings
+from kerasimport.runtime.cuda.requirements import GpuFullError, check_environment
 from kerasimport.runtime.program import Program
 
 _DLPACK_ON_GPU = (2, 13)  # kDLCUDA and kDLCUDAManaged
@@ -24,7 +23,7 @@ class CudaRunner:
     """Works on CuPy's current stream. Its results are complete when a call returns."""
 
     def __init__(self, graph: Graph, device: int | None = None, precision: str | None = None) -> None:
-        check_settings(device, precision)
+        check_environment(precision)
         self._gpu = open_gpu(device)
         with self._gpu.turn():
             context = Context(self._gpu, precision)
@@ -33,7 +32,7 @@ class CudaRunner:
         self._replays = Replays(self._gpu, self._device)
         self._divisible = bool(graph.inputs) and not rows_interact(graph)
 
-    def as_array(self, value: Any) -> Array:
+    def as_array(self, value: object) -> Array:
         """A CuPy array over the same memory for a value on the GPU, and a numpy array for any other."""
         cupy = self._gpu.cupy
         if isinstance(value, np.ndarray):

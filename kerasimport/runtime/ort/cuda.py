@@ -8,7 +8,7 @@ import warnings
 from typing import Any
 
 from kerasimport.errors import KerasImportWarning, UnsupportedError
-from kerasimport.runtime.cuda.requirements import INSTALL, check_machine, check_settings
+from kerasimport.runtime.cuda.requirements import INSTALL, check_environment, check_machine
 from kerasimport.runtime.ort.errors import fault_of_machine
 
 PROVIDER = "CUDAExecutionProvider"
@@ -53,7 +53,7 @@ def import_runtime() -> Any:
 
 def cuda_session(model: str | bytes, options: Any, device: int | None, precision: str | None) -> Any:
     """An InferenceSession for a model's path or bytes. `options` are SessionOptions, or None."""
-    check_settings(device, precision)
+    check_environment(precision)
     if precision == "float16":
         raise UnsupportedError("The onnxruntime-cuda engine has no float16. Choose tf32, or the cuda engine.")
     runtime = import_runtime()

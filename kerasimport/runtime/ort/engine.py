@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import cache, lru_cache
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from kerasimport.errors import ShapeError
 from kerasimport.ir import Dim, Graph, NDArray
@@ -13,22 +12,19 @@ from kerasimport.ir.sizes import substitute
 from kerasimport.passes.index_reports import with_index_reports
 from kerasimport.passes.specialize import bind_sizes
 from kerasimport.runtime.cpu import CpuRunner
+from kerasimport.runtime.options import EngineOptions
 from kerasimport.runtime.ort.session import OnnxRunner
 
 
 class OnnxEngine:
-    def __init__(
-        self, graph: Graph, cuda: bool, threads: int | None, device: int | None, precision: str | None
-    ) -> None:
+    def __init__(self, graph: Graph, options: EngineOptions) -> None:
         watched, self._sites = with_index_reports(graph)
-        self._runner = OnnxRunner.from_graph(
-            watched, cuda=cuda, threads=threads, device=device, precision=precision
-        )
+        self._runner = OnnxRunner.from_graph(watched, options)
         self._graph, self._sizes = graph, _sizes_in(graph)
-        self._executor = cache(lambda: CpuRunner(graph, threads))
+        self._executor = cache(lambda: CpuRunner(graph, options.threads))
         self._meets_empty_tensor = lru_cache(64)(self._has_empty_axis)
 
-    def as_array(self, value: ArrayLike) -> NDArray:
+    def as_array(self, value: object) -> NDArray:
         return np.asarray(value)
 
     def __call__(self, inputs: Sequence[NDArray], states: int = 0) -> list[NDArray]:

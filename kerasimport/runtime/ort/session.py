@@ -11,9 +11,11 @@ from typing import Any
 from kerasimport.errors import BadFileError, DataError, UnsupportedError, as_memory_error
 from kerasimport.export.onnx import export
 from kerasimport.ir import Graph, NDArray
+from kerasimport.runtime.options import EngineOptions
 from kerasimport.runtime.ort import cuda as on_cuda
 from kerasimport.runtime.ort.errors import fault_of_machine
 
+ON_CPU = EngineOptions("onnxruntime")
 _QUIET = 4  # Failures arrive as exceptions, so the log would only repeat them.
 
 
@@ -27,22 +29,16 @@ def import_onnxruntime() -> Any:
 
 
 class OnnxRunner:
-    def __init__(
-        self,
-        model: str | os.PathLike[str] | bytes,
-        cuda: bool = False,
-        threads: int | None = None,
-        device: int | None = None,
-        precision: str | None = None,
-    ) -> None:
+    def __init__(self, model: str | os.PathLike[str] | bytes, engine: EngineOptions = ON_CPU) -> None:
+        cuda, device = engine.on_gpu, engine.device
         source = model if isinstance(model, bytes) else os.fspath(model)
         onnxruntime = on_cuda.import_runtime() if cuda else import_onnxruntime()
         options = onnxruntime.SessionOptions()
         options.log_severity_level = _QUIET
-        options.intra_op_num_threads = threads or 0
+        options.intra_op_num_threads = engine.threads or 0
         self._version, self._gpu = onnxruntime.__version__, (device or 0) if cuda else None
         if cuda:
-            self.session = on_cuda.cuda_session(source, options, device, precision)
+            self.session = on_cuda.cuda_session(source, options, device, engine.precision)
         else:
             try:
                 # With its fallback, it would print a failure to stdout and try the same again.
@@ -59,13 +55,13 @@ class OnnxRunner:
         self.output_names: list[str] = [value.name for value in self.session.get_outputs()]
 
     @classmethod
-    def from_graph(cls, graph: Graph, **options: Any) -> OnnxRunner:
+    def from_graph(cls, graph: Graph, engine: EngineOptions = ON_CPU) -> OnnxRunner:
         model = export(graph, [f"output_{number}" for number in range(len(graph.outputs))])
         if not model.needs_external_data:
-            return cls(model.to_bytes(), **options)
+            return cls(model.to_bytes(), engine)
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             model.save(path := Path(folder) / "model.onnx")
-            return cls(path, **options)
+            return cls(path, engine)
 
     def __call__(self, inputs: Sequence[NDArray]) -> list[NDArray]:
         feed = dict(zip(self.input_names, inputs, strict=True))

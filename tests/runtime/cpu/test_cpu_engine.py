@@ -15,6 +15,7 @@ from kerasimport.ir.primitives.elementwise import ACTIVATIONS
 from kerasimport.passes import optimize
 from kerasimport.runtime.device import Device
 from kerasimport.runtime.engines import open_runner
+from kerasimport.runtime.options import EngineOptions
 from kerasimport.runtime.program import Program
 
 
@@ -41,7 +42,7 @@ def test_tuned_kernels_equal_the_shared_ones(function, rows, threads):
     graph = optimize(trace(function, [x]))
     with np.errstate(all="ignore"):
         expected = Program(graph, Device())([x])
-    assert_close(open_runner(graph, "numpy", threads=threads)([x]), expected)
+    assert_close(open_runner(graph, EngineOptions(threads=threads))([x]), expected)
 
 
 @pytest.mark.parametrize(("masked", "hold"), [(False, False), (True, False), (True, True)])
@@ -52,13 +53,13 @@ def test_tuned_lstm_equals_the_shared_one(masked, hold):
     ]  # Saturates gates.
     graph = optimize(trace(example.function, arrays))
     with np.errstate(all="ignore"):
-        assert_close(open_runner(graph, "numpy")(arrays), Program(graph, Device())(arrays))
+        assert_close(open_runner(graph)(arrays), Program(graph, Device())(arrays))
 
 
 def test_tanh_keeps_the_digits_of_small_values_beside_large_ones():
     x = np.random.default_rng(0).standard_normal((4, 300, 100), "float32")
     x *= np.float32([1, 1e-6, 100, 1e-3])[:, None, None] * np.float32([1, 1e-5] * 50)
-    (got,) = open_runner(trace(ops.tanh, [x]), "numpy", threads=1)([x])
+    (got,) = open_runner(trace(ops.tanh, [x]), EngineOptions(threads=1))([x])
     np.testing.assert_allclose(got, np.tanh(x.astype("float64")), rtol=3e-7)
 
 
@@ -75,7 +76,7 @@ def test_a_row_has_the_same_bits_whatever_its_neighbours_hold(name, neighbour):
         ]
 
     x = np.random.default_rng(0).standard_normal((9, 40, 8), "float32") * np.float32(1e-5)
-    runner = open_runner(optimize(trace(function, [x])), "numpy", threads=1)
+    runner = open_runner(optimize(trace(function, [x])), EngineOptions(threads=1))
     other = np.concatenate([x[:-1] * np.float32(1e5 * neighbour), x[-1:]])
     for before, after in zip(runner([x]), runner([other]), strict=True):
         np.testing.assert_array_equal(before[-1], after[-1])
@@ -85,7 +86,7 @@ def test_working_memory_does_not_grow_with_the_batch():
     def peak(rows):
         x = np.zeros((rows, 64, 64, 3), "float32")
         runner = open_runner(
-            optimize(trace(lambda x: ops.mean(images(x)[1], (1, 2, 3)), [x])), "numpy", threads=1
+            optimize(trace(lambda x: ops.mean(images(x)[1], (1, 2, 3)), [x])), EngineOptions(threads=1)
         )
         runner([x])
         tracemalloc.start()
@@ -99,7 +100,9 @@ def test_working_memory_does_not_grow_with_the_batch():
 
 def test_thread_limits_are_restored_also_after_a_failure():
     ids = np.array([[0], [5]])
-    runner = open_runner(trace(lambda ids: ops.take(ops.ones((3, 2**17)), ids), [ids]), "numpy", threads=2)
+    runner = open_runner(
+        trace(lambda ids: ops.take(ops.ones((3, 2**17)), ids), [ids]), EngineOptions(threads=2)
+    )
     with threadpoolctl.threadpool_limits(2, "blas"):
         before = threadpoolctl.threadpool_info()
         runner([ids * 0])

@@ -15,6 +15,7 @@ from kerasimport.ops.recurrence import scan
 from kerasimport.passes import optimize
 from kerasimport.passes.index_reports import with_index_reports
 from kerasimport.runtime.engines import open_runner
+from kerasimport.runtime.options import EngineOptions
 from kerasimport.runtime.ort.session import OnnxRunner
 
 TANH, SIGMOID = Activation("tanh"), Activation("sigmoid")
@@ -37,7 +38,7 @@ LOOKUPS = {
 @pytest.mark.parametrize("lookup", LOOKUPS)
 def test_a_bad_id_is_refused(lookup, engine):
     ids = np.array([[0, 4, 2], [1, 3, 3]])
-    runner = open_runner(optimize(trace(LOOKUPS[lookup], [ids], [1])), engine)
+    runner = open_runner(optimize(trace(LOOKUPS[lookup], [ids], [1])), EngineOptions(engine))
     np.testing.assert_array_equal(runner([ids])[0], TABLE[ids])
     for bad in (-1, -6, 5):
         with pytest.raises(DataError, match=f"the index {bad} is outside 0 to 4"):
@@ -57,7 +58,7 @@ def test_the_refusal_does_not_rest_on_the_provider(lookup):
 def test_indices_that_may_count_from_the_end_still_do():
     picks = np.array([[-1], [-2]])
     graph = trace(lambda picks: ops.take_along_axis(ops.constant(TABLE[:1]), picks, 1), [picks])
-    runner = open_runner(graph, "onnxruntime")
+    runner = open_runner(graph, EngineOptions("onnxruntime"))
     assert runner([picks])[0].tolist() == [[1], [0]]
     with pytest.raises(DataError, match="index -3 is outside 0 to 1"):
         runner([picks - 1])
@@ -79,7 +80,9 @@ def last_state(x, kind="lstm", spoilt=False):
 @KINDS
 def test_steps_that_run_out_inside_the_model_leave_the_first_state(kind):
     x = np.ones((2, 4, 3), "float32")
-    runner = open_runner(optimize(trace(lambda x: last_state(x[:, 4:], kind), [x], [1])), "onnxruntime")
+    runner = open_runner(
+        optimize(trace(lambda x: last_state(x[:, 4:], kind), [x], [1])), EngineOptions("onnxruntime")
+    )
     np.testing.assert_array_equal(runner([x])[0], np.zeros((2, 4)))
 
 
@@ -102,7 +105,7 @@ def test_an_empty_dask_block():
 def test_a_nan_fills_its_row_from_its_step_on(kind, activation, masked, hold):
     example = recurrent(kind, Activation(activation), SIGMOID, masked=masked, hold=hold)
     graph = trace(example.function, example.arrays(), [1])
-    runner = open_runner(optimize(graph), "onnxruntime")
+    runner = open_runner(optimize(graph), EngineOptions("onnxruntime"))
     for operand, place in [(0, (0, 3, 1)), (0, (0, 4, 1)), (0, (1, 0, 2)), (1, (0, 2))]:
         arrays = example.arrays()
         arrays[0][0, :, 0] = [-1, 1, -1, 1, -1, 1, -1]  # The mask.

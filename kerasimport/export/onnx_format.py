@@ -1,0 +1,76 @@
+"""ONNX as a format to export to: which files it may replace, and what a file says of its source."""
+
+import json
+import re
+from pathlib import Path
+
+from kerasimport.errors import UsageError
+from kerasimport.export.onnx import export
+from kerasimport.export.target import Target
+from kerasimport.importer.info import Origin
+from kerasimport.importer.lowered import LoweredModel
+from kerasimport.ir import Graph
+from kerasimport.support.staging import Destination, Kind, head_of
+
+OPTIONS_KEY, WARNINGS_KEY, SOURCE_KEY = "kerasimport_options", "kerasimport_warnings", "source_sha256"
+
+_OTHER_FORMATS = frozenset(
+    """.bin .caffemodel .ckpt .coreml .csv .dlc .engine .gguf .gz .h5 .hdf .hdf5 .html .joblib .js .json
+    .keras .lite .litert .mlir .mlmodel .mlmodelc .mlpackage .mnn .ncnn .nnef .npy .npz .onnxtxt .ort
+    .param .pb .pbtxt .pdf .pickle .pkl .plan .pmml .png .pt .pt2 .pte .pth .ptl .py .rknn .safetensors
+    .savedmodel .svg .tar .tf .tfjs .tfl .tflite .torchscript .trt .tsv .txt .uff
+    .xml .yaml .yml .zip""".split()  # noqa: SIM905
+)
+_ONNX_START = re.compile(rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]")  # Its version, and a next field.
+_METADATA_END = 2**20  # Our files have theirs before the graph.
+
+
+class OnnxFormat:
+    def replaceable(self, destination: Destination, origin: Origin) -> Kind:
+        if (suffix := destination.path.suffix.lower()) in _OTHER_FORMATS:
+            raise UsageError(
+                f"{destination.path} would hold ONNX, but {suffix} names another format, which is not "
+                "written here. End the name in .onnx."
+            )
+
+        def is_own(path: Path) -> bool:
+            head = head_of(path, _METADATA_END)
+            return _is_onnx(path) and all(digest.encode() in head for digest in origin.sha256)
+
+        if destination.is_default:
+            return Kind(f"an export of {origin.label} as it is now", is_own, _external_data)
+        return Kind("an ONNX file", _is_onnx, _external_data)
+
+    def write(self, model: LoweredModel, target: Target, path: Path) -> Graph:
+        graph, options, origin = target.graph(model.weights), target.options, model.origin
+        release = origin.writer.release
+        metadata = {"keras_version": release.name, "keras_backend": release.backend, **source_hashes(origin)}
+        if options.changes():
+            metadata[OPTIONS_KEY] = options.as_json()
+        if model.warnings:
+            metadata[WARNINGS_KEY] = json.dumps([_without_folders(each, origin) for each in model.warnings])
+        export(graph, target.output_names, options.opset, metadata).save(path)
+        return graph
+
+
+def source_hashes(origin: Origin) -> dict[str, str]:
+    """The SHA-256 of the model's file, and those of the further files that were read with it."""
+    digests = origin.sha256
+    hashes = {SOURCE_KEY: " ".join(digests[:1]), "further_sources_sha256": " ".join(digests[1:])}
+    return {key: value for key, value in hashes.items() if value}
+
+
+def _without_folders(message: str, origin: Origin) -> str:
+    """The file travels, and its bytes must not depend on where the model lay."""
+    for path in sorted({origin.label, *map(str, origin.files)}, key=len, reverse=True):
+        message = message.replace(path, Path(path).name or path)
+    return message
+
+
+def _is_onnx(path: Path) -> bool:
+    return bool(_ONNX_START.match(head_of(path, 3)))
+
+
+def _external_data(path: Path) -> list[Path]:
+    data = path.with_name(f"{path.name}.data")
+    return [data] if data.is_file() and data.name.encode() in path.read_bytes() else []

@@ -1,0 +1,70 @@
+"""What a caller may choose about an export, and how an exported file records it."""
+
+import json
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+from typing import TypeAlias
+
+from numpy.typing import DTypeLike
+
+from kerasimport.errors import UsageError
+from kerasimport.export.onnx import DEFAULT_OPSET
+from kerasimport.passes.dtypes import float_dtype
+
+Renames: TypeAlias = Sequence[str] | Mapping[str, str]
+
+_NAMING = ("inputs", "outputs", "rename_inputs", "rename_outputs", "inputs_as_nchw", "outputs_as_nchw")
+
+
+@dataclass(frozen=True)
+class ExportOptions:
+    """The keywords of `Model.to_onnx`, which describes them."""
+
+    opset: int = DEFAULT_OPSET
+    dtype: DTypeLike | None = None
+    input_shapes: Mapping[str, Sequence[int | None]] | None = None
+    inputs: Sequence[str] | None = None
+    outputs: Sequence[str] | None = None
+    rename_inputs: Renames | None = None
+    rename_outputs: Renames | None = None
+    inputs_as_nchw: Sequence[str] | None = None
+    outputs_as_nchw: Sequence[str] | None = None
+    streaming: bool = False
+    from_token_ids: bool = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.opset, Integral):
+            raise UsageError(f"The opset must be a whole number, not {self.opset!r:.60}.")
+        for option in _NAMING:
+            names = getattr(self, option) or ()
+            if not _holds(names, str) or (isinstance(names, Mapping) and not _holds(names.values(), str)):
+                raise UsageError(f"{option} takes names, not {names!r:.60}.")
+        shapes = self.input_shapes or {}
+        is_by_name = isinstance(shapes, Mapping) and _holds(shapes, str)
+        if not (is_by_name and all(_holds(shape, Real, type(None)) for shape in shapes.values())):
+            raise UsageError(f"input_shapes takes a list of sizes for each input's name, not {shapes!r:.60}.")
+
+    @property
+    def dtype_name(self) -> str | None:
+        return None if self.dtype is None else float_dtype(self.dtype).name
+
+    def changes(self) -> dict[str, object]:
+        """The options that make the file differ from the model."""
+        given = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "opset"}
+        return {name: value for name, value in (given | {"dtype": self.dtype_name}).items() if value}
+
+    def as_json(self) -> str:
+        """What files record. Released files hold these keys, so none may change its name or meaning."""
+        return json.dumps(self.changes(), sort_keys=True, default=_plain)
+
+
+def _holds(values: object, *kinds: type) -> bool:
+    return isinstance(values, Collection) and all(isinstance(value, kinds) for value in values)
+
+
+def _plain(value: Collection[object] | Integral) -> object:
+    """A mapping, a sequence or a numpy integer, as JSON can hold it."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    return list(value) if isinstance(value, Collection) else int(value)
