@@ -1,10 +1,10 @@
 """Reads the Python bytecode of a Lambda as data, and replays it on symbolic tensors. None of it ever runs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from kerasimport import dialects
-from kerasimport.errors import KerasImportError, UnsupportedError
+from kerasimport.errors import UnsupportedError
 from kerasimport.interpreter.bytecode.inference import UndecodedError, spell
 from kerasimport.interpreter.bytecode.marshalled import Code
 from kerasimport.interpreter.bytecode.opcodes import VERSIONS
@@ -13,7 +13,7 @@ from kerasimport.interpreter.display.text import outline, source_of
 from kerasimport.interpreter.layers import is_dot_function, layer_class
 from kerasimport.interpreter.names import Names, UndefinedError, missing_globals, straight_paths
 from kerasimport.interpreter.replay import Replay, unsupported_builtin
-from kerasimport.interpreter.values import Builtin, Function, Name, SavedName
+from kerasimport.interpreter.values import Builtin, DottedName, Function, SavedName
 from kerasimport.ir import Tensor
 
 __all__ = [
@@ -26,9 +26,6 @@ __all__ = [
     "read_function",
     "replay",
 ]
-
-# What Python itself raises where the replayed code, or a damaged form of it, is at fault.
-_FAULTS = (ArithmeticError, AttributeError, LookupError, NameError, RuntimeError, TypeError, ValueError)
 
 
 def describe(function: SavedFunction) -> dict[str, str]:
@@ -44,7 +41,7 @@ def describe_refused(error: UndecodedError) -> dict[str, str]:
     return {"source": "\n# or\n".join(source_of(Function(program)) for program in error.evidence or ())}
 
 
-def check(function: SavedFunction, context: dialects.Context, defines: Mapping[str, Any]) -> None:
+def check(function: SavedFunction, context: dialects.Context, defines: Mapping[str, object]) -> None:
     """Refuse what would stop the function on any input. A branch that is not taken stops nothing."""
     machine = Replay(context, defines, VERSIONS[-1])
     names, callee = machine.names, function.callee
@@ -56,9 +53,9 @@ def check(function: SavedFunction, context: dialects.Context, defines: Mapping[s
         if not names.knows(root):
             raise _all_missing(function, names) or UndefinedError(missing_globals([path]))
         value = names.of_global(root)
-        while attributes and isinstance(value, Name):
+        while attributes and isinstance(value, DottedName):
             value = names.at(f"{value.path}.{attributes.pop(0)}")
-        if isinstance(value, Name) and not (
+        if isinstance(value, DottedName) and not (
             dialects.canonical(value.path)
             or layer_class(value.path)
             or is_dot_function(value.path)
@@ -72,9 +69,9 @@ def check(function: SavedFunction, context: dialects.Context, defines: Mapping[s
 def replay(
     function: SavedFunction,
     context: dialects.Context,
-    defines: Mapping[str, Any],
-    args: list[Any],
-    arguments: Mapping[str, Any],
+    defines: Mapping[str, object],
+    args: Sequence[object],
+    arguments: Mapping[str, object],
 ) -> Any:
     """What the function gives, with a tensor for each result. `arguments` are its keywords, as saved."""
     kwargs = read_value(dict(arguments), function.readings)
@@ -89,12 +86,6 @@ def replay(
         return context.settle(_as_tensors(result, machine))
     except UndefinedError as error:
         raise _all_missing(function, machine.names) or error from None
-    except KerasImportError:
-        raise
-    except _FAULTS as error:
-        raise UnsupportedError(
-            f"its function fails at import ({type(error).__name__}: {error!s:.200})"
-        ) from error
 
 
 def _all_missing(function: SavedFunction, names: Names) -> UndefinedError | None:
@@ -102,11 +93,11 @@ def _all_missing(function: SavedFunction, names: Names) -> UndefinedError | None
     return UndefinedError(missing_globals(missing)) if missing else None
 
 
-def _as_tensors(result: Any, machine: Replay) -> Any:
+def _as_tensors(result: object, machine: Replay) -> object:
     if isinstance(result, dict):
         return {key: _as_tensors(item, machine) for key, item in result.items()}
     if isinstance(result, list | tuple):
         return [_as_tensors(item, machine) for item in result]
     if result is None or isinstance(result, Tensor):
         return result
-    return machine.call(Name("tf.convert_to_tensor"), result)
+    return machine.call(DottedName("tf.convert_to_tensor"), result)

@@ -1,28 +1,37 @@
 """One call of a function: its variables, its stack, and what each instruction does to them."""
 
-from __future__ import annotations
-
 from collections.abc import Generator
-from typing import TYPE_CHECKING, Any
+from typing import Protocol
 
 from kerasimport.errors import UnsupportedError
+from kerasimport.interpreter.failures import failure, natively
+from kerasimport.interpreter.names import Names
 from kerasimport.interpreter.program import NOTHING, CallShape, Instruction, Program
-from kerasimport.interpreter.values import Cell, Function, Message
+from kerasimport.interpreter.semantics import Semantics
+from kerasimport.interpreter.values import ClosureCell, Function, UnknownText
 
-if TYPE_CHECKING:
-    from kerasimport.interpreter.replay import Replay
+
+class Machine(Protocol):
+    """What the frames of one replay share. It knows every kind of value that has attributes or is called."""
+
+    names: Names
+    python: Semantics
+
+    def attribute(self, owner: object, name: str) -> object: ...
+
+    def call(self, callee: object, /, *args: object, **kwargs: object) -> object: ...
 
 
 class Frame:
-    def __init__(self, replay: Replay, program: Program, variables: list[Any]) -> None:
-        self._replay, self._python = replay, replay.python
+    def __init__(self, machine: Machine, program: Program, variables: list[object]) -> None:
+        self._machine, self._python = machine, machine.python
         self._program, self._variables = program, variables
-        self._stack: list[Any] = []
 
-    def run(self) -> Generator[Any, None, Any]:
+    def run(self) -> Generator[object, None, object]:
         """Yields what the function yields, and returns what it returns."""
-        stack, index = self._stack, 0
+        stack: list[object] = []
         loops: list[tuple[int, int]] = []  # Up to Python 3.7, `break` finds its target and depth here.
+        index = 0
         while True:
             self._python.budget.spend(1)
             instruction = self._program.instructions[index]
@@ -39,12 +48,14 @@ class Frame:
                 case "jump_if" | "jump_unless":
                     index = arg if self._python.truth(stack.pop()) == (op == "jump_if") else index
                 case "next":
-                    stack.append(next(stack[-1], NOTHING))
+                    stack.append(self._python.advance(stack[-1]))
                     if stack[-1] is NOTHING:
                         del stack[-2:]
                         index = arg
                 case "enter_loop":
                     loops.append((arg, len(stack)))
+                case "leave_loop" | "break" if not loops or (op == "break" and len(stack) < loops[-1][1]):
+                    raise failure("it leaves a loop that it is not in")
                 case "leave_loop":
                     loops.pop()
                 case "break":
@@ -54,21 +65,17 @@ class Frame:
                     kept = len(stack) - instruction.effect[0]
                     stack[kept:] = self._results(instruction, stack[kept:])
 
-    def _results(self, instruction: Instruction, taken: list[Any]) -> list[Any]:
+    def _results(self, instruction: Instruction, taken: list[object]) -> list[object]:
         """What an instruction leaves on the stack in place of the values that it takes."""
-        (op, arg, number), replay, python, variables = (
-            instruction,
-            self._replay,
-            self._python,
-            self._variables,
-        )
+        op, arg, number = instruction
+        machine, python, variables = self._machine, self._python, self._variables
         match op:
             case "constant":
                 return [arg]
             case "load" | "load_cell":
-                value = variables[arg].value if op == "load_cell" else variables[arg]
+                value = self._cell(arg).value if op == "load_cell" else variables[arg]
                 if value is NOTHING:
-                    raise NameError(f"{self._program.variables[arg]!r} is read before it is assigned")
+                    raise failure(f"{self._program.variables[arg]!r} is read before it is assigned")
                 return [value]
             case "take":
                 value, variables[arg] = variables[arg], NOTHING
@@ -76,17 +83,17 @@ class Frame:
             case "store" | "delete":
                 variables[arg] = taken[0] if taken else NOTHING
             case "make_cell":
-                variables[arg] = Cell(variables[arg])
-            case "store_cell" if isinstance(variables[arg], Cell):
-                variables[arg].value = taken[0]
+                variables[arg] = ClosureCell(variables[arg])
+            case "store_cell":
+                self._cell(arg).value = taken[0]
             case "global":
-                return [replay.names.of_global(arg)]
+                return [machine.names.of_global(arg)]
             case "attribute":
-                return [replay.attribute(taken[0], arg)]
+                return [machine.attribute(taken[0], arg)]
             case "import":
-                return [replay.imported(arg, *taken)]
+                return [machine.names.of_import(arg, *taken)]
             case "import_from":
-                return [taken[0], replay.attribute(taken[0], arg)]
+                return [taken[0], machine.attribute(taken[0], arg)]
             case "copy":
                 return [*taken, taken[0]]
             case "swap":
@@ -99,14 +106,14 @@ class Frame:
             case "store_item":
                 python.store(taken[1], taken[2], taken[0])
             case "delete_item":
-                self._delete(*taken)
+                python.delete(*taken)
             case "build":
                 return [self._build(arg, taken)]
             case "concatenate":
                 whole = self._build("list" if arg == "tuple" else arg, [])
                 for part in taken:
                     self._collect(whole, "all", part)
-                return [python.built(tuple(whole)) if arg == "tuple" else whole]
+                return [self._build(arg, whole) if isinstance(whole, list) else whole]
             case "collect":
                 self._collect(taken[0], arg, *taken[number:])
                 return taken[:number]
@@ -123,33 +130,35 @@ class Frame:
             case "raise":
                 raise UnsupportedError("its function raises an exception for these inputs")
             case _ if op != "pop":
-                raise TypeError(f"{op} is applied to the wrong kind of value")
+                raise failure(f"{op} is applied to the wrong kind of value")
         return []
 
-    def _delete(self, container: Any, key: Any) -> None:
-        if not isinstance(container, list | dict):
-            raise TypeError("only a list or a dict can lose an item")
-        self._python.budget.spend(len(container) // 16)
-        del container[self._python.index(key) if isinstance(container, list) else self._python.key(key)]
+    def _cell(self, slot: int) -> ClosureCell:
+        if not isinstance(cell := self._variables[slot], ClosureCell):
+            raise failure(f"{self._program.variables[slot]!r} is no variable that functions share")
+        return cell
 
-    def _build(self, kind: str, items: list[Any]) -> Any:
+    def _build(self, kind: str, items: list[object]) -> object:
         python = self._python
         match kind:
             case "list":
                 return items
             case "tuple" | "slice":
-                return python.built(tuple(items) if kind == "tuple" else slice(*items))
+                return python.built(tuple(items) if kind == "tuple" else natively(slice, *items))
             case "set":
                 return set(map(python.key, items))
             case "dict":
                 return dict(zip(map(python.key, items[::2]), items[1::2], strict=True))
             case "keyed dict":
-                return dict(zip(python.key(items[-1]), items[:-1], strict=True))
+                return natively(dict, zip(self._keys(items[-1]), items[:-1], strict=True))
             case "text":
                 return python.format("{}" * len(items), "{}", "{}", items)
-        return Message()
+        return UnknownText()
 
-    def _collect(self, whole: Any, how: str, *added: Any) -> None:
+    def _keys(self, keys: object) -> list[object]:
+        return list(map(self._python.key, self._python.items(keys)))
+
+    def _collect(self, whole: object, how: str, *added: object) -> None:
         python = self._python
         match whole, how, added:
             case list(), "one" | "all", [part]:
@@ -157,43 +166,48 @@ class Frame:
             case set(), "one", [item]:
                 whole.add(python.key(item))
             case set(), "all", [part]:
-                whole |= set(python.key(part if isinstance(part, set | frozenset) else python.items(part)))
+                whole.update(self._keys(list(part) if isinstance(part, set | frozenset) else part))
             case dict(), "item", [key, value]:
                 whole[python.key(key)] = value
             case dict(), "all", [dict(part)]:
                 python.budget.spend(len(part))
                 whole |= part
             case _:
-                raise TypeError("these values cannot be collected")
+                raise failure(f"a {type(added[0]).__name__} cannot be added to a {type(whole).__name__}")
 
-    def _unpack(self, items: list[Any], count: int, starred: int | None) -> list[Any]:
+    def _unpack(self, items: list[object], count: int, starred: int | None) -> list[object]:
         if starred is not None and len(items) >= count - 1:
             end = len(items) - (count - 1 - starred)
             return [*items[:starred], items[starred:end], *items[end:]]
         if len(items) != count:
-            raise ValueError(f"{len(items)} values are unpacked into {count} names")
+            raise failure(f"{len(items)} values are unpacked into {count} names")
         return items
 
-    def _attach(self, function: Function, part: str, values: list[Any]) -> Function:
+    def _attach(self, function: Function, part: str, values: list[object]) -> Function:
         match part:
             case "defaults" | "loose_defaults":
                 function.defaults = tuple(self._python.items(values[0] if part == "defaults" else values))
             case "keyword_defaults":
                 self._collect(function.keyword_defaults, "all", values[0])
             case "loose_keyword_defaults":
-                function.keyword_defaults = self._build("dict", values)
+                self._collect(function.keyword_defaults, "all", self._build("dict", values))
             case "closure":
-                function.closure = tuple(self._python.items(values[0]))
+                cells = self._python.items(values[0])
+                function.closure = tuple(cell for cell in cells if isinstance(cell, ClosureCell))
         return function
 
-    def _call(self, shape: CallShape, taken: list[Any]) -> Any:
-        (callee, *args), pairs, names, star, double_star = shape.split(taken)
-        keywords = self._build("dict", pairs)
+    def _call(self, shape: CallShape, taken: list[object]) -> object:
+        slots, pairs, (names, star, double_star) = shape.split(taken)
+        keywords: dict[str, object] = {}
+        self._collect(keywords, "all", self._build("dict", pairs))
         if names is not NOTHING:
-            first = len(args) - len(names)
-            args, keywords = args[:first], self._build("keyed dict", [*args[first:], names])
+            first = len(slots) - len(self._keys(names))
+            self._collect(keywords, "all", self._build("keyed dict", [*slots[first:], names]))
+            del slots[first:]
         if star is not NOTHING:
-            args += self._python.items(star)
+            slots += self._python.items(star)
         if double_star is not NOTHING:
             self._collect(keywords, "all", double_star)
-        return self._replay.call(callee, *args, **keywords)
+        if not slots or not all(isinstance(name, str) for name in keywords):
+            raise failure("a call has no function, or a keyword that is no text")
+        return self._machine.call(*slots, **keywords)

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
 
 from kerasimport import dialects
 from kerasimport.errors import UnsupportedError
@@ -47,7 +46,7 @@ _WITH_WEIGHTS = re.compile(
 @dataclass(eq=False)
 class MadeLayer:
     class_name: str
-    config: dict[str, Any]
+    config: dict[str, object]
 
 
 def layer_class(path: str) -> str | None:
@@ -65,7 +64,7 @@ def is_dot_function(path: str) -> bool:
     return name == "dot" and dialects.canonical(module) == "keras.layers"
 
 
-def make_layer(class_name: str, args: list[Any], kwargs: dict[str, Any]) -> MadeLayer:
+def make_layer(class_name: str, args: list[object], kwargs: dict[str, object]) -> MadeLayer:
     parameters = _parameters(class_name)
     if parameters is None:
         raise UnsupportedError(
@@ -81,7 +80,7 @@ def make_layer(class_name: str, args: list[Any], kwargs: dict[str, Any]) -> Made
     return MadeLayer(class_name, {k: v for k, v in settings.items() if v is not None and k not in unwanted})
 
 
-def as_saved(layer: MadeLayer) -> dict[str, Any]:
+def as_saved(layer: MadeLayer) -> dict[str, object]:
     config = {key: as_saved(v) if isinstance(v, MadeLayer) else v for key, v in layer.config.items()}
     return {"class_name": layer.class_name, "config": config}
 

@@ -3,15 +3,15 @@
 import builtins
 from collections.abc import Collection, Iterable, Mapping
 from types import ModuleType
-from typing import Any
 
 import numpy as np
 
 from kerasimport import dialects
 from kerasimport.errors import UnsupportedError
+from kerasimport.interpreter.failures import natively
 from kerasimport.interpreter.layers import layer_class
 from kerasimport.interpreter.program import Program
-from kerasimport.interpreter.values import Builtin, DefinedText, Name, SavedName, Supplied
+from kerasimport.interpreter.values import Builtin, DefinedText, DottedName, SavedName, Supplied
 
 # Python 2 looks these up as globals.
 _KEYWORDS = {"None": None, "True": True, "False": False, "Ellipsis": ...}
@@ -34,9 +34,9 @@ class UndefinedError(UnsupportedError):
 
 
 class Names:
-    def __init__(self, defines: Mapping[str, Any]) -> None:
+    def __init__(self, defines: Mapping[str, object]) -> None:
         self._defines = defines
-        self._values: dict[str, Any] = {}
+        self._values: dict[str, object] = {}
 
     def is_defined(self, path: str) -> bool:
         return path in self._defines or any(key.startswith(f"{path}.") for key in self._defines)
@@ -45,23 +45,25 @@ class Names:
         known = self.is_defined(name) or name in _BUILTINS or name == "functools"
         return known or dialects.canonical(name) is not None or layer_class(name) is not None
 
-    def of_global(self, name: str) -> Any:
+    def of_global(self, name: str) -> object:
         if not self.knows(name):
             raise UndefinedError(missing_globals([name]))
         if name in _BUILTINS and not self.is_defined(name):
             return _KEYWORDS.get(name, Builtin(name))
         return self.at(name)
 
-    def of_import(self, module: str) -> Any:
+    def of_import(self, module: str, level: object, wanted: object) -> object:
         """An import names a real package, so the usual aliases do not apply to it."""
+        if isinstance(level, int) and level > 0:
+            raise UnsupportedError("its function holds a relative import, of a module that was not saved")
         package = module.partition(".")[0]
         if package not in _PACKAGES and dialects.canonical(package) and not self.is_defined(package):
             raise UndefinedError(
                 f"imports the module {package!r}, which was not saved. {how_to_define(package)}"
             )
-        return self.at(module)
+        return self.at(module if natively(bool, wanted) else package)
 
-    def at(self, path: str) -> Any:
+    def at(self, path: str) -> object:
         """A path is checked where it is used, so that a refusal names all of it."""
         if path in self._defines:
             if path not in self._values:
@@ -69,9 +71,9 @@ class Names:
             return self._values[path]
         if path == "functools.reduce":
             return Builtin("reduce")
-        return dialects.constant_named(path) if dialects.is_constant(path) else Name(path)
+        return dialects.constant_named(path) if dialects.is_constant(path) else DottedName(path)
 
-    def of_saved(self, saved: SavedName) -> Any:
+    def of_saved(self, saved: SavedName) -> object:
         name, parts = saved.name, saved.module.split(".")
         plain = name.rpartition(">")[2]
         for key in (name, plain):
@@ -81,7 +83,7 @@ class Names:
             words = parts[-1].split("_") if "ops" not in parts or parts[0] == "tensorflow" else []
             for module in [saved.module, *(home for word in words for home in _HOMES.get(word, ()))]:
                 if dialects.canonical(f"{module}.{name}"):
-                    return Name(f"{module}.{name}")
+                    return DottedName(f"{module}.{name}")
         raise UndefinedError(
             f"calls the function {name!r:.100}, of which the file holds only the name. Name it, as in "
             f"--define {plain:.100}=tf.nn.relu, or give a Python function in defines={{{plain!r:.100}: ...}}"
@@ -117,12 +119,12 @@ def straight_paths(program: Program) -> Iterable[str]:
             return
 
 
-def _adopt(name: str, value: Any) -> Any:
+def _adopt(name: str, value: object) -> object:
     """A copy of the user's value, which the code may change."""
     if type(value) is str:
         return dialects.constant_named(value) if dialects.is_constant(value) else DefinedText(value)
     if isinstance(value, ModuleType):
-        return Name(value.__name__)
+        return DottedName(value.__name__)
     if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
         return dialects.DTypeName(np.dtype(value).name)
     if isinstance(value, np.ndarray):

@@ -1,15 +1,27 @@
-"""A function as instructions for one small stack machine, whichever Python compiled it."""
+"""The interpreter's own form of a function: instructions for one small stack machine.
+
+A front end makes a Program, whatever it reads. It must keep every index in range, and give the stack the same
+depth on each path to an instruction. Which values meet there is checked as the program is replayed.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from enum import Enum
+from typing import Any, Final, NamedTuple, TypeAlias, TypeVar
 
-from kerasimport.interpreter.bytecode.marshalled import MisreadError
+T = TypeVar("T")
+Version: TypeAlias = tuple[int, int]  # Of Python.
 
-# What stands in an unbound variable, and in the spare slot of a call from Python 3.11 on.
-NOTHING: Any = type("Nothing", (), {"__repr__": lambda self: "nothing"})()
+
+class Nothing(Enum):
+    """What stands in an unbound variable, and in the spare slot of a call."""
+
+    NOTHING = None
+
+
+NOTHING: Final = Nothing.NOTHING
 
 # The ops whose `arg` is the index of an instruction.
 JUMPS = frozenset({"jump", "jump_if", "jump_unless", "next", "enter_loop"})
@@ -41,25 +53,19 @@ class CallShape(NamedTuple):
     def size(self) -> int:
         return self.slots + 2 * self.pairs + self.names + self.star + self.double_star
 
-    def split(self, values: Sequence[Any]) -> tuple[list[Any], list[Any], Any, Any, Any]:
-        """The callee with its arguments, the pairs, the names, and what follows `*` and `**`."""
-        end = self.slots + 2 * self.pairs
+    def split(self, values: Sequence[T]) -> tuple[list[T], list[T], list[T | Nothing]]:
+        """The callee with its arguments; the pairs; and the names with what follows `*` and `**`."""
+        rest = list(values[self.slots :])
         if self.star_first:
-            values = [
-                *values[: self.slots],
-                *values[self.slots + 1 : end + 1],
-                values[self.slots],
-                *values[end + 1 :],
-            ]
-        rest = iter(values[end:])
-        names, star, double_star = (next(rest) if present else NOTHING for present in self[2:5])
+            rest.insert(2 * self.pairs, rest.pop(0))
+        last = iter(rest[2 * self.pairs :])
         slots = [value for value in values[: self.slots] if value is not NOTHING]
-        return slots, list(values[self.slots : end]), names, star, double_star
+        return slots, rest[: 2 * self.pairs], [next(last) if present else NOTHING for present in self[2:5]]
 
 
 class Instruction(NamedTuple):
     op: str
-    arg: Any = None
+    arg: Any = None  # By the op: a constant, a name, an operator, an index or a CallShape.
     number: int = 0  # How many values it takes or gives, or how deep in the stack it reaches.
 
     @property
@@ -106,30 +112,12 @@ class Program:
         """Those that can be given by keyword."""
         return self.variables[: self.positional + self.keyword_only]
 
+    @property
+    def free_variables(self) -> tuple[str, ...]:
+        return self.variables[len(self.variables) - self.free :]
+
     def walk(self) -> Iterator[Program]:
         yield self
         for instruction in self.instructions:
             if isinstance(instruction.arg, Program):
                 yield from instruction.arg.walk()
-
-
-def reachable(instructions: Sequence[Instruction]) -> dict[int, int]:
-    """The stack's depth before each instruction that can run. Every path to one must agree on it."""
-    depths: dict[int, int] = {}
-    pending = [(0, 0)]
-    while pending:
-        index, depth = pending.pop()
-        if index >= len(instructions) or depths.get(index, depth) != depth:
-            raise MisreadError
-        if index in depths:
-            continue
-        depths[index], instruction = depth, instructions[index]
-        takes, leaves = instruction.effect
-        if takes > depth:
-            raise MisreadError
-        after = depth - takes + leaves
-        if instruction.op == "next":  # An exhausted iterator leaves the stack.
-            pending += [(index + 1, after), (instruction.arg, depth - 1)]
-        else:
-            pending += [(successor, after) for successor in instruction.successors(index)]
-    return depths

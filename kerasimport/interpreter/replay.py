@@ -1,61 +1,52 @@
-"""Calls a decoded function on symbolic tensors. It can reach the table, and nothing else of this process."""
+"""Calls a function on symbolic tensors. It can reach the table, and nothing else of this process."""
 
-from collections.abc import Generator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from kerasimport import dialects
-from kerasimport.errors import LimitError, UnsupportedError
-from kerasimport.interpreter.bytecode.marshalled import DEEPEST
-from kerasimport.interpreter.bytecode.opcodes import Version
+from kerasimport.errors import UnsupportedError
+from kerasimport.interpreter.failures import failure
 from kerasimport.interpreter.frame import Frame
 from kerasimport.interpreter.layers import MadeLayer, as_saved, is_dot_function, layer_class, make_layer
 from kerasimport.interpreter.library import TYPES, Library
 from kerasimport.interpreter.names import Names, how_to_define
-from kerasimport.interpreter.program import NOTHING
+from kerasimport.interpreter.program import NOTHING, Version
 from kerasimport.interpreter.semantics import Semantics
 from kerasimport.interpreter.values import (
     TENSOR_OP_STEPS,
     Budget,
     Builtin,
-    Cell,
     DefinedText,
+    DottedName,
     Function,
-    Message,
     Method,
-    Name,
     SavedName,
     Supplied,
+    UnknownText,
 )
 from kerasimport.ir import Tensor
 
-_CALLABLE = Function | Name | Builtin | Supplied | SavedName
+_CALLABLE = Function | DottedName | Builtin | Supplied | SavedName
 
 
 class Replay:
-    def __init__(self, context: dialects.Context, defines: Mapping[str, Any], python: Version) -> None:
+    def __init__(self, context: dialects.Context, defines: Mapping[str, object], python: Version) -> None:
         self.names = Names(defines)
         self.python = Semantics(context, Budget(), python)
         self._context = context
         self._library = Library(self.python, self.call)
-        self._depth = 0
 
-    def call(self, callee: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def call(self, callee: object, /, *args: object, **kwargs: object) -> object:
         self.python.budget.spend(1 + len(args) + len(kwargs))
-        self._depth += 1
-        try:
-            if self._depth > DEEPEST:
-                raise LimitError(f"its function nests calls over {DEEPEST} deep")
+        with self.python.budget.deeper():
             return self._dispatch(callee, list(args), kwargs)
-        finally:
-            self._depth -= 1
 
-    def attribute(self, owner: Any, name: str) -> Any:
+    def attribute(self, owner: object, name: str) -> object:
         if isinstance(owner, DefinedText) and dialects.canonical(owner):
-            owner = Name(str(owner))
-        if isinstance(owner, Name):
+            owner = DottedName(str(owner))
+        if isinstance(owner, DottedName):
             self.python.budget.spend(len(owner.path) + len(name))
             return self.names.at(f"{owner.path}.{name}")
         if isinstance(owner, Method | Builtin):
@@ -68,40 +59,35 @@ class Replay:
     def supports(self, builtin: Builtin) -> bool:
         return builtin.name in self._library.builtins or builtin.name.endswith(("Error", "Exception"))
 
-    def imported(self, module: str, level: Any, wanted: Any) -> Any:
-        if isinstance(level, int) and level > 0:
-            raise UnsupportedError("its function holds a relative import, of a module that was not saved")
-        return self.names.of_import(module if wanted else module.partition(".")[0])
-
-    def _dispatch(self, callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    def _dispatch(self, callee: object, args: list[object], kwargs: dict[str, object]) -> object:
         match callee:
             case Function():
                 steps = Frame(self, callee.program, self._bind(callee, args, kwargs)).run()
                 return steps if callee.program.is_generator else _finish(steps)
             case Builtin(name) if name in self._library.builtins:
-                return self._library.builtins[name](*args, **kwargs)
+                return self._library.builtin(name, args, kwargs)
             case Builtin() if self.supports(callee):
-                return Message()  # An exception, about to be raised.
+                return UnknownText()  # An exception, about to be raised.
             case Builtin(name):
                 raise UnsupportedError(unsupported_builtin(name))
-            case Name(path) if class_name := layer_class(path):
+            case DottedName(path) if class_name := layer_class(path):
                 settings = {key: self._setting(value) for key, value in kwargs.items()}
                 return make_layer(class_name, [self._setting(value) for value in args], settings)
-            case Name(path) if is_dot_function(path):
+            case DottedName(path) if is_dot_function(path):
                 inputs = args.pop(0) if args else kwargs.pop("inputs", None)
-                return self.call(self.call(Name("keras.layers.Dot"), *args, **kwargs), inputs)
+                return self.call(self.call(DottedName("keras.layers.Dot"), *args, **kwargs), inputs)
             case MadeLayer(config={"function": function} | {"activation": function}) if callable(function):
                 return function(*args)
             case MadeLayer():
                 return self._in_table(partial(self._context.call_layer, as_saved(callee)), args, kwargs)
-            case Name(path):
+            case DottedName(path):
                 return self._in_table(
                     partial(dialects.call, self._context, dialects.require(path)), args, kwargs
                 )
             case dialects.DTypeName():
-                return self._dispatch(Name(f"np.{callee}"), args, kwargs)
+                return self._dispatch(DottedName(f"np.{callee}"), args, kwargs)
             case DefinedText():
-                return self._dispatch(Name(str(callee)), args, kwargs)
+                return self._dispatch(DottedName(str(callee)), args, kwargs)
             case SavedName() | str():
                 # Keras 2 saves a function among the arguments or in the closure as its name.
                 saved = SavedName(callee) if isinstance(callee, str) else callee
@@ -114,61 +100,58 @@ class Replay:
                 return self._in_table(method, args, kwargs)
             case Supplied():
                 return self._in_table(lambda given, named: _call_supplied(callee, given, named), args, kwargs)
-        raise TypeError(f"a {type(callee).__name__} cannot be called")
+        raise failure(f"a {type(callee).__name__} cannot be called")
 
-    def _in_table(self, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    def _in_table(
+        self, function: Callable[..., object], args: list[object], kwargs: dict[str, object]
+    ) -> object:
         self.python.budget.spend(TENSOR_OP_STEPS)
         args = [self._argument(value) for value in args]
         kwargs = {key: self._argument(value) for key, value in kwargs.items()}
         return self.python.paid_for(function(args, kwargs))
 
-    def _argument(self, value: Any) -> Any:
-        if isinstance(value, Message):
+    def _argument(self, value: object) -> object:
+        if isinstance(value, UnknownText):
             return "<text>"
         if isinstance(value, Builtin) and value.name in TYPES:
             return TYPES[value.name]
-        is_function = not isinstance(value, Name) or (
+        is_function = not isinstance(value, DottedName) or (
             dialects.canonical(value.path) and not dialects.is_module(value.path)
         )
         if isinstance(value, _CALLABLE) and is_function:
-            return partial(self.call, value)
+            return lambda *args, **kwargs: self.python.data(self.call(value, *args, **kwargs))
         return self.python.for_table(value)
 
-    def _setting(self, value: Any) -> Any:
+    def _setting(self, value: object) -> object:
         if isinstance(value, Tensor):
             value = self.python.known(value, "a layer's setting")
         value = value if isinstance(value, MadeLayer) else self._argument(value)
         return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
 
-    def _bind(self, function: Function, args: list[Any], kwargs: dict[str, Any]) -> list[Any]:
+    def _bind(self, function: Function, args: list[object], kwargs: dict[str, object]) -> list[object]:
         """The variables with which a call begins."""
         program = function.program
         self.python.budget.spend(len(program.variables))
         positional = program.parameters[: program.positional]
         given = dict(zip(positional, args, strict=False))
-        surplus: dict[str, Any] = {}
+        surplus: dict[str, object] = {}
         for key, value in kwargs.items():
             if key in given or not (key in program.parameters or program.double_star):
-                raise TypeError(f"{program.name} does not take the argument {key!r}")
+                raise failure(f"{program.name} does not take the argument {key!r}")
             (given if key in program.parameters else surplus)[key] = value
         if len(args) > len(positional) and not program.star:
-            raise TypeError(f"{program.name} takes {len(positional)} arguments, not {len(args)}")
+            raise failure(f"{program.name} takes {len(positional)} arguments, not {len(args)}")
         defaults = dict(zip(positional[::-1], function.defaults[::-1], strict=False))
         given = defaults | function.keyword_defaults | given
         variables = [given[name] if name in given else self._unsaved(name) for name in program.parameters]
         variables += [tuple(args[len(positional) :])] * program.star
         variables += [surplus] * program.double_star
-        if len(function.closure) != program.free or not all(
-            isinstance(cell, Cell) for cell in function.closure
-        ):
-            raise TypeError(f"the closure of {program.name} does not fit its code")
-        return [
-            *variables,
-            *[NOTHING] * (len(program.variables) - len(variables) - program.free),
-            *function.closure,
-        ]
+        if len(function.closure) != program.free:
+            raise failure(f"the closure of {program.name} does not fit its code")
+        variables += [NOTHING] * (len(program.variables) - len(variables) - program.free)
+        return [*variables, *function.closure]
 
-    def _unsaved(self, parameter: str) -> Any:
+    def _unsaved(self, parameter: str) -> object:
         """Keras does not save the defaults of keyword-only parameters."""
         if not self.names.is_defined(parameter):
             raise UnsupportedError(
@@ -183,15 +166,15 @@ def unsupported_builtin(name: str) -> str:
     )
 
 
-def _finish(steps: Generator[Any, None, Any]) -> Any:
+def _finish(steps: Generator[object, None, object]) -> object:
     try:
         next(steps)
     except StopIteration as end:
         return end.value
-    raise TypeError("a function that is no generator yields")
+    raise failure("a function that is no generator yields")
 
 
-def _call_supplied(supplied: Supplied, args: list[Any], kwargs: dict[str, Any]) -> Any:
+def _call_supplied(supplied: Supplied, args: list[object], kwargs: dict[str, object]) -> object:
     try:
         return supplied.function(*args, **kwargs)
     except Exception as error:

@@ -2,36 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
 
 from kerasimport.errors import LimitError
-from kerasimport.interpreter.bytecode.marshalled import DEEPEST
 from kerasimport.interpreter.program import NOTHING, Program
 
 MOST_STEPS = 200_000
 TENSOR_OP_STEPS = 40  # So a function builds 5,000 tensor operations at most.
 MOST_BITS = 1024
+DEEPEST = 32
 
 
 @dataclass(eq=False)
-class Cell:
+class ClosureCell:
     """A variable that an inner function shares."""
 
-    value: Any = field(default=NOTHING, repr=False)
+    value: object = field(default=NOTHING, repr=False)
 
 
 @dataclass(eq=False)
 class Function:
     program: Program = field(repr=False)
-    defaults: tuple[Any, ...] = field(default=(), repr=False)
-    closure: tuple[Cell, ...] = field(default=(), repr=False)
-    keyword_defaults: dict[str, Any] = field(default_factory=dict, repr=False)
+    defaults: tuple[object, ...] = field(default=(), repr=False)
+    closure: tuple[ClosureCell, ...] = field(default=(), repr=False)
+    keyword_defaults: dict[str, object] = field(default_factory=dict, repr=False)
 
 
 @dataclass(frozen=True)
-class Name:
+class DottedName:
     """A module, or something in one, by its dotted path. Nothing is ever imported."""
 
     path: str
@@ -52,7 +52,7 @@ class SavedName:
 
 @dataclass(eq=False)
 class Method:
-    owner: Any = field(repr=False)
+    owner: object = field(repr=False)
     name: str
 
 
@@ -61,7 +61,7 @@ class Supplied:
     """A callable that the user gave in `defines`: the only code of others that a replay calls."""
 
     name: str
-    function: Callable[..., Any]
+    function: Callable[..., object]
 
 
 class DefinedText(str):
@@ -70,7 +70,7 @@ class DefinedText(str):
     __slots__ = ()
 
 
-class Message:
+class UnknownText:
     """Formatted text that is not worked out. It may be printed, raised or given as a `name`."""
 
 
@@ -78,14 +78,25 @@ class Budget:
     """Bounds the time and the memory of one replay."""
 
     def __init__(self) -> None:
-        self._left = MOST_STEPS
+        self._left, self._depth = MOST_STEPS, 0
 
     def spend(self, steps: int) -> None:
         self._left -= max(steps, 0)
         if self._left < 0:
             raise LimitError(f"its function takes over {MOST_STEPS:,} steps")
 
-    def weigh(self, value: Any) -> None:
+    @contextmanager
+    def deeper(self) -> Iterator[None]:
+        """Around a call, or a step of a generator."""
+        self._depth += 1
+        try:
+            if self._depth > DEEPEST:
+                raise LimitError(f"its function nests calls over {DEEPEST} deep")
+            yield
+        finally:
+            self._depth -= 1
+
+    def weigh(self, value: object) -> None:
         """Pay for a walk through `value`. One list may stand in another many times, or in itself."""
         pending = [(value, 0)]
         while pending:

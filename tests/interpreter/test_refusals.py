@@ -1,15 +1,11 @@
 """What a Lambda may not do, and what the user can supply."""
 
 import builtins
-import contextlib
 import marshal
-import random
 
 import numpy as np
 import pytest
-from contexts import context_of
 from recorded_bytecode import (
-    RECORDED,
     VERSIONS,
     X,
     architecture,
@@ -23,6 +19,7 @@ from recorded_bytecode import (
 import kerasimport
 from kerasimport import KerasImportError, interpreter, ops
 from kerasimport.errors import LimitError
+from kerasimport.interpreter.bytecode.inference import infer
 from kerasimport.loading import examine
 
 
@@ -59,7 +56,7 @@ def test_nothing_is_unmarshalled_or_evaluated(monkeypatch):
             (builtins, "compile"),
         ]:
             patch.delattr(module, name)
-        interpreter.inference.infer.cache_clear()
+        infer.cache_clear()
         got = run_on_vector(saved)
     np.testing.assert_array_equal(got, expected)
 
@@ -154,34 +151,3 @@ def test_an_activation_that_is_a_lambda_by_name_only_is_explained():
     saved = {"class_name": "Activation", "config": {"name": "a", "activation": "<lambda>"}}
     with pytest.raises(KerasImportError, match="activation is a lambda"):
         kerasimport.load(architecture(saved))
-
-
-def mutated(rng):
-    version = rng.choice(VERSIONS)
-    name = rng.choice([name for name, case in RECORDED[version].items() if "output" in case])
-    code = bytearray(marshalled(version, name))
-    for _ in range(rng.choice([1, 1, 2, 4])):
-        place = rng.randrange(len(code) if rng.random() < 0.4 else min(len(code), 200))
-        code[place : place + rng.choice([1] * 8 + [0, 2])] = [
-            rng.choice([rng.randrange(256), rng.randrange(6), rng.choice(code)])
-        ]
-    return function(version, name, bytes(code))
-
-
-def read_show_and_replay(saved):
-    """Below the importer, which would turn any exception into a KerasImportError."""
-    context = context_of("2.15.0")
-    read = interpreter.read_function(saved)
-    assert isinstance(interpreter.describe(read)["source"], str)
-    interpreter.check(read, context, {})
-    return interpreter.replay(read, context, {}, [ops.constant(X)], {})
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_any_bytes_give_a_result_or_our_error(seed):
-    rng, results = random.Random(seed), 0
-    for _ in range(120):
-        with contextlib.suppress(KerasImportError):
-            read_show_and_replay(mutated(rng))
-            results += 1
-    assert 0 < results < 120

@@ -5,9 +5,11 @@ import marshal
 
 import numpy as np
 import pytest
+from contexts import context_of
 from recorded_bytecode import X, load
 
-from kerasimport import KerasImportError
+from kerasimport import KerasImportError, dialects, interpreter, ops
+from kerasimport.errors import UnsupportedError
 
 BATCH = np.stack([X, X[::-1] * 3])
 
@@ -97,6 +99,48 @@ def keyword_only(x, *, scale=2):
 def test_what_is_unknown_at_import_is_refused(function, words):
     with pytest.raises(KerasImportError, match=words):
         load(saved(function))
+
+
+def dict_changed_in_its_loop(x):
+    table = {1: x}
+    for key in table:
+        table[key + 1] = x
+
+
+def generator_that_reads_itself(x):
+    items = (list(items) for _ in [x])  # noqa: F821
+    return list(items)
+
+
+@pytest.mark.parametrize(
+    ("function", "words"),
+    [
+        (lambda x: [x][1], "list index out of range"),
+        (lambda x: {"a": x}["b"], "KeyError: 'b'"),
+        (lambda x: x * (1 // (x.shape[1] - 4)), "by zero"),
+        (lambda x: x * len(x.shape[1]), "has no len"),
+        (lambda x: x * int("four"), "invalid literal"),
+        (lambda x: {[1]: x}, "unhashable"),
+        (lambda x: [x for _ in x.shape[1]], "not iterable"),
+        (lambda x: x * max(x.shape[2:]), "empty"),
+        (lambda x: (lambda a: a)(x, x), "takes 1 arguments, not 2"),
+        (lambda x: abs(x, x), r"this call of abs\(\)"),
+        (dict_changed_in_its_loop, "changed size"),
+        (generator_that_reads_itself, "already executing"),
+    ],
+)
+def test_what_python_would_raise_is_a_refusal(function, words):
+    with pytest.raises((ArithmeticError, LookupError, RuntimeError, TypeError, ValueError)):
+        function(BATCH)
+    with pytest.raises(UnsupportedError, match=words):
+        load(saved(function))
+
+
+def test_a_bug_of_ours_is_not_blamed_on_the_function(monkeypatch):
+    monkeypatch.setattr(dialects, "operate", lambda *_: [].pop())
+    function = interpreter.read_function(saved(lambda x: x + 1))
+    with pytest.raises(IndexError):
+        interpreter.replay(function, context_of("2.15.0"), {}, [ops.constant(X)], {})
 
 
 def test_a_result_that_is_no_tensor_becomes_one():

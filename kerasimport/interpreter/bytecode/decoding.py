@@ -1,7 +1,7 @@
 """Turns bytecode into a Program as one Python version means it, if that version can have written it."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from kerasimport.errors import LimitError, UnsupportedError
 from kerasimport.interpreter.bytecode.marshalled import (
@@ -14,7 +14,7 @@ from kerasimport.interpreter.bytecode.marshalled import (
 )
 from kerasimport.interpreter.bytecode.opcodes import opcodes_of
 from kerasimport.interpreter.bytecode.translation import Translator
-from kerasimport.interpreter.program import JUMPS, Instruction, Program, reachable
+from kerasimport.interpreter.program import JUMPS, Instruction, Program
 
 _STAR, _DOUBLE_STAR, _GENERATOR = 0x04, 0x08, 0x20
 _FIRST_WITH_ARGUMENT = 90  # Up to Python 3.5, the opcodes below it are one byte long.
@@ -57,7 +57,7 @@ class Decoder:
             if present.intersection(names):
                 raise UnsupportedError(f"its function holds {statement}, which is not supported")
         instructions = self._translate(code, natives)
-        live = reachable(instructions)
+        live = _reachable(instructions)
         _check_returns(instructions, live)
         _check_keywords(instructions, live)
         # Compilers leave a few jumps and a `return None` behind a return.
@@ -92,7 +92,7 @@ class Decoder:
             each._replace(arg=indices[each.arg]) if each.op in JUMPS else each for each in instructions
         )
 
-    def _constant(self, value: Any) -> Any:
+    def _constant(self, value: object) -> object:
         return self.program(value) if isinstance(value, Code) else value
 
     def _split(self, code: Code) -> Iterator[Native]:
@@ -136,6 +136,28 @@ class Decoder:
             fits = short <= lost if self.version == (3, 10) else short > 0 or steps[:1] == b"\0"
             if short < 0 or not fits:
                 raise MisreadError
+
+
+def _reachable(instructions: Sequence[Instruction]) -> dict[int, int]:
+    """The stack's depth before each instruction that can run. Every path to one must agree on it."""
+    depths: dict[int, int] = {}
+    pending = [(0, 0)]
+    while pending:
+        index, depth = pending.pop()
+        if index >= len(instructions) or depths.get(index, depth) != depth:
+            raise MisreadError
+        if index in depths:
+            continue
+        depths[index], instruction = depth, instructions[index]
+        takes, leaves = instruction.effect
+        if takes > depth:
+            raise MisreadError
+        after = depth - takes + leaves
+        if instruction.op == "next":  # An exhausted iterator leaves the stack.
+            pending += [(index + 1, after), (instruction.arg, depth - 1)]
+        else:
+            pending += [(successor, after) for successor in instruction.successors(index)]
+    return depths
 
 
 def _check_size(instructions: int) -> None:

@@ -7,8 +7,8 @@ from functools import lru_cache
 from kerasimport.errors import BadFileError, KerasImportError, LimitError, UnsupportedError
 from kerasimport.interpreter.bytecode.decoding import Decoder
 from kerasimport.interpreter.bytecode.marshalled import BACKSLASH, SLASH, Code, MisreadError, Reader
-from kerasimport.interpreter.bytecode.opcodes import VERSIONS, Version
-from kerasimport.interpreter.program import Program
+from kerasimport.interpreter.bytecode.opcodes import VERSIONS
+from kerasimport.interpreter.program import Program, Version
 
 MOST_BYTES = 2**16
 _REPAIR_EFFORT = 2**17  # Bytes read, over all the attempts at a repair.

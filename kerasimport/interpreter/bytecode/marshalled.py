@@ -4,16 +4,18 @@ import itertools
 import math
 import struct
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TypeVar
 
 from kerasimport.errors import LimitError
-from kerasimport.interpreter.bytecode.opcodes import Version
+from kerasimport.interpreter.program import Version
+from kerasimport.interpreter.values import DEEPEST
+
+T = TypeVar("T")
 
 # On Windows, Keras turns every backslash in the marshalled bytes into a slash.
 SLASH, BACKSLASH = 0x2F, 0x5C
 
 MOST_OBJECTS = 50_000  # With every back-reference counted at its full size.
-DEEPEST = 32
 _MOST_LONG_DIGITS = 32
 _REMEMBER = 0x80
 _CELL, _FREE = 0x40, 0x80
@@ -33,7 +35,7 @@ class Code:
     keyword_only: int
     bytecode: bytes
     offset: int  # Of the bytecode within the marshalled bytes.
-    constants: tuple[Any, ...]
+    constants: tuple[object, ...]
     names: tuple[str, ...]
     variables: tuple[str, ...]  # Arguments first and free variables last, as from Python 3.11.
     cells: tuple[int, ...]  # The variables that inner functions share.
@@ -52,7 +54,7 @@ class Reader:
     _position: int = 0
     _objects: int = 0
     _deepest: int = 0
-    _remembered: list[tuple[Any, int, int] | None] = field(default_factory=list)  # With size and height.
+    _remembered: list[tuple[object, int, int] | None] = field(default_factory=list)  # With size and height.
     _interned: list[str] = field(default_factory=list)
 
     def read(self) -> Code:
@@ -82,7 +84,7 @@ class Reader:
                 f"its code holds over {MOST_OBJECTS:,} objects, or nests them over {DEEPEST} deep"
             )
 
-    def _object(self, depth: int) -> Any:
+    def _object(self, depth: int) -> object:
         objects_before, deepest_before, self._deepest = self._objects, self._deepest, depth
         self._reach(1, depth)
         (tag,) = self._take(1)
@@ -97,7 +99,7 @@ class Reader:
         self._deepest = max(self._deepest, deepest_before)
         return value
 
-    def _value(self, tag: str, depth: int) -> Any:
+    def _value(self, tag: str, depth: int) -> object:
         python2 = self.version < (3, 0)
         match tag:
             case "N" | "T" | "F" | ".":
@@ -192,14 +194,15 @@ class Reader:
             constants, names, variables, cells, free, line_table,
         )  # fmt: skip
 
-    def _typed(self, kind: type, depth: int) -> Any:
+    def _typed(self, kind: type[T], depth: int) -> T:
         if not isinstance(value := self._object(depth), kind):
             raise MisreadError
         return value
 
     def _bytes(self, depth: int) -> bytes:
-        value = self._typed(str if self.version < (3, 0) else bytes, depth)
-        return value.encode("latin-1", "replace") if isinstance(value, str) else bytes(value)
+        if self.version < (3, 0):
+            return self._typed(str, depth).encode("latin-1", "replace")
+        return self._typed(bytes, depth)
 
     def _names(self, depth: int) -> tuple[str, ...]:
         names: tuple[str, ...] = self._typed(tuple, depth)
@@ -208,13 +211,13 @@ class Reader:
         return names
 
 
-def _item(items: list[Any], index: int) -> Any:
+def _item(items: list[T], index: int) -> T:
     if not 0 <= index < len(items):
         raise MisreadError
     return items[index]
 
 
-def _frozen(items: tuple[Any, ...]) -> frozenset[Any]:
+def _frozen(items: tuple[object, ...]) -> frozenset[object]:
     try:
         return frozenset(items)
     except TypeError:

@@ -1,9 +1,8 @@
 """Each Python version's opcodes: NAME=number, and after a colon the number of cache words that follow."""
 
 from functools import cache
-from typing import TypeAlias
 
-Version: TypeAlias = tuple[int, int]
+from kerasimport.interpreter.program import Version
 
 
 @cache

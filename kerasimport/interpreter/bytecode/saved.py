@@ -1,7 +1,6 @@
 """Reads the forms in which each Keras saves a function."""
 
 import base64
-import binascii
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from kerasimport.errors import BadFileError
 from kerasimport.interpreter.bytecode.inference import Reading, infer
-from kerasimport.interpreter.values import Cell, Function, SavedName
+from kerasimport.interpreter.values import ClosureCell, Function, SavedName
 
 # What a marshalled code object begins with. In base64 it begins with "Y" or "4".
 _RAW_STARTS = ("\x63", "\xe3")
@@ -20,9 +19,7 @@ class SavedFunction:
     """A function with its defaults and closure, made afresh since a replay may change them."""
 
     callee: Function | SavedName
-    readings: list[Reading] = field(
-        default_factory=list
-    )  # Its own, then those of the functions in its values.
+    readings: list[Reading] = field(default_factory=list)  # Its own, then those of functions in its values.
 
     @property
     def parameters(self) -> tuple[str, ...]:
@@ -31,10 +28,10 @@ class SavedFunction:
         return program.parameters[1 : program.positional] if program else ()
 
 
-def read_function(saved: Any, by_name: bool = False, module: str = "") -> SavedFunction:
+def read_function(saved: object, by_name: bool = False, module: str = "") -> SavedFunction:
     """`by_name` tells Keras 1 and 2's name of a function from Keras 1.0's bare code."""
     readings: list[Reading] = []
-    callee: Any
+    callee: object
     match saved:
         case str(name) if by_name:
             callee = SavedName(name, module)
@@ -55,15 +52,15 @@ def function_named(path: str) -> SavedFunction:
     return SavedFunction(SavedName(name, module))
 
 
-def read_value(saved: Any, readings: list[Reading]) -> Any:
+def read_value(saved: object, readings: list[Reading]) -> Any:
     """A copy of a default, a closure's value or an argument, with the functions in it read."""
     match saved:
         case {"class_name": "__lambda__", "config": {"code": str(code), **parts}}:
             return _function(code, parts.get("defaults"), parts.get("closure"), readings)
         case {"class_name": "__lambda__", "config": {"value": [str(code), defaults, closure]}}:
             return _function(code, defaults, closure, readings)
-        case {"class_name": "function", "config": str(name)}:
-            return SavedName(name, str(saved.get("module") or ""))
+        case {"class_name": "function", "config": str(name), **others}:
+            return SavedName(name, str(others.get("module") or ""))
         case dict():
             return {key: read_value(item, readings) for key, item in saved.items()}
         case list() | tuple():
@@ -73,11 +70,11 @@ def read_value(saved: Any, readings: list[Reading]) -> Any:
     return saved
 
 
-def _function(code: str, defaults: Any, closure: Any, readings: list[Reading]) -> Function:
+def _function(code: str, defaults: object, closure: object, readings: list[Reading]) -> Function:
     readings.append(reading := infer(_marshalled(code)))
     if not all(isinstance(values, list | tuple | None) for values in (defaults, closure)):
         raise BadFileError("its function's defaults or closure are damaged")
-    cells = [Cell(value) for value in read_value(closure or (), readings)]
+    cells = [ClosureCell(value) for value in read_value(closure or (), readings)]
     if len(cells) != reading.program.free:
         raise BadFileError(
             f"its function has {reading.program.free} free variables, but {len(cells)} were saved"
@@ -88,5 +85,5 @@ def _function(code: str, defaults: Any, closure: Any, readings: list[Reading]) -
 def _marshalled(code: str) -> bytes:
     try:
         return code.encode("raw_unicode_escape") if code.startswith(_RAW_STARTS) else base64.b64decode(code)
-    except (binascii.Error, ValueError) as error:
+    except ValueError as error:
         raise BadFileError(f"its function's code is damaged: {error}") from None

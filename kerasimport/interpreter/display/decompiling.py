@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import ast
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias
 
 from kerasimport.interpreter.display import syntax
+from kerasimport.interpreter.display.syntax import TooInvolvedError
 from kerasimport.interpreter.display.tidying import Collect, as_comprehension, as_value, conditional, tidy
-from kerasimport.interpreter.program import NOTHING, Instruction, Program
+from kerasimport.interpreter.program import NOTHING, Instruction, Nothing, Program
 
 _MOST_STEPS = 20_000
-
-
-class TooInvolvedError(Exception):
-    """The code has no form here, or too long a one."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +20,9 @@ class Inner:
 
     program: Program
     defaults: tuple[ast.expr, ...] = ()
+
+
+Item: TypeAlias = ast.expr | Inner | Nothing  # Of the stack.
 
 
 @dataclass(frozen=True)
@@ -46,10 +46,13 @@ class Decompiler:
         }
 
     def function(self, defaults: tuple[ast.expr, ...]) -> ast.Lambda | ast.FunctionDef:
-        body, parameters = self._body(), syntax.parameters(self._program, defaults)
-        if self._program.name == "<lambda>" and (value := as_value(body)):
-            return ast.Lambda(parameters, value)
-        return syntax.definition(self._program.name, parameters, body)
+        definition = self.definition(defaults)
+        if self._program.name == "<lambda>" and (value := as_value(definition.body)):
+            return ast.Lambda(definition.args, value)
+        return definition
+
+    def definition(self, defaults: tuple[ast.expr, ...]) -> ast.FunctionDef:
+        return syntax.definition(self._program.name, syntax.parameters(self._program, defaults), self._body())
 
     def _spend(self, steps: int) -> None:
         self._steps[0] += steps
@@ -60,14 +63,16 @@ class Decompiler:
         return tidy(self._block(0, len(self._code), [], None)[0])
 
     def _block(
-        self, index: int, end: int, stack: list[Any], loop: _Loop | None, entering: bool = False
-    ) -> tuple[list[ast.stmt], list[Any] | None]:
+        self, index: int, end: int, stack: list[Item], loop: _Loop | None, entering: bool = False
+    ) -> tuple[list[ast.stmt], list[Item] | None]:
         """The statements from `index` up to `end`, and the stack there, or None if no path arrives."""
         body: list[ast.stmt] = []
         while index != end:
             self._spend(1 + len(stack) // 8)
             if loop and not entering and (index == loop.head or not loop.head < index < loop.end):
                 return [*body, ast.Continue() if index == loop.head else ast.Break()], None
+            if index >= len(self._code) or self._code[index].effect[0] > len(stack):
+                raise TooInvolvedError  # The end of a loop may be code that never runs.
             op, arg, number = self._code[index]
             if index in self._last_jumps and op != "next" and not entering:
                 inner = _Loop(index, self._last_jumps[index] + 1)
@@ -97,8 +102,8 @@ class Decompiler:
         return body, stack
 
     def _branch(
-        self, index: int, end: int, stack: list[Any], loop: _Loop | None, body: list[ast.stmt]
-    ) -> tuple[int, list[Any] | None]:
+        self, index: int, end: int, stack: list[Item], loop: _Loop | None, body: list[ast.stmt]
+    ) -> tuple[int, list[Item] | None]:
         op, target, _ = self._code[index]
         test, join = self._value(stack.pop()), self._join(index, end, loop)
         near, near_stack = self._block(index + 1, join, stack[:], loop)
@@ -108,6 +113,8 @@ class Decompiler:
             body.append(ast.If(test, near, far))
         if near_stack is None or far_stack is None:
             return join, far_stack if near_stack is None else near_stack
+        if len(near_stack) != len(far_stack):
+            raise TooInvolvedError
         pairs = zip(near_stack, far_stack, strict=True)
         return join, [a if a is b else conditional(test, self._value(a), self._value(b)) for a, b in pairs]
 
@@ -123,7 +130,7 @@ class Decompiler:
             ahead |= {successor for successor in following if place < successor < limit}
         return ahead.pop() if ahead else end
 
-    def _for(self, index: int, stack: list[Any], body: list[ast.stmt]) -> None:
+    def _for(self, index: int, stack: list[Item], body: list[ast.stmt]) -> None:
         target, source = syntax.Hole(), self._value(stack.pop())
         # The jump out of an inner loop may lead straight back to the head of the outer one.
         inner = _Loop(index, max(self._code[index].arg, self._last_jumps.get(index, index) + 1))
@@ -137,8 +144,8 @@ class Decompiler:
             stack[-1] = made
 
     def _results(
-        self, instruction: Instruction, taken: list[Any], below: list[Any], body: list[ast.stmt]
-    ) -> list[Any]:
+        self, instruction: Instruction, taken: list[Item], below: list[Item], body: list[ast.stmt]
+    ) -> list[Item]:
         op, arg, number = instruction
         match op:
             case "constant" if arg is NOTHING or isinstance(arg, Program):
@@ -166,56 +173,47 @@ class Decompiler:
                 return [taken[-1], *taken[1:-1], taken[0]][:number]
             case "iterate" | "function":
                 return taken
-            case "attach":
+            case "attach" if arg in ("defaults", "loose_defaults") and isinstance(taken[-1], Inner):
                 values = taken[:-1] if arg == "loose_defaults" else getattr(taken[0], "elts", ())
-                return [
-                    Inner(taken[-1].program, tuple(values))
-                    if arg in ("defaults", "loose_defaults")
-                    else taken[-1]
-                ]
-            case "collect" if isinstance(taken[-1 - (arg == "item") - 1], syntax.Hole):
+                return [Inner(taken[-1].program, tuple(map(self._value, values)))]
+            case "attach":
+                return taken[-1:]
+            case "collect" if not number:
+                raise TooInvolvedError
+            case "collect" if isinstance(taken[number - 1], syntax.Hole):
                 body.append(Collect(list(map(self._value, taken[number:]))))
                 return taken[:number]
             case "collect":
-                return [
-                    syntax.collected(taken[0], arg, list(map(self._value, taken[number:]))),
-                    *taken[1:number],
-                ]
+                whole, *added = map(self._value, [taken[0], *taken[number:]])
+                return [syntax.collected(whole, arg, added), *taken[1:number]]
             case "unpack":
+                self._spend(number)
                 holes = [syntax.Hole() for _ in range(number)]
                 targets = [ast.Starred(hole) if n == arg else hole for n, hole in enumerate(holes)]
                 self._assign(ast.Tuple(list(targets)), taken[0], [], body)
-                return holes[::-1]
+                return [*holes[::-1]]
             case "call":
-                slots, *rest = arg.split(taken)
-                return [self._comprehension(*slots) or syntax.call(list(map(self._value, slots)), *rest)]
+                return [self._call(*arg.split(taken))]
             case "import_from":
                 return [taken[0], syntax.attribute(self._value(taken[0]), arg)]
-            case (
-                "global"
-                | "attribute"
-                | "import"
-                | "unary"
-                | "binary"
-                | "in_place"
-                | "build"
-                | "concatenate"
-                | "yield"
-            ):
+            case _ if instruction.effect[1]:
                 return [syntax.expression(op, arg, list(map(self._value, taken)))]
         return []
 
-    def _comprehension(self, callee: Any, *args: Any) -> ast.expr | None:
-        """Up to Python 3.11, a comprehension is a function that is called with what it iterates over."""
-        if isinstance(callee, Inner) and callee.program.variables[:1] == (".0",) and len(args) == 1:
-            return as_value(Decompiler(callee.program, self._steps, self._value(args[0]))._body())
-        return None
+    def _call(self, slots: list[Item], pairs: list[Item], others: list[Item]) -> ast.expr:
+        match slots:
+            # Up to Python 3.11, a comprehension is a function that is called with what it iterates over.
+            case [Inner(Program(variables=[".0", *_]) as program), source]:
+                if made := as_value(Decompiler(program, self._steps, self._value(source))._body()):
+                    return made
+        optional = [None if item is NOTHING else self._value(item) for item in others]
+        return syntax.call([*map(self._value, slots)], [*map(self._value, pairs)], *optional)
 
-    def _assign(self, target: ast.expr, value: Any, below: list[Any], body: list[ast.stmt]) -> None:
+    def _assign(self, target: ast.expr, value: Item, below: list[Item], body: list[ast.stmt]) -> None:
         if isinstance(value, syntax.Hole):
             value.filling = target
         elif isinstance(value, Inner) and value.program.name != "<lambda>":
-            body.append(Decompiler(value.program, self._steps).function(value.defaults))  # type: ignore[arg-type]
+            body.append(Decompiler(value.program, self._steps).definition(value.defaults))
         elif statement := syntax.import_statement(target, value):
             body.append(statement)
         elif value is not NOTHING:
@@ -225,9 +223,10 @@ class Decompiler:
             ]
             body.append(syntax.Assignment(target, self._value(value), waiting))
 
-    def _value(self, item: Any) -> ast.expr:
-        if isinstance(item, Inner):
-            item = Decompiler(item.program, self._steps).function(item.defaults)
-        if not isinstance(item, ast.expr):
+    def _value(self, item: Item) -> ast.expr:
+        value = (
+            Decompiler(item.program, self._steps).function(item.defaults) if isinstance(item, Inner) else item
+        )
+        if not isinstance(value, ast.expr):
             raise TooInvolvedError
-        return item
+        return value

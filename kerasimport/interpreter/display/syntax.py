@@ -2,11 +2,10 @@
 
 import ast
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from kerasimport.interpreter.program import NOTHING, Program
+from kerasimport.interpreter.program import Program
 from kerasimport.support.printing import printable
 
 _OPERATORS = {
@@ -22,13 +21,17 @@ _OPPOSITES = [(ast.Eq, ast.NotEq), (ast.In, ast.NotIn), (ast.Is, ast.IsNot)]
 _UNARY = {"neg": ast.USub, "pos": ast.UAdd, "~": ast.Invert}
 
 
+class TooInvolvedError(Exception):
+    """The code has no form here, or too long a one."""
+
+
 class Hole(ast.expr):
     """A loop's item or an unpacked value. The assignment that takes it says what it is called."""
 
     filling: ast.expr | None = None
 
 
-class Imported(ast.Name):
+class ImportedModule(ast.Name):
     """A module that an import statement gave."""
 
 
@@ -47,18 +50,18 @@ def attribute(owner: ast.expr, text: str) -> ast.expr:
     return ast.Attribute(owner, printable(text))
 
 
-def import_statement(target: ast.expr, value: Any) -> ast.stmt | None:
+def import_statement(target: ast.expr, value: object) -> ast.stmt | None:
     path: list[str] = []
     while isinstance(value, ast.Attribute):
-        value, path = value.value, [value.attr, *path]
-    if not (isinstance(value, Imported) and isinstance(target, ast.Name)):
+        path, value = [value.attr, *path], value.value
+    if not (isinstance(value, ImportedModule) and isinstance(target, ast.Name)):
         return None
     *package, last = value.id, *path
     names = [ast.alias(last, None if last == target.id else target.id)]
     return ast.ImportFrom(".".join(package), names, 0) if package else ast.Import(names)
 
 
-def literal(value: Any) -> ast.expr:
+def literal(value: object) -> ast.expr:
     match value:
         case np.ndarray() | np.generic():
             return ast.Call(ast.Name("np.array"), [literal(value.tolist() if value.size <= 64 else ...)], [])
@@ -97,7 +100,7 @@ def binary(symbol: str, left: ast.expr, right: ast.expr) -> ast.expr:
     return ast.BinOp(left, _OPERATORS[symbol](), right)
 
 
-def expression(op: str, arg: Any, operands: list[ast.expr]) -> ast.expr:
+def expression(op: str, arg: str, operands: list[ast.expr]) -> ast.expr:
     match op, arg:
         case "global", _:
             return name(arg)
@@ -105,7 +108,7 @@ def expression(op: str, arg: Any, operands: list[ast.expr]) -> ast.expr:
             return attribute(operands[0], arg)
         case "import", _:
             whole = not isinstance(operands[1], ast.Constant)
-            return Imported(printable(arg if whole else arg.partition(".")[0]))
+            return ImportedModule(printable(arg if whole else arg.partition(".")[0]))
         case "unary", "bool" | "not":
             return operands[0] if arg == "bool" else ast.UnaryOp(ast.Not(), operands[0])
         case "unary", _:
@@ -129,18 +132,24 @@ def collected(whole: ast.expr, how: str, added: list[ast.expr]) -> ast.expr:
             return ast.Dict([*whole.keys, *part.keys], [*whole.values, *part.values])
         return ast.Dict([*whole.keys, part if how == "item" else None], [*whole.values, added[-1]])
     if not isinstance(whole, ast.List | ast.Tuple | ast.Set):
-        raise TypeError("not a collection")
+        raise TooInvolvedError
     return type(whole)([*whole.elts, *(added if how == "one" else _spread(part))])
 
 
-def call(slots: list[ast.expr], pairs: list[Any], names: Any, star: Any, double_star: Any) -> ast.expr:
-    (callee, *args), named = slots, list(zip(pairs[::2], pairs[1::2], strict=True))
-    if names is not NOTHING:
-        first = len(args) - len(names.elts)
-        args, named = args[:first], list(zip(names.elts, args[first:], strict=True))
-    keywords = [ast.keyword(printable(key.value), value) for key, value in named]
-    keywords += [] if double_star is NOTHING else [ast.keyword(None, _sole(double_star))]
-    return ast.Call(callee, args + ([] if star is NOTHING else _spread(star)), keywords)
+def call(
+    slots: list[ast.expr],
+    pairs: list[ast.expr],
+    names: ast.expr | None,
+    star: ast.expr | None,
+    double_star: ast.expr | None,
+) -> ast.expr:
+    keys = _spread(names) if names else []
+    if (first := len(slots) - len(keys)) < 1:
+        raise TooInvolvedError
+    named = zip([*pairs[::2], *keys], [*pairs[1::2], *slots[first:]], strict=True)
+    keywords = [ast.keyword(_keyword(key), value) for key, value in named]
+    keywords += [ast.keyword(None, _sole(double_star))] if double_star else []
+    return ast.Call(slots[0], slots[1:first] + (_spread(star) if star else []), keywords)
 
 
 def parameters(program: Program, defaults: Sequence[ast.expr]) -> ast.arguments:
@@ -179,11 +188,17 @@ def _build(kind: str, items: list[ast.expr]) -> ast.expr:
 
 def _slice(bounds: list[ast.expr]) -> ast.expr:
     present = [None if isinstance(bound, ast.Constant) and bound.value is None else bound for bound in bounds]
-    return ast.Slice(*[*present, None][:3])
+    return ast.Slice(*[*present, None, None, None][:3])
 
 
 def _spread(part: ast.expr) -> list[ast.expr]:
     return list(part.elts) if isinstance(part, ast.List | ast.Tuple | ast.Set) else [ast.Starred(part)]
+
+
+def _keyword(key: ast.expr) -> str:
+    if not (isinstance(key, ast.Constant) and isinstance(key.value, str)):
+        raise TooInvolvedError
+    return printable(key.value)
 
 
 def _sole(mapping: ast.expr) -> ast.expr:

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from kerasimport.interpreter.display import syntax
-from kerasimport.interpreter.display.decompiling import Decompiler, TooInvolvedError
+from kerasimport.interpreter.display.decompiling import Decompiler
+from kerasimport.interpreter.display.syntax import TooInvolvedError
 from kerasimport.interpreter.values import Function, SavedName
 from kerasimport.support.printing import printable
 
@@ -16,14 +17,13 @@ _LONGEST = 10_000
 def source_of(function: Function) -> str:
     """Its closure's values stand above it, as assignments."""
     program = function.program
-    free_names = program.variables[len(program.variables) - program.free :]
     try:
         lines = [
             f"{printable(name)} = {_text(_value(cell.value))}"
-            for name, cell in zip(free_names, function.closure, strict=False)
+            for name, cell in zip(program.free_variables, function.closure, strict=False)
         ]
         return "\n".join([*lines, _text(_tree(function))])[:_LONGEST]
-    except (TooInvolvedError, AttributeError, LookupError, RecursionError, TypeError, ValueError):
+    except (TooInvolvedError, RecursionError):
         names = (arg for op, arg, _ in program.instructions if op in ("global", "attribute", "import"))
         return outline(program.name, names)
 
@@ -38,7 +38,7 @@ def _tree(function: Function) -> ast.AST:
     return Decompiler(function.program).function(tuple(map(_value, function.defaults)))
 
 
-def _value(value: Any) -> ast.expr:
+def _value(value: object) -> ast.expr:
     if isinstance(value, Function) and isinstance(tree := _tree(value), ast.Lambda):
         return tree
     return syntax.name(value.name) if isinstance(value, SavedName) else syntax.literal(value)
@@ -48,7 +48,7 @@ def _text(tree: ast.AST) -> str:
     """One node may stand in a tree many times, so the size is bounded before anything is written."""
     count = 0
 
-    def copy(node: Any) -> Any:
+    def copy(node: object) -> Any:
         nonlocal count
         count += 1 + (len(node) // 16 if isinstance(node, str | bytes) else 0)
         if count > _MOST_NODES:

@@ -1,9 +1,8 @@
 """Turns the plain branches and loops of decompiled code into what its author is likely to have written."""
 
 import ast
-from typing import Any
 
-from kerasimport.interpreter.display.syntax import Assignment, negated
+from kerasimport.interpreter.display.syntax import Assignment, TooInvolvedError, negated
 
 _LEAVES = (ast.Return, ast.Raise, ast.Break, ast.Continue)
 
@@ -25,18 +24,21 @@ def conditional(test: ast.expr, chosen: ast.expr, other: ast.expr) -> ast.expr:
     return ast.IfExp(test, chosen, other)
 
 
-def as_value(body: list[ast.stmt]) -> ast.expr | None:
-    """The one expression that `body` returns, if it does nothing else."""
+def as_value(body: list[ast.stmt], otherwise: ast.expr | None = None) -> ast.expr | None:
+    """The one expression that `body` returns, if it does nothing else. `otherwise` is what follows it."""
     match body:
+        case []:
+            return otherwise
         case [ast.Return(value=value), *_]:
             return value
         case [ast.If(test=test, body=chosen, orelse=other), *rest]:
-            first, second = as_value(chosen + rest), as_value(other + rest)
+            after = as_value(rest, otherwise)
+            first, second = as_value(chosen, after), as_value(other, after)
             return conditional(test, first, second) if first and second else None
     return None
 
 
-def as_comprehension(loop: ast.For, whole: Any) -> ast.expr | None:
+def as_comprehension(loop: ast.For, whole: object) -> ast.expr | None:
     """The comprehension that fills `whole`, or the generator that yields, as `loop` does."""
     clauses: list[ast.comprehension] = []
     body: list[ast.stmt] = [loop]
@@ -71,7 +73,7 @@ def tidy(body: list[ast.stmt]) -> list[ast.stmt]:
                 statement.body, statement.lineno = tidy(_without_last_continue(inner)) or [ast.Pass()], 0
                 tidied.append(statement)
             case Collect():
-                raise ValueError("a comprehension was not recognised")
+                raise TooInvolvedError  # A comprehension was not recognised.
             case _:
                 tidied.append(statement)
     return tidied
