@@ -3,9 +3,8 @@
 Each public name is imported on first use, so that a process pays only for what it needs.
 """
 
-import gc
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from kerasimport.errors import KerasImportError, KerasImportWarning
 from kerasimport.version import VERSION
@@ -42,16 +41,10 @@ _HOMES = {
 }
 
 
-def _import_public(name: str) -> Any:
+def _import_public(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    collecting = gc.isenabled()
-    gc.disable()  # Imports make many objects and no garbage.
-    try:
-        module = importlib.import_module(f"{__name__}.{_HOMES[name]}")
-    finally:
-        if collecting:
-            gc.enable()
+    module = importlib.import_module(f"{__name__}.{_HOMES[name]}")
     return globals().setdefault(name, module if name == "ops" else getattr(module, name))
 
 

@@ -20,7 +20,7 @@ from kerasimport.support.forks import ProcessLock, holds_off_forks
 
 if TYPE_CHECKING:
     from kerasimport.runtime.stream import Stream
-    from kerasimport.training.problem import Gradients, Problem
+    from kerasimport.training.problem import Gradients, ScalarProblem
 
 T = TypeVar("T")
 _PREPARED_KEPT = 8
@@ -117,7 +117,7 @@ class Model:
         """The stored training loss, or `loss`, as Keras's `evaluate` computes it on one batch."""
         from kerasimport.training.problem import loss_problem
 
-        def prepare(engine: EngineOptions) -> tuple[Problem, Runner]:
+        def prepare(engine: EngineOptions) -> tuple[ScalarProblem, Runner]:
             problem = loss_problem(self.lowered, loss)
             return problem, open_runner(self.lowered.bound(problem.value_graph()), engine)
 
@@ -151,7 +151,7 @@ class Model:
         if of_loss and (output is not None or index is not None):
             raise UsageError("Give either labels for the loss, or an output and an index, but not both.")
 
-        def prepare(engine: EngineOptions) -> tuple[Problem, Runner]:
+        def prepare(engine: EngineOptions) -> tuple[ScalarProblem, Runner]:
             model = self.lowered
             problem = loss_problem(model, loss) if of_loss else output_problem(model, output, index)
             return problem, open_runner(model.bound(problem.gradient_graph(weights)), engine)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kerasimport.export.onnx import export
+from kerasimport.export.onnx.writing import export
 from kerasimport.ir import BATCH, Graph, TensorType
 from kerasimport.ir.graph import as_tuple
 from kerasimport.ir.primitives import Input

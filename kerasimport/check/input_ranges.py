@@ -11,7 +11,7 @@ from kerasimport.ir import primitives as p
 _LARGEST_SOLVED = 2**16  # Elements of a kernel.
 
 
-class Range(NamedTuple):
+class ValueRange(NamedTuple):
     """Each is one number, or one for each place on the last axis."""
 
     centre: NDArray
@@ -29,12 +29,12 @@ class Range(NamedTuple):
         return bool(2 * is_far.sum() > is_far.size)
 
 
-STANDARD = Range(np.zeros(()), np.ones(()))
+STANDARD = ValueRange(np.zeros(()), np.ones(()))
 
 
-def input_ranges(graph: Graph, *, through_weights: bool) -> list[Range]:
+def input_ranges(graph: Graph, *, through_weights: bool) -> list[ValueRange]:
     """The ranges that a model's own scaling, and optionally its first weights, turn into standard values."""
-    ranges: dict[Tensor, Range] = {}
+    ranges: dict[Tensor, ValueRange] = {}
     early = _before_any_weights(graph)
     for node in reversed(graph.nodes):
         if early.isdisjoint(node.inputs):
@@ -44,7 +44,7 @@ def input_ranges(graph: Graph, *, through_weights: bool) -> list[Range]:
             found = _before_weights(node, after) if through_weights else None
             for x, (centre, spread) in [(node.inputs[0], found)] if found else _before(node, after):
                 usable = np.isfinite(centre) & np.isfinite(spread) & (spread > 0)
-                before = Range(np.where(usable, centre, 0), np.where(usable, spread, 1))
+                before = ValueRange(np.where(usable, centre, 0), np.where(usable, spread, 1))
                 if x not in ranges or ranges[x].is_standard:
                     ranges[x] = before
     return [ranges.get(x, STANDARD) for x in graph.inputs]
@@ -64,7 +64,7 @@ def _before_any_weights(graph: Graph) -> set[Tensor]:
     return early | products
 
 
-def _before(node: Node, after: Range) -> Iterator[tuple[Tensor, Range]]:
+def _before(node: Node, after: ValueRange) -> Iterator[tuple[Tensor, ValueRange]]:
     """The operands' ranges, for an op that only scales, shifts or moves."""
     (centre, spread), result = after, node.types[0]
     is_uniform = centre.size == spread.size == 1
@@ -73,23 +73,23 @@ def _before(node: Node, after: Range) -> Iterator[tuple[Tensor, Range]]:
             if x.shape[-1:] != result.shape[-1:]:
                 return
             if function in ("add", "subtract"):
-                yield x, Range(centre + (value if function == "subtract" else -value), spread)
+                yield x, ValueRange(centre + (value if function == "subtract" else -value), spread)
             elif function in ("multiply", "divide"):
                 factor = value if function == "divide" else 1 / value
-                yield x, Range(centre * factor, spread * np.abs(factor))
+                yield x, ValueRange(centre * factor, spread * np.abs(factor))
         case p.Concat(axis), parts if axis == result.ndim - 1 and isinstance(result.shape[-1], int):
             ends = np.cumsum([x.shape[-1] for x in parts])[:-1]
             centres, spreads = (np.split(np.broadcast_to(each, result.shape[-1]), ends) for each in after)
-            yield from zip(parts, map(Range, centres, spreads), strict=True)
+            yield from zip(parts, map(ValueRange, centres, spreads), strict=True)
         case p.Identity() | p.Cast() | p.Reshape() | p.Transpose() | p.Pad() | p.Slice() | p.Pool(), [x]:
             keeps_channels = x.shape[-1:] == result.shape[-1:]
             if is_uniform or keeps_channels:
                 yield x, after
             elif centre.size and spread.size:
-                yield x, Range(np.asarray(np.median(centre)), np.asarray(np.median(spread)))
+                yield x, ValueRange(np.asarray(np.median(centre)), np.asarray(np.median(spread)))
 
 
-def _before_weights(node: Node, after: Range) -> Range | None:
+def _before_weights(node: Node, after: ValueRange) -> ValueRange | None:
     """The range in which each feature adds about as much to a first layer's sums, and cancels their bias."""
     if not isinstance(node.op, p.MatMul | p.Conv | p.Recurrent):
         return None
@@ -104,7 +104,7 @@ def _before_weights(node: Node, after: Range) -> Range | None:
         weights = kernel * np.nan_to_num(spread, posinf=0)[:, None]
         wanted = np.broadcast_to(after.centre, kernel.shape[1])
         centre = np.linalg.lstsq(weights.T, wanted, rcond=1e-3)[0] * spread
-    return Range(centre, spread)
+    return ValueRange(centre, spread)
 
 
 def _per_channel(tensor: Tensor) -> NDArray | None:

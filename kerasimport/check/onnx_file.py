@@ -27,7 +27,7 @@ _ACTIVATIONS = {"HardSigmoid": "hard_sigmoid"} | {
 _KEEP_ELEMENTS = ("Identity", "Reshape", "Transpose", "Cast", "Squeeze", "Unsqueeze", "Flatten")
 
 
-class Value(NamedTuple):
+class Declared(NamedTuple):
     name: str
     element: str  # numpy's name for its dtype.
     shape: list[int | None]
@@ -135,7 +135,7 @@ def missing_runtime() -> str | None:
     return None
 
 
-def _describe(value: Any) -> Value:
+def _describe(value: Any) -> Declared:
     element = value.type.removeprefix("tensor(").removesuffix(")")
     shape = [size if isinstance(size, int) and size >= 0 else None for size in value.shape]
-    return Value(value.name, _DTYPES.get(element, element), shape)
+    return Declared(value.name, _DTYPES.get(element, element), shape)

@@ -11,7 +11,7 @@ from kerasimport.check.input_ranges import STANDARD, input_ranges
 from kerasimport.check.input_uses import uses_in
 from kerasimport.check.probe import Probe
 from kerasimport.check.random_sizes import batch_sizes, work_per_row, workable_sizes
-from kerasimport.check.random_values import Kind, draw
+from kerasimport.check.random_values import Noise, draw
 from kerasimport.check.terms import with_term_sizes
 from kerasimport.errors import DataError
 from kerasimport.importer.lowered import LoweredModel
@@ -27,19 +27,19 @@ _MOST_ROWS = 8  # Of one kind.
 _KINDS_FOR_ANY_MODEL = 3
 _LIVELY = 0.5
 
-_PICTURES = [Kind("signed picture"), Kind("picture"), Kind("picture", 255)]
-_FITTED = [Kind("normal", fit="scaling"), Kind("uniform", fit="scaling"), Kind("normal", fit="weights")]
-_USUAL = [Kind("normal"), Kind("uniform"), Kind("tame"), Kind("bits"), Kind("normal", 0.1)]
+_PICTURES = [Noise("signed picture"), Noise("picture"), Noise("picture", 255)]
+_FITTED = [Noise("normal", fit="scaling"), Noise("uniform", fit="scaling"), Noise("normal", fit="weights")]
+_USUAL = [Noise("normal"), Noise("uniform"), Noise("tame"), Noise("bits"), Noise("normal", 0.1)]
 # These reach clips, thresholds and epsilons that usual values leave alone.
-_OUTLYING = [Kind("normal", 5, "scaling"), Kind("normal", 0.003, "scaling"), Kind("normal", 25, "scaling")]
+_OUTLYING = [Noise("normal", 5, "scaling"), Noise("normal", 0.003, "scaling"), Noise("normal", 25, "scaling")]
 _LAST_RESORTS = [
-    Kind(pattern, scale) for scale in (1e-2, 1e2, 1e-4, 1e4) for pattern in ("normal", "uniform")
+    Noise(pattern, scale) for scale in (1e-2, 1e2, 1e-4, 1e4) for pattern in ("normal", "uniform")
 ]
 
 
 @dataclass(frozen=True)
 class _Trial:
-    kind: Kind
+    kind: Noise
     sources: list[NDArray]
     results: list[NDArray]
     liveliness: float  # From 0 to 1, or -1 if some result is not finite.
@@ -96,7 +96,7 @@ class _Search:
         self.obstacle = "no size fits every layer"
         self.kinds = self._likely_kinds()
 
-    def _likely_kinds(self) -> list[Kind]:
+    def _likely_kinds(self) -> list[Noise]:
         telling = [
             fit for fit, ranges in self._ranges.items() if not all(each.is_standard for each in ranges)
         ]
@@ -105,7 +105,7 @@ class _Search:
         )
         pictures = _PICTURES * any(x.ndim == 4 for x in self._graph.inputs)
         if pictures and scaled:
-            pictures = [Kind("signed picture", fit="scaling"), *reversed(pictures)]
+            pictures = [Noise("signed picture", fit="scaling"), *reversed(pictures)]
         is_remote = any(each.is_remote for each in self._ranges["weights"])
         plain = [*weighted, *_USUAL] if is_remote else [*_USUAL, *weighted]
         return [*pictures, *scaled, *plain, *_OUTLYING]
@@ -130,7 +130,7 @@ class _Search:
             best = max(best, liveliness)
             yield _Trial(kind, sources, results, liveliness)
 
-    def _sources(self, kind: Kind, sizes: Mapping[str, int], rng: np.random.Generator) -> list[NDArray]:
+    def _sources(self, kind: Noise, sizes: Mapping[str, int], rng: np.random.Generator) -> list[NDArray]:
         return [
             draw(rng, x, resolve(x.shape, sizes), self._uses[x], kind, into)
             if number < self._drawn

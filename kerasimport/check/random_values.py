@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from kerasimport.check.input_ranges import Range
+from kerasimport.check.input_ranges import ValueRange
 from kerasimport.check.input_uses import Use
 from kerasimport.ir import NDArray, Tensor
 from kerasimport.ir.types import BOOL, STRING
@@ -16,21 +16,25 @@ _UNKNOWN_WORD = "unheard"
 
 
 @dataclass(frozen=True)
-class Kind:
+class Noise:
     """A distribution of floats. `tame` ones suit models that take logarithms or compute their indices."""
 
     pattern: Literal["normal", "uniform", "picture", "signed picture", "bits", "tame"]
     scale: float = 1.0
-    fit: Literal["none", "scaling", "weights"] = (
-        "none"  # Which of the model's own ranges the values move into.
-    )
+    # Which of the model's own ranges the values move into.
+    fit: Literal["none", "scaling", "weights"] = "none"
 
-    def is_like(self, other: "Kind") -> bool:
+    def is_like(self, other: "Noise") -> bool:
         return (self.scale, self.fit) == (other.scale, other.fit) and self.pattern != "bits"
 
 
 def draw(
-    rng: np.random.Generator, x: Tensor, shape: tuple[int, ...], use: Use, kind: Kind, into: Range
+    rng: np.random.Generator,
+    x: Tensor,
+    shape: tuple[int, ...],
+    use: Use,
+    kind: Noise,
+    into: ValueRange,
 ) -> NDArray:
     values: NDArray
     is_tame = kind.pattern == "tame"
@@ -59,7 +63,7 @@ def draw(
         return np.asarray(values, x.dtype)
 
 
-def _floats(rng: np.random.Generator, shape: tuple[int, ...], kind: Kind) -> NDArray:
+def _floats(rng: np.random.Generator, shape: tuple[int, ...], kind: Noise) -> NDArray:
     match kind.pattern:
         case "normal":
             return rng.standard_normal(shape, np.float32)

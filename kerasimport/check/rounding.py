@@ -15,7 +15,7 @@ from kerasimport.ir import primitives as p
 from kerasimport.ir.rows import rows_interact
 from kerasimport.passes import bind_weights
 from kerasimport.passes.decompose import decompose
-from kerasimport.runtime.program import Program
+from kerasimport.runtime.program import Executable
 
 _RUNS = 12
 _SMALL_BATCH, _ELEMENTS_AT_ONCE = 2**11, 2**18  # Of the inputs.
@@ -36,7 +36,7 @@ class Rounding:
     ) -> None:
         graph = bind_weights(model.network.graph(values), model.weights)
         self._sources, self._device = sources, ShakyDevice(precision)
-        self._program = Program(_step_by_step(graph), self._device)
+        self._program = Executable(_step_by_step(graph), self._device)
         self._bounds = {
             tensor: np.full((2, *y.shape), np.nan, np.promote_types(y.dtype, "float32"))
             for tensor, y in values.items()

@@ -11,6 +11,7 @@ from kerasimport.check.tolerance import FLOAT32, Precision
 from kerasimport.ir import Graph, NDArray, Node, Op
 from kerasimport.ir import primitives as p
 from kerasimport.ir.primitives.elementwise import COMPARISONS, FLOAT_FUNCTIONS, ROUNDINGS
+from kerasimport.kernels.table import Kernel
 from kerasimport.runtime.cpu.fusion import Product
 from kerasimport.runtime.cpu.products import product_kernel
 from kerasimport.runtime.device import Device
@@ -20,17 +21,8 @@ _PERIOD = 32749  # A prime, so that the noise does not repeat along any axis of 
 _MASKED = -1e8  # What lies below is a mask's marker, which swallows whatever is added to it on every engine.
 # Engines compute these as differences from 1, and so lose their small results.
 _COARSE_NEAR_ZERO = {
-    "sigmoid",
-    "hard_sigmoid",
-    "tanh",
-    "softplus",
-    "elu",
-    "erf",
-    "expm1",
-    "log1p",
-    "sin",
-    "cos",
-}
+    "sigmoid", "hard_sigmoid", "tanh", "softplus", "elu", "erf", "expm1", "log1p", "sin", "cos",
+}  # fmt: skip
 _GATED = {"silu", "gelu", "gelu_tanh"}  # The operand times such a function.
 
 
@@ -51,7 +43,7 @@ class ShakyDevice(Device):
             return x
         return np.where(x == np.rint(x), x, self._shake(x, self._precision.step))
 
-    def kernel(self, node: Node) -> Callable[..., NDArray]:
+    def kernel(self, node: Node) -> Kernel:
         if self._doubles and node.types[0].dtype == np.float64:
             return self._doubles.kernel(node)
         op, exact = node.op, _quick_convolution(node) or super().kernel(node)
@@ -69,10 +61,10 @@ class ShakyDevice(Device):
 
         def run(*operands: NDArray) -> NDArray:
             if keeps_whole and all(is_exact(x.flat[:8]) and is_exact(x) for x in operands):
-                y = exact(*operands)
+                y = np.asarray(exact(*operands))
                 return np.where(y == np.rint(y), y, self._shake(y, step))
             shaken = [shake(x, step) if wanted else x for x, wanted in zip(operands, to_shake, strict=True)]
-            return self._lose_digits(op, shake(exact(*shaken), step), operands[0])
+            return self._lose_digits(op, shake(np.asarray(exact(*shaken)), step), operands[0])
 
         return run
 

@@ -11,7 +11,7 @@ from kerasimport.check.streamed import Chunker
 from kerasimport.errors import BadFileError, CheckError, UsageError
 from kerasimport.export.onnx_format import OPTIONS_KEY
 from kerasimport.export.options import ExportOptions
-from kerasimport.export.ports import Port, channels_last
+from kerasimport.export.ports import ExportPort, channels_last
 from kerasimport.export.target import Target, make_target
 from kerasimport.ir import NDArray, Tensor
 from kerasimport.ir.network import Network
@@ -25,8 +25,8 @@ _CHUNKS = 4
 class Wiring:
     """Ports in the file's order. `shapes` holds the sizes that it fixes, in the model's order of axes."""
 
-    inputs: list[Port]
-    outputs: list[Port]
+    inputs: list[ExportPort]
+    outputs: list[ExportPort]
     shapes: list[Sizes]
     has_states: bool = False
     chunker: Chunker | None = None  # Of a file that takes its sequences in chunks.
@@ -82,8 +82,9 @@ def wire_target(target: Target, original: Network) -> Wiring:
     states = list(target.network.states)
     next_names = target.output_names[len(target.outputs) :]
     return Wiring(
-        target.inputs + [Port(name, original.states[name]) for name in states],
-        target.outputs + [Port(n, original.new_states[s]) for n, s in zip(next_names, states, strict=True)],
+        target.inputs + [ExportPort(name, original.states[name]) for name in states],
+        target.outputs
+        + [ExportPort(n, original.new_states[s]) for n, s in zip(next_names, states, strict=True)],
         shapes + [[None] * original.states[name].ndim for name in states],
         has_states=bool(states),
     )
@@ -119,7 +120,7 @@ def wire_file(file: OnnxFile, network: Network) -> Wiring:
     return Wiring(inputs, outputs, shapes, has_states)
 
 
-def _ports(file: OnnxFile, kind: str, tensors: dict[str, Tensor]) -> list[Port]:
+def _ports(file: OnnxFile, kind: str, tensors: dict[str, Tensor]) -> list[ExportPort]:
     values = file.inputs if kind == "input" else file.outputs
     names = [value.name if value.name in tensors else value.name.removesuffix(":0") for value in values]
     if len(names) != len(tensors):
@@ -130,7 +131,7 @@ def _ports(file: OnnxFile, kind: str, tensors: dict[str, Tensor]) -> list[Port]:
     ports = []
     for name, value in zip(names if set(names) == set(tensors) else tensors, values, strict=True):
         port, known = (
-            Port(name, tensors[name]),
+            ExportPort(name, tensors[name]),
             [n if isinstance(n, int) else None for n in tensors[name].shape],
         )
         moved = replace(port, channels_first=True)
@@ -141,7 +142,7 @@ def _ports(file: OnnxFile, kind: str, tensors: dict[str, Tensor]) -> list[Port]:
     return ports
 
 
-def _in_model_order(port: Port, shape: Sizes) -> Sizes:
+def _in_model_order(port: ExportPort, shape: Sizes) -> Sizes:
     return [shape[axis] for axis in channels_last(len(shape))] if port.channels_first else shape
 
 

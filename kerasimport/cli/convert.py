@@ -22,7 +22,7 @@ from kerasimport.cli.destinations import (
     names_folder,
 )
 from kerasimport.cli.export_options import export_options
-from kerasimport.cli.reading import Reader, reading_options
+from kerasimport.cli.reading import DataReader, reading_options
 from kerasimport.errors import BadFileError, UsageError
 from kerasimport.export.options import ExportOptions
 from kerasimport.export.pipeline import export, vocabulary_path
@@ -34,7 +34,7 @@ class _Converter:
     loader: Loader
     options: ExportOptions
     tolerance: Tolerance | None  # None skips the check.
-    reader: Reader
+    reader: DataReader
     data: Sequence[str]  # What --check names.
 
     def __call__(self, entry: Entry, output: Destination) -> Report | None:
@@ -81,7 +81,7 @@ def command(
     rtol: float | None,
     atol: float | None,
     options: ExportOptions,
-    reader: Reader,
+    reader: DataReader,
     loader: Loader,
 ) -> None:
     """Export a model to ONNX, and check the numbers.

@@ -98,7 +98,7 @@ _options = with_options(
 
 
 @dataclass(frozen=True)
-class Reader:
+class DataReader:
     """The options for reading, as the command line gave them."""
 
     header: bool | None
@@ -163,7 +163,7 @@ def reading_options(function: Callback) -> Callback:
     @_options
     @functools.wraps(function)
     def wrapper(**arguments: Any) -> Any:
-        reader = Reader(**{field.name: arguments.pop(field.name) for field in fields(Reader)})
+        reader = DataReader(**{field.name: arguments.pop(field.name) for field in fields(DataReader)})
         refuse_if(not reader.tokenizer, "without --tokenizer", "text_mode", "maxlen", "padding", "truncating")
         refuse_if(reader.text_mode != "sequences", "on a matrix", "maxlen", "padding", "truncating")
         return function(reader=reader, **arguments)

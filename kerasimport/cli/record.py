@@ -7,7 +7,7 @@ import click
 
 from kerasimport.cli.common import PATH, Loader, load_options, say
 from kerasimport.cli.destinations import OUTPUT, destination_of, force_option
-from kerasimport.cli.reading import Reader, reading_options
+from kerasimport.cli.reading import DataReader, reading_options
 from kerasimport.data.jobs import refuse_several_batches
 from kerasimport.support.staging import staged
 
@@ -41,7 +41,7 @@ def command(
     rows: int | None,
     seed: int | None,
     no_activations: bool,
-    reader: Reader,
+    reader: DataReader,
     loader: Loader,
 ) -> None:
     """Store inputs, activations and outputs, for `verify` and `convert --check`.

@@ -10,7 +10,7 @@ import click
 
 from kerasimport.cli.common import PATH, Loader, engine_options, load_options, say, with_options
 from kerasimport.cli.destinations import OUTPUT, destination_of, force_option
-from kerasimport.cli.reading import Reader, reading_options, refuse_if
+from kerasimport.cli.reading import DataReader, reading_options, refuse_if
 from kerasimport.data import jobs
 from kerasimport.data.outputs import write_table
 from kerasimport.errors import DataError, UsageError
@@ -60,7 +60,7 @@ def command(
     saliency_index: int | None,
     engine: EngineOptions,
     loader: Loader,
-    reader: Reader,
+    reader: DataReader,
 ) -> None:
     """Run a model on arrays, tables, texts or images.
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kerasimport.check.file_data import Samples
-from kerasimport.cli.reading import Reader
+from kerasimport.cli.reading import DataReader
 from kerasimport.data.arrays import ARCHIVE_SUFFIXES, archive_keys
 from kerasimport.data.inputs import Feed
 from kerasimport.data.jobs import input_batches, refuse_part_batch, stateful_batch
@@ -27,7 +27,7 @@ def stored_file(arguments: Sequence[str], model: Model) -> Path | None:
     return path if is_hdf5(path) or zipfile.is_zipfile(path) else None
 
 
-def open_samples(arguments: Sequence[str], model: Model, reader: Reader) -> tuple[Samples, Feed]:
+def open_samples(arguments: Sequence[str], model: Model, reader: DataReader) -> tuple[Samples, Feed]:
     feed = reader.open(arguments, model)
     more = len(arguments) - _NAMES_SHOWN
     label = ", ".join(arguments[:_NAMES_SHOWN]) + f" and {more} more" * (more > 0)

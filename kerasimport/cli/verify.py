@@ -13,7 +13,7 @@ from kerasimport.check.suite import find_models, is_collection
 from kerasimport.check.wiring import options_of
 from kerasimport.cli.checking import Tally, load_with, show_report, tolerance_options
 from kerasimport.cli.common import PATH, Loader, engine_options, load_options, show_json
-from kerasimport.cli.reading import Reader, reading_options
+from kerasimport.cli.reading import DataReader, reading_options
 from kerasimport.errors import BadFileError, CheckError, UnsupportedError, UsageError
 from kerasimport.model import Model
 from kerasimport.runtime.options import EngineOptions
@@ -36,7 +36,7 @@ def command(
     data: Sequence[str],
     as_json: bool,
     engine: EngineOptions,
-    reader: Reader,
+    reader: DataReader,
     loader: Loader,
     **options: Any,
 ) -> None:

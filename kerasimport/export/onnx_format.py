@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from kerasimport.errors import UsageError
-from kerasimport.export.onnx import export
+from kerasimport.export.onnx.writing import export
 from kerasimport.export.target import Target
 from kerasimport.importer.info import Origin
 from kerasimport.importer.lowered import LoweredModel

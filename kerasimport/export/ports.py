@@ -11,7 +11,7 @@ from kerasimport.ir.primitives import Input, Transpose
 
 
 @dataclass(frozen=True)
-class Port:
+class ExportPort:
     """An input or output of an export, and the tensor of the unchanged model that it stands for."""
 
     name: str
@@ -51,7 +51,7 @@ def _listed(names: Sequence[str] | None) -> list[str]:
 
 def make_ports(
     tensors: dict[str, Tensor], renames: Renames | None, as_nchw: Sequence[str] | None, kind: str
-) -> list[Port]:
+) -> list[ExportPort]:
     if isinstance(renames, Mapping):
         new = dict(zip(find_names(list(renames), tensors, kind), renames.values(), strict=True))
     else:
@@ -69,7 +69,7 @@ def make_ports(
             raise UsageError(
                 f"The {kind} {name!r} is {tensors[name].type}: it has no channels to move first."
             )
-    return [Port(new.get(name, name), tensor, name in moved) for name, tensor in tensors.items()]
+    return [ExportPort(new.get(name, name), tensor, name in moved) for name, tensor in tensors.items()]
 
 
 def refuse_twins(names: list[str]) -> None:
@@ -78,7 +78,7 @@ def refuse_twins(names: list[str]) -> None:
             raise UsageError(f"Each input and output needs a name of its own, which {name!r} is not.")
 
 
-def with_ports(network: Network, inputs: list[Port], outputs: list[Port]) -> Network:
+def with_ports(network: Network, inputs: list[ExportPort], outputs: list[ExportPort]) -> Network:
     """`network` with the ports' names and layouts."""
     new_inputs, inside = {}, []
     for port, (name, x) in zip(inputs, network.inputs.items(), strict=True):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from kerasimport.errors import DataError, UsageError
 from kerasimport.export.options import ExportOptions
-from kerasimport.export.ports import Port, find_names, make_ports, refuse_twins, with_ports
+from kerasimport.export.ports import ExportPort, find_names, make_ports, refuse_twins, with_ports
 from kerasimport.ir import Graph, NDArray
 from kerasimport.ir.network import Network, unique_name
 from kerasimport.ir.primitives import Parameter
@@ -23,8 +23,8 @@ class Target:
 
     options: ExportOptions
     network: Network
-    inputs: list[Port]
-    outputs: list[Port]
+    inputs: list[ExportPort]
+    outputs: list[ExportPort]
     vocabularies: dict[str, list[str]] = field(default_factory=dict)
     # The streaming form with open sizes and Keras's layout, and the number that divides every chunk's length.
     streamed: Network | None = None

@@ -4,40 +4,41 @@ import math
 
 import numpy as np
 
+from kerasimport.ir import NDArray
 from kerasimport.ir.primitives import Activation, Binary, Cast, Identity, StopGradient, Unary, Where
 from kerasimport.kernels.error_function import erf, normal_cdf
-from kerasimport.kernels.table import Array, Namespace, kernel
+from kerasimport.kernels.table import Namespace, kernel
 
 
 @kernel(Identity, StopGradient)
-def identity(xp: Namespace, op: Identity | StopGradient, x: Array) -> Array:
+def identity(xp: Namespace, op: Identity | StopGradient, x: NDArray) -> NDArray:
     return x
 
 
 @kernel(Cast)
-def cast(xp: Namespace, op: Cast, x: Array) -> Array:
+def cast(xp: Namespace, op: Cast, x: NDArray) -> NDArray:
     return x.astype(op.dtype)
 
 
 @kernel(Unary)
-def unary(xp: Namespace, op: Unary, x: Array, out: Array = None) -> Array:
+def unary(xp: Namespace, op: Unary, x: NDArray, out: NDArray | None = None) -> NDArray:
     return erf(xp, x) if op.function == "erf" else getattr(xp, op.function)(x, out=out)
 
 
 @kernel(Binary)
-def binary(xp: Namespace, op: Binary, a: Array, b: Array, out: Array = None) -> Array:
+def binary(xp: Namespace, op: Binary, a: NDArray, b: NDArray, out: NDArray | None = None) -> NDArray:
     if op.function == "power" and a.dtype.kind == "i":  # numpy refuses negative integer exponents.
         return xp.where((b < 0) & (xp.absolute(a) != 1), 0, xp.power(a, xp.absolute(b))).astype(a.dtype)
     return getattr(xp, op.function)(a, b, out=out)
 
 
 @kernel(Where)
-def where(xp: Namespace, op: Where, condition: Array, a: Array, b: Array) -> Array:
+def where(xp: Namespace, op: Where, condition: NDArray, a: NDArray, b: NDArray) -> NDArray:
     return xp.where(condition, a, b)
 
 
 @kernel(Activation)
-def activation(xp: Namespace, op: Activation, x: Array, out: Array = None) -> Array:
+def activation(xp: Namespace, op: Activation, x: NDArray, out: NDArray | None = None) -> NDArray:
     if x.ndim == 0:  # numpy turns such results into scalars, which cannot be written to.
         return activation(xp, op, x.reshape(1)).reshape(())
     match op.function:
@@ -76,7 +77,7 @@ def activation(xp: Namespace, op: Activation, x: Array, out: Array = None) -> Ar
     raise ValueError(f"unknown activation {op.function!r}")
 
 
-def _one_plus_exp_of_minus(xp: Namespace, x: Array, out: Array = None) -> Array:
+def _one_plus_exp_of_minus(xp: Namespace, x: NDArray, out: NDArray | None = None) -> NDArray:
     y = xp.negative(x, out=out)
     xp.exp(y, out=y)
     y += 1

@@ -5,20 +5,21 @@ from functools import cache
 
 import numpy as np
 
-from kerasimport.kernels.table import Array, Namespace
+from kerasimport.ir import NDArray
+from kerasimport.kernels.table import Namespace
 
 # Past these arguments, erf is 1 to within the dtype's precision.
 _SINGLE_RANGE, _DOUBLE_RANGE = 4.0, 6.0
 
 
-def erf(xp: Namespace, x: Array) -> Array:
+def erf(xp: Namespace, x: NDArray) -> NDArray:
     if x.dtype == np.float64:
         return _double_erf(xp, x)
     y = _odd_polynomial(xp, x.reshape(x.shape or 1), _single_coefficients(1.0), _SINGLE_RANGE)
     return xp.tanh(y, out=y).reshape(x.shape)
 
 
-def normal_cdf(xp: Namespace, x: Array) -> Array:
+def normal_cdf(xp: Namespace, x: NDArray) -> NDArray:
     """`(1 + erf(x / sqrt(2))) / 2`."""
     if x.dtype == np.float64:
         return (_double_erf(xp, x / math.sqrt(2)) + 1) / 2
@@ -30,7 +31,7 @@ def normal_cdf(xp: Namespace, x: Array) -> Array:
     return xp.divide(1, y, out=y)
 
 
-def _odd_polynomial(xp: Namespace, x: Array, coefficients: list[float], bound: float) -> Array:
+def _odd_polynomial(xp: Namespace, x: NDArray, coefficients: list[float], bound: float) -> NDArray:
     """`x * p(x**2)`, where p stops growing past `bound`."""
     square = x * x
     xp.minimum(square, bound * bound, out=square)
@@ -53,7 +54,7 @@ def _single_coefficients(scale: float) -> list[float]:
     return [float(c) * scale ** (2 * power + 1) for power, c in enumerate(fit)]
 
 
-def _double_erf(xp: Namespace, x: Array) -> Array:
+def _double_erf(xp: Namespace, x: NDArray) -> NDArray:
     """The series `2/sqrt(pi) * exp(-x**2) * sum(2**n * x**(2n+1) / (2n+1)!!)`, whose terms never cancel."""
     x = xp.clip(x, -_DOUBLE_RANGE, _DOUBLE_RANGE)
     twice_square, total = 2 * x * x, xp.ones_like(x)

@@ -3,17 +3,18 @@
 from collections.abc import Callable
 from functools import partial
 
+from kerasimport.ir import NDArray
 from kerasimport.ir.primitives import Cell, Direction, Recurrent
 from kerasimport.kernels.elementwise import activation
 from kerasimport.kernels.reduction import as_rows
-from kerasimport.kernels.table import Array, Namespace, kernel
+from kerasimport.kernels.table import Namespace, kernel
 
 # From a step's projected inputs and the states, to the next states. Arrays are (direction, batch, ...).
-Step = Callable[[Array, list[Array]], list[Array]]
+Step = Callable[[NDArray, list[NDArray]], list[NDArray]]
 
 
 @kernel(Recurrent)
-def recurrent(xp: Namespace, op: Recurrent, *inputs: Array) -> tuple[Array, ...]:
+def recurrent(xp: Namespace, op: Recurrent, *inputs: NDArray) -> tuple[NDArray, ...]:
     x, mask, directions = op.unpack(inputs)
     projected = xp.stack([_in_step_order(_project(op.cell, x, each), each) for each in directions], 1)
     kept = (
@@ -35,8 +36,8 @@ def recurrent(xp: Namespace, op: Recurrent, *inputs: Array) -> tuple[Array, ...]
 
 
 def step_results(
-    xp: Namespace, op: Recurrent, outputs: Array, kept: Array, states: list[Array]
-) -> tuple[Array, ...]:
+    xp: Namespace, op: Recurrent, outputs: NDArray, kept: NDArray | None, states: list[NDArray]
+) -> tuple[NDArray, ...]:
     """The op's results, from the h after every step and the mask, both (step, direction, batch, ...)."""
     if op.sequences and kept is not None:
         outputs = xp.where(xp.cumsum(kept, axis=0) > 0 if op.hold else kept, outputs, 0)
@@ -47,25 +48,25 @@ def step_results(
     return tuple(results)
 
 
-def _project(cell: Cell, x: Array, direction: Direction[Array]) -> Array:
+def _project(cell: Cell, x: NDArray, direction: Direction[NDArray]) -> NDArray:
     y = as_rows(x) @ direction.kernel
     y += direction.bias[0] if cell.reset_after else direction.bias
     return y.reshape(*x.shape[:2], y.shape[-1])
 
 
-def _in_step_order(sequence: Array, direction: Direction[Array]) -> Array:
+def _in_step_order(sequence: NDArray, direction: Direction[NDArray]) -> NDArray:
     return sequence.swapaxes(0, 1)[:: -1 if direction.reverse else 1]
 
 
-def _step(xp: Namespace, cell: Cell, directions: list[Direction[Array]]) -> Step:
+def _step(xp: Namespace, cell: Cell, directions: list[Direction[NDArray]]) -> Step:
     weights = xp.stack([each.recurrent_kernel for each in directions])
     units = weights.shape[1]
     act, gate = partial(activation, xp, cell.activation), partial(activation, xp, cell.gate_activation)
 
-    def simple(x: Array, states: list[Array]) -> list[Array]:
+    def simple(x: NDArray, states: list[NDArray]) -> list[NDArray]:
         return [act(x + states[0] @ weights)]
 
-    def lstm(x: Array, states: list[Array]) -> list[Array]:
+    def lstm(x: NDArray, states: list[NDArray]) -> list[NDArray]:
         total = states[0] @ weights
         total += x
         gates = gate(total)  # A fourth more work than needed, but one call on contiguous memory.
@@ -73,7 +74,7 @@ def _step(xp: Namespace, cell: Cell, directions: list[Direction[Array]]) -> Step
         c += gates[..., :units] * act(total[..., 2 * units : 3 * units])
         return [gates[..., 3 * units :] * act(c), c]
 
-    def gru(x: Array, states: list[Array]) -> list[Array]:
+    def gru(x: NDArray, states: list[NDArray]) -> list[NDArray]:
         (h,) = states
         seen = h @ weights + bias if cell.reset_after else h @ weights[..., : 2 * units]
         gates = gate(x[..., : 2 * units] + seen[..., : 2 * units])

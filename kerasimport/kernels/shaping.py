@@ -4,62 +4,52 @@ from collections.abc import Sequence
 from typing import Any
 
 from kerasimport.errors import DataError
-from kerasimport.ir.primitives import (
-    Broadcast,
-    Concat,
-    Gather,
-    Pad,
-    Range,
-    Reshape,
-    SizeValue,
-    Slice,
-    TakeAlong,
-    Transpose,
-)
-from kerasimport.kernels.table import Array, Namespace, kernel
+from kerasimport.ir import NDArray
+from kerasimport.ir import primitives as p
+from kerasimport.kernels.table import Namespace, kernel
 
 
-@kernel(SizeValue)
-def size_value(xp: Namespace, op: SizeValue) -> Array:
+@kernel(p.SizeValue)
+def size_value(xp: Namespace, op: p.SizeValue) -> NDArray:
     return xp.full((), op.size, "int64")
 
 
-@kernel(Range)
-def arange(xp: Namespace, op: Range) -> Array:
+@kernel(p.Range)
+def arange(xp: Namespace, op: p.Range) -> NDArray:
     return xp.arange(op.size, dtype="int64")
 
 
-@kernel(Reshape)
-def reshape(xp: Namespace, op: Reshape, x: Array) -> Array:
+@kernel(p.Reshape)
+def reshape(xp: Namespace, op: p.Reshape, x: NDArray) -> NDArray:
     return x.reshape(op.shape)
 
 
-@kernel(Transpose)
-def transpose(xp: Namespace, op: Transpose, x: Array) -> Array:
+@kernel(p.Transpose)
+def transpose(xp: Namespace, op: p.Transpose, x: NDArray) -> NDArray:
     return x.transpose(op.order)
 
 
-@kernel(Broadcast)
-def broadcast(xp: Namespace, op: Broadcast, x: Array) -> Array:
+@kernel(p.Broadcast)
+def broadcast(xp: Namespace, op: p.Broadcast, x: NDArray) -> NDArray:
     return xp.broadcast_to(x, op.shape)
 
 
-@kernel(Concat)
-def concat(xp: Namespace, op: Concat, *parts: Array) -> Array:
+@kernel(p.Concat)
+def concat(xp: Namespace, op: p.Concat, *parts: NDArray) -> NDArray:
     return xp.concatenate(parts, op.axis)
 
 
-@kernel(Slice)
-def slice_axis(xp: Namespace, op: Slice, x: Array) -> Array:
+@kernel(p.Slice)
+def slice_axis(xp: Namespace, op: p.Slice, x: NDArray) -> NDArray:
     return x[(slice(None),) * op.axis + (slice(op.start, op.stop, op.step),)]
 
 
-@kernel(Pad)
-def pad(xp: Namespace, op: Pad, x: Array) -> Array:
+@kernel(p.Pad)
+def pad(xp: Namespace, op: p.Pad, x: NDArray) -> NDArray:
     return padded(xp, x, op.pads, op.value)
 
 
-def padded(xp: Namespace, x: Array, pads: Sequence[tuple[Any, Any]], value: float = 0) -> Array:
+def padded(xp: Namespace, x: NDArray, pads: Sequence[tuple[Any, Any]], value: float = 0) -> NDArray:
     """`xp.pad` with a constant, without its overhead. Only the borders are filled."""
     if not any(map(any, pads)):
         return x
@@ -74,19 +64,19 @@ def padded(xp: Namespace, x: Array, pads: Sequence[tuple[Any, Any]], value: floa
     return y
 
 
-@kernel(Gather)
-def gather(xp: Namespace, op: Gather, x: Array, indices: Array) -> Array:
+@kernel(p.Gather)
+def gather(xp: Namespace, op: p.Gather, x: NDArray, indices: NDArray) -> NDArray:
     _check_indices(indices, x.shape[op.axis], op.wrap)
     return xp.take(x, indices, op.axis)
 
 
-@kernel(TakeAlong)
-def take_along(xp: Namespace, op: TakeAlong, x: Array, indices: Array) -> Array:
+@kernel(p.TakeAlong)
+def take_along(xp: Namespace, op: p.TakeAlong, x: NDArray, indices: NDArray) -> NDArray:
     _check_indices(indices, x.shape[op.axis], wrap=True)
     return xp.take_along_axis(x, indices, op.axis)
 
 
-def _check_indices(indices: Array, size: int, wrap: bool) -> None:
+def _check_indices(indices: NDArray, size: int, wrap: bool) -> None:
     if indices.size:
         low, high = int(indices.min()), int(indices.max())
         if low < -size * wrap or high >= size:

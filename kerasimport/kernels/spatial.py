@@ -3,15 +3,18 @@
 import itertools
 import math
 from collections.abc import Iterator
+from types import EllipsisType
 
-from kerasimport.ir import Window
+import numpy as np
+
+from kerasimport.ir import NDArray, Window
 from kerasimport.ir.primitives import Conv, ConvTranspose, Pool, Repeat
 from kerasimport.kernels.reduction import as_rows
 from kerasimport.kernels.shaping import padded
-from kerasimport.kernels.table import Array, Namespace, kernel
+from kerasimport.kernels.table import Namespace, kernel
 
 
-def patches(xp: Namespace, x: Array, window: Window, fill: float = 0) -> Array:
+def patches(xp: Namespace, x: NDArray, window: Window, fill: float = 0) -> NDArray:
     """A view of shape (batch, outputs..., window..., channels)."""
     sizes = x.shape[1:-1]
     x = padded(xp, x, [(0, 0), *window.pads(sizes), (0, 0)], fill)
@@ -22,14 +25,15 @@ def patches(xp: Namespace, x: Array, window: Window, fill: float = 0) -> Array:
     return xp.lib.stride_tricks.as_strided(x, shape, (batch, *between, *within, channel))
 
 
-def taps(view: Array, window: Window) -> Iterator[Array]:
+def taps(view: NDArray, window: Window) -> Iterator[NDArray]:
     """What each cell of the window sees, from the view that `patches` gives."""
     for offsets in itertools.product(*map(range, window.size)):
-        yield view[(..., *offsets, slice(None))]
+        cell: tuple[EllipsisType | int | slice, ...] = (..., *offsets, slice(None))
+        yield view[cell]
 
 
 @kernel(Conv)
-def conv(xp: Namespace, op: Conv, x: Array, weights: Array, bias: Array = None) -> Array:
+def conv(xp: Namespace, op: Conv, x: NDArray, weights: NDArray, bias: NDArray | None = None) -> NDArray:
     view = patches(xp, x, op.window)
     positions, cells = view.shape[: x.ndim - 1], math.prod(op.window.size)
     rows, (width, filters) = math.prod(positions), weights.shape[-2:]
@@ -51,7 +55,9 @@ def conv(xp: Namespace, op: Conv, x: Array, weights: Array, bias: Array = None) 
 
 
 @kernel(ConvTranspose)
-def conv_transpose(xp: Namespace, op: ConvTranspose, x: Array, weights: Array, bias: Array = None) -> Array:
+def conv_transpose(
+    xp: Namespace, op: ConvTranspose, x: NDArray, weights: NDArray, bias: NDArray | None = None
+) -> NDArray:
     window, sizes = op.window, x.shape[1:-1]
     spans = [(size - 1) * stride + 1 for size, stride in zip(sizes, window.strides, strict=True)]
     full = [span + reach - 1 for span, reach in zip(spans, window.reach, strict=True)]
@@ -67,7 +73,7 @@ def conv_transpose(xp: Namespace, op: ConvTranspose, x: Array, weights: Array, b
 
 
 @kernel(Pool)
-def pool(xp: Namespace, op: Pool, x: Array) -> Array:
+def pool(xp: Namespace, op: Pool, x: NDArray) -> NDArray:
     if op.function == "max":
         return _combine(xp, xp.maximum, x, op.window, -math.inf)
     y = _combine(xp, xp.add, x, op.window, 0)
@@ -78,7 +84,7 @@ def pool(xp: Namespace, op: Pool, x: Array) -> Array:
     return y
 
 
-def _combine(xp: Namespace, function: Array, x: Array, window: Window, fill: float) -> Array:
+def _combine(xp: Namespace, function: np.ufunc, x: NDArray, window: Window, fill: float) -> NDArray:
     first, *others = taps(patches(xp, x, window, fill), window)
     y = function(first, others.pop()) if others else first.copy()
     for seen in others:
@@ -87,7 +93,7 @@ def _combine(xp: Namespace, function: Array, x: Array, window: Window, fill: flo
 
 
 @kernel(Repeat)
-def repeat(xp: Namespace, op: Repeat, x: Array) -> Array:
+def repeat(xp: Namespace, op: Repeat, x: NDArray) -> NDArray:
     pairs = list(zip(x.shape[1:-1], op.factors, strict=True))
     y = xp.empty((len(x), *itertools.chain(*pairs), x.shape[-1]), x.dtype)
     y[...] = x[:, *[slice(None), None] * len(pairs)]

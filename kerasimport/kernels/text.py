@@ -6,7 +6,6 @@ import string
 import struct
 from collections.abc import Callable
 from functools import reduce
-from typing import Any
 
 import numpy as np
 
@@ -32,7 +31,7 @@ def standardize(xp: Namespace, op: Standardize, texts: NDArray) -> NDArray:
 @kernel(Tokenize)
 def tokenize(xp: Namespace, op: Tokenize, texts: NDArray) -> NDArray:
     outer = texts.shape if op.split else texts.shape[:-1]
-    splits: dict[str | None, Callable[[Any], list[str]]] = {
+    splits: dict[str | None, Callable[..., list[str]]] = {
         "whitespace": _WORD.findall,
         "character": _characters,
     }
@@ -60,10 +59,10 @@ def _ngrams(words: list[str], widths: tuple[int, ...]) -> list[str]:
 def lookup(xp: Namespace, op: Lookup, tokens: NDArray) -> NDArray:
     ids, slots = op.vocabulary.ids, op.vocabulary.unknown
 
-    def unknown(token: Any) -> int:
+    def unknown(token: str | int) -> int:
         if not slots:
             raise DataError(f"{token!r:.60} is not in the vocabulary, which has no slot for unknown tokens")
-        number = 0 if len(slots) == 1 else _hash(token, op.salt) if op.hashed else token
+        number = 0 if len(slots) == 1 else _hash(token, op.salt) if op.hashed else int(token)
         return slots[number % len(slots)]
 
     return _each(lambda token: ids[token] if token in ids else unknown(token), INT64, tokens)
@@ -109,6 +108,6 @@ def _hash(value: str | int, salt: Salt | None) -> int:
     return int(siphash(struct.pack("<2Q", *(half % 2**64 for half in salt)), data))
 
 
-def _each(function: Callable[..., Any], dtype: DType, *arrays: NDArray) -> NDArray:
+def _each(function: Callable[..., object], dtype: DType, *arrays: NDArray) -> NDArray:
     results = map(function, *(array.ravel().tolist() for array in arrays))
     return np.fromiter(results, dtype, arrays[0].size).reshape(arrays[0].shape)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
 
 from kerasimport import ops
 from kerasimport.ir import Dim, Graph, Node, Op, Tensor
@@ -87,11 +86,8 @@ def _interpolate(op: Interpolate, x: Tensor) -> list[Tensor]:
 
 
 def _source_positions(op: Interpolate, before: Dim, after: Dim) -> Tensor:
-    cells, old, new = (
-        ops.arange(after, "float64"),
-        ops.constant(before, "float64"),
-        ops.constant(after, "float64"),
-    )
+    cells = ops.arange(after, "float64")
+    old, new = ops.constant(before, "float64"), ops.constant(after, "float64")
     if op.coordinates == "align_corners":
         return cells * (old - 1) / ops.maximum(new - 1, 1)
     return (cells + 0.5) * old / new - 0.5 if op.coordinates == "half_pixel" else cells * old / new
@@ -113,7 +109,7 @@ def _recurrent(op: Recurrent, *inputs: Tensor) -> list[Tensor]:
     return results
 
 
-DECOMPOSITIONS: dict[type[Op], Callable[..., Any]] = {
+DECOMPOSITIONS: dict[type[Op], Callable[..., list[Tensor]]] = {
     Activation: _activation,
     Interpolate: _interpolate,
     LayerNorm: _layer_norm,

@@ -117,7 +117,7 @@ def input_name(x: Tensor) -> str:
 
 
 def _cast(x: Tensor, dtype: DType) -> Tensor:
-    """A float tensor as `dtype`. Any other is left alone."""
+    """A float tensor as `dtype`. Others are left alone."""
     if x.dtype.kind != "f" or x.dtype == dtype:
         return x
     value = p.constant_value(x)

@@ -1,14 +1,12 @@
 """Where arrays live and which kernels run on them."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from kerasimport.ir import Graph, NDArray, Node
 from kerasimport.kernels import KERNELS
-from kerasimport.kernels.table import Array, Namespace
+from kerasimport.kernels.table import Kernel, Namespace
 
 
 class Device:
@@ -21,16 +19,16 @@ class Device:
         """Rewrite a graph whose sizes are all known into the form that runs best here."""
         return graph
 
-    def kernel(self, node: Node) -> Callable[..., Any]:
+    def kernel(self, node: Node) -> Kernel:
         """The function from a node's operands to its result, or to a tuple of its results."""
         return partial(KERNELS[type(node.op)], self.xp, node.op)
 
-    def constant(self, value: NDArray) -> Array:
+    def constant(self, value: NDArray) -> NDArray:
         """A constant of the graph. Every plan asks again for the same array."""
         return value
 
-    def upload(self, value: Array) -> Array:
+    def upload(self, value: NDArray) -> NDArray:
         return value
 
-    def download(self, value: Array) -> Array:
+    def download(self, value: NDArray) -> NDArray:
         return value

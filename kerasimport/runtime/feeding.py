@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
@@ -14,10 +14,10 @@ from kerasimport.ir.sizes import symbol_name
 from kerasimport.ir.types import STRING, format_shape
 from kerasimport.passes.specialize import bind_sizes, resolve
 
+AsArray: TypeAlias = Callable[[object], NDArray]
 
-def arrange(
-    x: Any, inputs: Mapping[str, TensorType], as_array: Callable[[Any], Any] = np.asarray
-) -> list[Any]:
+
+def arrange(x: object, inputs: Mapping[str, TensorType], as_array: AsArray = np.asarray) -> list[NDArray]:
     """One array for each input, of its dtype. `as_array` lets an engine keep its own kind of array."""
     arrays = [
         _fit(name, expected, value, as_array)
@@ -26,16 +26,16 @@ def arrange(
     seen: dict[str, tuple[str, int]] = {}
     for (name, expected), array in zip(inputs.items(), arrays, strict=True):
         for size, got in zip(expected.shape, array.shape, strict=True):
-            other, wanted = (
-                seen.setdefault(unknown, (name, got)) if (unknown := symbol_name(size)) else ("", got)
-            )
+            if not (unknown := symbol_name(size)):
+                continue
+            other, wanted = seen.setdefault(unknown, (name, got))
             if got != wanted:
                 what = "rows" if unknown == "batch" else f"for {unknown}"
                 raise DataError(f"Input {name!r} has {got} {what}, but input {other!r} has {wanted}.")
     return arrays
 
 
-def in_order(x: Any, inputs: Mapping[str, TensorType]) -> list[Any]:
+def in_order(x: object, inputs: Mapping[str, TensorType]) -> list[object]:
     """The value for each input, from an array, a list or a dict."""
     names = ", ".join(map(repr, inputs))
     if isinstance(x, Mapping):
@@ -56,28 +56,30 @@ def in_order(x: Any, inputs: Mapping[str, TensorType]) -> list[Any]:
     return values
 
 
-def zero_states(network: Network, inputs: Sequence[Any]) -> list[NDArray]:
+def zero_states(network: Network, inputs: Sequence[NDArray]) -> list[NDArray]:
     """The states that a network starts from, for a call with these inputs."""
     sizes = bind_sizes(list(network.inputs.values()), [x.shape for x in inputs]) if network.states else {}
     return [np.zeros(resolve(state.shape, sizes), state.dtype) for state in network.states.values()]
 
 
-def on_device_of(arrays: Sequence[Any]) -> AbstractContextManager[Any]:
+def on_device_of(arrays: Sequence[object]) -> AbstractContextManager[object]:
     """CuPy computes with an array only while that array's GPU is the current one."""
-    return next((x.device for x in arrays if hasattr(x, "__cuda_array_interface__")), nullcontext())
+    devices = (x.device for x in arrays if hasattr(x, "__cuda_array_interface__") and hasattr(x, "device"))
+    return next(devices, nullcontext())
 
 
-def _rank(value: Any) -> int:
+def _rank(value: object) -> int:
     """-1 for what is no array."""
     if hasattr(value, "ndim"):
         return int(value.ndim)
     return len(value.__cuda_array_interface__["shape"]) if hasattr(value, "__cuda_array_interface__") else -1
 
 
-def _fit(name: str, expected: TensorType, value: Any, as_array: Callable[[Any], Any]) -> Any:
+def _fit(name: str, expected: TensorType, value: object, as_array: AsArray) -> NDArray:
     try:
         array = _strings(value) if expected.dtype == STRING else _numbers(as_array(value))
-    except (TypeError, ValueError) as error:
+    # Converting runs the value's own code. PyTorch's raises RuntimeError for a tensor with a gradient.
+    except (TypeError, ValueError, RuntimeError) as error:
         hint = " Pass rows of each length in a call of their own, unpadded." * is_ragged(expected)
         raise DataError(f"Input {name!r} expects {expected}, but {error}.{hint}") from error
     if array.ndim == 1 and expected.shape[1:] == (1,):
@@ -103,7 +105,7 @@ def _lacking_axis(expected: TensorType) -> str:
     return " The first axis counts the rows: pass one row as x[None]."
 
 
-def _numbers(array: Any) -> Any:
+def _numbers(array: NDArray) -> NDArray:
     if array.dtype == STRING:  # Such as a table of mixed columns gives.
         array = np.array(array.tolist())
     if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
@@ -111,7 +113,7 @@ def _numbers(array: Any) -> Any:
     return array
 
 
-def _strings(value: Any) -> Any:
+def _strings(value: object) -> NDArray:
     array = np.array(value, dtype=object)
     for index, item in np.ndenumerate(array):
         if not isinstance(item, str | bytes):

@@ -1,23 +1,25 @@
 """A graph of known sizes, laid out as a list of kernel calls."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from kerasimport.errors import DataError
-from kerasimport.ir import Graph, Node
+from kerasimport.ir import Graph, NDArray, Node
 from kerasimport.ir.primitives import Constant, Scan
 from kerasimport.ir.types import STRING
 from kerasimport.kernels import KERNELS
-from kerasimport.kernels.table import Array
+from kerasimport.kernels.table import Kernel
 from kerasimport.runtime.device import Device
 from kerasimport.runtime.liveness import last_readers, reusable_operands
 
+_VACANT = np.empty(0)  # In a slot whose value is not yet computed, or no longer needed.
+
 
 class Step(NamedTuple):
-    function: Callable[..., Any]
+    function: Kernel
     operands: list[int]
     results: list[int]
     overwrite: int | None  # A dead operand that can take the result.
@@ -33,7 +35,7 @@ class Plan:
         tensors = [*graph.inputs, *(y for node in graph.nodes for y in node.outputs)]
         slot = {tensor: number for number, tensor in enumerate(dict.fromkeys(tensors))}
         self._outputs = [slot[y] for y in graph.outputs]
-        self._constants: list[Array] = [None] * (len(slot) - len(graph.inputs))
+        self._constants: list[NDArray] = [_VACANT] * (len(slot) - len(graph.inputs))
         self.steps: list[Step] = []
         last_reader, reusable = last_readers(graph), reusable_operands(graph)
         for node in graph.nodes:
@@ -49,7 +51,7 @@ class Plan:
             dead = [slot[x] for x in {*node.inputs, *node.outputs} if last_reader.get(x, node) is node]
             self.steps.append(Step(function, [slot[x] for x in node.inputs], results, overwrite, dead, node))
 
-    def __call__(self, inputs: Sequence[Array]) -> list[Array]:
+    def __call__(self, inputs: Sequence[NDArray]) -> list[NDArray]:
         values = [*inputs, *self._constants]
         for function, operands, results, overwrite, dead, node in self.steps:
             try:
@@ -59,14 +61,14 @@ class Plan:
                     result = function(*[values[slot] for slot in operands], out=values[overwrite])
             except DataError as error:
                 raise DataError(f"The data does not fit layer {node.layer!r}: {error}.") from error
-            for slot, value in zip(results, result if type(result) is tuple else (result,), strict=True):
+            for slot, value in zip(results, result if isinstance(result, tuple) else (result,), strict=True):
                 values[slot] = value
             for slot in dead:
-                values[slot] = None
+                values[slot] = _VACANT
         return [values[slot] for slot in self._outputs]
 
 
-def _kernel(node: Node, device: Device) -> Callable[..., Any]:
+def _kernel(node: Node, device: Device) -> Kernel:
     if isinstance(node.op, Scan):
         return partial(_scan, device, node, Plan(device.prepare(node.op.body), device))
     if node.op.on_host or any(tensor.dtype == STRING for tensor in node.inputs + node.outputs):
@@ -74,7 +76,7 @@ def _kernel(node: Node, device: Device) -> Callable[..., Any]:
     return device.kernel(node)
 
 
-def _on_host(device: Device, node: Node, *operands: Array) -> tuple[Array, ...]:
+def _on_host(device: Device, node: Node, *operands: NDArray) -> tuple[NDArray, ...]:
     """Strings never leave the host, so an op that touches them runs there."""
     arrays = [
         value if x.dtype == STRING else device.download(value)
@@ -87,7 +89,7 @@ def _on_host(device: Device, node: Node, *operands: Array) -> tuple[Array, ...]:
     )
 
 
-def _scan(device: Device, node: Node, body: Plan, *operands: Array) -> tuple[Array, ...]:
+def _scan(device: Device, node: Node, body: Plan, *operands: NDArray) -> tuple[NDArray, ...]:
     op = node.op
     assert isinstance(op, Scan)
     carries, rest = operands[: op.carries], operands[op.carries :]
@@ -101,6 +103,6 @@ def _scan(device: Device, node: Node, body: Plan, *operands: Array) -> tuple[Arr
     return *carries, *outputs
 
 
-def _takes_out(function: Callable[..., Any]) -> bool:
+def _takes_out(function: Kernel) -> bool:
     code = getattr(function.func if isinstance(function, partial) else function, "__code__", None)
     return code is not None and "out" in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]

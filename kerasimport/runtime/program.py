@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
-from kerasimport.ir import Graph, Tensor
+from kerasimport.ir import Graph, NDArray, Tensor
 from kerasimport.ir.found_sizes import size_finders
 from kerasimport.ir.primitives import Interpolate
-from kerasimport.kernels.table import Array
 from kerasimport.passes.decompose import decompose
 from kerasimport.passes.dtypes import widen_float16
 from kerasimport.passes.simplify import simplify
@@ -18,21 +17,21 @@ from kerasimport.runtime.plan import Plan
 _PLANS_KEPT = 16
 
 
-class Program:
+class Executable:
     """Takes and gives arrays that are on the device. Strings stay on the host."""
 
     def __init__(self, graph: Graph, device: Device, *, staged: bool = True) -> None:
         self.device = device
         self.plan = lru_cache(_PLANS_KEPT)(self._make_plan)
         # A size that the data decides, such as a tokenised text's length, is found by a run of its own.
-        self.stages: list[Program] = []
+        self.stages: list[Executable] = []
         for finders in size_finders(graph) if staged else ():
             handed_on = _handed_on(graph, finders)
-            self.stages.append(Program(Graph(graph.inputs, handed_on), device, staged=False))
+            self.stages.append(Executable(Graph(graph.inputs, handed_on), device, staged=False))
             graph = Graph([*graph.inputs, *handed_on], graph.outputs)
         self.graph = decompose(widen_float16(graph), lambda node: isinstance(node.op, Interpolate))
 
-    def __call__(self, inputs: Sequence[Array]) -> list[Array]:
+    def __call__(self, inputs: Sequence[NDArray]) -> list[NDArray]:
         arrays = list(inputs)
         for stage in self.stages:
             arrays += stage(arrays)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from kerasimport.errors import DataError, KerasImportWarning, UnsupportedError
-from kerasimport.ir import Graph
+from kerasimport.errors import DataError, KerasImportWarning, UnsupportedError, owning_bugs
+from kerasimport.ir import Graph, NDArray
 from kerasimport.ir.network import Network
 from kerasimport.passes.specialize import resolve
 from kerasimport.passes.streaming.rewriting import chunked
@@ -41,13 +41,20 @@ class Stream:
 
     def reset(self) -> None:
         """Forget the past, so that the next chunk starts a new sequence."""
-        self._states: list[Any] | None = None
+        self._states: list[NDArray] | None = None
         self._rows: list[int] = []
-        self._pending: list[Any] = []  # Steps that do not yet fill a stride, and so have changed no state.
+        self._pending: list[
+            NDArray
+        ] = []  # Steps that do not yet fill a stride, and so have changed no state.
 
     @holds_off_forks
-    def step(self, chunk: Any) -> Any:
+    def step(self, chunk: object) -> Any:
         """The outputs for this chunk's steps. One without a time axis is that of the sequence so far."""
+        with owning_bugs("running a stream"):
+            outputs = self._step(chunk)
+        return outputs[0] if len(outputs) == 1 else outputs
+
+    def _step(self, chunk: object) -> list[NDArray]:
         network = self._network
         arrays = arrange(chunk, {name: x.type for name, x in network.inputs.items()}, self._advance.as_array)
         rows = [len(x) for x in arrays]
@@ -61,14 +68,16 @@ class Stream:
         with on_device_of(arrays):
             outputs, states = (self._run if self._period == 1 else self._run_strided)(arrays, states)
         self._states, self._rows = states, rows
-        return outputs[0] if len(outputs) == 1 else outputs
+        return outputs
 
-    def _run(self, arrays: list[Any], states: list[Any]) -> tuple[list[Any], list[Any]]:
+    def _run(self, arrays: list[NDArray], states: list[NDArray]) -> tuple[list[NDArray], list[NDArray]]:
         results = self._advance([*arrays, *states], states=len(states))
         count = len(self._network.outputs)
         return results[:count], results[count:]
 
-    def _run_strided(self, arrays: list[Any], states: list[Any]) -> tuple[list[Any], list[Any]]:
+    def _run_strided(
+        self, arrays: list[NDArray], states: list[NDArray]
+    ) -> tuple[list[NDArray], list[NDArray]]:
         """Whole strides advance the states. The rest runs for its outputs, and again with the next chunk."""
         repeated = self._length(self._pending) if self._pending else 0
         if repeated:
@@ -90,12 +99,12 @@ class Stream:
             outputs.append(pieces[-1])
         return outputs, states
 
-    def _length(self, arrays: Sequence[Any]) -> int:
+    def _length(self, arrays: Sequence[NDArray]) -> int:
         return next(int(x.shape[axis[0]]) for x, axis in zip(arrays, self._axes, strict=True) if axis)
 
-    def _cut(self, arrays: Sequence[Any], steps: slice) -> list[Any]:
+    def _cut(self, arrays: Sequence[NDArray], steps: slice) -> list[NDArray]:
         return [_along(x, axis[0], steps) if axis else x for x, axis in zip(arrays, self._axes, strict=True)]
 
 
-def _along(x: Any, axis: int, steps: slice) -> Any:
+def _along(x: NDArray, axis: int, steps: slice) -> NDArray:
     return x[(slice(None),) * axis + (steps,)]

@@ -14,7 +14,7 @@ from kerasimport.ir.sizes import product
 from kerasimport.passes import bind_weights
 from kerasimport.passes.simplify import simplify
 from kerasimport.runtime.engines import Runner, open_runner
-from kerasimport.training.problem import Problem
+from kerasimport.training.problem import ScalarProblem
 
 TOLERANCE = 1e-4
 _STEPS = (1e-6, 1e-7, 1e-5, 1e-8)  # The likeliest to settle an element first.
@@ -36,7 +36,7 @@ class TensorCheck:
 
 
 def check_gradients(
-    problem: Problem,
+    problem: ScalarProblem,
     weights: Mapping[str, NDArray],
     arrays: Sequence[NDArray],
     samples: int = 8,

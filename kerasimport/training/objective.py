@@ -31,7 +31,7 @@ class Term:
         return self.function.lower().startswith("sparse")
 
 
-def loss_terms(outputs: Sequence[str], training: Mapping[str, Any] | None, loss: Any) -> list[Term]:
+def loss_terms(outputs: Sequence[str], training: Mapping[str, object] | None, loss: object) -> list[Term]:
     """A term for each output that has a loss. `loss` replaces the stored one."""
     stored = decode(dict(training or {}))
     losses = _per_output(stored.get("loss") if loss is None else loss, outputs, "loss")
@@ -83,7 +83,7 @@ def term_value(term: Term, labels: Tensor, network: Network, writer: Writer) -> 
     return (ops.sum(values) if reduction == "sum" else ops.mean(values)) * term.weight
 
 
-def _per_output(saved: Any, outputs: Sequence[str], what: str) -> list[Any]:
+def _per_output(saved: object, outputs: Sequence[str], what: str) -> list[Any]:
     if isinstance(saved, Mapping) and "class_name" not in saved:
         if unknown := [name for name in saved if name not in outputs]:
             raise UsageError(
@@ -96,11 +96,12 @@ def _per_output(saved: Any, outputs: Sequence[str], what: str) -> list[Any]:
     return values * (len(outputs) // len(values))
 
 
-def _function_and_settings(saved: Any) -> tuple[str, dict[str, Any]]:
+def _function_and_settings(saved: object) -> tuple[str, dict[str, Any]]:
     match saved:
         case str(name) | {"class_name": "function", "config": str(name)}:
             return name, {}
+        case {"class_name": str(name), "config": Mapping() as settings}:
+            return name, dict(settings)
         case {"class_name": str(name)}:
-            settings = saved.get("config")
-            return name, dict(settings) if isinstance(settings, Mapping) else {}
+            return name, {}
     raise UsageError(f'{saved!r:.60} is no loss. Give a name, or {{"class_name": NAME, "config": {{...}}}}.')

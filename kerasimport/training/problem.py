@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from kerasimport.ir.sizes import product
 from kerasimport.ir.types import format_shape
 from kerasimport.passes.autodiff.reverse import backpropagate, or_zeros
 from kerasimport.passes.specialize import bind_sizes, resolve
-from kerasimport.runtime.feeding import arrange, in_order, zero_states
+from kerasimport.runtime.feeding import AsArray, arrange, in_order, zero_states
 from kerasimport.training.objective import Term, label_input, loss_terms, term_value
 from kerasimport.training.penalties import penalties
 
@@ -36,7 +35,7 @@ class Gradients:
 
 
 @dataclass(frozen=True)
-class Problem:
+class ScalarProblem:
     """`value` is a scalar of the network's inputs, its states and `labels`."""
 
     network: Network
@@ -63,7 +62,7 @@ class Problem:
         inputs = [rest.pop(0) if x.dtype.kind == "f" else None for x in self.network.inputs.values()]
         return Gradients(float(value), inputs, dict(zip(self.trainable, rest, strict=False)))
 
-    def feed(self, x: Any, y: Any, as_array: Callable[[Any], Any] = np.asarray) -> list[NDArray]:
+    def feed(self, x: object, y: object, as_array: AsArray = np.asarray) -> list[NDArray]:
         """An array for each source."""
         network = self.network
         arrays = arrange(x, {name: tensor.type for name, tensor in network.inputs.items()}, as_array)
@@ -75,7 +74,7 @@ class Problem:
         ]
         return [*arrays, *zero_states(network, arrays), *fitted]
 
-    def _labels_by_output(self, y: Any) -> Mapping[str, Any]:
+    def _labels_by_output(self, y: object) -> Mapping[str, object]:
         """There may be labels for every output, or only for those that have a loss."""
         needed = {term.output: tensor.type for term, tensor in self.labels}
         everything = {name: tensor.type for name, tensor in self.network.outputs.items()}
@@ -91,7 +90,7 @@ class Problem:
         raise DataError(f"The loss needs labels for {', '.join(map(repr, needed))}.")
 
 
-def loss_problem(model: LoweredModel, loss: object = None) -> Problem:
+def loss_problem(model: LoweredModel, loss: object = None) -> ScalarProblem:
     network, layers, origin = model.network, model.layers, model.origin
     parameters = _parameters(network)
     labels = [
@@ -102,10 +101,12 @@ def loss_problem(model: LoweredModel, loss: object = None) -> Problem:
         raise UsageError('The file stores no loss. Name one, as in loss="categorical_crossentropy".')
     parts = [term_value(term, tensor, network, origin.writer) for term, tensor in labels]
     parts += penalties(network, layers, parameters, origin.writer)
-    return Problem(network, sum(parts[1:], parts[0]), _trainable(layers, parameters), labels)
+    return ScalarProblem(network, sum(parts[1:], parts[0]), _trainable(layers, parameters), labels)
 
 
-def output_problem(model: LoweredModel, output: str | None, index: int | Sequence[int] | None) -> Problem:
+def output_problem(
+    model: LoweredModel, output: str | None, index: int | Sequence[int] | None
+) -> ScalarProblem:
     """The sum over the rows of one unit of an output or a layer. Without an index, of each row's largest."""
     network = model.network
     named = network.activations | network.outputs
@@ -130,8 +131,8 @@ def output_problem(model: LoweredModel, output: str | None, index: int | Sequenc
     return scalar_problem(model, units[:, *place])
 
 
-def scalar_problem(model: LoweredModel, terms: Tensor) -> Problem:
-    return Problem(model.network, ops.sum(terms), _trainable(model.layers, _parameters(model.network)))
+def scalar_problem(model: LoweredModel, terms: Tensor) -> ScalarProblem:
+    return ScalarProblem(model.network, ops.sum(terms), _trainable(model.layers, _parameters(model.network)))
 
 
 def _parameters(network: Network) -> dict[str, Tensor]:
@@ -151,21 +152,20 @@ def _trainable(layers: Sequence[LayerInfo], parameters: Mapping[str, Tensor]) ->
 
 def _fit_labels(
     term: Term,
-    value: Any,
+    value: object,
     expected: Tensor,
-    shape: tuple[Any, ...],
+    shape: tuple[int, ...],
     network: Network,
-    as_array: Callable[[Any], Any],
+    as_array: AsArray,
 ) -> NDArray:
     try:
-        if not isinstance(given := as_array(value), np.ndarray):
+        if hasattr(given := as_array(value), "get"):
             value = given.get()  # Labels on a GPU are checked on the host, too.
         labels = np.asarray(value, expected.dtype)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError, RuntimeError) as error:
         raise DataError(f"The labels of {term.output!r} are no array of numbers: {error}.") from error
-    if (
-        labels.shape == (*shape, 1) or (*labels.shape, 1) == shape
-    ):  # As in Keras, a last axis of 1 is optional.
+    # As in Keras, a last axis of 1 is optional.
+    if labels.shape == (*shape, 1) or (*labels.shape, 1) == shape:
         labels = labels.reshape(shape)
     if labels.shape != shape:
         raise DataError(

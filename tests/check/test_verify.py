@@ -11,7 +11,7 @@ from onnx import numpy_helper
 
 import kerasimport
 from kerasimport.check import verify
-from kerasimport.training.problem import Problem
+from kerasimport.training.problem import ScalarProblem
 
 STORED = "verify model.h5 inputs_and_outputs.h5"
 
@@ -54,11 +54,11 @@ def test_gradients_pass_and_wrong_ones_fail(command, causal, monkeypatch):
     assert [each["name"] for each in report["gradients"]] == ["conv_input", "conv/kernel", "conv/bias"]
     assert "weighted sum" in command("verify model.h5 --gradients").stdout
 
-    def doubled(problem, weights=True, original=Problem.gradient_graph):
+    def doubled(problem, weights=True, original=ScalarProblem.gradient_graph):
         graph = original(problem, weights)
         return type(graph)(graph.inputs, [*graph.outputs[:-1], graph.outputs[-1] * 2])
 
-    monkeypatch.setattr(Problem, "gradient_graph", doubled)
+    monkeypatch.setattr(ScalarProblem, "gradient_graph", doubled)
     assert "'conv/bias', reverse mode" in command(f"{STORED} --gradients", status=1).stdout
 
 

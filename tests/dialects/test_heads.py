@@ -13,9 +13,9 @@ from kerasimport.errors import DataError, UnsupportedError
 from kerasimport.ir.network import Network
 from kerasimport.ir.primitives import Unary
 from kerasimport.runtime.device import Device
-from kerasimport.runtime.program import Program
+from kerasimport.runtime.program import Executable
 from kerasimport.training.numeric import check_gradients
-from kerasimport.training.problem import Problem
+from kerasimport.training.problem import ScalarProblem
 
 SCORES = np.random.default_rng(0).dirichlet(np.ones(3), (2, 4))
 LABELS = np.array([[0, 1], [1, 1]])
@@ -47,7 +47,7 @@ def test_the_loss_sums_over_every_path(call):
 
 def test_the_loss_has_a_gradient(call):
     graph = trace(lambda x: cost(call, x, ops.broadcast_to(ops.constant([1, 1]), (x.shape[0], 2))), [SCORES])
-    problem = Problem(Network({"x": graph.inputs[0]}, {}), ops.sum(graph.outputs[0]), {})
+    problem = ScalarProblem(Network({"x": graph.inputs[0]}, {}), ops.sum(graph.outputs[0]), {})
     (check,) = check_gradients(problem, {}, [SCORES], samples=8)
     assert check.checked and not check.failed
 
@@ -87,7 +87,7 @@ def test_what_comes_before_a_selection_runs_once(call):
         return call("tf.boolean_mask", large, large < 9) + ops.sum(y) * 0
 
     x = np.float32([[-1, 1], [2, 3]])
-    program = Program(trace(selected, [x]), Device())
+    program = Executable(trace(selected, [x]), Device())
     np.testing.assert_allclose(program([x])[0], np.exp([1, 2]), rtol=1e-6)
     assert [node.op for each in [*program.stages, program] for node in each.graph.nodes].count(
         Unary("exp")

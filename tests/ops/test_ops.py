@@ -21,7 +21,7 @@ from kerasimport.passes import optimize
 from kerasimport.passes.autodiff.reverse import RULES as GRADIENT_RULES
 from kerasimport.passes.decompose import DECOMPOSITIONS, decompose
 from kerasimport.training.numeric import check_gradients, projection
-from kerasimport.training.problem import Problem
+from kerasimport.training.problem import ScalarProblem
 
 each_example = pytest.mark.parametrize("example", EXAMPLES, ids=str)
 
@@ -131,7 +131,7 @@ def numeric_check(example):
     graph = trace(example.function, arrays, example.unknown)
     outputs = [ops.cast(y, "float64") for y in graph.outputs]
     network = Network({f"x{n}": x for n, x in enumerate(graph.inputs)}, {})
-    return check_gradients(Problem(network, ops.sum(projection(outputs)), {}), {}, arrays, samples=6)
+    return check_gradients(ScalarProblem(network, ops.sum(projection(outputs)), {}), {}, arrays, samples=6)
 
 
 @each_example
@@ -153,7 +153,7 @@ def test_a_wrong_gradient_rule_fails(name, op, monkeypatch):
 def test_kinks_do_not_fool_the_check(offset):
     x = np.array([[offset, offset, 1.0, -1.0], [2.0, 2.0, offset, 1 + offset]])
     graph = trace(lambda x: [ops.relu(x), ops.max(x, 1), ops.clip(x, -1, 1), ops.abs(x)], [x])
-    problem = Problem(Network({"x": graph.inputs[0]}, {}), ops.sum(projection(graph.outputs)), {})
+    problem = ScalarProblem(Network({"x": graph.inputs[0]}, {}), ops.sum(projection(graph.outputs)), {})
     (check,) = check_gradients(problem, {}, [x], samples=16)
     assert check.kinks and not check.failed
 

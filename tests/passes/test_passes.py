@@ -12,7 +12,7 @@ from kerasimport import ops
 from kerasimport.ir.primitives import Conv
 from kerasimport.passes import PASSES, optimize
 from kerasimport.runtime.device import Device
-from kerasimport.runtime.program import Program
+from kerasimport.runtime.program import Executable
 
 CHANNELS = 4
 
@@ -68,7 +68,7 @@ def build(recipe, x):
 def test_optimised_equals_unoptimised(recipe, unknown):
     x = np.random.default_rng(1).standard_normal((2, 7, 6, CHANNELS), "float32")
     graph = trace(lambda x: build(recipe, x), [x], unknown)
-    expected = Program(graph, Device())([x])  # The shared kernels alone, with nothing fused.
+    expected = Executable(graph, Device())([x])  # The shared kernels alone, with nothing fused.
     for rewrite in (*PASSES, optimize):
         assert_close(run(rewrite(graph), [x]), expected)
     assert_close(run_onnx(graph, [x]), expected)

@@ -7,9 +7,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from itertools import chain
-from typing import Any, TypeVar
+from typing import TypeAlias, TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from kerasimport.errors import UnsupportedError
 from kerasimport.export.onnx.layout import Layout, Value, canonical, memory_order, plain, stored_shape
@@ -18,8 +19,9 @@ from kerasimport.ir.found_sizes import size_finders
 from kerasimport.ir.primitives import Constant, constant_value
 from kerasimport.ir.sizes import Atom, new_atoms, symbol_name, symbols_in
 
-Rule = TypeVar("Rule", bound=Callable[..., Any])
-RULES: dict[type[Op], Callable[..., Any]] = {}
+Exporter: TypeAlias = Callable[..., Value | str | list[Value] | list[str]]
+Rule = TypeVar("Rule", bound=Exporter)
+RULES: dict[type[Op], Exporter] = {}
 
 
 def rule(*op_types: type[Op]) -> Callable[[Rule], Rule]:
@@ -37,7 +39,7 @@ class OnnxNode:
     op_type: str
     inputs: list[str]
     outputs: list[str]
-    attributes: dict[str, Any]
+    attributes: dict[str, object]
     domain: str = ""
 
 
@@ -48,12 +50,12 @@ class OnnxGraph:
     outputs: list[tuple[str, TensorType]] = field(default_factory=list)
 
 
-class Builder:
+class OnnxBuilder:
     """A loop's body has a builder of its own, which shares names, constants and sizes with the `root`."""
 
-    def __init__(self, opset: int, outer: Builder | None = None) -> None:
+    def __init__(self, opset: int, outer: OnnxBuilder | None = None) -> None:
         self.opset = opset
-        self.root: Builder = outer.root if outer else self
+        self.root: OnnxBuilder = outer.root if outer else self
         self.graph = OnnxGraph()
         self.values: dict[Tensor, Value] = {}
         self.constants: dict[str, NDArray] = {}
@@ -69,11 +71,8 @@ class Builder:
     def add(self, graph: Graph) -> None:
         """Emit the nodes of a graph whose inputs are already bound."""
         # A size that the data decides is found before any node reads it.
-        early = (
-            [Graph(graph.inputs, finders).nodes for finders in size_finders(graph)]
-            if self.root is self
-            else []
-        )
+        stages = size_finders(graph) if self.root is self else []
+        early = [Graph(graph.inputs, finders).nodes for finders in stages]
         for node in dict.fromkeys(chain(*early, graph.nodes)):
             if isinstance(node.op, Constant):
                 continue
@@ -84,9 +83,8 @@ class Builder:
                 raise UnsupportedError(
                     f"Layer {node.layer!r} cannot be exported: {str(error).rstrip('.')}."
                 ) from None
-            for y, result in zip(
-                node.outputs, results if isinstance(results, list) else [results], strict=True
-            ):
+            each: Sequence[Value | str] = results if isinstance(results, list) else [results]
+            for y, result in zip(node.outputs, each, strict=True):
                 self.bind(y, result if isinstance(result, Value) else Value(result, plain(y.ndim)))
 
     def bind(self, tensor: Tensor, value: Value) -> None:
@@ -113,18 +111,17 @@ class Builder:
         names[name] += 1
         return name
 
-    def emit(self, op_type: str, *inputs: str, **attributes: Any) -> str:
+    def emit(self, op_type: str, *inputs: str, **attributes: object) -> str:
         return self.emit_many(op_type, 1, *inputs, **attributes)[0]
 
-    def emit_many(
-        self, op_type: str, count: int, *inputs: str, domain: str = "", **attributes: Any
-    ) -> list[str]:
+    def emit_many(self, op_type: str, count: int, *inputs: str, **attributes: object) -> list[str]:
         outputs = [self.name(f"{self.layer[-80:]}/{op_type}".lstrip("/")) for _ in range(count)]
+        domain = str(attributes.pop("domain", ""))
         given = {key: value for key, value in attributes.items() if value is not None}
         self.graph.nodes.append(OnnxNode(op_type, list(inputs), outputs, given, domain))
         return outputs
 
-    def constant(self, value: Any, dtype: Any = None) -> str:
+    def constant(self, value: object, dtype: DTypeLike | None = None) -> str:
         array = np.asarray(value, dtype)
         key = Constant(array) if array.size <= 16 else None
         if key is None or key not in self.root._made:
@@ -145,7 +142,7 @@ class Builder:
             self.constant(size, "int64") if isinstance(size, int) else self.emit("Squeeze", self.ints([size]))
         )
 
-    def cast(self, name: str, dtype: Any) -> str:
+    def cast(self, name: str, dtype: DTypeLike) -> str:
         return self.emit("Cast", name, to=np.dtype(dtype))
 
     def reshape(self, name: str, before: Shape, after: Shape) -> str:
@@ -186,10 +183,8 @@ class Builder:
             return self.reshape(name, stored_shape(x.shape, have), stored_shape(x.shape, wanted))
         if len(have) != len(wanted):
             fitted: Layout = (*memory_order(x.shape, have), *[None] * wanted.count(None))
-            name, have = (
-                self.reshape(name, stored_shape(x.shape, have), stored_shape(x.shape, fitted)),
-                fitted,
-            )
+            name = self.reshape(name, stored_shape(x.shape, have), stored_shape(x.shape, fitted))
+            have = fitted
         units = iter(place for place, axis in enumerate(have) if axis is None)
         return self.emit(
             "Transpose", name, perm=[next(units) if axis is None else have.index(axis) for axis in wanted]

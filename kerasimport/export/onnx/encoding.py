@@ -77,7 +77,7 @@ def _node(node: OnnxNode) -> bytes:
     return head + _fields(5, attributes) + (_field(7, node.domain) if node.domain else b"")
 
 
-def _attribute(name: str, value: Any, owner: str) -> bytes:
+def _attribute(name: str, value: object, owner: str) -> bytes:
     is_list = isinstance(value, list | tuple)
     values: Any = value if is_list else [_element_type(value) if isinstance(value, np.dtype) else value]
     kind = next(kind for kind in _ATTRIBUTES if any(isinstance(item, kind) for item in values))
@@ -100,7 +100,7 @@ def _entries(number: int, entries: Mapping[str, str]) -> bytes:
     return _fields(number, (_field(1, key) + _field(2, value) for key, value in entries.items()))
 
 
-def _fields(number: int, values: Iterable[Any]) -> bytes:
+def _fields(number: int, values: Iterable[int | float | str | bytes]) -> bytes:
     return b"".join([_field(number, value) for value in values])
 
 

@@ -4,24 +4,26 @@ from collections.abc import Mapping, Sequence
 
 import kerasimport.export.onnx.rules  # noqa: F401  (registers the rules)
 from kerasimport.errors import UsageError
-from kerasimport.export.onnx.builder import Builder, OnnxNode
+from kerasimport.export.onnx import DEFAULT_OPSET, NEWEST_OPSET, OLDEST_OPSET
+from kerasimport.export.onnx.builder import OnnxBuilder, OnnxNode
 from kerasimport.export.onnx.layout import Value, plain
 from kerasimport.export.onnx.lowering import lower
 from kerasimport.export.onnx.model import OnnxModel, prune, rename
 from kerasimport.ir import Graph
 from kerasimport.ir.primitives import Input
 
-OLDEST_OPSET = 13
-NEWEST_OPSET = 28  # The newest that ONNX Runtime runs, and so the newest that is tested.
 
-
-def write_model(
-    graph: Graph, output_names: Sequence[str], opset: int, metadata: Mapping[str, str]
+def export(
+    graph: Graph,
+    output_names: Sequence[str],
+    opset: int = DEFAULT_OPSET,
+    metadata: Mapping[str, str] | None = None,
 ) -> OnnxModel:
+    """The ONNX form of an optimised graph that has its weights in it. The same graph gives the same bytes."""
     if not OLDEST_OPSET <= opset <= NEWEST_OPSET:
         raise UsageError(f"The opset must be from {OLDEST_OPSET} to {NEWEST_OPSET}, not {opset}.")
     graph = lower(graph, opset)
-    g = Builder(opset)
+    g = OnnxBuilder(opset)
     for x in graph.inputs:
         assert isinstance(x.node.op, Input)
         g.bind(x, Value(name := g.name(x.node.op.name), plain(x.ndim)))
@@ -37,6 +39,5 @@ def write_model(
             g.graph.nodes.append(OnnxNode("Identity", [value], [name], {}))
     rename(g.graph, names)
     read = prune(g.graph)
-    return OnnxModel(
-        g.graph, {name: value for name, value in g.constants.items() if name in read}, opset, metadata
-    )
+    constants = {name: value for name, value in g.constants.items() if name in read}
+    return OnnxModel(g.graph, constants, opset, metadata or {})

@@ -1,15 +1,16 @@
 """Reverse-mode differentiation: one rule per op, applied from the last node to the first."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeAlias, TypeVar
 
 from kerasimport import ops
 from kerasimport.errors import UnsupportedError
 from kerasimport.ir import Graph, Node, Op, Tensor, in_layer
 
-Rule = TypeVar("Rule", bound=Callable[..., Any])
-RULES: dict[type[Op], Callable[..., Any]] = {}
+Derivative: TypeAlias = Callable[..., Iterable[Tensor | None]]
+Rule = TypeVar("Rule", bound=Derivative)
+RULES: dict[type[Op], Derivative] = {}
 
 
 def rule(*op_types: type[Op]) -> Callable[[Rule], Rule]:
@@ -66,9 +67,8 @@ def backpropagate(
         if type(node.op) not in RULES:
             raise UnsupportedError(f"Layer {node.layer!r} has no gradient.")
         with in_layer(node.layer):
-            for x, gradient in zip(
-                node.inputs, RULES[type(node.op)](back, node.op, *node.inputs), strict=True
-            ):
+            gradients = RULES[type(node.op)](back, node.op, *node.inputs)
+            for x, gradient in zip(node.inputs, gradients, strict=True):
                 arrive(x, gradient)
     return [found.get(x) for x in sources]
 

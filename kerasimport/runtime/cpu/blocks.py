@@ -24,7 +24,7 @@ def cuts(length: int, elements: int, work: int, block: int = BLOCK_ELEMENTS) -> 
     return [slice(length * part // count, length * (part + 1) // count) for part in range(count)]
 
 
-class Finish:
+class Finisher:
     """Adds a bias and applies an activation, in place."""
 
     def __init__(self, bias: NDArray | None, function: Activation | None) -> None:

@@ -1,12 +1,11 @@
 """Picks the tuned kernel for a node, where there is one."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from kerasimport.ir import Graph, Node
 from kerasimport.ir.primitives import Activation, LayerNorm, Recurrent, Softmax
 from kerasimport.ir.sizes import product
+from kerasimport.kernels.table import Kernel
 from kerasimport.runtime.cpu import rowwise
 from kerasimport.runtime.cpu.fusion import Product, Siblings, fuse_products, join_siblings
 from kerasimport.runtime.cpu.lstm import USUAL_CELL, lstm
@@ -20,7 +19,7 @@ class CpuDevice(Device):
     def prepare(self, graph: Graph) -> Graph:
         return join_siblings(fuse_products(graph))
 
-    def kernel(self, node: Node) -> Callable[..., Any]:
+    def kernel(self, node: Node) -> Kernel:
         op, result = node.op, node.types[0]
         large = isinstance(size := product(result.shape), int) and size >= _SMALLEST_BLOCKED
         match op:

@@ -10,7 +10,7 @@ from kerasimport.ir import NDArray, Window
 from kerasimport.ir.primitives import Conv
 from kerasimport.kernels.reduction import as_rows
 from kerasimport.kernels.spatial import patches
-from kerasimport.runtime.cpu.blocks import BLOCK_ELEMENTS, Finish, cost_per_element, cuts
+from kerasimport.runtime.cpu.blocks import BLOCK_ELEMENTS, Finisher, cost_per_element, cuts
 from kerasimport.runtime.cpu.fusion import Product, Siblings
 from kerasimport.runtime.cpu.threads import for_each
 
@@ -20,19 +20,19 @@ _EINSUM_COST = 16  # How many of BLAS's multiply-adds take as long as one of ein
 
 
 def product_kernel(op: Product) -> Callable[..., NDArray]:
-    finish = Finish(op.bias, op.activation)
+    finish = Finisher(op.bias, op.activation)
     if isinstance(op.product, Conv) and op.product.groups > 1:
         return _Depthwise(op.product.window, finish)
     return lambda x, kernel, addend=None: _multiply(op, x, [kernel], [finish], addend)[0]
 
 
 def siblings_kernel(op: Siblings) -> Callable[..., tuple[NDArray, ...]]:
-    finishes = [Finish(member.bias, member.activation) for member in op.members]
+    finishes = [Finisher(member.bias, member.activation) for member in op.members]
     return lambda x, *kernels: _multiply(op.members[0], x, kernels, finishes, None)
 
 
 def _multiply(
-    op: Product, x: NDArray, kernels: Sequence[NDArray], finishes: Sequence[Finish], addend: NDArray | None
+    op: Product, x: NDArray, kernels: Sequence[NDArray], finishes: Sequence[Finisher], addend: NDArray | None
 ) -> tuple[NDArray, ...]:
     """The products of each position's cells with the kernels. Patches are gathered a block at a time."""
     source = patches(np, x, op.product.window) if isinstance(op.product, Conv) else x
@@ -70,7 +70,7 @@ def _multiply(
 class _Depthwise:
     """One einsum over the taps. At stride 1, columns and channels merge into one long inner loop."""
 
-    def __init__(self, window: Window, finish: Finish) -> None:
+    def __init__(self, window: Window, finish: Finisher) -> None:
         self.window, self.finish = window, finish
         self.factors: NDArray | None = None
 

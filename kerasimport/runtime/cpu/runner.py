@@ -16,7 +16,7 @@ from kerasimport.runtime.cpu.blocks import cost_per_element
 from kerasimport.runtime.cpu.device import CpuDevice
 from kerasimport.runtime.cpu.memory import prepare_memory
 from kerasimport.runtime.cpu.threads import for_each, using_threads
-from kerasimport.runtime.program import Program
+from kerasimport.runtime.program import Executable
 
 # In elements of the largest tensor. A loop's steps cost little more for more rows, so its chunks are larger.
 _SMALL, _CHUNK, _CHUNK_WITH_LOOPS = 2**16, 2**19, 2**21
@@ -24,7 +24,7 @@ _SMALL, _CHUNK, _CHUNK_WITH_LOOPS = 2**16, 2**19, 2**21
 
 class CpuRunner:
     def __init__(self, graph: Graph, threads: int | None = None) -> None:
-        self._program, self._threads = Program(graph, CpuDevice()), threads
+        self._program, self._threads = Executable(graph, CpuDevice()), threads
         self._inputs, self._divisible = graph.inputs, bool(graph.inputs) and not rows_interact(graph)
         self._loops = any(isinstance(node.op, Recurrent | Scan) for node in graph.nodes)
         computed = {y.shape for node in graph.nodes if not isinstance(node.op, Constant) for y in node.types}

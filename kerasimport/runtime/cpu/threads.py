@@ -7,7 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from threadpoolctl import LibController
 
 T = TypeVar("T")
 
@@ -34,10 +37,9 @@ class _BlasLimit:
     def leave(self) -> None:
         with self.lock:
             self.calls -= 1
-            for library, threads in (
-                zip(blas_libraries(), self.original, strict=True) if not self.calls else ()
-            ):
-                library.set_num_threads(threads)
+            if not self.calls:
+                for library, threads in zip(blas_libraries(), self.original, strict=True):
+                    library.set_num_threads(threads)
 
 
 _blas = _BlasLimit()
@@ -94,7 +96,7 @@ def _pool() -> ThreadPoolExecutor:
 
 
 @cache
-def blas_libraries() -> list[Any]:
+def blas_libraries() -> list["LibController"]:
     from threadpoolctl import ThreadpoolController
 
     return list(ThreadpoolController().select(user_api="blas").lib_controllers)

@@ -6,7 +6,7 @@ import numpy as np
 
 from kerasimport.ir import NDArray
 from kerasimport.ir.primitives import Activation
-from kerasimport.kernels.table import Array
+from kerasimport.runtime.cuda.arrays import GpuArray
 
 # In the order of `Function` in common.cuh.
 ACTIVATIONS = (
@@ -30,6 +30,6 @@ def _packed(member: int | Activation) -> bytes:
     return _packed(ACTIVATIONS.index(member.function)) + settings.tobytes()
 
 
-def pack_width(run: int, *arrays: Array) -> int:
+def pack_width(run: int, *arrays: GpuArray) -> int:
     """How many floats a thread can move as one, where these arrays are read in runs of this length."""
     return 4 if run % 4 == 0 and all(x is None or x.data.ptr % 16 == 0 for x in arrays) else 1

@@ -5,11 +5,13 @@ the whole process. So the few functions that are needed are called directly, in 
 """
 
 import ctypes
+from collections.abc import Sequence
 from ctypes import POINTER, byref, c_float, c_int, c_longlong, c_size_t, c_void_p
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from kerasimport.errors import UnsupportedError
-from kerasimport.kernels.table import Array, Namespace
+from kerasimport.kernels.table import Namespace
+from kerasimport.runtime.cuda.arrays import GpuArray
 from kerasimport.runtime.cuda.requirements import GpuFullError
 
 # CUBLAS_COMPUTE_32F, and its _FAST_TF32 and _FAST_16F. All three read, sum and write float32.
@@ -24,7 +26,7 @@ _MOST_BATCHES = 2**16 - 1  # Some of cuBLAS's kernels put the batch on a grid ax
 _SIZES = [c_void_p, c_int, c_int, c_int, c_int, c_int]  # The handle, two transpositions, m, n and k.
 _FACTOR, _MATRIX = POINTER(c_float), [c_void_p, c_int, c_int]
 _STACK = [*_MATRIX, c_longlong]
-PROTOTYPES: dict[str, list[Any]] = {
+PROTOTYPES: dict[str, Sequence[type]] = {
     "cublasCreate_v2": [POINTER(c_void_p)],
     "cublasSetStream_v2": [c_void_p, c_void_p],
     "cublasSetWorkspace_v2": [c_void_p, c_void_p, c_size_t],
@@ -33,7 +35,7 @@ PROTOTYPES: dict[str, list[Any]] = {
 }
 
 
-class Layout(NamedTuple):
+class MatrixPlace(NamedTuple):
     """Where a stack of matrices lies. Distances count elements."""
 
     address: int
@@ -42,7 +44,7 @@ class Layout(NamedTuple):
     step: int  # From one matrix to the next.
 
 
-def layout(x: Array) -> Layout | None:
+def layout(x: GpuArray) -> MatrixPlace | None:
     """Of a float32 array of rank 2 or 3, or None if cuBLAS cannot read it where it is."""
     (rows, columns), (down, across) = x.shape[-2:], [stride // 4 for stride in x.strides[-2:]]
     step = x.strides[0] // 4 if x.ndim == 3 and x.shape[0] > 1 else 0
@@ -52,7 +54,7 @@ def layout(x: Array) -> Layout | None:
     ):
         pitch = pitch if lines > 1 else length
         if (inner == 1 or length == 1) and length <= pitch < 2**31 and step >= 0:
-            return Layout(x.data.ptr, transposed, pitch, step)
+            return MatrixPlace(x.data.ptr, transposed, pitch, step)
     return None
 
 
@@ -70,7 +72,7 @@ class Blas:
         self._handle, self._stream = c_void_p(), None
         self._call("cublasCreate_v2", byref(self._handle))
 
-    def multiply(self, a: Array, b: Array, out: Array, precision: str | None) -> None:
+    def multiply(self, a: GpuArray, b: GpuArray, out: GpuArray, precision: str | None) -> None:
         """`out[...] = a @ b`, for three float32 matrices or three stacks of as many. `out` has whole rows."""
         if out.ndim == 3 and len(out) > _MOST_BATCHES:
             for start in range(0, len(out), _MOST_BATCHES):
@@ -83,7 +85,7 @@ class Blas:
         self._follow_current_stream()
         stacked = out.ndim == 3 and len(out) > 1
 
-        def operand(place: Layout) -> tuple[int, ...]:
+        def operand(place: MatrixPlace) -> tuple[int, ...]:
             return place.address, _FLOAT32, place.pitch, *[place.step] * stacked
 
         # cuBLAS reads rows as columns, so it is asked for the transposed product: b' a'.
@@ -103,7 +105,7 @@ class Blas:
             self._call("cublasSetWorkspace_v2", self._handle, self._workspace.data.ptr, _WORKSPACE_BYTES)
             self._stream = stream
 
-    def _call(self, name: str, *arguments: Any) -> None:
+    def _call(self, name: str, *arguments: object) -> None:
         if status := getattr(self._library, name)(*arguments):
             if status == _ALLOC_FAILED:
                 raise GpuFullError.of(self._cupy.cuda.runtime.getDevice(), f"cuBLAS found none in {name}")

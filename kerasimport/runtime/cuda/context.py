@@ -1,24 +1,24 @@
 """What a tuned kernel works with: a GPU, one model's precision, and a place to report bad indices."""
 
 from kerasimport.errors import DataError
-from kerasimport.kernels.table import Array
+from kerasimport.runtime.cuda.arrays import GpuArray
 from kerasimport.runtime.cuda.gpu import Gpu
 
 
-class Context:
+class KernelContext:
     def __init__(self, gpu: Gpu, precision: str | None) -> None:
         self.xp, self.launch, self.launch_blocks = gpu.cupy, gpu.launch, gpu.launch_blocks
         self.faults = IndexFaults(gpu)
         self._blas, self._precision = gpu.blas, precision
 
-    def multiply(self, a: Array, b: Array, out: Array) -> None:
+    def multiply(self, a: GpuArray, b: GpuArray, out: GpuArray) -> None:
         self._blas.multiply(a, b, out, self._precision)
 
-    def dense(self, x: Array) -> Array:
+    def dense(self, x: GpuArray) -> GpuArray:
         """x in C order, as the kernels read it. None stays None."""
         return None if x is None else self.xp.ascontiguousarray(x)
 
-    def result(self, shape: tuple[object, ...], out: Array = None) -> Array:
+    def result(self, shape: tuple[object, ...], out: GpuArray | None = None) -> GpuArray:
         """Memory in C order for a float32 result: that of a dead operand, if it will do."""
         return out if out is not None and out.flags.c_contiguous else self.xp.empty(shape, "float32")
 

@@ -21,11 +21,12 @@ from kerasimport.ir.primitives import (
     Softmax,
 )
 from kerasimport.ir.types import STRING
-from kerasimport.kernels.table import Array
+from kerasimport.kernels.table import Kernel
 from kerasimport.runtime.cuda import tuned  # noqa: F401  Fills the table.
-from kerasimport.runtime.cuda.context import Context
+from kerasimport.runtime.cuda.arrays import GpuArray
+from kerasimport.runtime.cuda.context import KernelContext
 from kerasimport.runtime.cuda.fusion import fuse
-from kerasimport.runtime.cuda.table import Function, tuned_kernel
+from kerasimport.runtime.cuda.table import tuned_kernel
 from kerasimport.runtime.device import Device
 from kerasimport.runtime.liveness import VIEWS
 
@@ -39,33 +40,33 @@ _ONLY_LAUNCH = (
 class CudaDevice(Device):
     scores_at_once = 2**27
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: KernelContext) -> None:
         self.xp, self._context = context.xp, context
-        self._constants: dict[int, tuple[weakref.ref[NDArray], Array]] = {}
+        self._constants: dict[int, tuple[weakref.ref[NDArray], GpuArray]] = {}
 
     def prepare(self, graph: Graph) -> Graph:
         return fuse(graph)
 
-    def kernel(self, node: Node) -> Function:
+    def kernel(self, node: Node) -> Kernel:
         if all(0 in y.shape for y in node.types):  # CuPy refuses some work on nothing that numpy does.
             return lambda *_: tuple(self.xp.empty(y.shape, y.dtype) for y in node.types)
         return tuned_kernel(self._context, node) or super().kernel(node)
 
-    def constant(self, value: NDArray) -> Array:
+    def constant(self, value: NDArray) -> GpuArray:
         """One copy serves every plan. It goes with its original, as a constant made for one size does."""
         constants, key = self._constants, id(value)
         if key not in constants:
             constants[key] = weakref.ref(value, lambda _: constants.pop(key)), self.upload(value)
         return constants[key][1]
 
-    def upload(self, value: Array) -> Array:
+    def upload(self, value: GpuArray) -> GpuArray:
         """`cupy.asarray` would copy through pinned memory, which CuPy rounds up and then keeps."""
         host = np.asarray(value)
         array = self.xp.empty(host.shape, host.dtype)
         array.set(host)
         return array
 
-    def download(self, value: Array) -> Array:
+    def download(self, value: GpuArray) -> GpuArray:
         return value.get()
 
     def can_record(self, graph: Graph) -> bool:

@@ -4,8 +4,8 @@ import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from importlib import import_module
 from importlib.resources import files
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from kerasimport.runtime.cuda.requirements import INSTALL, GpuFullError, check_m
 from kerasimport.support.forks import ProcessLock
 
 _THREADS = 256
-_SCALARS: dict[type, Any] = {bool: np.int32, int: np.int32, float: np.float32}
+_SCALARS: dict[type, type] = {bool: np.int32, int: np.int32, float: np.float32}
 _UNWRITABLE = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOSPC, errno.EDQUOT, errno.ENOTDIR)
 _opening = ProcessLock()
 
@@ -71,14 +71,14 @@ class Gpu:
             _blame_the_cache(error)
             raise
 
-    def launch_blocks(self, name: str, blocks: int, threads: int, *arguments: Any) -> None:
+    def launch_blocks(self, name: str, blocks: int, threads: int, *arguments: object) -> None:
         """Python's numbers become C's int and float, and None a null pointer."""
         typed = tuple(
             [_SCALARS[type(value)](value) if type(value) in _SCALARS else value for value in arguments]
         )
         self._kernel(name)((blocks,), (threads,), typed)
 
-    def launch(self, name: str, threads: int, *arguments: Any) -> None:
+    def launch(self, name: str, threads: int, *arguments: object) -> None:
         """Launch at least this many threads."""
         self.launch_blocks(name, -(-threads // _THREADS), _THREADS, *arguments)
 
@@ -108,14 +108,13 @@ def _check_machine(cupy: Namespace, device: int | None) -> None:
 
 def _import_cupy() -> Namespace:
     try:
-        import cupy
+        return import_module("cupy")
     except ImportError as error:
         raise UnsupportedError(
             f"The cuda engine needs CuPy ({str(error).strip()}). Run `{INSTALL}`."
         ) from error
     except OSError as error:  # It makes its cache's folder as it is imported.
         raise _unwritable_cache(error) from error
-    return cupy
 
 
 def _blame_the_cache(error: Exception) -> None:

@@ -1,11 +1,11 @@
 """A plan recorded as a CUDA graph, which replays all its launches at the cost of one."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from kerasimport.kernels.table import Array, Namespace
+from kerasimport.kernels.table import Namespace
+from kerasimport.runtime.cuda.arrays import GpuArray
 from kerasimport.runtime.cuda.gpu import Gpu
 from kerasimport.runtime.plan import Plan
 
@@ -18,7 +18,7 @@ class Arena:
 
     def __init__(self, cupy: Namespace) -> None:
         self._pool = cupy.get_default_memory_pool()
-        self._blocks: dict[int, tuple[int, Any]] = {}
+        self._blocks: dict[int, tuple[int, object]] = {}
         self._idle: set[int] = set()
 
     def take(self, size: int, device: int) -> int:
@@ -50,7 +50,7 @@ class Recording:
             finally:
                 self._graph = stream.end_capture()
 
-    def __call__(self, inputs: Sequence[Array]) -> list[Array]:
+    def __call__(self, inputs: Sequence[GpuArray]) -> list[GpuArray]:
         """The results are the recording's own memory: the next call overwrites them."""
         for place, value in zip(self._inputs, inputs, strict=True):
             if isinstance(value, np.ndarray):

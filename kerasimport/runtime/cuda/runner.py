@@ -8,13 +8,13 @@ import numpy as np
 from kerasimport.ir import Graph
 from kerasimport.ir.rows import rows_interact
 from kerasimport.ir.types import STRING
-from kerasimport.kernels.table import Array
-from kerasimport.runtime.cuda.context import Context
+from kerasimport.runtime.cuda.arrays import GpuArray
+from kerasimport.runtime.cuda.context import KernelContext
 from kerasimport.runtime.cuda.device import CudaDevice
 from kerasimport.runtime.cuda.gpu import open_gpu
 from kerasimport.runtime.cuda.replay import Replays
 from kerasimport.runtime.cuda.requirements import GpuFullError, check_environment
-from kerasimport.runtime.program import Program
+from kerasimport.runtime.program import Executable
 
 _DLPACK_ON_GPU = (2, 13)  # kDLCUDA and kDLCUDAManaged
 
@@ -26,13 +26,13 @@ class CudaRunner:
         check_environment(precision)
         self._gpu = open_gpu(device)
         with self._gpu.turn():
-            context = Context(self._gpu, precision)
+            context = KernelContext(self._gpu, precision)
         self._faults, self._device = context.faults, CudaDevice(context)
-        self._program = Program(graph, self._device)
+        self._program = Executable(graph, self._device)
         self._replays = Replays(self._gpu, self._device)
         self._divisible = bool(graph.inputs) and not rows_interact(graph)
 
-    def as_array(self, value: object) -> Array:
+    def as_array(self, value: object) -> GpuArray:
         """A CuPy array over the same memory for a value on the GPU, and a numpy array for any other."""
         cupy = self._gpu.cupy
         if isinstance(value, np.ndarray):
@@ -55,7 +55,7 @@ class CudaRunner:
             )
         return array
 
-    def __call__(self, inputs: Sequence[Array], states: int = 0) -> list[Array]:
+    def __call__(self, inputs: Sequence[GpuArray], states: int = 0) -> list[GpuArray]:
         """CuPy arrays if any input is one, else numpy arrays.
 
         The last `states` inputs have no say in that, and as many last results always stay on the GPU.
@@ -76,8 +76,8 @@ class CudaRunner:
                     raise
             size = math.ceil(size / 2)
 
-    def _run_in_parts(self, inputs: Sequence[Array], size: int, first_kept: int) -> list[Array]:
-        rows, wholes = len(inputs[0]), list[Array]()
+    def _run_in_parts(self, inputs: Sequence[GpuArray], size: int, first_kept: int) -> list[GpuArray]:
+        rows, wholes = len(inputs[0]), list[GpuArray]()
         for start in range(0, rows, size):
             cut = slice(start, start + size)
             parts = self._hand_over(self._run([x[cut] for x in inputs], may_record=False), first_kept)
@@ -89,11 +89,11 @@ class CudaRunner:
                 whole[cut] = parts.pop(0)
         return wholes
 
-    def _hand_over(self, results: Sequence[Array], first_kept: int) -> list[Array]:
+    def _hand_over(self, results: Sequence[GpuArray], first_kept: int) -> list[GpuArray]:
         """Always a copy: a result may be an input, a weight, or a recording's memory."""
         return [y.copy() if y.dtype == STRING or n >= first_kept else y.get() for n, y in enumerate(results)]
 
-    def _run(self, inputs: Sequence[Array], may_record: bool = True) -> list[Array]:
+    def _run(self, inputs: Sequence[GpuArray], may_record: bool = True) -> list[GpuArray]:
         shapes = tuple([x.shape for x in inputs])
         plan = self._program.plan(shapes) if may_record and not self._program.stages else None
         recording = self._replays.recording(plan) if plan else None
@@ -104,5 +104,5 @@ class CudaRunner:
         self._faults.check()
         return results
 
-    def _place(self, x: Array) -> Array:
+    def _place(self, x: GpuArray) -> GpuArray:
         return self._device.upload(x) if isinstance(x, np.ndarray) and x.dtype != STRING else x

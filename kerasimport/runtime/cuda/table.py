@@ -1,19 +1,18 @@
 """The table of tuned kernels."""
 
-import math
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar
+from typing import TypeVar
 
-from kerasimport.ir import Node, Op
+from kerasimport.ir import Node, Op, Shape
 from kerasimport.ir.primitives import Conv, ConvTranspose, Pool, Recurrent
 from kerasimport.ir.sizes import product
 from kerasimport.ir.types import BOOL, FLOAT32
-from kerasimport.runtime.cuda.context import Context
+from kerasimport.kernels.table import Kernel
+from kerasimport.runtime.cuda.context import KernelContext
 
-Function: TypeAlias = Callable[..., Any]
-Maker = TypeVar("Maker", bound=Callable[..., Function | None])
+Maker = TypeVar("Maker", bound=Callable[..., Kernel | None])
 
-_MAKERS: dict[type[Op], tuple[Callable[..., Function | None], bool]] = {}
+_MAKERS: dict[type[Op], tuple[Callable[..., Kernel | None], bool]] = {}
 
 
 def tuned(*op_types: type[Op], any_dtype: bool = False) -> Callable[[Maker], Maker]:
@@ -29,7 +28,7 @@ def tuned(*op_types: type[Op], any_dtype: bool = False) -> Callable[[Maker], Mak
     return register
 
 
-def tuned_kernel(context: Context, node: Node) -> Function | None:
+def tuned_kernel(context: KernelContext, node: Node) -> Kernel | None:
     make, any_dtype = _MAKERS.get(type(node.op), (None, False))
     if make and fits_kernels(node) and (any_dtype or is_float32(node)):
         return make(context, node.op, node)
@@ -52,6 +51,8 @@ def fits_kernels(node: Node) -> bool:
     return all(isinstance(n, int) and 0 < n < 2**31 - 2**10 for n in counts)
 
 
-def count(shape: tuple[Any, ...]) -> int:
+def count(shape: Shape) -> int:
     """The elements of a shape whose sizes are all known."""
-    return int(math.prod(shape))
+    elements = product(shape)
+    assert isinstance(elements, int)
+    return elements

@@ -5,11 +5,16 @@ import importlib.metadata
 import io
 import os
 import warnings
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 from kerasimport.errors import KerasImportWarning, UnsupportedError
 from kerasimport.runtime.cuda.requirements import INSTALL, check_environment, check_machine
+from kerasimport.runtime.options import EngineOptions
 from kerasimport.runtime.ort.errors import fault_of_machine
+
+if TYPE_CHECKING:
+    from onnxruntime import InferenceSession, SessionOptions
 
 PROVIDER = "CUDAExecutionProvider"
 _REINSTALL = f"`pip uninstall -y onnxruntime onnxruntime-gpu`, then `{INSTALL}`"
@@ -22,15 +27,13 @@ _AT_HOME_ON_THE_CPU = frozenset(
 )
 
 
-def import_without_telemetry() -> Any:
+def import_without_telemetry() -> ModuleType:
     """By default ONNX Runtime reports to Microsoft, from a thread that makes a forked child hang at exit."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    import onnxruntime
-
-    return onnxruntime
+    return importlib.import_module("onnxruntime")
 
 
-def import_runtime() -> Any:
+def import_runtime() -> ModuleType:
     """The `onnxruntime` module, if it is the build with the CUDA provider."""
     if all(map(_is_installed, ("onnxruntime", "onnxruntime-gpu"))):
         raise UnsupportedError(
@@ -51,8 +54,9 @@ def import_runtime() -> Any:
     return onnxruntime
 
 
-def cuda_session(model: str | bytes, options: Any, device: int | None, precision: str | None) -> Any:
-    """An InferenceSession for a model's path or bytes. `options` are SessionOptions, or None."""
+def cuda_session(model: str | bytes, options: "SessionOptions", engine: EngineOptions) -> "InferenceSession":
+    """A session for a model's path or bytes."""
+    device, precision = engine.device, engine.precision
     check_environment(precision)
     if precision == "float16":
         raise UnsupportedError("The onnxruntime-cuda engine has no float16. Choose tf32, or the cuda engine.")
@@ -60,7 +64,6 @@ def cuda_session(model: str | bytes, options: Any, device: int | None, precision
     check_machine(device, int(runtime.cuda_version.partition(".")[0] or 0))
     with contextlib.redirect_stdout(io.StringIO()) as complaints:
         runtime.preload_dlls()  # Finds the libraries that pip installed, and prints those that it misses.
-    options = options or runtime.SessionOptions()
     options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
     settings = {"device_id": str(device or 0), "use_tf32": str(int(precision == "tf32"))}
     try:
@@ -89,7 +92,7 @@ def _not_started(cause: str) -> UnsupportedError:
     )
 
 
-def _warn_of_ops_on_the_cpu(session: Any) -> None:
+def _warn_of_ops_on_the_cpu(session: "InferenceSession") -> None:
     parts = [part for part in session.get_provider_graph_assignment_info() if part.ep_name != PROVIDER]
     if ops := {node.op_type for part in parts for node in part.get_nodes()} - _AT_HOME_ON_THE_CPU:
         warnings.warn(

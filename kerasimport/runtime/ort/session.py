@@ -6,10 +6,10 @@ import os
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from types import ModuleType
 
 from kerasimport.errors import BadFileError, DataError, UnsupportedError, as_memory_error
-from kerasimport.export.onnx import export
+from kerasimport.export.onnx.writing import export
 from kerasimport.ir import Graph, NDArray
 from kerasimport.runtime.options import EngineOptions
 from kerasimport.runtime.ort import cuda as on_cuda
@@ -19,7 +19,7 @@ ON_CPU = EngineOptions("onnxruntime")
 _QUIET = 4  # Failures arrive as exceptions, so the log would only repeat them.
 
 
-def import_onnxruntime() -> Any:
+def import_onnxruntime() -> ModuleType:
     try:
         return on_cuda.import_without_telemetry()
     except ImportError as error:
@@ -29,7 +29,11 @@ def import_onnxruntime() -> Any:
 
 
 class OnnxRunner:
-    def __init__(self, model: str | os.PathLike[str] | bytes, engine: EngineOptions = ON_CPU) -> None:
+    """`is_ours` says that the model was exported just now, so that no file is to blame if it is invalid."""
+
+    def __init__(
+        self, model: str | os.PathLike[str] | bytes, engine: EngineOptions = ON_CPU, *, is_ours: bool = False
+    ) -> None:
         cuda, device = engine.on_gpu, engine.device
         source = model if isinstance(model, bytes) else os.fspath(model)
         onnxruntime = on_cuda.import_runtime() if cuda else import_onnxruntime()
@@ -38,7 +42,7 @@ class OnnxRunner:
         options.intra_op_num_threads = engine.threads or 0
         self._version, self._gpu = onnxruntime.__version__, (device or 0) if cuda else None
         if cuda:
-            self.session = on_cuda.cuda_session(source, options, device, engine.precision)
+            self.session = on_cuda.cuda_session(source, options, engine)
         else:
             try:
                 # With its fallback, it would print a failure to stdout and try the same again.
@@ -46,7 +50,8 @@ class OnnxRunner:
                     source, options, providers=["CPUExecutionProvider"], enable_fallback=0
                 )
             except Exception as error:  # Its errors share no base class.
-                kind = UnsupportedError if "NOT_IMPLEMENTED" in str(error) else BadFileError
+                invalid = AssertionError if is_ours else BadFileError
+                kind = UnsupportedError if "NOT_IMPLEMENTED" in str(error) else invalid
                 raise fault_of_machine(error, self._version) or kind(
                     f"ONNX Runtime {self._version} cannot load the model: {error}"
                 ) from error
@@ -58,10 +63,10 @@ class OnnxRunner:
     def from_graph(cls, graph: Graph, engine: EngineOptions = ON_CPU) -> OnnxRunner:
         model = export(graph, [f"output_{number}" for number in range(len(graph.outputs))])
         if not model.needs_external_data:
-            return cls(model.to_bytes(), engine)
+            return cls(model.to_bytes(), engine, is_ours=True)
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             model.save(path := Path(folder) / "model.onnx")
-            return cls(path, engine)
+            return cls(path, engine, is_ours=True)
 
     def __call__(self, inputs: Sequence[NDArray]) -> list[NDArray]:
         feed = dict(zip(self.input_names, inputs, strict=True))

@@ -16,7 +16,7 @@ from kerasimport.passes import optimize
 from kerasimport.runtime.device import Device
 from kerasimport.runtime.engines import open_runner
 from kerasimport.runtime.options import EngineOptions
-from kerasimport.runtime.program import Program
+from kerasimport.runtime.program import Executable
 
 
 def images(x):
@@ -41,7 +41,7 @@ def test_tuned_kernels_equal_the_shared_ones(function, rows, threads):
     x = np.random.default_rng(0).standard_normal((rows, 96, 80, 3), "float32")
     graph = optimize(trace(function, [x]))
     with np.errstate(all="ignore"):
-        expected = Program(graph, Device())([x])
+        expected = Executable(graph, Device())([x])
     assert_close(open_runner(graph, EngineOptions(threads=threads))([x]), expected)
 
 
@@ -53,7 +53,7 @@ def test_tuned_lstm_equals_the_shared_one(masked, hold):
     ]  # Saturates gates.
     graph = optimize(trace(example.function, arrays))
     with np.errstate(all="ignore"):
-        assert_close(open_runner(graph)(arrays), Program(graph, Device())(arrays))
+        assert_close(open_runner(graph)(arrays), Executable(graph, Device())(arrays))
 
 
 def test_tanh_keeps_the_digits_of_small_values_beside_large_ones():

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from kerasimport.export.onnx.builder import Builder, rule
+from kerasimport.export.onnx.builder import OnnxBuilder, rule
 from kerasimport.export.onnx.layout import Layout, Value, completed, is_permuted, memory_order, plain
 from kerasimport.ir import Tensor
 from kerasimport.ir.primitives import Activation, Binary, Cast, Identity, StopGradient, Unary, Where
@@ -41,7 +41,7 @@ def onnx_name(function: str) -> str:
     return _NAMES.get(function, function.title().replace("_", ""))
 
 
-def shared_layout(g: Builder, operands: Sequence[Tensor]) -> Layout:
+def shared_layout(g: OnnxBuilder, operands: Sequence[Tensor]) -> Layout:
     """The layout of an operand that spans the result. A permuted one wins, as the next op likely wants it."""
     shape = g.result.shape
     spanning = [x for x in operands if x in g.values and x.ndim == len(shape)]
@@ -49,7 +49,7 @@ def shared_layout(g: Builder, operands: Sequence[Tensor]) -> Layout:
     return max(layouts, key=lambda layout: is_permuted(shape, layout), default=plain(len(shape)))
 
 
-def _read_all(g: Builder, operands: Sequence[Tensor]) -> tuple[list[str], Layout]:
+def _read_all(g: OnnxBuilder, operands: Sequence[Tensor]) -> tuple[list[str], Layout]:
     layout, names = shared_layout(g, operands), []
     for x in operands:
         skipped = g.result.ndim - x.ndim
@@ -61,22 +61,22 @@ def _read_all(g: Builder, operands: Sequence[Tensor]) -> tuple[list[str], Layout
 
 
 @rule(Identity, StopGradient)
-def identity(g: Builder, op: Identity | StopGradient, x: Tensor) -> Value:
+def identity(g: OnnxBuilder, op: Identity | StopGradient, x: Tensor) -> Value:
     return Value(g.read(x, g.layout(x)), g.layout(x))
 
 
 @rule(Cast)
-def cast(g: Builder, op: Cast, x: Tensor) -> Value:
+def cast(g: OnnxBuilder, op: Cast, x: Tensor) -> Value:
     return Value(g.cast(g.read(x, g.layout(x)), op.dtype), g.layout(x))
 
 
 @rule(Unary)
-def unary(g: Builder, op: Unary, x: Tensor) -> Value:
+def unary(g: OnnxBuilder, op: Unary, x: Tensor) -> Value:
     return Value(g.emit(onnx_name(op.function), g.read(x, g.layout(x))), g.layout(x))
 
 
 @rule(Activation)
-def activation(g: Builder, op: Activation, x: Tensor) -> Value:
+def activation(g: OnnxBuilder, op: Activation, x: Tensor) -> Value:
     operands = [g.read(x, g.layout(x))]
     if op.function == "clip":
         operands += [
@@ -91,7 +91,7 @@ def activation(g: Builder, op: Activation, x: Tensor) -> Value:
 
 
 @rule(Binary)
-def binary(g: Builder, op: Binary, *operands: Tensor) -> Value:
+def binary(g: OnnxBuilder, op: Binary, *operands: Tensor) -> Value:
     (a, b), layout = _read_all(g, operands)
     if op.function == "floor_divide":  # Of integers; Div alone would round towards zero.
         return Value(g.emit("Div", g.emit("Sub", a, g.emit("Mod", a, b)), b), layout)
@@ -103,12 +103,12 @@ def binary(g: Builder, op: Binary, *operands: Tensor) -> Value:
 
 
 @rule(Where)
-def where(g: Builder, op: Where, *operands: Tensor) -> Value:
+def where(g: OnnxBuilder, op: Where, *operands: Tensor) -> Value:
     names, layout = _read_all(g, operands)
     return Value(g.emit("Where", *names), layout)
 
 
-def in_own_layout(g: Builder, x: Tensor) -> tuple[str, Layout]:
+def in_own_layout(g: OnnxBuilder, x: Tensor) -> tuple[str, Layout]:
     """`x` as it lies, with a place for each of its axes."""
     layout = completed(g.layout(x), x.ndim)
     return g.read(x, layout), layout

@@ -1,14 +1,13 @@
 """RNNs as native RNN, GRU and LSTM nodes, with masks too; and every other loop as a Scan."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from kerasimport.export.onnx.builder import Builder, rule
+from kerasimport.export.onnx.builder import OnnxBuilder, rule
 from kerasimport.export.onnx.layout import Layout, Value, channels_first, plain, stored_shape, time_major
 from kerasimport.export.onnx.rules.elementwise import onnx_name
-from kerasimport.ir import Dim, Tensor
+from kerasimport.ir import Dim, NDArray, Tensor
 from kerasimport.ir.primitives import Cell, Conv, Direction, Recurrent, Scan, constant_value
 from kerasimport.ir.primitives.shaping import is_zero
 
@@ -17,7 +16,7 @@ _GATE_ORDER = {"simple": [0], "gru": [0, 1, 2], "lstm": [0, 3, 1, 2]}  # ONNX's 
 
 
 @rule(Recurrent)
-def recurrent(g: Builder, op: Recurrent, *inputs: Tensor) -> list[Value]:
+def recurrent(g: OnnxBuilder, op: Recurrent, *inputs: Tensor) -> list[Value]:
     x, mask, directions = op.unpack(inputs)
     count, units = len(directions), directions[0].recurrent_kernel.shape[0]
     packing = None if mask is None else _Packing(g, mask, x.shape[0], x.shape[1])
@@ -59,7 +58,7 @@ def recurrent(g: Builder, op: Recurrent, *inputs: Tensor) -> list[Value]:
 class _Packing:
     """Moves each row's kept steps to its front, where `sequence_lens` can count them, and back again."""
 
-    def __init__(self, g: Builder, mask: Tensor, batch: Dim, steps: Dim) -> None:
+    def __init__(self, g: OnnxBuilder, mask: Tensor, batch: Dim, steps: Dim) -> None:
         self.g, self.batch, self.steps = g, batch, steps
         self.kept = g.read(mask, time_major(2))
         self.ones = g.cast(self.kept, "int64")
@@ -77,10 +76,8 @@ class _Packing:
         keys = g.emit("Sub", g.emit("Mul", self.ones, g.scalar(self.steps)), clock)
         _, times = g.emit_many("TopK", 2, keys, g.ints([self.steps]), axis=0)
         if g.layout(x) == time_major(3):
-            layout, cells = (
-                time_major(3),
-                g.emit("Add", g.emit("Mul", times, g.scalar(self.batch)), self.rows),
-            )
+            starts = g.emit("Mul", times, g.scalar(self.batch))
+            layout, cells = time_major(3), g.emit("Add", starts, self.rows)
         else:
             layout, cells = plain(3), g.emit("Add", times, g.emit("Mul", self.rows, g.scalar(self.steps)))
         return g.emit("Gather", g.emit("Reshape", g.read(x, layout), g.ints([-1, x.shape[2]])), cells)
@@ -105,15 +102,15 @@ class _Packing:
         return g.emit("Where", ran, state, g.constant(0, first.dtype) if is_zero(first) else g.read(first))
 
 
-def _stacked(g: Builder, tensors: Sequence[Tensor]) -> str:
+def _stacked(g: OnnxBuilder, tensors: Sequence[Tensor]) -> str:
     parts = [g.read(x, (None, 0, 1)) for x in tensors]
     return parts[0] if len(parts) == 1 else g.emit("Concat", *parts, axis=0)
 
 
-def _weights(g: Builder, cell: Cell, directions: list[Direction[Tensor]]) -> list[str]:
+def _weights(g: OnnxBuilder, cell: Cell, directions: list[Direction[Tensor]]) -> list[str]:
     """W, R and B, which hold a row for each gate's unit, and a second bias for the recurrent product."""
 
-    def reordered(weight: Tensor) -> Any:
+    def reordered(weight: Tensor) -> NDArray:
         value = constant_value(weight)
         assert value is not None, "an RNN whose weights are computed at run time is lowered to a Scan"
         gates = np.split(value, cell.gates, axis=-1)
@@ -128,7 +125,7 @@ def _weights(g: Builder, cell: Cell, directions: list[Direction[Tensor]]) -> lis
     return [g.constant(np.stack(weights)) for weights in (kernels, recurrent_kernels, both)]
 
 
-def _activations(cell: Cell, directions: int) -> dict[str, Any]:
+def _activations(cell: Cell, directions: int) -> dict[str, object]:
     gate, main = cell.gate_activation, cell.activation
     used = {"simple": [main], "gru": [gate, main], "lstm": [gate, main, main]}[cell.kind] * directions
     names, alphas, betas = [], [], []
@@ -144,7 +141,7 @@ def _activations(cell: Cell, directions: int) -> dict[str, Any]:
 
 
 @rule(Scan)
-def scan(g: Builder, op: Scan, *inputs: Tensor) -> list[Value]:
+def scan(g: OnnxBuilder, op: Scan, *inputs: Tensor) -> list[Value]:
     body, stepped = op.body, op.carries + op.sequences
     convolves = any(isinstance(node.op, Conv) for node in body.nodes)
 
@@ -156,7 +153,7 @@ def scan(g: Builder, op: Scan, *inputs: Tensor) -> list[Value]:
 
     # What every step reads whole is taken from the enclosing graph, so constants stay constants.
     body = body.rewrite(inputs=[*body.inputs[:stepped], *inputs[stepped:]])
-    inner = Builder(g.opset, g)
+    inner = OnnxBuilder(g.opset, g)
     inner.values.update({x: g.values[x] for x in inputs[stepped:] if x in g.values})
     for x in body.inputs[:stepped]:
         inner.bind(x, Value(name := g.name("step"), item_layout(x)))

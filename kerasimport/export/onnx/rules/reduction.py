@@ -1,7 +1,7 @@
 """Products and reductions."""
 
 from kerasimport.errors import UnsupportedError
-from kerasimport.export.onnx.builder import Builder, rule
+from kerasimport.export.onnx.builder import OnnxBuilder, rule
 from kerasimport.export.onnx.layout import (
     Value,
     channels_first,
@@ -30,7 +30,7 @@ from kerasimport.ir.types import FLOAT32
 
 
 @rule(MatMul)
-def matmul(g: Builder, op: MatMul, a: Tensor, b: Tensor) -> Value | str:
+def matmul(g: OnnxBuilder, op: MatMul, a: Tensor, b: Tensor) -> Value | str:
     if b.ndim > 2:
         return g.emit("MatMul", g.read(a), g.read(b))
     if flattened := _product_of_flattened(g, a, b):
@@ -48,7 +48,7 @@ def matmul(g: Builder, op: MatMul, a: Tensor, b: Tensor) -> Value | str:
     return g.emit("MatMul", g.read(a), g.read(b))
 
 
-def _product_of_flattened(g: Builder, a: Tensor, b: Tensor) -> str | None:
+def _product_of_flattened(g: OnnxBuilder, a: Tensor, b: Tensor) -> str | None:
     """A Dense after a Flatten takes its input as it lies: its kernel's rows are reordered instead."""
     kernel = constant_value(b)
     if (
@@ -70,7 +70,7 @@ def _product_of_flattened(g: Builder, a: Tensor, b: Tensor) -> str | None:
 
 
 @rule(Reduce)
-def reduce(g: Builder, op: Reduce, x: Tensor) -> Value:
+def reduce(g: OnnxBuilder, op: Reduce, x: Tensor) -> Value:
     name, layout = in_own_layout(g, x)
     places = sorted(layout.index(axis) for axis in op.axes)
     spatial = all(axis is None or axis in op.axes for axis in layout[2:]) and places[0] >= 2
@@ -86,7 +86,7 @@ def reduce(g: Builder, op: Reduce, x: Tensor) -> Value:
 
 
 @rule(ArgReduce)
-def arg_reduce(g: Builder, op: ArgReduce, x: Tensor) -> Value:
+def arg_reduce(g: OnnxBuilder, op: ArgReduce, x: Tensor) -> Value:
     name, layout = in_own_layout(g, x)
     y = g.emit(
         {"argmax": "ArgMax", "argmin": "ArgMin"}[op.function], name, axis=layout.index(op.axis), keepdims=0
@@ -95,13 +95,13 @@ def arg_reduce(g: Builder, op: ArgReduce, x: Tensor) -> Value:
 
 
 @rule(CumSum)
-def cumsum(g: Builder, op: CumSum, x: Tensor) -> Value:
+def cumsum(g: OnnxBuilder, op: CumSum, x: Tensor) -> Value:
     name, layout = in_own_layout(g, x)
     return Value(g.emit("CumSum", name, g.scalar(layout.index(op.axis))), layout)
 
 
 @rule(SumRows)
-def sum_rows(g: Builder, op: SumRows, rows: Tensor, targets: Tensor) -> str:
+def sum_rows(g: OnnxBuilder, op: SumRows, rows: Tensor, targets: Tensor) -> str:
     if g.opset < 16:
         raise UnsupportedError("scattering values needs opset 16 or later")
     zeros = g.emit("Expand", g.constant(0, rows.dtype), g.ints(g.result.shape))
@@ -109,7 +109,7 @@ def sum_rows(g: Builder, op: SumRows, rows: Tensor, targets: Tensor) -> str:
 
 
 @rule(TopK)
-def top_k(g: Builder, op: TopK, x: Tensor) -> list[Value]:
+def top_k(g: OnnxBuilder, op: TopK, x: Tensor) -> list[Value]:
     name, layout = in_own_layout(g, x)
     results = g.emit_many(
         "TopK", 2, name, g.ints([op.count]), axis=layout.index(op.axis), largest=int(op.largest)
@@ -118,14 +118,14 @@ def top_k(g: Builder, op: TopK, x: Tensor) -> list[Value]:
 
 
 @rule(Softmax)
-def softmax(g: Builder, op: Softmax, x: Tensor) -> Value:
+def softmax(g: OnnxBuilder, op: Softmax, x: Tensor) -> Value:
     name, layout = in_own_layout(g, x)
     axis = -1 if layout[-1] == op.axis else layout.index(op.axis)
     return Value(g.emit("LogSoftmax" if op.log else "Softmax", name, axis=axis), layout)
 
 
 @rule(LayerNorm)
-def layer_norm(g: Builder, op: LayerNorm, x: Tensor, scale: Tensor, offset: Tensor) -> Value:
+def layer_norm(g: OnnxBuilder, op: LayerNorm, x: Tensor, scale: Tensor, offset: Tensor) -> Value:
     layout = g.layout(x) if g.layout(x)[-1:] == (x.ndim - 1,) else plain(x.ndim)
     y = g.emit(
         "LayerNormalization", g.read(x, layout), g.read(scale), g.read(offset), axis=-1, epsilon=op.epsilon

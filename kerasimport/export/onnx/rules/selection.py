@@ -1,18 +1,18 @@
 """Ops that choose places by their values."""
 
-from kerasimport.export.onnx.builder import Builder, rule
+from kerasimport.export.onnx.builder import OnnxBuilder, rule
 from kerasimport.ir import Tensor
 from kerasimport.ir.primitives import Nonzero, Suppress
 
 
 @rule(Nonzero)
-def nonzero(g: Builder, op: Nonzero, flags: Tensor) -> str:
+def nonzero(g: OnnxBuilder, op: Nonzero, flags: Tensor) -> str:
     g.root.may_be_zero.add(op.count)
     return g.emit("Squeeze", g.emit("NonZero", g.read(flags)), g.ints([0]))
 
 
 @rule(Suppress)
-def suppress(g: Builder, op: Suppress, boxes: Tensor, scores: Tensor) -> str:
+def suppress(g: OnnxBuilder, op: Suppress, boxes: Tensor, scores: Tensor) -> str:
     """ONNX lists (row, class, box) for each box kept, group by group. They are scattered into the padding."""
     thresholds = [g.constant([value], "float32") for value in (op.overlap, op.score_threshold)]
     kept = g.emit("NonMaxSuppression", g.read(boxes), g.read(scores), g.ints([op.count]), *thresholds)

@@ -1,6 +1,6 @@
 """Ops that make and move elements."""
 
-from kerasimport.export.onnx.builder import Builder, rule
+from kerasimport.export.onnx.builder import OnnxBuilder, rule
 from kerasimport.export.onnx.layout import Value, after_reshape, completed, is_permuted, plain, stored_shape
 from kerasimport.export.onnx.rules.elementwise import in_own_layout
 from kerasimport.ir import Tensor
@@ -21,17 +21,17 @@ END = 2**63 - 1
 
 
 @rule(SizeValue)
-def size_value(g: Builder, op: SizeValue) -> str:
+def size_value(g: OnnxBuilder, op: SizeValue) -> str:
     return g.scalar(op.size)
 
 
 @rule(Range)
-def arange(g: Builder, op: Range) -> str:
+def arange(g: OnnxBuilder, op: Range) -> str:
     return g.emit("Range", g.scalar(0), g.scalar(op.size), g.scalar(1))
 
 
 @rule(Reshape)
-def reshape(g: Builder, op: Reshape, x: Tensor) -> Value:
+def reshape(g: OnnxBuilder, op: Reshape, x: Tensor) -> Value:
     before = g.layout(x)
     after = after_reshape(x.shape, before, op.shape)
     if after is None:
@@ -41,18 +41,18 @@ def reshape(g: Builder, op: Reshape, x: Tensor) -> Value:
 
 
 @rule(Transpose)
-def transpose(g: Builder, op: Transpose, x: Tensor) -> Value:
+def transpose(g: OnnxBuilder, op: Transpose, x: Tensor) -> Value:
     layout = g.layout(x)
     return Value(g.read(x, layout), tuple(axis if axis is None else op.order.index(axis) for axis in layout))
 
 
 @rule(Broadcast)
-def broadcast(g: Builder, op: Broadcast, x: Tensor) -> str:
+def broadcast(g: OnnxBuilder, op: Broadcast, x: Tensor) -> str:
     return g.emit("Expand", g.read(x), g.ints(op.shape))
 
 
 @rule(Concat)
-def concat(g: Builder, op: Concat, *parts: Tensor) -> Value:
+def concat(g: OnnxBuilder, op: Concat, *parts: Tensor) -> Value:
     shape = g.result.shape
     layouts = [completed(g.layout(x), x.ndim) for x in parts]
     layout = max(layouts, key=lambda layout: is_permuted(shape, layout))
@@ -60,7 +60,7 @@ def concat(g: Builder, op: Concat, *parts: Tensor) -> Value:
 
 
 @rule(Slice)
-def slice_axis(g: Builder, op: Slice, x: Tensor) -> Value:
+def slice_axis(g: OnnxBuilder, op: Slice, x: Tensor) -> Value:
     name, layout = in_own_layout(g, x)
     first, last = (0, END) if op.step > 0 else (-1, -END)
     bounds = first if op.start is None else op.start, last if op.stop is None else op.stop
@@ -70,7 +70,7 @@ def slice_axis(g: Builder, op: Slice, x: Tensor) -> Value:
 
 
 @rule(Pad)
-def pad(g: Builder, op: Pad, x: Tensor) -> Value:
+def pad(g: OnnxBuilder, op: Pad, x: Tensor) -> Value:
     name, layout = in_own_layout(g, x)
     pads = [0 if axis is None else op.pads[axis][side] for side in (0, 1) for axis in layout]
     # ONNX Runtime merges a Pad of +0 into a pool that follows, which then ignores the zeros. It leaves -0.
@@ -79,7 +79,7 @@ def pad(g: Builder, op: Pad, x: Tensor) -> Value:
 
 
 @rule(Gather)
-def gather(g: Builder, op: Gather, x: Tensor, indices: Tensor) -> Value:
+def gather(g: OnnxBuilder, op: Gather, x: Tensor, indices: Tensor) -> Value:
     (name, layout), picks = in_own_layout(g, x), g.layout(indices)
     place = layout.index(op.axis)
     others = [axis + indices.ndim - 1 if axis is not None and axis > op.axis else axis for axis in layout]
@@ -89,6 +89,6 @@ def gather(g: Builder, op: Gather, x: Tensor, indices: Tensor) -> Value:
 
 
 @rule(TakeAlong)
-def take_along(g: Builder, op: TakeAlong, x: Tensor, indices: Tensor) -> Value:
+def take_along(g: OnnxBuilder, op: TakeAlong, x: Tensor, indices: Tensor) -> Value:
     name, layout = in_own_layout(g, x)
     return Value(g.emit("GatherElements", name, g.read(indices, layout), axis=layout.index(op.axis)), layout)

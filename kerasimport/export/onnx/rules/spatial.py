@@ -1,9 +1,8 @@
 """Convolution, pooling and resizing, for which ONNX wants the channels first."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from kerasimport.export.onnx.builder import Builder, rule
+from kerasimport.export.onnx.builder import OnnxBuilder, rule
 from kerasimport.export.onnx.layout import Layout, Value, channels_first, stored_shape
 from kerasimport.export.onnx.rules.shaping import END
 from kerasimport.ir import Dim, Size, Tensor, Window
@@ -24,7 +23,7 @@ def _per_side(pairs: Sequence[tuple[Dim, Dim]]) -> list[Dim]:
     return [n for side in (0, 1) for n in _per_axis([pair[side] for pair in pairs], 0)]
 
 
-def _geometry(window: Window, pads: Sequence[tuple[Dim, Dim]]) -> dict[str, Any]:
+def _geometry(window: Window, pads: Sequence[tuple[Dim, Dim]]) -> dict[str, object]:
     unknown = any(isinstance(n, Size) for n in _per_side(pads))
     return {
         "kernel_shape": _per_axis(window.size, 1),
@@ -35,14 +34,14 @@ def _geometry(window: Window, pads: Sequence[tuple[Dim, Dim]]) -> dict[str, Any]
 
 
 @rule(Conv)
-def conv(g: Builder, op: Conv, x: Tensor, kernel: Tensor, *bias: Tensor) -> Value:
+def conv(g: OnnxBuilder, op: Conv, x: Tensor, kernel: Tensor, *bias: Tensor) -> Value:
     layout, geometry = channels_first(x.ndim), _geometry(op.window, op.window.pads(x.shape[1:-1]))
     operands = g.read(x, layout), g.read(kernel, _kernel_layout(kernel)), *map(g.read, bias)
     return Value(g.emit("Conv", *operands, group=op.groups, **geometry), layout)
 
 
 @rule(ConvTranspose)
-def conv_transpose(g: Builder, op: ConvTranspose, x: Tensor, kernel: Tensor, *bias: Tensor) -> Value:
+def conv_transpose(g: OnnxBuilder, op: ConvTranspose, x: Tensor, kernel: Tensor, *bias: Tensor) -> Value:
     """ONNX Runtime leaves one with uneven pads on the CPU. So it crops evenly, and a Slice cuts the rest."""
     layout = channels_first(x.ndim)
     operands = g.read(x, layout), g.read(kernel, _kernel_layout(kernel))
@@ -68,13 +67,13 @@ def conv_transpose(g: Builder, op: ConvTranspose, x: Tensor, kernel: Tensor, *bi
 
 
 @rule(Pool)
-def pool(g: Builder, op: Pool, x: Tensor) -> Value:
+def pool(g: OnnxBuilder, op: Pool, x: Tensor) -> Value:
     layout, geometry = channels_first(x.ndim), _geometry(op.window, op.window.pads(x.shape[1:-1]))
     return Value(g.emit(f"{op.function.title()}Pool", g.read(x, layout), **geometry), layout)
 
 
 @rule(Repeat)
-def repeat(g: Builder, op: Repeat, x: Tensor) -> Value:
+def repeat(g: OnnxBuilder, op: Repeat, x: Tensor) -> Value:
     layout = channels_first(x.ndim)
     scales = g.constant([1, 1, *_per_axis(op.factors, 1)], "float32")
     settings = {"mode": "nearest", "coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
@@ -82,7 +81,7 @@ def repeat(g: Builder, op: Repeat, x: Tensor) -> Value:
 
 
 @rule(Interpolate)
-def interpolate(g: Builder, op: Interpolate, x: Tensor) -> Value:
+def interpolate(g: OnnxBuilder, op: Interpolate, x: Tensor) -> Value:
     layout = channels_first(x.ndim)
     operands = g.read(x, layout), "", "", g.ints(stored_shape(g.result.shape, layout))
     y = g.emit("Resize", *operands, mode=op.method, coordinate_transformation_mode=op.coordinates)

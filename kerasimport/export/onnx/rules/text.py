@@ -4,7 +4,7 @@ import re
 from typing import NoReturn
 
 from kerasimport.errors import UnsupportedError
-from kerasimport.export.onnx.builder import Builder, rule
+from kerasimport.export.onnx.builder import OnnxBuilder, rule
 from kerasimport.ir import Op, Tensor
 from kerasimport.ir.primitives.text import Bincount, Hash, HashCross, Lookup, Standardize, Tokenize
 from kerasimport.ir.types import STRING
@@ -12,7 +12,7 @@ from kerasimport.passes.index_reports import NOT_IN_VOCABULARY
 
 
 @rule(Standardize, Tokenize, Hash, HashCross)
-def refuse(b: Builder, op: Op, *operands: Tensor) -> NoReturn:
+def refuse(b: OnnxBuilder, op: Op, *operands: Tensor) -> NoReturn:
     what = "cleans and splits text" if isinstance(op, Standardize | Tokenize) else "hashes"
     raise UnsupportedError(
         f"standard ONNX has no op that {what} as Keras does. Export the model from its token ids with "
@@ -21,7 +21,7 @@ def refuse(b: Builder, op: Op, *operands: Tensor) -> NoReturn:
 
 
 @rule(Lookup)
-def lookup(b: Builder, op: Lookup, x: Tensor) -> str:
+def lookup(b: OnnxBuilder, op: Lookup, x: Tensor) -> str:
     ids, slots = op.vocabulary.ids, op.vocabulary.unknown
     if len(slots) > 1 and op.hashed:
         refuse(b, op)
@@ -49,7 +49,7 @@ def lookup(b: Builder, op: Lookup, x: Tensor) -> str:
 
 
 @rule(Bincount)
-def bincount(b: Builder, op: Bincount, x: Tensor) -> str:
+def bincount(b: OnnxBuilder, op: Bincount, x: Tensor) -> str:
     if b.opset < 16:
         raise UnsupportedError("counting tokens needs opset 16 or later")
     ids = b.read(x)

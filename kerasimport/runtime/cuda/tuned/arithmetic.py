@@ -2,18 +2,19 @@
 
 from kerasimport.ir import Node
 from kerasimport.ir.primitives import Binary
-from kerasimport.kernels.table import Array
-from kerasimport.runtime.cuda.context import Context
-from kerasimport.runtime.cuda.table import Function, tuned
+from kerasimport.kernels.table import Kernel
+from kerasimport.runtime.cuda.arrays import GpuArray
+from kerasimport.runtime.cuda.context import KernelContext
+from kerasimport.runtime.cuda.table import tuned
 
 
 @tuned(Binary, any_dtype=True)
-def divide_exactly(context: Context, op: Binary, node: Node) -> Function | None:
+def divide_exactly(context: KernelContext, op: Binary, node: Node) -> Kernel | None:
     if op.function not in ("mod", "floor_divide") or node.types[0].dtype.kind != "f":
         return None
     xp = context.xp
 
-    def run(a: Array, b: Array) -> Array:
+    def run(a: GpuArray, b: GpuArray) -> GpuArray:
         rest = xp.fmod(a, b)
         rounded_up = (rest != 0) & ((rest < 0) != (b < 0))
         if op.function == "mod":

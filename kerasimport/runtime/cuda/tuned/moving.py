@@ -2,18 +2,19 @@
 
 from kerasimport.ir import Node
 from kerasimport.ir.primitives import Concat, Gather, TakeAlong
-from kerasimport.kernels.table import Array
+from kerasimport.kernels.table import Kernel
 from kerasimport.runtime.cuda.arguments import by_value
-from kerasimport.runtime.cuda.context import Context
-from kerasimport.runtime.cuda.table import Function, count, tuned
+from kerasimport.runtime.cuda.arrays import GpuArray
+from kerasimport.runtime.cuda.context import KernelContext
+from kerasimport.runtime.cuda.table import count, tuned
 
 
 @tuned(Concat, any_dtype=True)
-def concat(context: Context, op: Concat, node: Node) -> Function:
+def concat(context: KernelContext, op: Concat, node: Node) -> Kernel:
     """For more than eight parts, `cupy.concatenate` uploads a table of their addresses."""
     result = node.types[0]
 
-    def run(*parts: Array) -> Array:
+    def run(*parts: GpuArray) -> GpuArray:
         y, start = context.xp.empty(result.shape, result.dtype), 0
         for part in parts:
             y[(*[slice(None)] * op.axis, slice(start, start + part.shape[op.axis]))] = part
@@ -24,7 +25,7 @@ def concat(context: Context, op: Concat, node: Node) -> Function:
 
 
 @tuned(Gather, TakeAlong, any_dtype=True)
-def look_up(context: Context, op: Gather | TakeAlong, node: Node) -> Function | None:
+def look_up(context: KernelContext, op: Gather | TakeAlong, node: Node) -> Kernel | None:
     """The shared kernels wait for the GPU, to check the indices."""
     (source, places), result = node.inputs, node.types[0]
     index_each = isinstance(op, TakeAlong)
@@ -40,7 +41,7 @@ def look_up(context: Context, op: Gather | TakeAlong, node: Node) -> Function | 
         *(result.dtype.itemsize, 4 if index_type == "int32" else 8, context.faults.site(node.layer, size)),
     )
 
-    def run(x: Array, indices: Array) -> Array:
+    def run(x: GpuArray, indices: GpuArray) -> GpuArray:
         y, indices = context.xp.empty(result.shape, result.dtype), indices.astype(index_type, copy=False)
         operands = context.dense(x), context.dense(indices)
         context.launch("look_up", y.size, y, *operands, context.faults.record, y.size, lookup)

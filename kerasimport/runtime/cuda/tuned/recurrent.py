@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from kerasimport.ir import NDArray, Node
-from kerasimport.ir.primitives import (
-    Recurrent,
-)
+from kerasimport.ir.primitives import Recurrent
 from kerasimport.kernels.reduction import as_rows
-from kerasimport.kernels.table import Array
+from kerasimport.kernels.table import Kernel
 from kerasimport.runtime.cuda.arguments import ACTIVATIONS, by_value
-from kerasimport.runtime.cuda.context import Context
-from kerasimport.runtime.cuda.table import Function, count, tuned
+from kerasimport.runtime.cuda.arrays import GpuArray
+from kerasimport.runtime.cuda.context import KernelContext
+from kerasimport.runtime.cuda.table import count, tuned
 from kerasimport.runtime.cuda.tuned.dense import add_bias
 from kerasimport.runtime.cuda.tuned.rows import WARP
 
@@ -23,15 +22,15 @@ KINDS = ("simple", "lstm", "gru reset after", "gru reset before")
 class Tracks(NamedTuple):
     """The first parameters of `run_cell` and `step_cell`. Those that a cell lacks are None."""
 
-    h: Array
-    c: Array
-    outputs: Array
-    projected: Array
-    mask: Array
+    h: GpuArray
+    c: GpuArray
+    outputs: GpuArray
+    projected: GpuArray
+    mask: GpuArray
 
 
 @tuned(Recurrent)
-def recurrent(context: Context, op: Recurrent, node: Node) -> Function | None:
+def recurrent(context: KernelContext, op: Recurrent, node: Node) -> Kernel | None:
     cell, ways = op.cell, len(op.reverse)
     source, _, (first, *others) = op.unpack(node.inputs)
     rows, steps, units = (count((size,)) for size in (*source.shape[:2], first.recurrent_kernel.shape[0]))
@@ -41,19 +40,10 @@ def recurrent(context: Context, op: Recurrent, node: Node) -> Function | None:
         return None
     kind = cell.kind if cell.kind != "gru" else f"gru reset {'after' if cell.reset_after else 'before'}"
     columns, backwards = cell.gates * units, sum(reverse << way for way, reverse in enumerate(op.reverse))
-    recurrence = by_value(
-        KINDS.index(kind),
-        units,
-        columns,
-        rows,
-        steps,
-        backwards,
-        op.hold,
-        cell.activation,
-        cell.gate_activation,
-    )
+    sizes, functions = (units, columns, rows, steps), (cell.activation, cell.gate_activation)
+    recurrence = by_value(KINDS.index(kind), *sizes, backwards, op.hold, *functions)
 
-    def run(*inputs: Array) -> tuple[Array, ...]:
+    def run(*inputs: GpuArray) -> tuple[GpuArray, ...]:
         x, mask, directions = op.unpack(inputs)
         x, projected = as_rows(x), context.result((ways, rows * steps, columns))
         states = [context.result((ways, rows, units)) for _ in range(cell.states)]
@@ -78,10 +68,10 @@ def recurrent(context: Context, op: Recurrent, node: Node) -> Function | None:
 
 
 def _step_by_step(
-    context: Context,
+    context: KernelContext,
     tracks: Tracks,
-    weights: Sequence[Array],
-    biases: Sequence[Array],
+    weights: Sequence[GpuArray],
+    biases: Sequence[GpuArray],
     steps: int,
     resets_first: bool,
     recurrence: NDArray,

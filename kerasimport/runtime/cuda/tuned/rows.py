@@ -2,37 +2,38 @@
 
 from kerasimport.ir import Node
 from kerasimport.ir.primitives import LayerNorm, Softmax
-from kerasimport.kernels.table import Array
-from kerasimport.runtime.cuda.context import Context
-from kerasimport.runtime.cuda.table import Function, tuned
+from kerasimport.kernels.table import Kernel
+from kerasimport.runtime.cuda.arrays import GpuArray
+from kerasimport.runtime.cuda.context import KernelContext
+from kerasimport.runtime.cuda.table import tuned
 
 WARP = 32
 
 
 @tuned(Softmax)
-def softmax(context: Context, op: Softmax, node: Node) -> Function | None:
+def softmax(context: KernelContext, op: Softmax, node: Node) -> Kernel | None:
     if op.axis != node.types[0].ndim - 1:
         return None
 
-    def run(x: Array, out: Array = None) -> Array:
+    def run(x: GpuArray, out: GpuArray | None = None) -> GpuArray:
         return _by_row(context, "softmax", x, out, x.shape[-1], op.log)
 
     return run
 
 
 @tuned(LayerNorm)
-def layer_norm(context: Context, op: LayerNorm, node: Node) -> Function | None:
+def layer_norm(context: KernelContext, op: LayerNorm, node: Node) -> Kernel | None:
     if any(factor.shape != node.types[0].shape[-1:] for factor in node.inputs[1:]):
         return None
 
-    def run(x: Array, scale: Array, offset: Array, out: Array = None) -> Array:
+    def run(x: GpuArray, scale: GpuArray, offset: GpuArray, out: GpuArray | None = None) -> GpuArray:
         factors = context.dense(scale), context.dense(offset)
         return _by_row(context, "layer_norm", x, out, *factors, x.shape[-1], float(op.epsilon))
 
     return run
 
 
-def _by_row(context: Context, name: str, x: Array, out: Array, *settings: object) -> Array:
+def _by_row(context: KernelContext, name: str, x: GpuArray, out: GpuArray, *settings: object) -> GpuArray:
     y, length = context.result(x.shape, out), x.shape[-1]
     warps = min(-(-length // (4 * WARP)), 16)  # About four elements for each thread.
     context.launch_blocks(name, x.size // length, warps * WARP, y, context.dense(x), *settings)
