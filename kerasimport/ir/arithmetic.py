@@ -19,7 +19,7 @@ def as_dtype(dtype: DTypeLike) -> DType:
         return STRING if dtype == "string" else FLOAT32
     try:
         result = np.dtype(dtype)
-    except TypeError:
+    except (TypeError, ValueError, SyntaxError):
         raise UnsupportedError(f"the dtype {dtype!r} is not supported") from None
     if result.kind not in "biufOUS":
         raise UnsupportedError(f"the dtype {result} is not supported")
@@ -35,14 +35,18 @@ def constant(value: Operand, dtype: DTypeLike | None = None) -> Tensor:
         value = Concat(0)(*rows)
     if isinstance(value, Tensor):
         return value if dtype is None else cast(value, dtype)
-    array = np.asarray(value)
-    if array.dtype == STRING and not all(isinstance(item, str) for item in array.flat):
-        raise ShapeError(f"{value!r:.60} is not a tensor or a number")
-    if dtype is None:
-        plain_float = array.dtype.kind == "f" and not isinstance(value, np.ndarray | np.generic)
-        dtype = FLOAT32 if plain_float else array.dtype
-    with np.errstate(over="ignore"):
-        return Constant(array.astype(as_dtype(dtype), copy=False))()
+    try:
+        array = np.asarray(value)
+        if array.dtype == STRING and not all(isinstance(item, str) for item in array.flat):
+            raise ShapeError(f"{value!r:.60} is not a tensor or a number")
+        if dtype is None:
+            plain_float = array.dtype.kind == "f" and not isinstance(value, np.ndarray | np.generic)
+            dtype = FLOAT32 if plain_float else array.dtype
+        with np.errstate(over="ignore"):
+            array = array.astype(as_dtype(dtype), copy=False)
+    except (ValueError, OverflowError) as error:  # Rows of unequal length, or text for a number.
+        raise ShapeError(f"{value!r:.60} makes no tensor: {error!s:.100}") from None
+    return Constant(array)()
 
 
 def cast(x: Operand, dtype: DTypeLike) -> Tensor:
@@ -61,7 +65,8 @@ def as_float(x: Operand) -> Tensor:
 
 def promote(*operands: Operand) -> list[Tensor]:
     """Tensors of one dtype. Plain values adapt to the tensors, and integers never widen a float."""
-    tensors = [constant(operand) for operand in operands]
+    if not (tensors := [constant(operand) for operand in operands]):
+        raise ShapeError("at least one tensor is needed")
     dtypes = {tensor.dtype for tensor in tensors}
     if len(dtypes) == 1:
         return tensors

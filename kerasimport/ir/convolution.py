@@ -51,6 +51,7 @@ class Window:
 
     def pads(self, sizes: Shape) -> Padding:
         """The cells added in front of and behind each axis of an input of these sizes."""
+        self._check_rank(sizes)
         if self.mode is ConvolutionMode.CAUSAL:
             return tuple((reach - 1, 0) for reach in self.reach)
         if self.mode is ConvolutionMode.SAME:
@@ -58,6 +59,7 @@ class Window:
         return self.padding or ((0, 0),) * len(self.size)
 
     def output_sizes(self, sizes: Shape) -> Shape:
+        self._check_rank(sizes)
         if self.mode in (ConvolutionMode.SAME, ConvolutionMode.CAUSAL):
             return tuple((size - 1) // stride + 1 for size, stride in zip(sizes, self.strides, strict=True))
         outputs = []
@@ -73,6 +75,10 @@ class Window:
         """How many cells at the end of each axis lie behind the last window."""
         spare = zip(self._travel(sizes), self.strides, self.pads(sizes), strict=True)
         return tuple(maximum(travel % stride - behind, 0) for travel, stride, (_, behind) in spare)
+
+    def _check_rank(self, sizes: Shape) -> None:
+        if len(sizes) != len(self.size):
+            raise ShapeError(f"a window of size {self.size} does not fit {len(sizes)} spatial axes")
 
     def _travel(self, sizes: Shape) -> Shape:
         """How far the window can move along each padded axis."""

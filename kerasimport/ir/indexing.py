@@ -1,9 +1,9 @@
 """numpy's indexing of a symbolic tensor."""
 
-import operator
 from typing import Any
 
 from kerasimport.errors import ShapeError, UnsupportedError
+from kerasimport.ir.arguments import as_dim, as_int
 from kerasimport.ir.arithmetic import constant
 from kerasimport.ir.nodes import Tensor
 from kerasimport.ir.primitives import Gather, Reshape, Slice
@@ -34,14 +34,14 @@ def index(x: Tensor, key: object) -> Tensor:
             shape += indices.shape
             axis += indices.ndim
         else:
-            x = _pick(x, axis, operator.index(item))
+            x = _pick(x, axis, as_int(item))
             axis += 1
     return x if tuple(shape) == x.shape else Reshape(tuple(shape))(x)
 
 
 def slice_axis(x: Tensor, axis: int, start: Dim | None, stop: Dim | None, step: int | None = None) -> Tensor:
-    start, stop = (n if n is None or isinstance(n, Size) else operator.index(n) for n in (start, stop))
-    step = 1 if step is None else operator.index(step)
+    start, stop = (n if n is None else as_dim(n) for n in (start, stop))
+    step = 1 if step is None else as_int(step)
     if step == 0:
         raise ShapeError("a slice's step cannot be zero")
     if step == 1 and start in (None, 0) and stop in (None, x.shape[axis]):
@@ -51,10 +51,10 @@ def slice_axis(x: Tensor, axis: int, start: Dim | None, stop: Dim | None, step: 
 
 def _slice(x: Tensor, axis: int, cut: slice) -> Tensor:
     """Unlike `slice_axis`, this takes bounds of unknown sign, which may count from either end."""
-    size, step = x.shape[axis], 1 if cut.step is None else operator.index(cut.step)
+    size, step = x.shape[axis], 1 if cut.step is None else as_int(cut.step)
     if step < 0 and (cut.start, cut.stop) != (None, None):
         # Forwards through the reversed axis, since ONNX clamps a backward start unlike Python.
-        start, stop = (n if n is None else -n - 1 for n in (cut.start, cut.stop))
+        start, stop = (n if n is None else -as_dim(n) - 1 for n in (cut.start, cut.stop))
         return _slice(slice_axis(x, axis, None, None, -1), axis, slice(start, stop, -step))
 
     def from_front(bound: Dim | None) -> Dim | None:

@@ -51,6 +51,13 @@ def same_size(a: Dim, b: Dim, what: str) -> Dim:
     return b if isinstance(b, int) else a
 
 
+def check_same_shape(a: Shape, b: Shape, what: str) -> None:
+    if len(a) != len(b):
+        raise ShapeError(f"{what} differ: {format_shape(a)} and {format_shape(b)}")
+    for sizes in zip(a, b, strict=True):
+        same_size(*sizes, what)
+
+
 def broadcast_shapes(*shapes: Shape) -> Shape:
     if all(shape == shapes[0] for shape in shapes):
         return shapes[0]
@@ -64,8 +71,8 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
     return tuple(result[::-1])
 
 
-def normalize_axis(axis: int, ndim: int) -> int:
-    if not isinstance(axis, int | np.integer) or not -ndim <= axis < ndim:
+def normalize_axis(axis: object, ndim: int) -> int:
+    if not isinstance(axis, int | np.integer) or not -ndim <= int(axis) < ndim:
         raise ShapeError(f"a tensor of rank {ndim} has no axis {axis!r}")
     return int(axis) % ndim
 
@@ -74,4 +81,4 @@ def normalize_axes(axes: int | Iterable[int] | None, ndim: int) -> tuple[int, ..
     """Sorted axes without negative numbers. None stands for all."""
     if axes is None:
         return tuple(range(ndim))
-    return tuple(sorted({normalize_axis(a, ndim) for a in (axes if isinstance(axes, Iterable) else [axes])}))
+    return tuple(sorted({normalize_axis(a, ndim) for a in (axes if np.iterable(axes) else [axes])}))

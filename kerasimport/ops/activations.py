@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 
 from kerasimport.ir import Operand, Tensor
+from kerasimport.ir.arguments import as_real
 from kerasimport.ir.arithmetic import as_float, constant
 from kerasimport.ir.primitives import Activation, Softmax
 from kerasimport.ir.types import normalize_axes
@@ -14,7 +15,7 @@ from kerasimport.ops.elementwise import exp, log, maximum, minimum, stop_gradien
 
 
 def _activate(function: str, x: Operand, alpha: float = 0.0, beta: float = 0.0) -> Tensor:
-    return Activation(function, float(alpha), float(beta))(as_float(x))
+    return Activation(function, as_real(alpha), as_real(beta))(as_float(x))
 
 
 def relu(x: Tensor) -> Tensor:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from kerasimport.errors import ShapeError, UnsupportedError
 from kerasimport.ir import Dim, Tensor
+from kerasimport.ir.arguments import as_ints
 from kerasimport.ir.arithmetic import promote
 from kerasimport.ir.sizes import product
 from kerasimport.ir.types import normalize_axis
@@ -17,7 +18,7 @@ _ELLIPSIS_LABELS = "".join(chr(0x3B1 + offset) for offset in range(24))
 
 def einsum(equation: str, *operands: Tensor) -> Tensor:
     """numpy's `einsum`, without repeated labels in one operand."""
-    terms, result = _parse(equation, [operand.ndim for operand in operands])
+    terms, result = _parse(str(equation), [operand.ndim for operand in operands])
     (x, *others), labels = promote(*operands), terms[0]
     for place, other in enumerate(others, 1):
         x, labels = _contract(x, labels, other, terms[place], result + "".join(terms[place + 1 :]))
@@ -27,9 +28,8 @@ def einsum(equation: str, *operands: Tensor) -> Tensor:
 
 def batch_dot(a: Tensor, b: Tensor, axes: int | Sequence[int]) -> Tensor:
     """Keras's `batch_dot`: for each row, sum over one axis of each operand. Two vectors give (batch, 1)."""
-    pair = (axes, axes) if isinstance(axes, int) else axes
     left, right = list("abcdefgh"[: a.ndim]), list("ajklmnop"[: b.ndim])
-    for labels, axis in zip((left, right), pair, strict=True):
+    for labels, axis in zip((left, right), as_ints(axes, 2), strict=True):
         if normalize_axis(axis, len(labels)) == 0:
             raise ShapeError("batch_dot cannot sum over the batch axis")
         labels[axis] = "z"

@@ -6,21 +6,21 @@ Positions are worked out in float32, step by step as there, since a tie decides 
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Literal, TypeAlias
 
 from kerasimport.errors import LimitError, ShapeError, UnsupportedError
-from kerasimport.ir import Dim, Tensor
+from kerasimport.ir import Dim, Shape, Tensor
 from kerasimport.ir import sizes as dims
+from kerasimport.ir.arguments import as_shape
 from kerasimport.ir.arithmetic import as_float, cast, constant
 from kerasimport.ir.indexing import slice_axis
+from kerasimport.ir.primitives.spatial import Coordinates
 from kerasimport.ir.types import format_shape
 from kerasimport.ops.activations import clip
 from kerasimport.ops.elementwise import abs, ceil, exp, floor, maximum, minimum, round, sin, where
 from kerasimport.ops.reduction import sum
-from kerasimport.ops.shaping import arange, as_shape, moveaxis, one_hot, pad, reshape, take, transpose
+from kerasimport.ops.shaping import arange, moveaxis, one_hot, pad, reshape, take, transpose
 from kerasimport.ops.spatial import interpolate, upsample
 
-Coordinates: TypeAlias = Literal["half_pixel", "asymmetric", "align_corners"]
 METHODS = ("nearest", "bilinear", "bicubic", "lanczos3", "lanczos5", "gaussian", "mitchellcubic", "area")
 
 # TensorFlow reads its bicubic weights from a table with this many steps between two pixels.
@@ -42,9 +42,7 @@ def resize(
 
     JAX differs in the last digits of bicubic, and in which pixel is nearest at a few sizes.
     """
-    new = as_shape(sizes)
-    if x.ndim != 4 or len(new) != 2:
-        raise ShapeError(f"cannot resize {format_shape(x.shape)} to {format_shape(new)}")
+    new = _image_sizes(x, sizes)
     if method not in METHODS:
         raise UnsupportedError(f"the interpolation {method!r} is not one of {', '.join(METHODS)}")
     check_sizes(x.shape[1:3], new, method, antialias)
@@ -71,7 +69,7 @@ def resize_bicubic_like_torch(x: Tensor, sizes: Sequence[Dim]) -> Tensor:
             (arange(after, "float32")[:, None] + 0.5) * _step(before, after) - 0.5, before
         )
 
-    return _weighed(as_float(x), as_shape(sizes), weights)
+    return _weighed(as_float(x), _image_sizes(x, sizes), weights)
 
 
 def _weighed(x: Tensor, new: Sequence[Dim], weights: Callable[[Dim, Dim], Tensor]) -> Tensor:
@@ -84,7 +82,7 @@ def resize_for_rounding(
     x: Tensor, sizes: Sequence[Dim], method: str, *, antialias: bool = False, like_jax: bool = False
 ) -> Tensor:
     """`resize` in the backend's own order of operations, whose last bit decides which way a half rounds."""
-    new = as_shape(sizes)
+    new = _image_sizes(x, sizes)
     if like_jax and method in ("bilinear", "bicubic", "lanczos3", "lanczos5"):
         check_sizes(x.shape[1:3], new, method, antialias=True)
         (height, width), x = x.shape[1:3], as_float(x)
@@ -130,6 +128,7 @@ def aspect_box(x: Tensor, target: Sequence[Dim]) -> list[Dim]:
 
 
 def crop_centre(x: Tensor, box: Sequence[Dim]) -> Tensor:
+    box = _image_sizes(x, box)
     top, left = ((size - kept) // 2 for size, kept in zip(x.shape[1:3], box, strict=True))
     kept = slice_axis(slice_axis(x, 1, top, top + box[0]), 2, left, left + box[1])
     return reshape(kept, (x.shape[0], *box, x.shape[3]))
@@ -141,9 +140,19 @@ def pad_to_aspect(x: Tensor, target: Sequence[Dim], value: float) -> Tensor:
     return pad(x, [(0, 0), *((margin, margin) for margin in margins), (0, 0)], value=value)
 
 
+def _image_sizes(x: Tensor, sizes: Sequence[Dim]) -> Shape:
+    new = as_shape(sizes)
+    if x.ndim != 4 or len(new) != 2 or 0 in x.shape[1:3] or any(isinstance(n, int) and n < 1 for n in new):
+        raise ShapeError(
+            f"an image of shape {format_shape(x.shape)} cannot be resized to {format_shape(new)}"
+        )
+    return new
+
+
 def _matching_sizes(x: Tensor, target: Sequence[Dim]) -> tuple[Dim, Dim]:
     """The height that suits x's width, and the width that suits its height."""
-    return x.shape[2] * target[0] // target[1], x.shape[1] * target[1] // target[0]
+    height, width = _image_sizes(x, target)
+    return x.shape[2] * height // width, x.shape[1] * width // height
 
 
 def _nearest(x: Tensor, new: Sequence[Dim], coordinates: Coordinates, like_jax: bool) -> Tensor:

@@ -2,8 +2,10 @@
 
 from kerasimport.errors import ShapeError
 from kerasimport.ir import Tensor
+from kerasimport.ir.arguments import as_int, as_real
 from kerasimport.ir.arithmetic import as_float, cast
 from kerasimport.ir.primitives import LayerNorm
+from kerasimport.ir.types import normalize_axis
 from kerasimport.ops.elementwise import sqrt, square
 from kerasimport.ops.shaping import broadcast_to, moveaxis, ones, reshape, zeros
 from kerasimport.ops.spatial import window_sums
@@ -19,10 +21,10 @@ def batch_norm(
 
 def layer_norm(x: Tensor, scale: Tensor | None, offset: Tensor | None, epsilon: float) -> Tensor:
     """Normalise over the last axis."""
-    x, width = as_float(x), x.shape[-1:]
+    x, width = as_float(x), [x.shape[normalize_axis(-1, x.ndim)]]
     scale = ones(width, x.dtype) if scale is None else broadcast_to(cast(scale, x.dtype), width)
     offset = zeros(width, x.dtype) if offset is None else broadcast_to(cast(offset, x.dtype), width)
-    return LayerNorm(float(epsilon))(x, scale, offset)
+    return LayerNorm(as_real(epsilon))(x, scale, offset)
 
 
 def local_response_norm(
@@ -32,7 +34,7 @@ def local_response_norm(
 
     An even window has its extra channel behind. For Caffe's or ONNX's alpha, pass `alpha / size`.
     """
-    if size < 1:
+    if as_int(size) < 1:
         raise ShapeError(f"a window of {size} channels is not possible")
     squares = moveaxis(square(as_float(x)), axis, -1)
     lines = reshape(squares, (-1, squares.shape[-1], 1))

@@ -1,13 +1,13 @@
 """Loops along axis 1 of (batch, time, ...) tensors."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
 from kerasimport.errors import ShapeError, UnsupportedError
 from kerasimport.ir import Graph, Tensor, TensorType
 from kerasimport.ir.arithmetic import cast
 from kerasimport.ir.primitives import Input, Nonzero, Scan
-from kerasimport.ir.types import same_size
+from kerasimport.ir.types import check_same_shape
 from kerasimport.ops.elementwise import where
 from kerasimport.ops.shaping import reshape, split, zeros
 
@@ -26,7 +26,7 @@ def scan(
     before = [_placeholder(carry.type) for carry in carries]
     items = [_placeholder(_item_type(sequence)) for sequence in sequences]
     after, outputs = body(list(before), list(items))
-    after = [_like(new, old) for new, old in zip(after, before, strict=True)]
+    after = [_like(new, old) for new, old in _paired(after, before)]
     invariants = _invariants([*before, *items], [*after, *outputs])
     traced = Graph([*before, *items, *invariants], [*after, *outputs])
     if any(isinstance(node.op, Nonzero) for node in traced.nodes):
@@ -61,7 +61,7 @@ def rnn(
         (*before, previous), (item, kept) = carries, items
         y, after = step(item, before)
         y = _keep(kept, y, previous if hold else 0)
-        return [*(_keep(kept, new, old) for new, old in zip(after, before, strict=True)), y], [y]
+        return [*(_keep(kept, new, old) for new, old in _paired(after, before)), y], [y]
 
     if mask is None:
         last, (outputs,) = scan(plain, states, [x], reverse)
@@ -109,6 +109,12 @@ def cell_step(
     return step
 
 
+def _paired(after: Sequence[Tensor], before: Sequence[Tensor]) -> Iterable[tuple[Tensor, Tensor]]:
+    if len(after) != len(before):
+        raise ShapeError(f"a step takes {len(before)} states, but gives {len(after)}")
+    return zip(after, before, strict=True)
+
+
 def _keep(kept: Tensor, new: Tensor, old: Tensor | int) -> Tensor:
     return where(reshape(kept, kept.shape + (1,) * (new.ndim - kept.ndim)), new, old)
 
@@ -124,8 +130,7 @@ def _item_type(sequence: Tensor) -> TensorType:
 
 
 def _like(new: Tensor, old: Tensor) -> Tensor:
-    for got, wanted in zip(new.shape, old.shape, strict=True):
-        same_size(got, wanted, "the sizes of a state before and after a step")
+    check_same_shape(new.shape, old.shape, "the sizes of a state before and after a step")
     return reshape(cast(new, old.dtype), old.shape)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
 from kerasimport.ir import Dim, Tensor
+from kerasimport.ir.arguments import as_dim
 from kerasimport.ir.arithmetic import as_float, cast
 from kerasimport.ir.primitives import ArgReduce, CumSum, Reduce, TopK
 from kerasimport.ir.types import BOOL, normalize_axes, normalize_axis
@@ -75,5 +76,5 @@ def cumsum(x: Tensor, axis: int) -> Tensor:
 
 def top_k(x: Tensor, count: Dim, axis: int = -1, largest: bool = True) -> tuple[Tensor, Tensor]:
     """The `count` largest or smallest values in order, and their indices."""
-    values, indices = TopK(normalize_axis(axis, x.ndim), count, largest).apply(x)
+    values, indices = TopK(normalize_axis(axis, x.ndim), as_dim(count), bool(largest)).apply(x)
     return values, indices

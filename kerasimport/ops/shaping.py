@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Iterable, Sequence
-from typing import SupportsIndex
+from collections.abc import Sequence
+from numbers import Integral
 
 from numpy.typing import DTypeLike
 
 from kerasimport.errors import ShapeError, UnsupportedError
-from kerasimport.ir import Dim, Operand, Shape, Size, Tensor
+from kerasimport.ir import Dim, Operand, Tensor
+from kerasimport.ir.arguments import as_dim, as_list, as_pairs, as_real, as_shape
 from kerasimport.ir.arithmetic import cast, constant, promote
 from kerasimport.ir.indexing import slice_axis
 from kerasimport.ir.primitives import Broadcast, Concat, Gather, Pad, Range, Reshape, TakeAlong, Transpose
 from kerasimport.ir.sizes import product
-from kerasimport.ir.types import broadcast_shapes, format_shape, normalize_axes, normalize_axis
+from kerasimport.ir.types import STRING, broadcast_shapes, format_shape, normalize_axes, normalize_axis
 from kerasimport.ops.elementwise import equal
 
-
-def as_shape(sizes: Iterable[Size | SupportsIndex]) -> Shape:
-    return tuple(size if isinstance(size, Size) else operator.index(size) for size in sizes)
+_MOST_PARTS = 2**16
 
 
 def full(shape: Sequence[Dim], value: Operand, dtype: DTypeLike | None = None) -> Tensor:
@@ -35,7 +33,7 @@ def ones(shape: Sequence[Dim], dtype: DTypeLike = "float32") -> Tensor:
 
 
 def arange(size: Dim, dtype: DTypeLike = "int64") -> Tensor:
-    return cast(Range(*as_shape([size]))(), dtype)
+    return cast(Range(as_dim(size))(), dtype)
 
 
 def one_hot(indices: Tensor, depth: Dim, dtype: DTypeLike = "float32") -> Tensor:
@@ -70,7 +68,9 @@ def squeeze(x: Tensor, axis: int | Sequence[int]) -> Tensor:
 
 def transpose(x: Tensor, order: Sequence[int] | None = None) -> Tensor:
     unchanged = tuple(range(x.ndim))
-    axes = unchanged[::-1] if order is None else tuple(normalize_axis(axis, x.ndim) for axis in order)
+    axes = (
+        unchanged[::-1] if order is None else tuple(normalize_axis(axis, x.ndim) for axis in as_list(order))
+    )
     return x if axes == unchanged else Transpose(axes)(x)
 
 
@@ -98,8 +98,11 @@ def split(x: Tensor, sizes: int | Sequence[Dim], axis: int = -1) -> list[Tensor]
     """Cut an axis into a number of equal parts, or into parts of the given sizes."""
     axis = normalize_axis(axis, x.ndim)
     total = x.shape[axis]
+    if isinstance(sizes, int) and not 0 < sizes <= _MOST_PARTS:
+        raise ShapeError(f"an axis cannot be split into {sizes} parts")
     lengths = [total // sizes] * sizes if isinstance(sizes, int) else as_shape(sizes)
-    if isinstance(left_over := total - sum(lengths), int) and left_over:
+    left_over = total - sum(lengths)
+    if (isinstance(left_over, int) and left_over) or any(isinstance(n, int) and n < 0 for n in lengths):
         raise ShapeError(f"an axis of size {total} cannot be split into {sizes}")
     parts: list[Tensor] = []
     start: Dim = 0
@@ -118,10 +121,11 @@ def flip(x: Tensor, axis: int | Sequence[int]) -> Tensor:
 def repeat(x: Tensor, count: Dim, axis: int) -> Tensor:
     """Repeat each element along `axis` in place."""
     axis = normalize_axis(axis, x.ndim)
-    return _copies(x, axis, count, axis + 1)
+    return _copies(x, axis, as_dim(count), axis + 1)
 
 
 def tile(x: Tensor, counts: Sequence[Dim]) -> Tensor:
+    counts = as_shape(counts)
     x = reshape(x, (1,) * (len(counts) - x.ndim) + x.shape)
     for axis, count in enumerate(counts, x.ndim - len(counts)):
         x = _copies(x, axis, count, axis)
@@ -140,8 +144,8 @@ def _copies(x: Tensor, axis: int, count: Dim, new_axis: int) -> Tensor:
 
 def pad(x: Tensor, pads: Sequence[Sequence[Dim]], mode: str = "constant", value: float = 0) -> Tensor:
     """Pad each axis by (front, behind), in numpy's mode constant, reflect, symmetric, edge or wrap."""
-    pairs = tuple((front, behind) for front, behind in map(as_shape, pads))
-    padded = Pad(pairs, value)(x)
+    pairs = as_pairs(pads, as_dim)
+    padded = Pad(pairs, value if x.dtype == STRING or isinstance(value, Integral) else as_real(value))(x)
     if mode == "constant":
         return padded if any(map(any, pairs)) else x
     for axis, (front, behind) in enumerate(pairs):

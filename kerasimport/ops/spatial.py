@@ -3,16 +3,21 @@
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
+
+import numpy as np
 
 from kerasimport.errors import ShapeError, UnsupportedError
-from kerasimport.ir import ConvolutionMode, Dim, Tensor, Window
+from kerasimport.ir import ConvolutionMode, Dim, Shape, Tensor, Window
+from kerasimport.ir.arguments import as_int, as_ints, as_list, as_pairs, as_real, as_shape
 from kerasimport.ir.arithmetic import as_float, promote
 from kerasimport.ir.convolution import transposed_crop
 from kerasimport.ir.indexing import slice_axis
 from kerasimport.ir.primitives import Conv, ConvTranspose, Interpolate, Pool, Repeat
+from kerasimport.ir.primitives.spatial import Coordinates
+from kerasimport.ir.types import format_shape
 from kerasimport.ops.elementwise import abs
-from kerasimport.ops.shaping import as_shape, pad, reshape
+from kerasimport.ops.shaping import pad, reshape
 
 Ints: TypeAlias = int | Sequence[int]
 # A mode, its name in Keras, or explicit (front, behind) pairs.
@@ -22,17 +27,12 @@ _MODES = {"valid": ConvolutionMode.TRUNCATE, "same": ConvolutionMode.SAME, "caus
 
 
 def make_window(size: Sequence[Dim], strides: Ints, dilation: Ints, padding: Border) -> Window:
-    def spread(values: int | Sequence[Dim]) -> tuple[int, ...]:
-        numbers = as_shape([values] * len(size) if isinstance(values, int) else values)
-        if not all(isinstance(number, int) for number in numbers):
-            raise ShapeError("a window's size must be known at import")
-        return tuple(number for number in numbers if isinstance(number, int))
-
-    geometry = spread(size), spread(strides), spread(dilation)
+    rank = len(as_list(size))
+    geometry = as_ints(size, rank), as_ints(strides, rank), as_ints(dilation, rank)
     if isinstance(padding, ConvolutionMode):
         return Window(*geometry, padding)
     if not isinstance(padding, str):
-        return Window(*geometry, padding=tuple((front, behind) for front, behind in padding))
+        return Window(*geometry, padding=as_pairs(padding, as_int))
     if padding.lower() not in _MODES:
         raise UnsupportedError(f"the padding {padding!r} is not one of {', '.join(_MODES)}")
     return Window(*geometry, _MODES[padding.lower()])
@@ -47,17 +47,16 @@ def conv(
     groups: int = 1,
 ) -> Tensor:
     """Cross-correlate with a kernel of shape (window..., in / groups, out)."""
-    return Conv(make_window(kernel.shape[:-2], strides, dilation, padding), groups)(*promote(x, kernel))
+    window = make_window(_window_of(kernel), strides, dilation, padding)
+    return Conv(window, as_int(groups))(*promote(x, kernel))
 
 
 def depthwise_conv(
     x: Tensor, kernel: Tensor, strides: Ints = 1, padding: Border = "valid", dilation: Ints = 1
 ) -> Tensor:
     """Convolve each channel alone, with a kernel of shape (window..., in, multiplier)."""
-    channels = kernel.shape[-2]
-    if not isinstance(channels, int):
-        raise ShapeError("a kernel's channels must be known at import")
-    return conv(x, reshape(kernel, (*kernel.shape[:-2], 1, -1)), strides, padding, dilation, channels)
+    grouped = reshape(kernel, (*_window_of(kernel), 1, -1))
+    return conv(x, grouped, strides, padding, dilation, as_int(kernel.shape[-2]))
 
 
 def conv_transpose(
@@ -70,49 +69,51 @@ def conv_transpose(
 ) -> Tensor:
     """Scatter through a kernel of shape (window..., out, in). Explicit padding is cut from the result."""
     explicit = not isinstance(padding, ConvolutionMode | str)
-    window = make_window(kernel.shape[:-2], strides, dilation, "valid" if explicit else padding)
+    window = make_window(_window_of(kernel), strides, dilation, "valid" if explicit else padding)
     if window.mode is ConvolutionMode.CAUSAL:
         raise UnsupportedError("a transposed convolution cannot be causal")
-    if isinstance(padding, ConvolutionMode | str):
-        extra = (
-            output_padding if isinstance(output_padding, Sequence) else [output_padding] * len(window.size)
-        )
-        axes = zip(window.reach, window.strides, extra, strict=True)
+    rank = len(window.size)
+    if not explicit:
+        extra = as_list(output_padding, rank) if np.iterable(output_padding) else [output_padding] * rank
+        axes = zip(window.reach, window.strides, [n if n is None else as_int(n) for n in extra], strict=True)
         padding = [transposed_crop(window.mode, *axis) for axis in axes]
-    return ConvTranspose(window, tuple((front, behind) for front, behind in padding))(*promote(x, kernel))
+    return ConvTranspose(window, as_pairs(as_list(padding, rank), as_int))(*promote(x, kernel))
+
+
+def _window_of(kernel: Tensor) -> Shape:
+    if kernel.ndim < 2:
+        raise ShapeError(f"a kernel of shape {format_shape(kernel.shape)} has no axes for its channels")
+    return kernel.shape[:-2]
 
 
 def max_pool(x: Tensor, size: Ints, strides: Ints | None = None, padding: Border = "valid") -> Tensor:
-    return _pool("max", x, size, strides, padding)
+    return Pool("max", _pooling_window(x, size, strides, padding))(as_float(x))
 
 
 def average_pool(x: Tensor, size: Ints, strides: Ints | None = None, padding: Border = "valid") -> Tensor:
     """The average of the real cells in each window: padding does not count."""
-    return _pool("average", x, size, strides, padding)
+    return Pool("average", _pooling_window(x, size, strides, padding))(as_float(x))
 
 
 def pnorm_pool(
     x: Tensor, size: Ints, strides: Ints | None = None, padding: Border = "valid", p: float = 2
 ) -> Tensor:
     """`sum(abs(x) ** p) ** (1 / p)` over each window."""
-    if p <= 0:
+    if as_real(p) <= 0:
         raise ShapeError(f"p must be positive, not {p}")
     return window_sums(abs(as_float(x)) ** p, size, strides, padding) ** (1 / p)
 
 
 def window_sums(x: Tensor, size: Ints, strides: Ints | None, padding: Border) -> Tensor:
-    sizes = [size] * (x.ndim - 2) if isinstance(size, int) else size
-    window = make_window(sizes, sizes if strides is None else strides, 1, padding)
+    window = _pooling_window(x, size, strides, padding)
     # With the zeros in place, every window has the same number of cells.
     padded = pad(x, [(0, 0), *window.pads(x.shape[1:-1]), (0, 0)])
-    return average_pool(padded, sizes, window.strides) * math.prod(sizes)
+    return average_pool(padded, window.size, window.strides) * math.prod(window.size)
 
 
-def _pool(
-    function: Literal["max", "average"], x: Tensor, size: Ints, strides: Ints | None, padding: Border
-) -> Tensor:
+def _pooling_window(x: Tensor, size: Ints, strides: Ints | None, padding: Border) -> Window:
     sizes = [size] * (x.ndim - 2) if isinstance(size, int) else size
-    return Pool(function, make_window(sizes, sizes if strides is None else strides, 1, padding))(as_float(x))
+    return make_window(sizes, sizes if strides is None else strides, 1, padding)
 
 
 def window_taps(x: Tensor, window: Window, fill: float = 0) -> list[Tensor]:
@@ -131,14 +132,17 @@ def window_taps(x: Tensor, window: Window, fill: float = 0) -> list[Tensor]:
 
 def upsample(x: Tensor, factors: Sequence[int]) -> Tensor:
     """Repeat each cell along the spatial axes."""
-    return x if set(factors) == {1} else Repeat(tuple(factors))(x)
+    counts = tuple(map(as_int, as_list(factors)))
+    return x if set(counts) == {1} else Repeat(counts)(x)
 
 
 def interpolate(
     x: Tensor,
     sizes: Sequence[Dim],
     method: Literal["linear", "cubic"] = "linear",
-    coordinates: Literal["half_pixel", "asymmetric", "align_corners"] = "half_pixel",
+    coordinates: Coordinates = "half_pixel",
 ) -> Tensor:
     """Resize an image without antialiasing."""
-    return Interpolate(as_shape(sizes), method, coordinates)(as_float(x))
+    if method not in ("linear", "cubic") or coordinates not in get_args(Coordinates):
+        raise UnsupportedError(f"{method!r} interpolation with {coordinates!r} coordinates is not supported")
+    return Interpolate(as_shape(sizes, 2), method, coordinates)(as_float(x))

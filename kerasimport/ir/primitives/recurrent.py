@@ -9,7 +9,7 @@ from kerasimport.ir.graph import Graph
 from kerasimport.ir.nodes import Op
 from kerasimport.ir.primitives.elementwise import Activation
 from kerasimport.ir.sizes import Shape
-from kerasimport.ir.types import TensorType, format_shape, same_size
+from kerasimport.ir.types import TensorType, check_same_shape, format_shape, same_size
 
 T = TypeVar("T")
 
@@ -68,15 +68,15 @@ class Recurrent(Op):
         if x.ndim != 3 or (mask and mask.ndim != 2):
             shapes = " with a mask ".join(format_shape(given.shape) for given in (x, mask) if given)
             raise ShapeError(f"the input must be (batch, time, features), but it is {shapes}")
-        for axis, size in enumerate(mask.shape if mask else ()):
-            same_size(size, x.shape[axis], "the sizes of the sequence and of its mask")
+        if mask:
+            check_same_shape(mask.shape, x.shape[:2], "the sizes of the sequence and of its mask")
         results = []
         for direction in directions:
             units = direction.recurrent_kernel.shape[0]
             same_size(x.shape[2], direction.kernel.shape[0], "the features of the input and the kernel")
             for state in direction.states:
-                for got, wanted in zip(state.shape, (x.shape[0], units), strict=True):
-                    same_size(got, wanted, "the sizes of an initial state and of the cell's")
+                wanted = x.shape[0], units
+                check_same_shape(state.shape, wanted, "the sizes of an initial state and of the cell's")
             results += [x.with_shape((*x.shape[:2], units))] * self.sequences
             results += [x.with_shape((x.shape[0], units))] * self.cell.states
         return tuple(results)
@@ -103,6 +103,8 @@ class Scan(Op):
         for size in self.spans(*inputs):
             same_size(steps, size, "the lengths of sequences that are stepped through together")
         outputs = [tensor.type for tensor in self.body.outputs[self.carries :]]
+        if not all(y.ndim for y in outputs):
+            raise ShapeError("a step's output needs a batch axis")
         return *inputs[: self.carries], *(y.with_shape((y.shape[0], steps, *y.shape[1:])) for y in outputs)
 
     def spans(self, *inputs: TensorType) -> Shape:

@@ -16,7 +16,14 @@ from kerasimport.ir.sizes import (
     symbol,
     symbols_in,
 )
-from kerasimport.ir.types import NDArray, TensorType, broadcast_shapes, format_shape, same_size
+from kerasimport.ir.types import (
+    NDArray,
+    TensorType,
+    broadcast_shapes,
+    check_same_shape,
+    format_shape,
+    same_size,
+)
 
 
 class Reshape(Op):
@@ -49,11 +56,7 @@ class Broadcast(Op):
     shape: Shape
 
     def infer(self, x: TensorType) -> TensorType:
-        result = broadcast_shapes(x.shape, self.shape)
-        if len(result) != len(self.shape):
-            raise ShapeError(f"cannot broadcast {format_shape(x.shape)} to {format_shape(self.shape)}")
-        for got, wanted in zip(result, self.shape, strict=True):
-            same_size(got, wanted, "the sizes to broadcast")
+        check_same_shape(broadcast_shapes(x.shape, self.shape), self.shape, "the sizes to broadcast")
         return x.with_shape(self.shape)
 
     def spans(self, x: TensorType) -> Shape:

@@ -1,12 +1,14 @@
 """Ops over the spatial axes of a (batch, spatial..., channels) tensor."""
 
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from kerasimport.errors import ShapeError
 from kerasimport.ir.convolution import Window
 from kerasimport.ir.nodes import Op
 from kerasimport.ir.sizes import Shape
 from kerasimport.ir.types import TensorType, format_shape, same_size
+
+Coordinates: TypeAlias = Literal["half_pixel", "asymmetric", "align_corners"]
 
 
 class Spatial(Op):
@@ -38,9 +40,9 @@ class ConvTranspose(Spatial):
     crop: tuple[tuple[int, int], ...]
 
     def infer(self, x: TensorType, kernel: TensorType, bias: TensorType | None = None) -> TensorType:
-        same_size(x.shape[-1], kernel.shape[-1], "the channels of the input and the kernel")
         window = self.window
         axes = zip(_spatial_sizes(x, len(window.size)), window.strides, window.reach, self.crop, strict=True)
+        same_size(x.shape[-1], kernel.shape[-1], "the channels of the input and the kernel")
         sizes = [(size - 1) * stride + reach - sum(crop) for size, stride, reach, crop in axes]
         return x.with_shape((x.shape[0], *sizes, kernel.shape[-2]))
 
@@ -62,6 +64,8 @@ class Repeat(Spatial):
     factors: tuple[int, ...]
 
     def infer(self, x: TensorType) -> TensorType:
+        if min(self.factors, default=1) < 1:
+            raise ShapeError(f"cells cannot be repeated {format_shape(self.factors)} times")
         sizes = zip(_spatial_sizes(x, len(self.factors)), self.factors, strict=True)
         return x.with_shape((x.shape[0], *(size * factor for size, factor in sizes), x.shape[-1]))
 
@@ -71,7 +75,7 @@ class Interpolate(Spatial):
 
     sizes: Shape
     method: Literal["linear", "cubic"]
-    coordinates: Literal["half_pixel", "asymmetric", "align_corners"] = "half_pixel"
+    coordinates: Coordinates = "half_pixel"
 
     def infer(self, x: TensorType) -> TensorType:
         _spatial_sizes(x, 2)
