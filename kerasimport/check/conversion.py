@@ -50,7 +50,7 @@ def convert_checked(
             data = data or random_data(model, wiring, limits, own_graph, is_half=is_half)
             del own_graph
             gc.collect()  # Drops the executor's folded weights, before ONNX Runtime loads its own.
-            file = OnnxFile(scratch, str(path))
+            file = OnnxFile(scratch, str(path), is_ours=True)
             check_file(report, data, file, wiring, tolerance)
             del file  # Windows cannot move a file that is mapped.
         report.warn_of_blind_spots()

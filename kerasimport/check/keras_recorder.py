@@ -8,12 +8,16 @@ import inspect
 import json
 from collections import Counter
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+if TYPE_CHECKING:
+    from kerasimport.ir import NDArray
 
-def import_keras(packages: Any) -> Any:
+
+def import_keras(packages: "list[str]") -> ModuleType:
     reasons = []
     for package in packages:
         try:
@@ -23,7 +27,7 @@ def import_keras(packages: Any) -> Any:
     raise ImportError("; ".join(reasons))
 
 
-def load_model(keras: Any, path: str, weights: Any) -> Any:
+def load_model(keras: ModuleType, path: str, weights: "str | None") -> Any:
     if path.endswith(".json"):
         model = keras.models.model_from_json(Path(path).read_text(encoding="utf-8"))
     elif path.endswith((".yaml", ".yml")):
@@ -38,7 +42,7 @@ def load_model(keras: Any, path: str, weights: Any) -> Any:
     return model
 
 
-def flatten(value: Any) -> Any:
+def flatten(value: object) -> "list[object]":
     if isinstance(value, dict):
         value = [value[key] for key in sorted(value)]
     if isinstance(value, (list, tuple)):
@@ -46,7 +50,7 @@ def flatten(value: Any) -> Any:
     return [] if value is None else [value]
 
 
-def layer_outputs(model: Any) -> Any:
+def layer_outputs(model: Any) -> "dict[str, object]":
     """The tensors of the layers that this model calls once, by kerasimport's names for them."""
     graph: Any = next(
         each
@@ -68,7 +72,7 @@ def layer_outputs(model: Any) -> Any:
     }
 
 
-def predict(model: Any, inputs: Any) -> Any:
+def predict(model: Any, inputs: "list[NDArray]") -> "list[NDArray]":
     for layer in model.layers:
         if getattr(layer, "stateful", False) and hasattr(layer, "reset_states"):
             layer.reset_states()
@@ -76,7 +80,7 @@ def predict(model: Any, inputs: Any) -> Any:
     return [plain(np.asarray(y)) for y in flatten(results)]
 
 
-def plain(array: Any) -> Any:
+def plain(array: "NDArray") -> "NDArray":
     """An array that any numpy reads back without pickle."""
     if array.dtype.kind in "OS":
         texts = [item.decode() if isinstance(item, bytes) else item for item in array.flat]

@@ -5,12 +5,13 @@ import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from kerasimport.errors import BadFileError, KerasImportError
+from kerasimport.errors import BadFileError, KerasImportError, UnsupportedError
 from kerasimport.export.onnx_format import OPTIONS_KEY
+from kerasimport.export.options import ExportOptions
 from kerasimport.ir import NDArray
 from kerasimport.runtime.options import EngineOptions
 from kerasimport.runtime.ort.session import OnnxRunner, import_onnxruntime
@@ -18,6 +19,7 @@ from kerasimport.support.pointers import refuse_pointer
 
 if TYPE_CHECKING:
     import onnx
+    from onnxruntime import NodeArg
 
 _DTYPES = {"float": "float32", "double": "float64", "string": "object"}
 _ACTIVATIONS = {"HardSigmoid": "hard_sigmoid"} | {
@@ -39,20 +41,27 @@ class Operand(NamedTuple):
 
 
 class OnnxFile:
-    def __init__(self, source: Path, label: str, threads: int | None = None) -> None:
+    def __init__(
+        self, source: Path, label: str, threads: int | None = None, *, is_ours: bool = False
+    ) -> None:
         if not source.is_file():
             reason = "it is a folder" if source.is_dir() else "there is no such file"
             raise BadFileError(f"Cannot read {label}: {reason}.")
         refuse_pointer(source)
         self.source, self.label, self._engine = source, label, EngineOptions("onnxruntime", threads)
         try:
-            self._runner = OnnxRunner(source, self._engine)
+            self._runner = OnnxRunner(source, self._engine, is_ours=is_ours)
         except KerasImportError as error:
             raise type(error)(f"{label}: {error}") from error
         session = self._runner.session
         self.inputs = [_describe(value) for value in session.get_inputs()]
         self.outputs = [_describe(value) for value in session.get_outputs()]
-        self.metadata: dict[str, str] = session.get_modelmeta().custom_metadata_map
+        try:
+            self.metadata: dict[str, str] = session.get_modelmeta().custom_metadata_map
+        except UnicodeDecodeError as error:
+            raise BadFileError(f"{label} is damaged: its metadata is not UTF-8.") from error
+        recorded = self.metadata.get(OPTIONS_KEY)  # By a file of ours that differs from its model.
+        self.options = None if recorded is None else ExportOptions.from_json(recorded, label)
 
     @property
     def is_half(self) -> bool:
@@ -61,7 +70,7 @@ class OnnxFile:
     def has(self, dtype: str) -> bool:
         """Whether it is known to compute in `dtype`. Only its options tell that of a file from ids to ids."""
         is_shown = any(value.element == dtype for value in self.inputs + self.outputs)
-        return is_shown or f'"dtype": "{dtype}"' in self.metadata.get(OPTIONS_KEY, "")
+        return is_shown or (self.options is not None and self.options.dtype_name == dtype)
 
     def __call__(self, inputs: Sequence[NDArray]) -> list[NDArray]:
         return [np.asarray(y) for y in self._runner(self._feed(inputs))]
@@ -130,12 +139,12 @@ def missing_runtime() -> str | None:
         import_onnxruntime()
     except MemoryError:
         raise
-    except KerasImportError as error:
+    except UnsupportedError as error:
         return str(error)
     return None
 
 
-def _describe(value: Any) -> Declared:
+def _describe(value: "NodeArg") -> Declared:
     element = value.type.removeprefix("tensor(").removesuffix(")")
     shape = [size if isinstance(size, int) and size >= 0 else None for size in value.shape]
     return Declared(value.name, _DTYPES.get(element, element), shape)

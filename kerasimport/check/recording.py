@@ -6,23 +6,68 @@ import shutil
 import subprocess
 import tempfile
 import warnings
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from kerasimport.check.probe import Probe
-from kerasimport.check.stored import Stored, without_objects
+from kerasimport.check.probe import Probe, probe_on
+from kerasimport.check.random_inputs import random_probe
+from kerasimport.check.stored import Arrays, Stored, recordings, without_objects, write_stored
 from kerasimport.errors import KerasImportWarning, UnsupportedError, UsageError
+from kerasimport.importer.lowered import LoweredModel
 from kerasimport.ir import NDArray
 from kerasimport.ir.types import STRING
+from kerasimport.limits import Limits
 from kerasimport.spec.releases import MULTI_BACKEND, TF_KERAS
+from kerasimport.support.staging import Destination, staged
 from kerasimport.version import VERSION
 
 _SCRIPT = Path(__file__).with_name("keras_recorder.py")
 _LINES_SHOWN = 5
+_RANDOM_ROWS = 4  # Every activation of each is stored.
 
 
-def record_executor(probe: Probe, *, activations: bool) -> Stored:
+@dataclass(frozen=True)
+class RandomInputs:
+    limits: Limits
+    rows: int | None
+    seed: int
+
+
+@dataclass(frozen=True)
+class RealKeras:
+    """An interpreter, and the files for its Keras to load, which runs any code that they hold."""
+
+    python: str
+    model: Path
+    weights: Path | None
+
+
+def record(
+    model: LoweredModel,
+    inputs: Arrays | RandomInputs,
+    destination: Destination,
+    keras: RealKeras | None,
+    *,
+    activations: bool,
+) -> Stored:
+    kind = recordings(destination.path, from_keras=bool(keras))
+    with staged(destination.sparing(*model.origin.files), kind) as scratch:
+        if isinstance(inputs, RandomInputs):
+            outputs = list(model.network.outputs.values())
+            sizes = {"batch": inputs.rows} if inputs.rows else {}
+            probe = random_probe(
+                model, outputs, inputs.limits, sizes=sizes, seed=inputs.seed, most_rows=_RANDOM_ROWS
+            )
+        else:
+            probe = probe_on(model, inputs)
+        stored = _from_keras(probe, keras, activations) if keras else _from_executor(probe, activations)
+        write_stored(stored, scratch)
+    return stored
+
+
+def _from_executor(probe: Probe, activations: bool) -> Stored:
     network = probe.network
     layers = network.activations if activations else {}
     return Stored(
@@ -33,16 +78,13 @@ def record_executor(probe: Probe, *, activations: bool) -> Stored:
     )
 
 
-def record_keras(
-    probe: Probe, python: str, model: Path, weights: Path | None, *, activations: bool
-) -> Stored:
-    """Let the Keras of the interpreter `python` load the model, which runs any code that the file holds."""
-    if (interpreter := shutil.which(python)) is None:
-        raise UsageError(f"{python} is no program. Give the path of a Python interpreter that has Keras.")
+def _from_keras(probe: Probe, keras: RealKeras, activations: bool) -> Stored:
+    if (interpreter := shutil.which(keras.python)) is None:
+        raise UsageError(f"{keras.python} is no program. Give the path of a Python that has Keras.")
     network, release = probe.network, probe.model.origin.writer.release
     job = {
-        "model": os.path.abspath(model),
-        "weights": weights and os.path.abspath(weights),
+        "model": os.path.abspath(keras.model),
+        "weights": keras.weights and os.path.abspath(keras.weights),
         "packages": ["tf_keras", "tensorflow.keras", "keras"]
         if release in TF_KERAS
         else ["keras", "tensorflow.keras"],

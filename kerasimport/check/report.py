@@ -105,10 +105,10 @@ class Report:
         return {"passed": self.passed, "conclusive": self.conclusive, **data}
 
     def __str__(self) -> str:
-        return "\n".join(self._lines())
+        return "\n".join([f"{self.model}, on {self.data}:", *self.findings(), self._verdict()])
 
-    def _lines(self) -> Iterator[str]:
-        yield f"{self.model}, on {self.data}:"
+    def findings(self) -> Iterator[str]:
+        """The lines between the heading and the verdict."""
         before = [replace(each, name=f"before {each.name}") for each in self.before_activation]
         yield from _table("output", self.outputs + before)
         for each in self.labels:
@@ -124,7 +124,6 @@ class Report:
         yield from self._failures()
         yield from dict.fromkeys(self.notes)
         yield from (f"The import warned: {message}" for message in self.import_warnings)
-        yield self._verdict()
 
     def _failures(self) -> Iterator[str]:
         for each in self.outputs + self.gradients:

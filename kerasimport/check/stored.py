@@ -3,12 +3,13 @@
 import json
 import math
 import re
+import tokenize
 import zipfile
 import zlib
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 from urllib.parse import quote, unquote
@@ -39,9 +40,14 @@ _FORMAT_KEY, _AUTHOR_KEY = "kerasimport_format", "recorded_by"
 _SUFFIXES = (".npz", ".h5", ".hdf5", ".hdf", ".he5")
 _ACTIVATIONS = "activations/"
 _GROUPS = ("inputs", "predictions", "activations", "outputs", "scores")  # `outputs` holds the labels.
+# How zipfile and numpy report damage. numpy reads an array's header as a Python literal.
+_NPZ_FAILURES = (
+    zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, TypeError, OverflowError, SyntaxError,
+    tokenize.TokenError,
+)  # fmt: skip
 
 
-@dataclass
+@dataclass(frozen=True)
 class Stored:
     """One batch, under the model's names and in its order."""
 
@@ -53,6 +59,10 @@ class Stored:
     recorded_by: str | None = None
     ignored: list[str] = field(default_factory=list)  # Arrays that stand for nothing in the model.
     strays: list[str] = field(default_factory=list)  # Such arrays that may be meant as outputs.
+
+    @property
+    def rows(self) -> int:
+        return len(np.atleast_1d(next(iter(self.inputs.values()))))
 
 
 def read_stored(path: Path, network: Network, limits: Limits) -> Stored:
@@ -68,13 +78,13 @@ def read_stored(path: Path, network: Network, limits: Limits) -> Stored:
             raise BadFileError("it is neither an HDF5 file nor an .npz, or it is cut short")
     except KerasImportError as error:
         raise type(error)(f"Cannot check against {path}: {str(error).removesuffix('.')}.") from error
-    except Exception as error:  # h5py, zipfile, zlib and numpy each have errors of their own for damage.
+    except OSError as error:
         raise as_memory_error(error) or BadFileError(f"Cannot read {path}: {error}.") from error
-    stored.ignored += [
-        name for name in stored.activations if name not in network.activations | network.inputs
-    ]
-    stored.activations = {name: y for name, y in stored.activations.items() if name in network.activations}
-    return stored
+    return replace(
+        stored,
+        activations={name: y for name, y in stored.activations.items() if name in network.activations},
+        ignored=[name for name in stored.activations if name not in network.activations | network.inputs],
+    )
 
 
 def recordings(path: Path, *, from_keras: bool) -> Kind:
@@ -90,7 +100,7 @@ def recordings(path: Path, *, from_keras: bool) -> Kind:
 
 
 def _author_of(path: Path) -> str | None:
-    with suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error):
+    with suppress(OSError, KeyError, *_NPZ_FAILURES):
         if zipfile.is_zipfile(path) and not is_hdf5(path):
             with np.load(path, allow_pickle=False) as archive:
                 return str(archive[_AUTHOR_KEY])
@@ -128,7 +138,7 @@ def write_stored(stored: Stored, path: Path) -> None:
                 file.write(f"{group}/{_escape(name)}", np.asarray(value))
 
 
-def without_objects(value: Any) -> NDArray:
+def without_objects(value: object) -> NDArray:
     """Text as numpy's own strings, which an .npz holds without pickle."""
     array = np.asarray(value)
     return array.astype(str) if array.dtype == STRING else array
@@ -151,30 +161,33 @@ def _from_hdf5(path: Path, network: Network, limits: Limits) -> Stored:
                 raise BadFileError(f"{key!r} refers to data in another file")
             limits.check("tensor_elements", math.prod(info.shape), f"the size of {key!r}")
             groups[group][unquote(name) if is_ours else name] = _plain(key, file.read(key))
-        listed = {key: file.attribute(key) for key in ("inputs", "outputs")}
-        order = {key: json.loads(text)[key] for key, text in listed.items() if isinstance(text, str | bytes)}
+        order = {key: _listed(key, file.attribute(key)) for key in ("inputs", "outputs")}
         author = _author_in(file)
     if not groups["inputs"]:
         raise DataError("it has no group `inputs`, so it is not a file of stored inputs and outputs")
     if not groups["predictions"] and not groups["activations"]:
         hint = " (the group `outputs` holds labels)" * bool(groups["outputs"])
         raise DataError(f"it has no `predictions`{hint}, so there is nothing to compare")
-    loss = groups["scores"].get("loss")
     return Stored(
-        _complete(_match(groups["inputs"], order.get("inputs", []), list(network.inputs), "input"), network),
-        _match(groups["predictions"], order.get("outputs", []), list(network.outputs), "output"),
+        _complete(_match(groups["inputs"], order["inputs"], list(network.inputs), "input"), network),
+        _match(groups["predictions"], order["outputs"], list(network.outputs), "output"),
         groups["activations"],
-        _match(groups["outputs"], order.get("outputs", []), list(network.outputs), "output"),
-        None if loss is None or not loss.size else float(loss.flat[0]),
+        _match(groups["outputs"], order["outputs"], list(network.outputs), "output"),
+        _loss(groups["scores"].get("loss")),
         author,
     )
 
 
 def _from_npz(path: Path, network: Network, limits: Limits) -> Stored:
-    with np.load(path, allow_pickle=False) as archive:
-        for member in archive.zip.infolist():
-            limits.check("tensor_elements", member.file_size // 8, f"the size of {member.filename!r}")
-        arrays = {key: _plain(key, archive[key]) for key in archive.files}
+    try:
+        with zipfile.ZipFile(path) as archive:
+            for member in archive.infolist():
+                limits.check("tensor_elements", member.file_size // 8, f"the size of {member.filename!r}")
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as contents:
+            members = dict(contents)
+    except _NPZ_FAILURES as error:
+        raise OSError(error) from error
+    arrays = {key: _plain(key, value) for key, value in members.items()}
     is_ours = _is_ours(arrays.pop(_FORMAT_KEY, None))
     author = arrays.pop(_AUTHOR_KEY, None)
     inputs = _complete(_take(arrays, list(network.inputs), "input", numbered=is_ours), network)
@@ -197,7 +210,7 @@ def _from_npz(path: Path, network: Network, limits: Limits) -> Stored:
         outputs,
         activations,
         labels,
-        None if loss is None else float(loss.flat[0]),
+        _loss(loss),
         None if author is None else str(author),
         strays=strays,
     )
@@ -212,20 +225,46 @@ def _stray_outputs(rest: Arrays, inputs: Arrays, outputs: Arrays, network: Netwo
     ]
 
 
-def _is_ours(version: Any) -> bool:
-    if version is not None and int(version) > FORMAT:
-        raise UnsupportedError(f"a later kerasimport recorded it, in format {version}; upgrade to read it")
-    return version is not None
+def _is_ours(mark: object) -> bool:
+    if mark is None:
+        return False
+    if (version := _number(_FORMAT_KEY, np.asarray(mark))) > FORMAT:
+        raise UnsupportedError(f"a later kerasimport recorded it, in format {version:g}; upgrade to read it")
+    return True
 
 
-def _plain(key: str, value: Any) -> NDArray:
-    """Numbers as they are, and text as Python's strings."""
+def _listed(key: str, attribute: object) -> list[str]:
+    """The names in an attribute such as `{"inputs": ["a", "b"]}`."""
+    if not isinstance(attribute, str | bytes):
+        return []
+    with suppress(ValueError, RecursionError):
+        match json.loads(attribute):
+            case dict(saved) if isinstance(names := saved.get(key), list):
+                return list(map(str, names))
+    raise BadFileError(f"its attribute `{key}` lists no names")
+
+
+def _loss(stored: NDArray | None) -> float | None:
+    return None if stored is None or not stored.size else _number("loss", stored)
+
+
+def _number(key: str, stored: NDArray) -> float:
+    with suppress(ValueError, TypeError, IndexError):
+        return float(stored.item(0))
+    raise BadFileError(f"its `{key}` is no number")
+
+
+def _plain(key: str, value: object) -> NDArray:
+    """Numbers as they are, but in 64 bits at most, and text as Python's strings."""
     array = np.asarray(value)
     if array.dtype.kind in "biuf":
-        return array
+        return array.astype("float64") if array.itemsize > 8 else array
     if not all(isinstance(item, str | bytes) for item in array.flat):
         raise DataError(f"{key!r} holds neither numbers nor text")
-    texts = [item.decode() if isinstance(item, bytes) else str(item) for item in array.flat]
+    try:
+        texts = [item.decode() if isinstance(item, bytes) else str(item) for item in array.flat]
+    except UnicodeDecodeError as error:
+        raise BadFileError(f"the text in {key!r} is not UTF-8") from error
     return np.array(texts, STRING).reshape(array.shape)
 
 
@@ -237,7 +276,7 @@ def _take(arrays: Arrays, names: list[str], kind: str, *, numbered: bool) -> Arr
         by_name = {name: arrays.pop(name) for name in names if name in arrays}
         if by_name:
             return by_name
-    keys = {int(found[1]): key for key in arrays if (found := re.fullmatch(rf"{kind}_(\d+)", key))}
+    keys = {int(found[1]): key for key in arrays if (found := re.fullmatch(rf"{kind}_(\d{{1,9}})", key))}
     if max(keys, default=0) >= len(names):
         raise DataError(f"it holds `{keys[max(keys)]}`, but the model has {_count(names, kind)}")
     return {names[number]: arrays.pop(keys[number]) for number in sorted(keys)}

@@ -2,12 +2,15 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
+from kerasimport.errors import BadFileError, UsageError
 from kerasimport.formats.hdf5.arrays import ArrayFile
+from kerasimport.support.naming import default_name, path_below
 
 _HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".net")
 _ROLE = re.compile(r"[._-]?(model|config|weights|inputs_and_outputs|expected)$")
@@ -48,6 +51,23 @@ def find_models(folder: Path) -> tuple[list[Entry], list[Path]]:
             models = [replace(m, stored=(*m.stored, path)) if m in owners else m for m in models]
         entries += models
     return entries, orphans
+
+
+def plan_conversions(paths: Sequence[Path], folder: Path | None) -> list[tuple[Entry, Path]]:
+    """Each model and its ONNX file. In `folder` they keep their relative places, as many have one name."""
+    found = (find_models(path)[0] if is_collection(path) else [Entry(path)] for path in dict.fromkeys(paths))
+    if not (entries := list(chain.from_iterable(found))):
+        raise BadFileError(f"There is no Keras model in the folder {', '.join(map(str, paths))}.")
+    outputs = [default_name(entry.model, ".onnx") for entry in entries]
+    if folder:
+        homes = [path if is_collection(path) else default_name(path, "").parent for path in paths]
+        outputs = [folder / path_below(homes, output) for output in outputs]
+    planned = list(zip(entries, outputs, strict=True))
+    for output in outputs:
+        if outputs.count(output) > 1:
+            twins = " and ".join(str(entry.model) for entry, other in planned if other == output)
+            raise UsageError(f"{twins} would both become {output}. Convert them one by one, with -o.")
+    return planned
 
 
 def _models(kinds: dict[Path, str | None]) -> Iterator[Entry]:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from numbers import Real
 
 import numpy as np
 
@@ -59,8 +60,8 @@ class Tolerance:
 
     def __post_init__(self) -> None:
         for name, value in (("rtol", self.rtol), ("atol", self.atol)):
-            if value is not None and not 0 <= value < math.inf:
-                raise UsageError(f"{name} must be a finite number of at least 0, not {value}.")
+            if value is not None and not (isinstance(value, Real) and 0 <= value < math.inf):
+                raise UsageError(f"{name} must be a finite number of at least 0, not {value!r:.60}.")
 
     @property
     def is_default(self) -> bool:

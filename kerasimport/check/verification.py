@@ -78,7 +78,7 @@ def _check_own_export(report: Report, probe: Probe, stored: Stored, label: str, 
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         try:
             path, target = write_draft(probe.model, ExportOptions(), Path(folder) / "model.onnx")[:2]
-            file = OnnxFile(path, "The export", probe.options.threads)
+            file = OnnxFile(path, "The export", probe.options.threads, is_ours=True)
         except UnsupportedError as error:
             report.warnings.append(f"The ONNX export is not checked. {error}")
             return

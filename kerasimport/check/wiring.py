@@ -1,16 +1,14 @@
 """Which tensors of a model the inputs and outputs of an ONNX file stand for."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from kerasimport.check.onnx_file import OnnxFile
+from kerasimport.check.onnx_file import Declared, OnnxFile
 from kerasimport.check.random_sizes import solve_sizes
 from kerasimport.check.streamed import Chunker
-from kerasimport.errors import BadFileError, CheckError, UsageError
-from kerasimport.export.onnx_format import OPTIONS_KEY
-from kerasimport.export.options import ExportOptions
+from kerasimport.check.tolerance import has_rows
+from kerasimport.errors import CheckError, UsageError
 from kerasimport.export.ports import ExportPort, channels_last
 from kerasimport.export.target import Target, make_target
 from kerasimport.ir import NDArray, Tensor
@@ -61,9 +59,7 @@ class Wiring:
     def rows(self) -> int | None:
         """The batch size, if the file fixes it and the model does not."""
         pairs = zip(self.inputs, self.shapes, strict=True)
-        return next(
-            (shape[0] for port, shape in pairs if shape and str(port.tensor.shape[0]) == "batch"), None
-        )
+        return next((shape[0] for port, shape in pairs if shape and has_rows(port.tensor)), None)
 
 
 def wire_target(target: Target, original: Network) -> Wiring:
@@ -90,50 +86,37 @@ def wire_target(target: Target, original: Network) -> Wiring:
     )
 
 
-def options_of(file: OnnxFile) -> ExportOptions | None:
-    """The options that a file of ours was exported with, if any."""
-    if OPTIONS_KEY not in file.metadata:
-        return None
-    try:
-        return ExportOptions(**json.loads(file.metadata[OPTIONS_KEY]))
-    except (TypeError, ValueError) as error:
-        raise BadFileError(f"{file.label} holds export options that cannot be read: {error}.") from error
-
-
 def wire_file(file: OnnxFile, network: Network) -> Wiring:
     """A file of ours tells its options. Any other is matched by name or else by order."""
-    if options := options_of(file):
+    if file.options:
         try:
-            target = make_target(network, options)
+            target = make_target(network, file.options)
         except UsageError as error:
             raise CheckError(f"{file.label} was exported from another model. {error}") from error
-        except (TypeError, ValueError, AttributeError) as error:
-            raise BadFileError(f"{file.label} holds export options that cannot be read: {error}.") from error
         if (len(file.inputs), len(file.outputs)) != (len(target.network.sources), len(target.output_names)):
             raise CheckError(f"{file.label} was exported from another model: its inputs or outputs differ.")
         return wire_target(target, network)
     has_states = bool(network.states) and len(file.inputs) == len(network.sources)
     next_states = {f"{name}_next": y for name, y in network.new_states.items()}
-    inputs = _ports(file, "input", network.inputs | (network.states if has_states else {}))
-    outputs = _ports(file, "output", network.outputs | (next_states if has_states else {}))
+    inputs = _ports(file.label, "input", file.inputs, network.inputs | (network.states if has_states else {}))
+    outputs = _ports(
+        file.label, "output", file.outputs, network.outputs | (next_states if has_states else {})
+    )
     shapes = [_in_model_order(port, value.shape) for port, value in zip(inputs, file.inputs, strict=True)]
     return Wiring(inputs, outputs, shapes, has_states)
 
 
-def _ports(file: OnnxFile, kind: str, tensors: dict[str, Tensor]) -> list[ExportPort]:
-    values = file.inputs if kind == "input" else file.outputs
+def _ports(label: str, kind: str, values: list[Declared], tensors: dict[str, Tensor]) -> list[ExportPort]:
     names = [value.name if value.name in tensors else value.name.removesuffix(":0") for value in values]
     if len(names) != len(tensors):
         raise CheckError(
-            f"The {kind}s of {file.label} are {', '.join(repr(value.name) for value in values) or 'none'}, "
+            f"The {kind}s of {label} are {', '.join(repr(value.name) for value in values) or 'none'}, "
             f"but the model's are {', '.join(map(repr, tensors))}."
         )
     ports = []
     for name, value in zip(names if set(names) == set(tensors) else tensors, values, strict=True):
-        port, known = (
-            ExportPort(name, tensors[name]),
-            [n if isinstance(n, int) else None for n in tensors[name].shape],
-        )
+        port = ExportPort(name, tensors[name])
+        known = [n if isinstance(n, int) else None for n in tensors[name].shape]
         moved = replace(port, channels_first=True)
         only_moved_fits = len(known) == len(value.shape) > 2 and not _fits(value.shape[1:], known[1:])
         ports.append(

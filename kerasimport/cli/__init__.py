@@ -8,7 +8,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NoReturn, TextIO
+from typing import NoReturn, TextIO
 
 import click
 
@@ -43,7 +43,7 @@ class _Commands(click.Group):
         with _explaining(ctx):  # It prints --help and --version.
             return super().parse_args(ctx, args)
 
-    def invoke(self, ctx: click.Context) -> Any:
+    def invoke(self, ctx: click.Context) -> object:
         with _explaining(ctx), stopping(), warnings.catch_warnings():
             warnings.simplefilter("always", KerasImportWarning)
             warnings.showwarning = lambda message, *_, **__: warn(str(message))

@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import click
 
 from kerasimport.check.report import FailedCheckError, Report
+from kerasimport.check.suite import Entry
 from kerasimport.cli.common import Loader, complain, show, show_json, warn, with_options
-from kerasimport.errors import CheckError, KerasImportError
+from kerasimport.errors import CheckError, KerasImportError, owning_bugs
 from kerasimport.export.options import ExportOptions
 from kerasimport.model import Model
 
@@ -33,11 +33,13 @@ def _warn_of(report: Report) -> None:
             warn(message)
 
 
-def load_with(loader: Loader, path: Path, weights: Path | None, export: ExportOptions | None = None) -> Model:
+def load_with(loader: Loader, entry: Entry, export: ExportOptions | None = None) -> Model:
     """`export` tells the part that is needed, should the rest be unimportable."""
     export = export or ExportOptions()
     starts = {name: (export.input_shapes or {}).get(name) for name in export.inputs or ()}
-    return replace(loader, weights=loader.weights or weights).load_for(path, starts, export.outputs)
+    return replace(loader, weights=loader.weights or entry.weights).load_for(
+        entry.model, starts, export.outputs
+    )
 
 
 class Tally:
@@ -45,28 +47,28 @@ class Tally:
 
     def __init__(self, as_json: bool = False) -> None:
         self._as_json = as_json
-        self._results: list[dict[str, Any]] = []
+        self._statuses: list[int] = []
+        self._results: list[dict[str, object]] = []
 
     def run(self, label: str, files: dict[str, Path | None], job: Callable[[], Report | None]) -> None:
-        report, failure = None, None
+        failure = None
         try:
-            report = job()
+            with owning_bugs(f"working on {label}"):
+                report = job()
             status = CheckError.exit_status if report is not None and report.failed else 0
         except KerasImportError as error:
-            report, failure, status = (
-                error.report if isinstance(error, FailedCheckError) else None,
-                error,
-                error.exit_status,
-            )
+            report = error.report if isinstance(error, FailedCheckError) else None
+            failure, status = error, error.exit_status
         result = {"passed": not status, "status": status, "error": failure and str(failure)}
         names = {key: path and str(path) for key, path in files.items()}
-        self._results.append((report.as_dict() if report is not None else {}) | names | result)
+        self._statuses.append(status)
+        self._results.append({**({} if report is None else report.as_dict()), **names, **result})
         if self._as_json:
             return
         show(f"{_verdict(status):8}{label}{'' if report is None else _caveats(report)}")
         if report is not None:
             if status:
-                show("\n".join(f"        {line}" for line in str(report).split("\n")[1:-1]))
+                show("\n".join(f"        {line}" for text in report.findings() for line in text.split("\n")))
             for message in () if status else report.import_warnings:
                 show(f"        The import warned: {message}")
             _warn_of(report)
@@ -75,7 +77,7 @@ class Tally:
 
     def finish(self, skipped: Sequence[Path] = ()) -> None:
         """Print the totals. The lowest status of a failure wins: a wrong number outranks a bad file."""
-        statuses = [result["status"] for result in self._results]
+        statuses = self._statuses
         if self._as_json:
             show_json(
                 {"passed": not any(statuses), "results": self._results, "skipped": list(map(str, skipped))}

@@ -2,16 +2,17 @@
 
 import ast
 import functools
+import inspect
 import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, TypeAlias, get_args
+from typing import TypeAlias, TypeVar, get_args
 
 import click
 
 from kerasimport.binding.choices import Matching
-from kerasimport.errors import KerasImportError
+from kerasimport.errors import InternalError, KerasImportError
 from kerasimport.importer.part import Starts
 from kerasimport.limits import Limits
 from kerasimport.loading import load
@@ -19,10 +20,13 @@ from kerasimport.model import Model
 from kerasimport.runtime.options import ENGINES, EngineOptions
 from kerasimport.support.printing import printable
 
-Callback: TypeAlias = Callable[..., Any]
+T = TypeVar("T")
+Callback: TypeAlias = Callable[..., object]
+Decorator: TypeAlias = Callable[[Callback], Callback]
 
 # Whether a file exists is for the library to say, with the exit status of a bad file.
 PATH = click.Path(path_type=Path, readable=False)
+_MOST_DIGITS = 100
 
 
 def show(text: str = "", *, err: bool = False) -> None:
@@ -30,7 +34,7 @@ def show(text: str = "", *, err: bool = False) -> None:
     click.echo("\n".join(map(printable, text.split("\n"))), err=err)
 
 
-def show_json(value: Any) -> None:
+def show_json(value: object) -> None:
     click.echo(json.dumps(value, indent=2, allow_nan=False))
 
 
@@ -60,9 +64,31 @@ def assignments(texts: Iterable[str]) -> dict[str, str]:
     return pairs
 
 
-def with_options(*options: Callable[[Callback], Callback]) -> Callable[[Callback], Callback]:
+def with_options(*options: Decorator) -> Decorator:
     """One decorator for several options, which --help lists in this order."""
     return lambda function: functools.reduce(lambda f, option: option(f), reversed(options), function)
+
+
+def option_group(
+    name: str, kind: type[T], *options: Decorator, settle: Callable[[T], T] = lambda group: group
+) -> Decorator:
+    """Options that are the fields of `kind`. The command gets them, settled, as the one argument `name`."""
+
+    def decorate(function: Callback) -> Callback:
+        @with_options(*options)
+        @functools.wraps(function)
+        def command(**arguments: object) -> object:
+            group = kind(**{field: arguments.pop(field) for field in inspect.signature(kind).parameters})
+            return function(**arguments, **{name: settle(group)})
+
+        return command
+
+    return decorate
+
+
+def whole_number(text: str) -> int | None:
+    """None for other text, and for more digits than any count has."""
+    return int(text) if text.isdecimal() and len(text) <= _MOST_DIGITS else None
 
 
 @dataclass(frozen=True)
@@ -73,7 +99,7 @@ class Loader:
     backend: str | None
     keras_version: str | None
     converters: tuple[str, ...]
-    defines: dict[str, Any]
+    defines: dict[str, object]
     limits: Limits
     match_weights: Matching | None
     vocabulary_encoding: str | None
@@ -86,20 +112,20 @@ class Loader:
         """The whole model or, if that cannot be imported, the part between these layers."""
         try:
             return self.load(path)
-        except KerasImportError:
-            if not (inputs or outputs):
+        except KerasImportError as error:
+            if isinstance(error, InternalError) or not (inputs or outputs):
                 raise
         return load(path, inputs=inputs, outputs=outputs, **vars(self))
 
 
-def _defines(_context: click.Context, _option: click.Parameter, texts: Iterable[str]) -> dict[str, Any]:
+def _defines(_context: click.Context, _option: click.Parameter, texts: Iterable[str]) -> dict[str, object]:
     return {name: _literal(text) for name, text in assignments(texts).items()}
 
 
-def _literal(text: str) -> Any:
+def _literal(text: str) -> object:
     try:
         return ast.literal_eval(text)
-    except (ValueError, SyntaxError, TypeError):
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):  # As its manual lists them.
         return text
 
 
@@ -109,79 +135,59 @@ def _limits(_context: click.Context, _option: click.Parameter, texts: Iterable[s
     for name, amount in amounts.items():
         if name not in known:
             raise click.BadParameter(f"There is no limit {name!r}. Choose from {', '.join(known)}.")
-        if not amount.isdecimal():
-            raise click.BadParameter(f"{name} takes a whole number, not {amount!r}.")
+        if whole_number(amount) is None:
+            raise click.BadParameter(f"{name} takes a whole number, not {amount!r:.60}.")
     return Limits(**{name: int(amount) for name, amount in amounts.items()})
 
 
-def load_options(function: Callback) -> Callback:
-    """Add the options of `load`. The command gets them as one argument, `loader`."""
-
-    @with_options(
-        click.option("--weights", type=PATH, metavar="FILE", help="The weights, if MODEL holds none."),
-        click.option(
-            "--match-weights",
-            type=click.Choice(get_args(Matching)),
-            help="How --weights go to the layers, where they fit both ways.",
-        ),
-        click.option(
-            "--vocabulary-encoding",
-            metavar="NAME",
-            help="That of the system that saved MODEL, such as cp1251.",
-        ),
-        click.option("--backend", metavar="NAME", help="The backend that wrote MODEL, such as theano."),
-        click.option("--keras-version", metavar="X.Y.Z", help="The Keras release that wrote MODEL."),
-        click.option(
-            "--converters",
-            multiple=True,
-            metavar="FILE.py",
-            help="Your converters for custom layers. The file is run. Repeatable.",
-        ),
-        click.option(
-            "--define",
-            "defines",
-            multiple=True,
-            metavar="NAME=VALUE",
-            callback=_defines,
-            help="A value that a Lambda uses and the file lacks: a Python literal, else text. Repeatable.",
-        ),
-        click.option(
-            "--limit",
-            "limits",
-            multiple=True,
-            metavar="NAME=N",
-            callback=_limits,
-            help="Raise a bound on what a file may ask of this machine. Repeatable.",
-        ),
-    )
-    @functools.wraps(function)
-    def wrapper(**arguments: Any) -> Any:
-        loader = Loader(**{field.name: arguments.pop(field.name) for field in fields(Loader)})
-        return function(loader=loader, **arguments)
-
-    return wrapper
+load_options = option_group(
+    "loader",
+    Loader,
+    click.option("--weights", type=PATH, metavar="FILE", help="The weights, if MODEL holds none."),
+    click.option(
+        "--match-weights",
+        type=click.Choice(get_args(Matching)),
+        help="How --weights go to the layers, where they fit both ways.",
+    ),
+    click.option(
+        "--vocabulary-encoding",
+        metavar="NAME",
+        help="That of the system that saved MODEL, such as cp1251.",
+    ),
+    click.option("--backend", metavar="NAME", help="The backend that wrote MODEL, such as theano."),
+    click.option("--keras-version", metavar="X.Y.Z", help="The Keras release that wrote MODEL."),
+    click.option(
+        "--converters",
+        multiple=True,
+        metavar="FILE.py",
+        help="Your converters for custom layers. The file is run. Repeatable.",
+    ),
+    click.option(
+        "--define",
+        "defines",
+        multiple=True,
+        metavar="NAME=VALUE",
+        callback=_defines,
+        help="A value that a Lambda uses and the file lacks: a Python literal, else text. Repeatable.",
+    ),
+    click.option(
+        "--limit",
+        "limits",
+        multiple=True,
+        metavar="NAME=N",
+        callback=_limits,
+        help="Raise a bound on what a file may ask of this machine. Repeatable.",
+    ),
+)
 
 
-def engine_options(function: Callback) -> Callback:
-    """Add the options of `Model.predict`. The command gets them as one dict of keywords, `engine`."""
-
-    @with_options(
-        click.option(
-            "--engine",
-            type=click.Choice(ENGINES),
-            default="numpy",
-            show_default=True,
-            help="What runs MODEL.",
-        ),
-        click.option(
-            "--threads", type=click.IntRange(min=1), metavar="N", help="The most CPU threads to use."
-        ),
-        click.option("--device", type=click.IntRange(min=0), metavar="N", help="The GPU's number."),
-        click.option("--precision", metavar="NAME", help="tf32 or float16 trades digits for speed on a GPU."),
-    )
-    @functools.wraps(function)
-    def wrapper(**arguments: Any) -> Any:
-        engine = EngineOptions(**{field.name: arguments.pop(field.name) for field in fields(EngineOptions)})
-        return function(engine=engine, **arguments)
-
-    return wrapper
+engine_options = option_group(
+    "engine",
+    EngineOptions,
+    click.option(
+        "--engine", type=click.Choice(ENGINES), default="numpy", show_default=True, help="What runs MODEL."
+    ),
+    click.option("--threads", type=click.IntRange(min=1), metavar="N", help="The most CPU threads to use."),
+    click.option("--device", type=click.IntRange(min=0), metavar="N", help="The GPU's number."),
+    click.option("--precision", metavar="NAME", help="tf32 or float16 trades digits for speed on a GPU."),
+)

@@ -1,6 +1,5 @@
 """`kerasimport convert`."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -9,21 +8,13 @@ from pathlib import Path
 import click
 
 from kerasimport.check.report import FailedCheckError, Report
-from kerasimport.check.suite import Entry, find_models, is_collection
+from kerasimport.check.suite import Entry, is_collection, plan_conversions
 from kerasimport.check.tolerance import Tolerance
 from kerasimport.cli.checking import Tally, load_with, show_report, tolerance_options
 from kerasimport.cli.common import PATH, Loader, load_options, say
-from kerasimport.cli.destinations import (
-    OUTPUT,
-    default_name,
-    destination_of,
-    force_option,
-    make_folder,
-    names_folder,
-)
+from kerasimport.cli.destinations import OUTPUT, destination_of, force_option, make_folder, names_folder
 from kerasimport.cli.export_options import export_options
 from kerasimport.cli.reading import DataReader, reading_options
-from kerasimport.errors import BadFileError, UsageError
 from kerasimport.export.options import ExportOptions
 from kerasimport.export.pipeline import export, vocabulary_path
 from kerasimport.support.staging import Destination
@@ -38,18 +29,18 @@ class _Converter:
     data: Sequence[str]  # What --check names.
 
     def __call__(self, entry: Entry, output: Destination) -> Report | None:
-        model = load_with(self.loader, entry.model, entry.weights, self.options)
+        model = load_with(self.loader, entry, self.options)
         output = output.sparing(*map(Path, self.loader.converters))
         if self.tolerance is None:
             export(model.lowered, self.options, output)
             return None
         from kerasimport.check.conversion import convert_checked
         from kerasimport.check.file_data import Samples
-        from kerasimport.cli.samples import open_samples, stored_file
+        from kerasimport.data.samples import stored_file
 
         given: Path | Samples | None = stored_file(self.data, model) or next(iter(entry.stored), None)
         if self.data and given is None:
-            given, feed = open_samples(self.data, model, self.reader)
+            given, feed = self.reader.open_samples(self.data, model)
             output = output.sparing(*feed.files)
         elif self.data:
             self.reader.refuse_options("on stored outputs, whose inputs are ready as they are")
@@ -127,26 +118,7 @@ def _convert_one(convert: _Converter, entry: Entry, destination: Destination) ->
 
 
 def _convert_many(convert: _Converter, paths: Sequence[Path], folder: Path | None, force: bool) -> None:
-    """The files keep their places relative to each other, since many models are all called model.h5."""
-    entries = [
-        e
-        for path in dict.fromkeys(paths)
-        for e in (find_models(path)[0] if is_collection(path) else [Entry(path)])
-    ]
-    if not entries:
-        raise BadFileError(f"There is no Keras model in the folder {', '.join(map(str, paths))}.")
-    outputs = [default_name(entry.model, ".onnx") for entry in entries]
-    if folder:
-        homes = [path if is_collection(path) else default_name(path, "").parent for path in paths]
-        outputs = [folder / _below(homes, output) for output in outputs]
-    for output in outputs:
-        if outputs.count(output) > 1:
-            twins = [
-                str(entry.model) for entry, other in zip(entries, outputs, strict=True) if other == output
-            ]
-            raise UsageError(
-                f"{' and '.join(twins)} would both become {output}. Convert them one by one, with -o."
-            )
+    planned = plan_conversions(paths, folder)
 
     def job(entry: Entry, output: Path) -> Report | None:
         if folder:
@@ -154,17 +126,8 @@ def _convert_many(convert: _Converter, paths: Sequence[Path], folder: Path | Non
         return convert(entry, Destination(output, force=force, is_default=True))
 
     tally = Tally()
-    for entry, output in zip(entries, outputs, strict=True):
+    for entry, output in planned:
         data = entry.stored[0].name if entry.stored else "random inputs: the export, not the import"
         checked = "" if convert.tolerance is None else f" (check on {data})"
         tally.run(f"{entry.model} -> {output}{checked}", {}, partial(job, entry, output))
     tally.finish()
-
-
-def _below(homes: Sequence[Path], file: Path) -> str:
-    """The path to `file` from the folder that holds all `homes`. Across drives, it starts with its own."""
-    try:
-        return os.path.relpath(file, os.path.commonpath([os.path.abspath(home) for home in homes]))
-    except ValueError:
-        drive, rest = os.path.splitdrive(os.path.abspath(file))
-        return os.path.join(drive.strip("\\/:"), rest.lstrip("\\/"))

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from kerasimport.errors import BadFileError
+from kerasimport.support.naming import default_name
 from kerasimport.support.staging import Destination
 
 OUTPUT = click.Path(readable=False)  # As text, since a Path would drop the slash that makes it a folder.
@@ -17,13 +18,6 @@ force_option = click.option(
 
 def names_folder(output: str) -> bool:
     return output.endswith(("/", os.sep)) or os.path.isdir(output)
-
-
-def default_name(model: Path, ending: str) -> Path:
-    """Beside the model: `model.h5` gives `model.onnx`, and the folder `v1.2` gives `v1.2.onnx`."""
-    if model.name in ("", ".."):
-        model = model.resolve()
-    return model.parent / f"{model.name if model.is_dir() else model.stem}{ending}"
 
 
 def destination_of(output: str | None, model: Path, ending: str, force: bool) -> Destination:

@@ -1,14 +1,12 @@
 """The export options on the command line, spelt as tf2onnx spells them."""
 
-import functools
 import re
 from collections.abc import Iterable
-from dataclasses import fields
-from typing import Any
+from dataclasses import replace
 
 import click
 
-from kerasimport.cli.common import Callback, assignments, with_options
+from kerasimport.cli.common import Callback, Decorator, assignments, option_group, whole_number
 from kerasimport.export.options import ExportOptions
 from kerasimport.passes.dtypes import FLOAT_DTYPES
 
@@ -35,51 +33,47 @@ def _shapes(
 
 def _shape(text: str) -> list[int | None]:
     sizes = [size.strip() for size in text.strip("[]() ").split(",")]
-    if not all(size.isdecimal() or size in ("-1", "None") for size in sizes):
+    if not all(size in ("-1", "None") or whole_number(size) is not None for size in sizes):
         raise click.BadParameter(f"{text!r} is no shape. Write it as 1,224,224,3, with -1 for an open size.")
-    return [int(size) if size.isdecimal() else None for size in sizes]
+    return [whole_number(size) for size in sizes]
 
 
-def _names_option(flag: str, help: str, callback: Callback = _names) -> Any:
+def _names_option(flag: str, help: str, callback: Callback = _names) -> Decorator:
     return click.option(flag, multiple=True, metavar="A,B", callback=callback, help=help)
 
 
-def export_options(function: Callback) -> Callback:
-    """Add the options of `Model.to_onnx`. The command gets them as one argument, `options`."""
+def _with_shapes_apart(options: ExportOptions) -> ExportOptions:
+    """tf2onnx writes an input's shape behind its name."""
+    names, shapes = [], dict(options.input_shapes or {})
+    for text in options.inputs or ():
+        if found := _WITH_SHAPE.fullmatch(text):
+            shapes[found[1]] = _shape(found[2])
+        names.append(found[1] if found else text)
+    return replace(options, inputs=names, input_shapes=shapes)
 
-    @with_options(
-        click.option(
-            "--opset", type=int, default=ExportOptions.opset, show_default=True, help="13 or later."
-        ),
-        click.option("--dtype", type=click.Choice(FLOAT_DTYPES), help="In place of the model's own floats."),
-        click.option(
-            "--input-shape",
-            "input_shapes",
-            multiple=True,
-            metavar="NAME=1,224,224,3",
-            callback=_shapes,
-            help="Fix an input's sizes, in Keras's order of axes. -1 leaves one open. Repeatable.",
-        ),
-        _names_option("--inputs", "Start at the outputs of these layers, or at these inputs."),
-        _names_option("--outputs", "End at the outputs of these layers."),
-        _names_option("--rename-inputs", "New names in order, or OLD=NEW.", _renames),
-        _names_option("--rename-outputs", "New names in order, or OLD=NEW.", _renames),
-        _names_option("--inputs-as-nchw", "Take these inputs with their channels first."),
-        _names_option("--outputs-as-nchw", "Give these outputs with their channels first."),
-        click.option("--streaming", is_flag=True, help="Take sequences in chunks, with explicit states."),
-        click.option(
-            "--from-token-ids",
-            is_flag=True,
-            help="Take ids in place of text, and write the vocabularies too.",
-        ),
-    )
-    @functools.wraps(function)
-    def wrapper(**arguments: Any) -> Any:
-        given = {field.name: arguments.pop(field.name) for field in fields(ExportOptions)}
-        for number, text in enumerate(given["inputs"]):
-            if found := _WITH_SHAPE.fullmatch(text):
-                given["inputs"][number] = found[1]
-                given["input_shapes"][found[1]] = _shape(found[2])
-        return function(options=ExportOptions(**given), **arguments)
 
-    return wrapper
+export_options = option_group(
+    "options",
+    ExportOptions,
+    click.option("--opset", type=int, default=ExportOptions.opset, show_default=True, help="13 or later."),
+    click.option("--dtype", type=click.Choice(FLOAT_DTYPES), help="In place of the model's own floats."),
+    click.option(
+        "--input-shape",
+        "input_shapes",
+        multiple=True,
+        metavar="NAME=1,224,224,3",
+        callback=_shapes,
+        help="Fix an input's sizes, in Keras's order of axes. -1 leaves one open. Repeatable.",
+    ),
+    _names_option("--inputs", "Start at the outputs of these layers, or at these inputs."),
+    _names_option("--outputs", "End at the outputs of these layers."),
+    _names_option("--rename-inputs", "New names in order, or OLD=NEW.", _renames),
+    _names_option("--rename-outputs", "New names in order, or OLD=NEW.", _renames),
+    _names_option("--inputs-as-nchw", "Take these inputs with their channels first."),
+    _names_option("--outputs-as-nchw", "Give these outputs with their channels first."),
+    click.option("--streaming", is_flag=True, help="Take sequences in chunks, with explicit states."),
+    click.option(
+        "--from-token-ids", is_flag=True, help="Take ids in place of text, and write the vocabularies too."
+    ),
+    settle=_with_shapes_apart,
+)

@@ -1,16 +1,15 @@
 """The options for reading users' data, which `run`, `record`, `convert` and `verify` share."""
 
 import codecs
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 from click.core import ParameterSource
 
-from kerasimport.cli.common import PATH, Callback, say, with_options
+from kerasimport.cli.common import PATH, Decorator, option_group, say, with_options
 from kerasimport.data.images import RESIZE_METHODS, SCALINGS, ImageOptions
 from kerasimport.data.inputs import Feed, ReadOptions, open_inputs
 from kerasimport.data.padding import ignores_padding
@@ -21,6 +20,11 @@ from kerasimport.data.tokenizer import MATRIX_MODES, SIDES, Tokenizer
 from kerasimport.ir import BATCH
 from kerasimport.model import Model
 
+if TYPE_CHECKING:
+    from kerasimport.check.file_data import Samples
+
+_NAMES_SHOWN = 3
+
 
 def _encoding(_context: click.Context, _option: click.Parameter, name: str | None) -> str | None:
     if name is None:
@@ -28,8 +32,12 @@ def _encoding(_context: click.Context, _option: click.Parameter, name: str | Non
     try:
         "".encode(name)
         return "utf-8-sig" if codecs.lookup(name).name == "utf-8" else name
-    except LookupError as error:
+    except (LookupError, ValueError) as error:
         raise click.BadParameter(f"There is no text encoding {name!r}.") from error
+
+
+def _side_option(flag: str, help: str) -> Decorator:
+    return click.option(flag, type=click.Choice(SIDES), default="pre", show_default=True, help=help)
 
 
 _options = with_options(
@@ -80,20 +88,8 @@ _options = with_options(
         metavar="N",
         help="The length of sequences. [default: the input's; the longest if padding is masked]",
     ),
-    click.option(
-        "--padding",
-        type=click.Choice(SIDES),
-        default="pre",
-        show_default=True,
-        help="Where short sequences get zeros.",
-    ),
-    click.option(
-        "--truncating",
-        type=click.Choice(SIDES),
-        default="pre",
-        show_default=True,
-        help="Where long sequences are cut.",
-    ),
+    _side_option("--padding", "Where short sequences get zeros."),
+    _side_option("--truncating", "Where long sequences are cut."),
 )
 
 
@@ -130,6 +126,15 @@ class DataReader:
             say(note)
         return replace(feed, files=[*feed.files, self.tokenizer]) if self.tokenizer else feed
 
+    def open_samples(self, arguments: Sequence[str], model: Model) -> tuple["Samples", Feed]:
+        """The same, in batches to check an export on."""
+        from kerasimport.check.file_data import Samples
+        from kerasimport.data.samples import sample_batches
+
+        feed, more = self.open(arguments, model), len(arguments) - _NAMES_SHOWN
+        label = ", ".join(arguments[:_NAMES_SHOWN]) + f" and {more} more" * (more > 0)
+        return Samples(label, sample_batches(model, feed)), feed
+
     def refuse_options(self, reason: str) -> None:
         """For a command that reads no data this time."""
         refuse_if(True, reason, *(field.name for field in fields(self)))
@@ -157,18 +162,13 @@ class DataReader:
         return ReadOptions(table, images, tokenizing)
 
 
-def reading_options(function: Callback) -> Callback:
-    """Add the options for reading data. The command gets them as one argument, `reader`."""
+def _refuse_idle(reader: DataReader) -> DataReader:
+    refuse_if(not reader.tokenizer, "without --tokenizer", "text_mode", "maxlen", "padding", "truncating")
+    refuse_if(reader.text_mode != "sequences", "on a matrix", "maxlen", "padding", "truncating")
+    return reader
 
-    @_options
-    @functools.wraps(function)
-    def wrapper(**arguments: Any) -> Any:
-        reader = DataReader(**{field.name: arguments.pop(field.name) for field in fields(DataReader)})
-        refuse_if(not reader.tokenizer, "without --tokenizer", "text_mode", "maxlen", "padding", "truncating")
-        refuse_if(reader.text_mode != "sequences", "on a matrix", "maxlen", "padding", "truncating")
-        return function(reader=reader, **arguments)
 
-    return wrapper
+reading_options = option_group("reader", DataReader, _options, settle=_refuse_idle)
 
 
 def refuse_if(condition: bool, reason: str, *names: str) -> None:

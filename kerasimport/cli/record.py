@@ -9,9 +9,6 @@ from kerasimport.cli.common import PATH, Loader, load_options, say
 from kerasimport.cli.destinations import OUTPUT, destination_of, force_option
 from kerasimport.cli.reading import DataReader, reading_options
 from kerasimport.data.jobs import refuse_several_batches
-from kerasimport.support.staging import staged
-
-_RANDOM_ROWS = 4  # Every activation of each is stored.
 
 
 @click.command("record")
@@ -55,10 +52,8 @@ def command(
       kerasimport record model.h5 samples.npy -o baseline.npz
       kerasimport record model.h5 photos/ --resize bilinear --scale unit -o photos.h5
     """
-    from kerasimport.check.probe import count_rows, probe_on
-    from kerasimport.check.random_inputs import random_probe
-    from kerasimport.check.recording import record_executor, record_keras
-    from kerasimport.check.stored import recordings, write_stored
+    from kerasimport.check.probe import count_rows
+    from kerasimport.check.recording import RandomInputs, RealKeras, record
 
     if inputs and (rows, seed) != (None, None):
         raise click.UsageError("--rows and --seed apply to random inputs, but INPUT is given.")
@@ -68,20 +63,11 @@ def command(
     feed = reader.open(inputs, model) if inputs else None
     if feed:
         refuse_several_batches(model, feed, "a recording holds")
-    sources = [*model.lowered.origin.files, *(feed.files if feed else ()), *map(Path, loader.converters)]
+    sources = [*(feed.files if feed else ()), *map(Path, loader.converters)]
     destination = destination_of(output, path, "_inputs_and_outputs.h5", force).sparing(*sources)
-    with staged(destination, recordings(destination.path, from_keras=bool(python))) as scratch:
-        if feed:
-            probe = probe_on(model.lowered, {name: each.whole() for name, each in feed.rows.items()})
-        else:
-            outputs, sizes = list(model.lowered.network.outputs.values()), {"batch": rows} if rows else {}
-            probe = random_probe(
-                model.lowered, outputs, loader.limits, sizes=sizes, seed=seed or 0, most_rows=_RANDOM_ROWS
-            )
-        if python:
-            stored = record_keras(probe, python, path, loader.weights, activations=not no_activations)
-        else:
-            stored = record_executor(probe, activations=not no_activations)
-        write_stored(stored, scratch)
-    contents = f"{count_rows(probe.rows)} and {len(stored.activations)} layers"
+    given = {name: each.whole() for name, each in feed.rows.items()} if feed else None
+    keras = RealKeras(python, path, loader.weights) if python else None
+    data = given or RandomInputs(loader.limits, rows, seed or 0)
+    stored = record(model.lowered, data, destination, keras, activations=not no_activations)
+    contents = f"{count_rows(stored.rows)} and {len(stored.activations)} layers"
     say(f"Wrote {destination.path}: {contents}, from {stored.recorded_by}.")

@@ -3,14 +3,13 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import click
 
 from kerasimport.check import Report, verify
 from kerasimport.check.onnx_file import OnnxFile
-from kerasimport.check.suite import find_models, is_collection
-from kerasimport.check.wiring import options_of
+from kerasimport.check.suite import Entry, find_models, is_collection
 from kerasimport.cli.checking import Tally, load_with, show_report, tolerance_options
 from kerasimport.cli.common import PATH, Loader, engine_options, load_options, show_json
 from kerasimport.cli.reading import DataReader, reading_options
@@ -34,11 +33,14 @@ from kerasimport.runtime.options import EngineOptions
 def command(
     model: Path,
     data: Sequence[str],
+    onnx: Path | None,
+    rtol: float | None,
+    atol: float | None,
+    gradients: bool,
     as_json: bool,
     engine: EngineOptions,
     reader: DataReader,
     loader: Loader,
-    **options: Any,
 ) -> None:
     """Check a model against stored Keras outputs. It writes nothing.
 
@@ -55,29 +57,30 @@ def command(
       kerasimport verify models/ --json
     """
 
-    def check(path: Path, weights: Path | None, stored: Path) -> Report:
+    def check(loaded: Model, stored: Path | None, inputs: object = None) -> Report:
         return verify(
-            load_with(loader, path, weights), stored, limits=loader.limits, **options, **vars(engine)
-        )
+            loaded, stored, onnx=onnx, inputs=inputs, rtol=rtol, atol=atol, gradients=gradients,
+            limits=loader.limits, **vars(engine),
+        )  # fmt: skip
 
     if not data:
         reader.refuse_options("without INPUT")
     if not data and is_collection(model):
-        if options["onnx"] or loader.weights:
+        if onnx or loader.weights:
             raise UsageError("--onnx and --weights belong to one model, not to a folder of them.")
-        _check_folder(model, check, Tally(as_json))
+        _check_folder(model, lambda entry, stored: check(load_with(loader, entry), stored), Tally(as_json))
         return
-    if not data and model.exists() and not (options["onnx"] or options["gradients"]):
+    if not data and model.exists() and not (onnx or gradients):
         raise click.UsageError("Give STORED, the stored inputs and outputs, or --onnx FILE, or --gradients.")
-    from kerasimport.cli.samples import open_samples, stored_file
+    from kerasimport.data.samples import stored_file
 
-    loaded = _load(loader, model, options["onnx"])
+    loaded = _load(loader, model, onnx)
     # Without an ONNX file, only stored outputs can be compared with.
-    stored = Path(data[0]) if len(data) == 1 and not options["onnx"] else stored_file(data, loaded)
+    stored = Path(data[0]) if len(data) == 1 and not onnx else stored_file(data, loaded)
     if stored:
         reader.refuse_options("on stored outputs, whose inputs are ready as they are")
-    inputs = open_samples(data, loaded, reader)[0] if data and not stored else None
-    report = verify(loaded, stored, inputs=inputs, limits=loader.limits, **options, **vars(engine))
+    inputs = reader.open_samples(data, loaded)[0] if data and not stored else None
+    report = check(loaded, stored, inputs)
     if as_json:
         show_json(report.as_dict())
     else:
@@ -90,13 +93,13 @@ def _load(loader: Loader, path: Path, onnx: Path | None) -> Model:
     try:
         return loader.load(path)
     except UnsupportedError:
-        export = options_of(OnnxFile(Path(onnx), str(onnx))) if onnx else None
+        export = OnnxFile(onnx, str(onnx)).options if onnx else None
         if not (export and (export.inputs or export.outputs)):
             raise
-    return load_with(loader, path, None, export)
+    return load_with(loader, Entry(path), export)
 
 
-def _check_folder(folder: Path, check: Callable[[Path, Path | None, Path], Report], tally: Tally) -> None:
+def _check_folder(folder: Path, check: Callable[[Entry, Path], Report], tally: Tally) -> None:
     entries, orphans = find_models(folder)
     if not orphans and not any(entry.stored for entry in entries):
         raise BadFileError(
@@ -106,9 +109,7 @@ def _check_folder(folder: Path, check: Callable[[Path, Path | None, Path], Repor
     for entry in entries:
         for stored in entry.stored:
             files: dict[str, Path | None] = {"model": entry.model, "stored": stored}
-            tally.run(
-                f"{entry.model} with {stored.name}", files, partial(check, entry.model, entry.weights, stored)
-            )
+            tally.run(f"{entry.model} with {stored.name}", files, partial(check, entry, stored))
     for stored in orphans:
         tally.run(str(stored), {"model": None, "stored": stored}, partial(_refuse_orphan, stored))
     tally.finish([entry.model for entry in entries if not entry.stored])

@@ -7,12 +7,13 @@ import math
 import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from kerasimport.errors import BadFileError, DataError, UsageError
+from kerasimport.errors import BadFileError, DataError, UsageError, owning_bugs
 from kerasimport.ir import NDArray
 from kerasimport.support.pointers import refuse_pointer
 
@@ -24,9 +25,14 @@ class Tokenizer:
     """The file at `path` holds what Keras's `Tokenizer.to_json()` gave."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        refuse_pointer(Path(path))
+        file = Path(path)
+        with owning_bugs("reading a tokenizer"):
+            self._read(file)
+
+    def _read(self, path: Path) -> None:
+        refuse_pointer(path)
         try:
-            saved = json.loads(Path(path).read_bytes())
+            saved = json.loads(path.read_bytes())
             # Many scripts wrote `json.dump(tokenizer.to_json(), file)`, which encodes it twice.
             self._configure((json.loads(saved) if isinstance(saved, str) else saved)["config"])
         except OSError as error:
@@ -63,8 +69,10 @@ class Tokenizer:
         """The indices of each text's words."""
         if isinstance(texts, str):
             raise DataError("Pass a list of texts, not one text: [text].")
-        found = ([self._index(word) for word in self._words(text)] for text in texts)
-        return [[index for index in indices if index is not None] for indices in found]
+        texts = list(texts)  # What the caller's own generator raises is no bug of ours.
+        with owning_bugs("tokenizing"):
+            found = ([self._index(word) for word in self._words(text)] for text in texts)
+            return [[index for index in indices if index is not None] for indices in found]
 
     def texts_to_padded(
         self,
@@ -77,26 +85,28 @@ class Tokenizer:
         """`texts_to_sequences`, then Keras's `pad_sequences`. `maxlen` defaults to the longest."""
         _check_choice("padding", padding, SIDES)
         _check_choice("truncating", truncating, SIDES)
-        if maxlen is not None and maxlen < 1:
-            raise UsageError(f"maxlen must be at least 1, not {maxlen}.")
+        if maxlen is not None and not (isinstance(maxlen, Integral) and maxlen >= 1):
+            raise UsageError(f"maxlen must be at least 1, and a whole number, not {maxlen!r}.")
         sequences = self.texts_to_sequences(texts)
         length = maxlen or max(map(len, sequences), default=0)
-        table = np.zeros((len(sequences), length), np.int32)
-        for row, sequence in zip(table, sequences, strict=True):
-            kept = sequence[-length:] if truncating == "pre" else sequence[:length]
-            start = length - len(kept) if padding == "pre" else 0
-            row[start : start + len(kept)] = kept
+        with owning_bugs("tokenizing"):
+            table = np.zeros((len(sequences), length), np.int32)
+            for row, sequence in zip(table, sequences, strict=True):
+                kept = sequence[-length:] if truncating == "pre" else sequence[:length]
+                start = length - len(kept) if padding == "pre" else 0
+                row[start : start + len(kept)] = kept
         return table
 
     def texts_to_matrix(self, texts: Iterable[str], mode: str = "binary") -> NDArray:
         """A row for each text and a column for each word. `mode` is binary, count, freq or tfidf."""
         _check_choice("mode", mode, MATRIX_MODES)
         sequences = self.texts_to_sequences(texts)
-        matrix = np.zeros((len(sequences), self._columns))
-        for row, sequence in zip(matrix, sequences, strict=True):
-            for index, count in Counter(sequence).items():
-                if index < self._columns:
-                    row[index] = self._weigh(mode, index, count, len(sequence))
+        with owning_bugs("tokenizing"):
+            matrix = np.zeros((len(sequences), self._columns))
+            for row, sequence in zip(matrix, sequences, strict=True):
+                for index, count in Counter(sequence).items():
+                    if index < self._columns:
+                        row[index] = self._weigh(mode, index, count, len(sequence))
         return matrix
 
     def _words(self, text: str) -> Iterable[str]:

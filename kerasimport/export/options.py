@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from numpy.typing import DTypeLike
 
-from kerasimport.errors import UsageError
+from kerasimport.errors import BadFileError, UsageError
 from kerasimport.export.onnx import DEFAULT_OPSET
 from kerasimport.passes.dtypes import float_dtype
 
@@ -36,6 +36,8 @@ class ExportOptions:
     def __post_init__(self) -> None:
         if not isinstance(self.opset, Integral):
             raise UsageError(f"The opset must be a whole number, not {self.opset!r:.60}.")
+        if self.dtype is not None:
+            float_dtype(self.dtype)
         for option in _NAMING:
             names = getattr(self, option) or ()
             if not _holds(names, str) or (isinstance(names, Mapping) and not _holds(names.values(), str)):
@@ -57,6 +59,24 @@ class ExportOptions:
     def as_json(self) -> str:
         """What files record. Released files hold these keys, so none may change its name or meaning."""
         return json.dumps(self.changes(), sort_keys=True, default=_plain)
+
+    @classmethod
+    def from_json(cls, text: str, label: str) -> "ExportOptions":
+        """Those that the file `label` records."""
+        try:
+            saved = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise _unreadable(label, f"{error}.") from error
+        if not isinstance(saved, dict) or not saved.keys() <= {field.name for field in fields(cls)}:
+            raise _unreadable(label, f"{text!r:.100} is not what this release of kerasimport writes.")
+        try:
+            return cls(**saved)
+        except UsageError as error:
+            raise _unreadable(label, str(error)) from error
+
+
+def _unreadable(label: str, reason: str) -> BadFileError:
+    return BadFileError(f"{label} holds export options that cannot be read: {reason}")
 
 
 def _holds(values: object, *kinds: type) -> bool:

@@ -28,17 +28,13 @@ def channels_last(ndim: int) -> tuple[int, ...]:
     return (0, *range(2, ndim), 1)
 
 
-def find_names(names: Sequence[str] | None, known: Iterable[str], kind: str) -> list[str]:
+def find_names(names: Sequence[str] | None, known: Iterable[str], kind: str, hint: str = "") -> list[str]:
     """The names as `known` spells them. TensorFlow's `name:0` stands for `name`."""
     known = list(known)
     found = [name if name in known else name.removesuffix(":0") for name in _listed(names)]
     for name in found:
         if name not in known:
-            hint = (
-                "`kerasimport inspect` lists the layers."
-                if "layer" in kind
-                else f"The {kind}s are {', '.join(map(repr, known))}."
-            )
+            hint = hint or f"The {kind}s are {', '.join(map(repr, known))}."
             raise UsageError(f"There is no {kind} {name!r}. {hint}")
         if found.count(name) > 1:
             raise UsageError(f"{name!r} is named twice.")

@@ -16,6 +16,8 @@ from kerasimport.passes.cut import cut
 from kerasimport.passes.dtypes import change_dtype, float_dtype, refuse_overflow
 from kerasimport.passes.specialize import specialize_input, specialize_node
 
+_SEE_LAYERS = "`kerasimport inspect` lists the layers."
+
 
 @dataclass(frozen=True)
 class Target:
@@ -56,8 +58,8 @@ def make_target(original: Network, options: ExportOptions) -> Target:
 
         network, vocabularies = from_token_ids(original)
         originals = dict(zip(network.inputs, token_id_graph(original).outputs, strict=False))
-    starts = find_names(options.inputs, network.activations | network.inputs, "input or layer")
-    ends = find_names(options.outputs, network.activations | network.outputs, "output or layer")
+    starts = find_names(options.inputs, network.activations | network.inputs, "input or layer", _SEE_LAYERS)
+    ends = find_names(options.outputs, network.activations | network.outputs, "output or layer", _SEE_LAYERS)
     shapes = options.input_shapes or {}
     shapes = dict(
         zip(find_names(list(shapes), [*network.inputs, *starts], "input"), shapes.values(), strict=True)

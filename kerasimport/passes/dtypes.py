@@ -26,7 +26,7 @@ _ENDS_WIDE = (p.Softmax, p.Reduce, p.ArgReduce, p.TopK)  # They take a wide oper
 def float_dtype(dtype: DTypeLike) -> DType:
     try:
         name = np.dtype(dtype).name
-    except TypeError:
+    except (TypeError, ValueError, SyntaxError, OverflowError):
         name = str(dtype)
     if name not in FLOAT_DTYPES:
         raise UsageError(f"The dtype must be one of {', '.join(FLOAT_DTYPES)}, not {name}.")

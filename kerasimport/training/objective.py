@@ -3,7 +3,10 @@
 import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Integral, Real
 from typing import Any
+
+import numpy as np
 
 from kerasimport import ops
 from kerasimport.errors import DataError, ShapeError, UnsupportedError, UsageError
@@ -15,6 +18,7 @@ from kerasimport.spec.writer import Writer
 from kerasimport.training.losses import Losses
 
 _AVERAGES = ("auto", "sum_over_batch_size", "mean", "mean_with_sample_weight")
+_NUMBERS = ("weight", "beta", "delta", "gamma", "label_smoothing", "ignore_class")
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,9 @@ def loss_terms(outputs: Sequence[str], training: Mapping[str, object] | None, lo
 def label_input(term: Term, network: Network) -> Tensor:
     """Labels have the output's shape; class numbers lack its class axis."""
     y = network.outputs[term.output]
+    for key, value in (term.settings | {"weight": term.weight}).items():
+        if not _can_be(key, value, term, y.ndim):
+            raise UsageError(f"The {key} of the loss {term.function!r} cannot be {value!r:.60}.")
     shape = list(y.shape)
     if term.is_sparse:
         del shape[term.settings.get("axis", -1)]
@@ -62,10 +69,8 @@ def term_value(term: Term, labels: Tensor, network: Network, writer: Writer) -> 
             f"The loss {term.function!r} with {unknown or f'reduction {reduction!r}'} is not supported."
         )
     try:
-        values, kept = (
-            function(labels, network.outputs[term.output], **settings),
-            network.masks.get(term.output),
-        )
+        values = function(labels, network.outputs[term.output], **settings)
+        kept = network.masks.get(term.output)
         if ignored is not None:
             kept = ops.not_equal(labels, ignored) & (True if kept is None else kept)
         if kept is None:
@@ -81,6 +86,20 @@ def term_value(term: Term, labels: Tensor, network: Network, writer: Writer) -> 
     if reduction != "sum" and writer.averages_loss_over_kept_steps:
         return ops.sum(values) / ops.maximum(ops.sum(kept), 1) * term.weight
     return (ops.sum(values) if reduction == "sum" else ops.mean(values)) * term.weight
+
+
+def _can_be(key: str, value: object, term: Term, ndim: int) -> bool:
+    """Settings that no loss has are refused later, as unsupported."""
+    several = value if isinstance(value, list | tuple | np.ndarray) else [value]
+    if key == "axis":
+        if term.function.lower() not in ("dice", "tversky"):
+            several = [value]
+        elif value is None:
+            return True
+        return all(isinstance(axis, Integral) and axis in range(-ndim, ndim) for axis in several)
+    if key == "alpha":
+        return all(isinstance(number, Real) for number in several)
+    return key not in _NUMBERS or isinstance(value, Real) or (key, value) == ("ignore_class", None)
 
 
 def _per_output(saved: object, outputs: Sequence[str], what: str) -> list[Any]:

@@ -1,12 +1,11 @@
 """What a model adds to its loss by itself: regularisers, and losses that are part of its graph."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
 from kerasimport import ops
-from kerasimport.errors import UnsupportedError
+from kerasimport.errors import BadFileError, UnsupportedError
 from kerasimport.importer.info import LayerInfo
 from kerasimport.ir import Tensor
 from kerasimport.ir.network import Network
@@ -57,7 +56,7 @@ def _activity_penalties(
         yield _penalty(saved, y, layer) / (rows if writer.averages_activity_penalty else 1)
 
 
-def _regularizer_of(weight: str, config: Mapping[str, Any]) -> Any:
+def _regularizer_of(weight: str, config: Mapping[str, object]) -> object:
     owners = weight, weight.removesuffix("_kernel"), _KERAS1_LETTERS.get(weight, weight.partition("_")[0])
     if weight == "kernel" and "depthwise_regularizer" in config:  # As Keras 3 calls a depthwise kernel.
         return config["depthwise_regularizer"]
@@ -72,16 +71,23 @@ def _outputs(network: Network, path: str) -> Iterator[Tensor]:
         name = f"{path}:{number}"
 
 
-def _penalty(saved: Any, x: Tensor, layer: LayerInfo) -> Tensor:
-    saved = {"class_name": str(saved)} if not isinstance(saved, dict) else saved
-    name, settings = saved.get("class_name") or saved.get("name"), saved.get("config", saved)
+def _penalty(saved: object, x: Tensor, layer: LayerInfo) -> Tensor:
+    described: Mapping[str, object] = saved if isinstance(saved, Mapping) else {"class_name": str(saved)}
+    name, config = described.get("class_name") or described.get("name"), described.get("config")
+    settings = config if isinstance(config, Mapping) else described
+
+    def factor(key: str) -> float:
+        if isinstance(value := settings.get(key) or 0, int | float):
+            return value
+        raise BadFileError(f"The {key} of the regulariser of layer {layer.name!r} is no number.")
+
     if name in ("L1", "L2", "L1L2", "L1L2Regularizer", "WeightRegularizer", "ActivityRegularizer"):
-        return ops.sum(ops.abs(x)) * (settings.get("l1") or 0) + ops.sum(x * x) * (settings.get("l2") or 0)
-    vectors = x if name != "OrthogonalRegularizer" or settings["mode"] == "rows" else ops.transpose(x)
+        return ops.sum(ops.abs(x)) * factor("l1") + ops.sum(x * x) * factor("l2")
+    vectors = ops.transpose(x) if settings.get("mode") == "columns" else x
     if name == "OrthogonalRegularizer" and x.ndim == 2 and isinstance(count := vectors.shape[0], int):
         vectors = ops.l2_normalize(vectors)
         overlaps = ops.abs(vectors @ ops.transpose(vectors) * (1 - np.eye(count)))
-        penalty: Tensor = ops.sum(overlaps) * (settings["factor"] / (count * (count - 1)))
+        penalty: Tensor = ops.sum(overlaps) * (factor("factor") / (count * (count - 1)))
         return penalty
     raise UnsupportedError(
         f"Layer {layer.name!r} has the regulariser {name!r}, whose code the file does not hold."

@@ -216,10 +216,10 @@ def test_a_name_that_stdout_cannot_encode(cli, architecture):
 
 
 def test_models_on_two_drives(monkeypatch):
-    from kerasimport.cli import convert
+    from kerasimport.support import naming
 
-    monkeypatch.setattr(convert, "os", type("os", (), {"path": ntpath}))
-    assert convert._below([r"C:\a", r"D:\a"], r"D:\a\m.onnx") == r"D\a\m.onnx"
+    monkeypatch.setattr(naming, "os", type("os", (), {"path": ntpath}))
+    assert naming.path_below([r"C:\a", r"D:\a"], r"D:\a\m.onnx") == r"D\a\m.onnx"
 
 
 def test_a_pointer_in_place_of_stored_outputs(cli):

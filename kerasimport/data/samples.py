@@ -2,19 +2,16 @@
 
 import os
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from kerasimport.check.file_data import Samples
-from kerasimport.cli.reading import DataReader
 from kerasimport.data.arrays import ARCHIVE_SUFFIXES, archive_keys
 from kerasimport.data.inputs import Feed
 from kerasimport.data.jobs import input_batches, refuse_part_batch, stateful_batch
 from kerasimport.formats.hdf5.arrays import is_hdf5
+from kerasimport.ir import NDArray
 from kerasimport.model import Model
 from kerasimport.support.pointers import refuse_pointer
-
-_NAMES_SHOWN = 3
 
 
 def stored_file(arguments: Sequence[str], model: Model) -> Path | None:
@@ -27,12 +24,9 @@ def stored_file(arguments: Sequence[str], model: Model) -> Path | None:
     return path if is_hdf5(path) or zipfile.is_zipfile(path) else None
 
 
-def open_samples(arguments: Sequence[str], model: Model, reader: DataReader) -> tuple[Samples, Feed]:
-    feed = reader.open(arguments, model)
-    more = len(arguments) - _NAMES_SHOWN
-    label = ", ".join(arguments[:_NAMES_SHOWN]) + f" and {more} more" * (more > 0)
+def sample_batches(model: Model, feed: Feed) -> Iterator[dict[str, NDArray]]:
+    """Each is what `predict` takes. A stateful model's must all be whole."""
     if size := stateful_batch(model):
         refuse_part_batch(len(next(iter(feed.rows.values()))), size)
     arrays = input_batches(feed, model.rows_interact and not size, size)
-    batches = (dict(zip(feed.rows, each, strict=True)) for each in arrays)
-    return Samples(label, batches), feed
+    return (dict(zip(feed.rows, each, strict=True)) for each in arrays)
