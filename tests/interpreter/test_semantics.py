@@ -2,6 +2,7 @@
 
 import base64
 import marshal
+from types import FunctionType
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from contexts import context_of
 from recorded_bytecode import X, load
 
 from kerasimport import KerasImportError, dialects, interpreter, ops
-from kerasimport.errors import UnsupportedError
+from kerasimport.errors import LimitError, UnsupportedError
 
 BATCH = np.stack([X, X[::-1] * 3])
 
@@ -141,6 +142,25 @@ def test_a_bug_of_ours_is_not_blamed_on_the_function(monkeypatch):
     function = interpreter.read_function(saved(lambda x: x + 1))
     with pytest.raises(IndexError):
         interpreter.replay(function, context_of("2.15.0"), {}, [ops.constant(X)], {})
+
+
+def generators_in_a_long_chain(x):
+    items = [x]
+    for _ in range(2000):
+        items = (item for item in items)
+    return sum(items)
+
+
+def test_generators_count_as_nested_calls():
+    with pytest.raises(LimitError, match="nests calls"):
+        load(saved(generators_in_a_long_chain))
+
+
+def test_branches_that_fall_through_are_shown_in_linear_time():
+    branch = "    if x[0]:\n        if x[1]: return 1\n        if x[2]: return 2\n"
+    code = compile(f"def f(x):\n{branch * 40}    return x", "/f.py", "exec").co_consts[0]
+    function = FunctionType(code.replace(co_name="<lambda>"), {})
+    assert interpreter.describe(interpreter.read_function(saved(function)))["source"]
 
 
 def test_a_result_that_is_no_tensor_becomes_one():
