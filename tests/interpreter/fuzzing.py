@@ -1,6 +1,6 @@
 """Damaged bytecode and senseless programs, each of which must give a result or a refusal.
 
-PYTHONPATH=tests python tests/interpreter/fuzzing.py TARGET SECONDS [FIRST_SEED]
+PYTHONPATH=tests python -m interpreter.fuzzing TARGET SECONDS [FIRST_SEED]
 """
 
 import base64
