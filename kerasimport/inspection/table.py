@@ -1,7 +1,6 @@
 """A summary as text: the facts, a table of the layers, then what needs more room than a cell has."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 from kerasimport.inspection.summary import LayerSummary, Port, Summary
 from kerasimport.inspection.wording import counted, shapes_text, size_text, width_of, window_text
@@ -80,7 +79,7 @@ def _ports(label: str, ports: Sequence[Port]) -> Iterator[list[str]]:
         ]
 
 
-def _flat(value: Any) -> str:
+def _flat(value: object) -> str:
     if isinstance(value, dict):
         return "; ".join(f"{key}: {_flat(item)}" for key, item in value.items())
     return ", ".join(map(_flat, value)) if isinstance(value, list) else str(value or "none")

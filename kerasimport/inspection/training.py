@@ -2,20 +2,23 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias
 
 _DEEPEST = 8
+
+# A name, or those of several outputs.
+Naming: TypeAlias = str | list["Naming"] | dict[str, "Naming"] | None
 
 
 @dataclass(frozen=True)
 class Training:
-    loss: Any  # A name, or a list or a dict of names for several outputs.
-    metrics: Any
+    loss: Naming
+    metrics: Naming
     optimizer: str | None
     learning_rate: float | str | None  # A schedule goes by its name.
 
 
-def read_training(saved: Any) -> Training | None:
+def read_training(saved: object) -> Training | None:
     if not isinstance(saved, dict):
         return None
     optimizer = saved.get("optimizer_config") or saved.get("optimizer")
@@ -32,7 +35,7 @@ def read_training(saved: Any) -> Training | None:
     return training if training.loss or training.optimizer else None
 
 
-def _names(saved: Any, depth: int = 0) -> Any:
+def _names(saved: object, depth: int = 0) -> Naming:
     """`saved`, with each object in it reduced to its name."""
     if saved is None or depth > _DEEPEST:
         return None
