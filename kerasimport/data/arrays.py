@@ -7,7 +7,6 @@ import zlib
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -28,7 +27,7 @@ _SHORTEST_READ = 128  # Elements.
 def read_npy(path: Path) -> Rows:
     # The mapping only reads and checks the header. Pages read through it would pile up in memory.
     with reading(path, *_NUMPY_FAILURES):
-        mapped: Any = np.lib.format.open_memmap(path, mode="r")  # type: ignore[no-untyped-call,unused-ignore]
+        mapped = np.lib.format.open_memmap(path, mode="r")  # type: ignore[no-untyped-call,unused-ignore]
     shape, dtype, offset, by_column = mapped.shape, mapped.dtype, mapped.offset, np.isfortran(mapped)
     width = math.prod(shape[1:])
     # In Fortran order, as arrays from pandas often are, each column of a block takes a read of its own.

@@ -56,9 +56,7 @@ def pictures_in(folder: Path) -> tuple[list[Path], list[Path]]:
     for root, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
         here = Path(root)
         above = {place.resolve() for place in (here, *here.parents)}
-        folders[:] = [
-            name for name in folders if (here / name).resolve() not in above
-        ]  # No link in a circle.
+        folders[:] = [name for name in folders if (here / name).resolve() not in above]  # No circles.
         for file in (here / name for name in names):
             is_hidden = any(part.startswith(".") for part in file.relative_to(folder).parts)
             is_special = file.exists() and not file.is_file()

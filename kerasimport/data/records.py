@@ -1,6 +1,7 @@
 """Splits the lines of a table into records of cells. A quoted cell may span lines; a stray quote does not."""
 
 import csv
+import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from kerasimport.errors import DataError
 ONE_COLUMN = "\x1f"  # As a delimiter: a control character that no text holds.
 _LONGEST_CELL = 2**30  # It may hold a whole document.
 _PLAINLY_ROWS = 200  # So many lines with the full count of cells are no part of one cell.
+_limit_lock = threading.Lock()
 
 
 class Record(NamedTuple):
@@ -94,12 +96,15 @@ class Splitter:
         """The first record's cells, or None if its quotes are not those of a CSV writer."""
         if self.delimiter == " ":  # R's write.table puts a backslash before a quote within a text.
             lines = (line.strip(" ").replace('\\"', '""') for line in lines)
-        csv.field_size_limit(_LONGEST_CELL)
         trims = self.trims or self.delimiter == " "
-        try:
-            return next(csv.reader(lines, delimiter=self.delimiter, skipinitialspace=trims, strict=True))
-        except csv.Error:
-            return None
+        with _limit_lock:  # The limit is the whole process's, and must end up as it was.
+            usual = csv.field_size_limit(_LONGEST_CELL)
+            try:
+                return next(csv.reader(lines, delimiter=self.delimiter, skipinitialspace=trims, strict=True))
+            except csv.Error:
+                return None
+            finally:
+                csv.field_size_limit(usual)
 
     def _are_full(self, lines: list[str], likely_width: int) -> bool:
         return {len(self._literal(line)) for line in lines if line.strip()} == {self.width or likely_width}

@@ -12,7 +12,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable
-from functools import wraps
+from functools import cache, wraps
 from typing import ParamSpec, TypeVar
 from weakref import WeakSet
 
@@ -35,6 +35,7 @@ class _Gate:
     def stay_first(self) -> None:
         """The newest hook runs first. Another's, such as h5py's, would hold a lock that a call may need."""
         if self._modules < len(sys.modules) and hasattr(os, "register_at_fork"):
+            _watch_forks()
             self._modules = len(sys.modules)
             os.register_at_fork(before=self.close)
 
@@ -83,10 +84,18 @@ class ProcessLock:
         self._lock = threading.Lock()
 
     def __enter__(self) -> None:
+        _watch_forks()
         self._lock.acquire()
 
     def __exit__(self, *_: object) -> None:
         self._lock.release()
+
+
+@cache
+def _watch_forks() -> None:
+    """From the first use on, so that importing changes nothing."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_parent=_gate.open, after_in_child=_start_afresh)
 
 
 def _start_afresh() -> None:
@@ -97,6 +106,3 @@ def _start_afresh() -> None:
 
 _gate = _Gate()
 _locks: WeakSet[ProcessLock] = WeakSet()
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_parent=_gate.open, after_in_child=_start_afresh)

@@ -7,7 +7,6 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
-from typing import Any
 
 _STOPS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 _SOON = 0.01  # Seconds.
@@ -41,7 +40,7 @@ def stopping() -> Iterator[None]:
         caught.append(number)
         raise Stopped(number)
 
-    def try_again(lost: Any) -> None:
+    def try_again(lost: "sys.UnraisableHookArgs") -> None:
         # Python drops an exception that is raised in a finaliser, of which h5py runs many.
         if isinstance(lost.exc_value, Stopped):
             threading.Timer(_SOON, _thread.interrupt_main, [lost.exc_value.number]).start()
@@ -60,7 +59,7 @@ def stopping() -> Iterator[None]:
 
 @contextmanager
 def _handled(
-    handler: Callable[[int, FrameType | None], None], replaces: Callable[[Any], bool]
+    handler: Callable[[int, FrameType | None], None], replaces: Callable[[object], bool]
 ) -> Iterator[None]:
     is_main = threading.current_thread() is threading.main_thread()  # No other thread gets signals.
     old = {number: signal.getsignal(number) for number in _STOPS if is_main}

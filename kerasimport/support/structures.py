@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
-def leaves(structure: Any, kind: type[T]) -> list[T]:
+def leaves(structure: object, kind: type[T]) -> list[T]:
     """Every `kind` in `structure`. Dicts go by sorted key, as in Keras."""
     if isinstance(structure, kind):
         return [structure]

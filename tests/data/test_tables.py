@@ -340,3 +340,9 @@ def test_a_compressed_table(read):
 
 def test_blank_lines_behind_the_last_text_are_left_out(read):
     assert read("\ngood\n \n\n", (), object, "x.txt") == ["", "good"]
+
+
+def test_a_long_cell_leaves_the_limit_of_csv_as_it_was(read):
+    limit, text = csv.field_size_limit(), "a, b " * 50_000
+    assert read(f'x\n"{text}"\n"c, d"\n', shape=(), dtype=object) == [text, "c, d"]
+    assert csv.field_size_limit() == limit < len(text)
