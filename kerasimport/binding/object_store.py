@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from kerasimport.binding.scope import Scope, Variable
 from kerasimport.binding.store import (
+    Binding,
     WeightStore,
     describe,
     first_difference,
@@ -14,7 +15,7 @@ from kerasimport.binding.store import (
     pair_in_order,
 )
 from kerasimport.formats.tensors import StoredTensor
-from kerasimport.formats.vocabularies import Vocabulary
+from kerasimport.formats.vocabularies import StoredVocabulary
 from kerasimport.formats.weights import ObjectGraph, Trackable
 
 # A layer may leave these undeclared, since its config can hold the same.
@@ -33,18 +34,18 @@ class ObjectStore(WeightStore):
         node = self._node_of(scope)
         return node.variables() if node else []
 
-    def vocabulary(self, scope: Scope) -> Vocabulary | None:
+    def vocabulary(self, scope: Scope) -> StoredVocabulary | None:
         node = self._node_of(scope)
         tokens = self._tokens_of(node, scope.spec) if node else None
-        return None if tokens is None else Vocabulary(tokens)
+        return None if tokens is None else StoredVocabulary(tokens)
 
-    def bind(self, model: Scope) -> dict[str, StoredTensor]:
+    def bind(self, model: Scope) -> Binding:
         scopes = list(_converted(model))
         nodes = {scope: self._node_of(scope) or Trackable(-1) for scope in scopes}
         for scope in scopes:
             if scope.is_model and not self._layers_of(scope, nodes[scope]):
                 raise misfit(_explain_count(scope, nodes[scope]))
-        bound: dict[str, StoredTensor] = {}
+        bound: Binding = {}
         for scope in scopes:
             bound |= _bind_by_attribute(scope, nodes[scope])
         named = {tensor.name for tensor in bound.values()}
@@ -102,7 +103,7 @@ def _converted(scope: Scope) -> Iterator[Scope]:
             yield from _converted(child)
 
 
-def _bind_by_attribute(scope: Scope, node: Trackable) -> dict[str, StoredTensor]:
+def _bind_by_attribute(scope: Scope, node: Trackable) -> Binding:
     variables = node.own_variables() if scope.variables else {}
     if inner := node.child("lookup_layer"):  # TextVectorization's weights are its lookup's.
         variables |= inner.own_variables()
@@ -110,9 +111,7 @@ def _bind_by_attribute(scope: Scope, node: Trackable) -> dict[str, StoredTensor]
     return pair_in_order(scope, weights, [variables[weight.name] for weight in weights])
 
 
-def _bind_in_order(
-    scope: Scope, weights: list[Variable], node: Trackable, taken: set[str]
-) -> dict[str, StoredTensor]:
+def _bind_in_order(scope: Scope, weights: list[Variable], node: Trackable, taken: set[str]) -> Binding:
     """For a custom layer's weights, whose attributes its converter need not know."""
     free = {tensor.name: tensor for tensor in node.own_variables().values() if tensor.name not in taken}
     # A SavedModel lists each layer's weights in Keras's order; a bare checkpoint does not.

@@ -12,7 +12,7 @@ from kerasimport.binding.path_store import PathStore
 from kerasimport.binding.shards import join_by_name
 from kerasimport.binding.store import WeightStore
 from kerasimport.errors import BadFileError, UsageError
-from kerasimport.formats.blobs import Reading
+from kerasimport.formats.blobs import ReadingState
 from kerasimport.formats.contents import Contents
 from kerasimport.formats.digests import Digests
 from kerasimport.formats.sources import Source, label_of, read_source
@@ -25,7 +25,7 @@ class OpenedModel(Contents):
     """The contents of a model's files, with the rule for their weights."""
 
     store: WeightStore | None
-    _reading: Reading
+    _reading: ReadingState
 
     @property
     def files(self) -> tuple[Path, ...]:
@@ -51,7 +51,7 @@ def open_model(
 ) -> Iterator[OpenedModel]:
     """The contents of `source`, with the store of `weights` if given. Read tensors inside the block."""
     with ExitStack() as stack:
-        reading = Reading(limits, stack, stack.enter_context(closing(Digests())) if hashed else None)
+        reading = ReadingState(limits, stack, stack.enter_context(closing(Digests())) if hashed else None)
         contents = read_source(source, label_of(source), reading)
         if weights is not None:
             contents = _with_weights(contents, weights, reading)
@@ -59,7 +59,7 @@ def open_model(
         yield OpenedModel(**vars(contents), store=store, _reading=reading)
 
 
-def _with_weights(model: Contents, source: Source, reading: Reading) -> Contents:
+def _with_weights(model: Contents, source: Source, reading: ReadingState) -> Contents:
     label = label_of(source, "<weights in memory>")
     other = read_source(source, label, reading)
     if other.weights is None:

@@ -5,38 +5,55 @@ from contextlib import suppress
 
 from kerasimport.binding.choices import Matching
 from kerasimport.binding.scope import Scope
-from kerasimport.binding.store import Binding, WeightStore, describe, first_difference, list_tensors, misfit
+from kerasimport.binding.store import (
+    Binding,
+    Shares,
+    WeightStore,
+    describe,
+    first_difference,
+    list_tensors,
+    misfit,
+)
 from kerasimport.binding.weight_lists import bind_by_layer_names, bind_list, bindings_by_order, share_by_name
 from kerasimport.binding.weight_names import scopes_of
 from kerasimport.errors import BadFileError
 from kerasimport.formats.tensors import StoredTensor
 
 
-class OrderedStore(WeightStore):
-    """By name, or by order if the names differ."""
+class _ListStore(WeightStore):
+    """Tensors in plain lists, of which names give each scope its share."""
 
-    def __init__(self, layers: dict[str, list[StoredTensor]]) -> None:
-        self.layers = {name: tensors for name, tensors in layers.items() if tensors}
-        self._all_layers = layers
-        self._shares: dict[Scope, dict[Scope, list[StoredTensor]]] = {}
+    def __init__(self, tensors: list[StoredTensor]) -> None:
+        self._tensors = tensors
+        self._shares: dict[Scope, Shares] = {}
 
     def tensors(self) -> list[StoredTensor]:
-        return [tensor for tensors in self.layers.values() for tensor in tensors]
-
-    def layer_names(self) -> Collection[str]:
-        return self._all_layers.keys()
+        return self._tensors
 
     def peek(self, scope: Scope) -> list[StoredTensor]:
         parent = scope.parent
         if parent is None:
-            return self.tensors()
+            return self._tensors
         if scope.attribute:
             return _share_of_part(scope, self.peek(parent))
         if parent not in self._shares:
-            self._shares[parent] = (
-                share_by_name(parent, self.peek(parent)) if parent.parent else self._guess_groups(parent)
-            )
+            self._shares[parent] = self._share_out(parent)
         return self._shares[parent].get(scope, [])
+
+    def _share_out(self, model: Scope) -> Shares:
+        return share_by_name(model, self.peek(model))
+
+
+class OrderedStore(_ListStore):
+    """By name, or by order if the names differ."""
+
+    def __init__(self, layers: dict[str, list[StoredTensor]]) -> None:
+        super().__init__([tensor for tensors in layers.values() for tensor in tensors])
+        self.layers = {name: tensors for name, tensors in layers.items() if tensors}
+        self._all_layers = layers
+
+    def layer_names(self) -> Collection[str]:
+        return self._all_layers.keys()
 
     def bind(self, model: Scope) -> Binding:
         layers, names = self._with_weights(model)
@@ -58,8 +75,10 @@ class OrderedStore(WeightStore):
             raise misfit(counts + first_difference(needs, [self.layers[name] for name in names]))
         return layers, names
 
-    def _guess_groups(self, model: Scope) -> dict[Scope, list[StoredTensor]]:
+    def _share_out(self, model: Scope) -> Shares:
         """By name; or by position, if the architecture was built anew and its names are numbered anew."""
+        if model.parent:
+            return super()._share_out(model)
         layers = [layer for layer in model.children if not layer.is_node]
         names = [layer.name for layer in layers]
         if not self._trusts(names) and len(self._all_layers) >= len(layers):
@@ -127,25 +146,8 @@ def _disputes(layer: Scope, tensors: list[StoredTensor], by_name: Binding) -> It
                 yield f"{path!r} is {tensor.name!r:.120} by order, but {by_name[path].name!r:.120} by name"
 
 
-class NamedStore(WeightStore):
+class NamedStore(_ListStore):
     """One list for the whole model, in which only names tell the layers apart. Their order means nothing."""
-
-    def __init__(self, tensors: list[StoredTensor]) -> None:
-        self._tensors = tensors
-        self._shares: dict[Scope, dict[Scope, list[StoredTensor]]] = {}
-
-    def tensors(self) -> list[StoredTensor]:
-        return self._tensors
-
-    def peek(self, scope: Scope) -> list[StoredTensor]:
-        parent = scope.parent
-        if parent is None:
-            return self._tensors
-        if scope.attribute:
-            return _share_of_part(scope, self.peek(parent))
-        if parent not in self._shares:
-            self._shares[parent] = share_by_name(parent, self.peek(parent))
-        return self._shares[parent].get(scope, [])
 
     def bind(self, model: Scope) -> Binding:
         if bound := bind_by_layer_names(model, self._tensors):

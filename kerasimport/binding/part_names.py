@@ -6,14 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise, takewhile
 
 from kerasimport.binding.scope import Scope, Variable
-from kerasimport.binding.store import Binding, describe
+from kerasimport.binding.store import Binding, Shares, describe
 from kerasimport.binding.weight_names import leaf_name, snake_case, unnumbered
 from kerasimport.errors import BadFileError
 from kerasimport.formats.tensors import StoredTensor
 from kerasimport.spec.layers import LayerSpec
 
 Binder = Callable[[Scope, Sequence[StoredTensor]], Binding]
-Shares = dict[Scope, list[StoredTensor]]
 
 
 def bind_parts(layer: Scope, tensors: Sequence[StoredTensor], by_order: Binder, bind: Binder) -> Binding:

@@ -7,11 +7,11 @@ from collections import defaultdict
 
 from kerasimport.binding.scope import Scope
 from kerasimport.binding.shards import join_by_shape
-from kerasimport.binding.store import WeightStore, describe, list_tensors, misfit, pair_in_order
+from kerasimport.binding.store import Binding, WeightStore, describe, list_tensors, misfit, pair_in_order
 from kerasimport.binding.weight_names import snake_case
 from kerasimport.errors import BadFileError
 from kerasimport.formats.tensors import StoredTensor
-from kerasimport.formats.vocabularies import Vocabulary, read_vocabulary
+from kerasimport.formats.vocabularies import StoredVocabulary, read_vocabulary
 from kerasimport.formats.weights import Group, GroupTree, stem_and_number
 
 # A config has a layer's exported name, but its weights lie under that of its class.
@@ -31,15 +31,15 @@ class PathStore(WeightStore):
         group = self._locator.group_of(scope)
         return group.tensors() if group else []
 
-    def vocabulary(self, scope: Scope) -> Vocabulary | None:
+    def vocabulary(self, scope: Scope) -> StoredVocabulary | None:
         group = self._locator.group_of(scope)
         blob = group and self._folder and self._folder.find(f"assets/{group.path}/vocabulary.txt")
         return read_vocabulary(blob, scope.spec, self._encoding) if blob else None
 
-    def bind(self, model: Scope) -> dict[str, StoredTensor]:
+    def bind(self, model: Scope) -> Binding:
         # Wrappers have gained their parts since the first look.
         self._locator = _Locator(self._root)
-        bound: dict[str, StoredTensor] = {}
+        bound: Binding = {}
         accounted: set[str] = set()
         pending = list(model.children[::-1])
         while pending:
@@ -60,7 +60,7 @@ class PathStore(WeightStore):
         return bound
 
 
-def _bind_own(scope: Scope, group: Group) -> dict[str, StoredTensor]:
+def _bind_own(scope: Scope, group: Group) -> Binding:
     named = [weight for weight in scope.variables if weight.name in group.variables]
     numbered = [weight for weight in scope.own_variables() if weight not in named]
     tensors = [group.variables[weight.name] for weight in named] + join_by_shape(numbered, group.numbered())

@@ -7,9 +7,10 @@ from typing import TypeAlias
 from kerasimport.binding.scope import Scope, Variable
 from kerasimport.errors import BadFileError
 from kerasimport.formats.tensors import StoredTensor
-from kerasimport.formats.vocabularies import Vocabulary
+from kerasimport.formats.vocabularies import StoredVocabulary
 
 Binding: TypeAlias = dict[str, StoredTensor]  # By the path of each declared weight.
+Shares: TypeAlias = dict[Scope, list[StoredTensor]]
 
 
 class WeightStore(ABC):
@@ -24,21 +25,19 @@ class WeightStore(ABC):
         """What seems to belong to `scope` and its parts, before anything is declared. Empty if unsure."""
 
     @abstractmethod
-    def bind(self, model: Scope) -> dict[str, StoredTensor]:
+    def bind(self, model: Scope) -> Binding:
         """The stored tensor for each declared weight's path. Missing, surplus or misshapen ones raise."""
 
     def layer_names(self) -> Collection[str]:
         """The names that it knows as those of the model's own layers, with weights or without."""
         return ()
 
-    def vocabulary(self, scope: Scope) -> Vocabulary | None:
+    def vocabulary(self, scope: Scope) -> StoredVocabulary | None:
         """The vocabulary that a lookup layer keeps outside its config, special tokens included."""
         return None
 
 
-def pair_in_order(
-    scope: Scope, declared: Sequence[Variable], stored: Sequence[StoredTensor]
-) -> dict[str, StoredTensor]:
+def pair_in_order(scope: Scope, declared: Sequence[Variable], stored: Sequence[StoredTensor]) -> Binding:
     """Bind by position, after checking the count and every shape."""
     wanted, found = [weight.shape for weight in declared], [tensor.shape for tensor in stored]
     if wanted != found:

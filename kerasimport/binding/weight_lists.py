@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from kerasimport.binding.part_names import bind_parts, is_invented
 from kerasimport.binding.scope import Scope, Variable
-from kerasimport.binding.store import Binding, describe, misfit, pair_in_order
+from kerasimport.binding.store import Binding, Shares, describe, misfit, pair_in_order
 from kerasimport.binding.weight_names import leaf_name, scopes_of, unnumbered
 from kerasimport.formats.tensors import StoredTensor
 
@@ -79,7 +79,7 @@ def _fitting_orders(layer: Scope, tensors: Sequence[StoredTensor]) -> Iterator[B
 
 def share_by_name(
     model: Scope, tensors: Sequence[StoredTensor], prefix_name: Callable[[str], str] = str
-) -> dict[Scope, list[StoredTensor]]:
+) -> Shares:
     """The tensors of each of a model's layers, as far as their names tell."""
     owners: dict[str, list[Scope]] = defaultdict(list)
     for layer in model.children:

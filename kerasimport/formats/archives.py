@@ -11,12 +11,18 @@ import zlib
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import IO, Any, cast
+from typing import IO, TYPE_CHECKING, cast
 
 from kerasimport.errors import BadFileError, UnsupportedError
-from kerasimport.formats.blobs import Blob, Folder, check_expansion, window
-from kerasimport.formats.diagnosis import truncated
+from kerasimport.formats.blobs import Blob, FileWindow, Folder, check_expansion, window
+from kerasimport.formats.damage import DamageError, damage_in, truncated
 
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
+
+# Beside their own errors, these modules let those of odd names, offsets and versions through.
+_ZIP_FAILURES = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, OverflowError, ValueError)
+_TAR_FAILURES = (tarfile.TarError, IndexError, OverflowError, RecursionError, ValueError)
 _LOCAL_HEADER = struct.Struct("<26xHH")  # It ends with the lengths of the name and the extra field.
 
 
@@ -43,10 +49,11 @@ class ArchiveFolder(Folder):
 
 def open_zip(blob: Blob) -> Folder:
     file = blob.seekable()
-    try:
-        archive = blob.reading.stack.enter_context(zipfile.ZipFile(file))
-    except zipfile.BadZipFile as error:
-        raise truncated(blob.label, "it starts as a zip archive, but has no table of contents") from error
+    with damage_in(blob.label, *_ZIP_FAILURES):
+        try:
+            archive = blob.reading.stack.enter_context(zipfile.ZipFile(file))
+        except zipfile.BadZipFile as error:
+            raise truncated(blob.label, "it starts as a zip archive, but has no table of contents") from error
 
     def entry(info: zipfile.ZipInfo, label: str) -> Blob:
         # zipfile puts no bound on what the other methods give for one read.
@@ -55,9 +62,18 @@ def open_zip(blob: Blob) -> Folder:
                 f"{label} is encrypted, or packed by a method other than deflate. Unzip it, and pass the "
                 "folder."
             )
-        found = Blob(label, info.file_size, blob.reading, partial(archive.open, info), compressed=True)
+        found = Blob(
+            label,
+            info.file_size,
+            blob.reading,
+            partial(archive.open, info),
+            compressed=True,
+            failures=_ZIP_FAILURES,
+        )
         if info.compress_type == zipfile.ZIP_STORED:
             # zipfile seeks by reading from the start, which would make HDF5's many seeks quadratic.
+            if not 0 <= info.header_offset <= blob.size - _LOCAL_HEADER.size - info.file_size:
+                raise DamageError(f"{info.filename!r:.200} lies outside it")
             file.seek(info.header_offset)
             start = sum(_LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))) + file.tell()
             found.compressed, found.open_unchecked = False, partial(window, file, start, info.file_size)
@@ -74,8 +90,13 @@ def open_tar(blob: Blob) -> Folder:
     def entry(member: tarfile.TarInfo, label: str) -> Blob:
         return Blob(label, member.size, blob.reading, partial(window, file, member.offset_data, member.size))
 
-    with tarfile.open(fileobj=file, mode="r:") as archive:
-        files = [member for member in archive if member.isfile() and not member.issparse()]
+    files = []
+    whole = cast(IO[bytes], FileWindow(file, 0, blob.size))
+    with damage_in(blob.label, *_TAR_FAILURES), tarfile.open(fileobj=whole, mode="r:") as archive:
+        for member in archive:
+            if member.size < 0 or archive.offset < member.offset_data:  # tarfile would go round in circles.
+                raise DamageError("a file in it has a negative size")
+            files += [member] if member.isfile() and not member.issparse() else []
     return ArchiveFolder(blob.label, {member.name: partial(entry, member) for member in files})
 
 
@@ -110,14 +131,14 @@ class _ZlibStream(io.RawIOBase):
     def readable(self) -> bool:
         return True
 
-    def readinto(self, buffer: Any) -> int:
-        data = b""
+    def readinto(self, buffer: "WriteableBuffer") -> int:
+        view, data = memoryview(buffer), b""
         while not data and not self._inflater.eof:
             packed = self._inflater.unconsumed_tail or self._file.read(2**16)
-            data = self._inflater.decompress(packed, len(buffer))
+            data = self._inflater.decompress(packed, len(view))
             if not (data or packed):
                 raise EOFError
-        buffer[: len(data)] = data
+        view[: len(data)] = data
         return len(data)
 
 

@@ -6,15 +6,19 @@ import io
 import os
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING
 
 from kerasimport.errors import BadFileError, KerasImportError, as_memory_error
+from kerasimport.formats.damage import DamageError, damage_in
 from kerasimport.formats.digests import Digests
 from kerasimport.limits import Limits
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
 
 FREE_BYTES = 64 * 2**20  # Any file may expand to this, whatever its size.
 
@@ -27,22 +31,17 @@ def check_expansion(limits: Limits, expanded: int, stored: int, label: str) -> N
 
 @contextmanager
 def blaming(label: str) -> Iterator[None]:
-    """Turn any failure of a parser into a BadFileError. A damaged file can provoke any exception."""
-    try:
-        yield
-    except KerasImportError:
-        raise
-    except Exception as error:
-        if lack := as_memory_error(error):
-            raise lack from error
-        if isinstance(error, OSError) and error.filename is not None:
-            raise BadFileError(f"Cannot read {error.filename}: {error.strerror}.") from error
-        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error) or type(error).__name__
-        raise BadFileError(f"{label} is damaged ({cause:.300}). Download or save it again.") from error
+    with damage_in(label):
+        try:
+            yield
+        except KerasImportError:
+            raise
+        except Exception as error:
+            raise as_memory_error(error) or DamageError(repr(error)) from error
 
 
 @dataclass
-class Reading:
+class ReadingState:
     """What the opening of one model keeps track of."""
 
     limits: Limits
@@ -63,10 +62,10 @@ class Reading:
         check_expansion(self.limits, self.inflated, self.stored_bytes, label)
 
 
-class Window(io.RawIOBase):
+class FileWindow(io.RawIOBase):
     """A part of a file, with a position of its own. Closing it leaves the file open."""
 
-    def __init__(self, file: Any, start: int, size: int) -> None:
+    def __init__(self, file: IO[bytes], start: int, size: int) -> None:
         self._file, self._start, self._size, self._position = file, start, size, 0
 
     def readable(self) -> bool:
@@ -82,18 +81,22 @@ class Window(io.RawIOBase):
         self._position = position
         return position
 
-    def readinto(self, buffer: Any) -> int:
+    def read(self, size: int = -1) -> bytes:
+        """It makes room only for what is there, whatever size a damaged header asks for."""
+        return super().read(min(size, max(self._size - self._position, 0)) if size >= 0 else -1) or b""
+
+    def readinto(self, buffer: WriteableBuffer) -> int:
         view = memoryview(buffer).cast("B")[: max(self._size - self._position, 0)]
         if not view:
             return 0
         self._file.seek(self._start + self._position)
-        count: int = self._file.readinto(view)
+        count: int = self._file.readinto(view)  # type: ignore[attr-defined]
         self._position += count
         return count
 
 
 def window(file: IO[bytes], start: int, size: int) -> IO[bytes]:
-    return io.BufferedReader(Window(file, start, size))
+    return io.BufferedReader(FileWindow(file, start, size))
 
 
 @dataclass
@@ -102,25 +105,25 @@ class Blob:
 
     label: str
     size: int
-    reading: Reading
+    reading: ReadingState
     open: Callable[[], IO[bytes]]  # From the start. A checksum, if there is one, is checked at the end.
     open_unchecked: Callable[[], IO[bytes]] | None = None  # For cheap seeking, where `open` has a checksum.
     compressed: bool = False
     folder: Folder | None = None
     name: str = ""
+    failures: tuple[type[Exception], ...] = ()  # What the library behind `open` raises for damage.
     _verified: bool = False
     _unpacked: IO[bytes] | None = None
 
     def head(self, count: int = 4096) -> bytes:
-        with self.open() as file:
+        with self._opened() as file:
             return file.read(count)
 
     def read_config(self) -> bytes:
         """All of a file that describes a model, as opposed to one that holds its weights."""
         self.reading.limits.check("config_bytes", self.size, f"The size of {self.label} in bytes")
         self._account()
-        with self.open() as file:
-            return file.read(self.size + 1)
+        return self.head(self.size + 1)
 
     def seekable(self) -> IO[bytes]:
         """The file, open until the model is closed. Call `verify` before trusting its numbers."""
@@ -128,7 +131,7 @@ class Blob:
             return self.reading.stack.enter_context((self.open_unchecked or self.open)())
         self._account()
         memory = self.reading.stack.enter_context(io.BytesIO())
-        with self.open() as file:
+        with self._opened() as file:
             shutil.copyfileobj(file, memory)
         memory.seek(0)
         return memory
@@ -137,18 +140,19 @@ class Blob:
         """It keeps no file open, since a model may have more shards than a process may have files."""
         if self.compressed:
             self._unpacked = self._unpacked or self.seekable()
-        with nullcontext(self._unpacked) if self._unpacked else (self.open_unchecked or self.open)() as file:
-            if Window(file, offset, len(buffer)).readinto(buffer) != len(buffer):
-                raise OSError("it ends early")
+        opener = self.open_unchecked or self.open
+        with damage_in(self.label), nullcontext(self._unpacked) if self._unpacked else opener() as file:
+            if FileWindow(file, offset, len(buffer)).readinto(buffer) != len(buffer):
+                raise DamageError("it ends early")
 
     def verify(self) -> None:
         if self.open_unchecked and not self._verified:
-            with self.open() as file:
+            with self._opened() as file:
                 while file.read(2**20):
                     pass
             self._verified = True
 
-    def beside(self, name: Any, role: str) -> Blob:
+    def beside(self, name: object, role: str) -> Blob:
         """The file that this one names."""
         if self.folder is None:
             raise BadFileError(
@@ -156,6 +160,19 @@ class Blob:
                 "path."
             )
         return self.folder.require(name, role)
+
+    def all_beside(self, names: Iterable[object]) -> dict[object, Blob]:
+        """The shards that this file names, each opened once."""
+        shards: dict[object, Blob] = {}
+        for name in names:
+            if not (isinstance(name, str) and name in shards):
+                shards[name] = self.beside(name, "shard")
+        return shards
+
+    @contextmanager
+    def _opened(self) -> Iterator[IO[bytes]]:
+        with damage_in(self.label, *self.failures), self.open() as file:
+            yield file
 
     def _account(self) -> None:
         if self.compressed:
@@ -167,15 +184,16 @@ class Folder(ABC):
 
     label: str
 
-    def find(self, name: Any) -> Blob | None:
+    def find(self, name: object) -> Blob | None:
         if not isinstance(name, str) or "\0" in name:
             raise BadFileError(f"The model in {self.label} names the impossible file {name!r:.200}.")
         path = PureWindowsPath(name)  # It knows both separators, and drives.
         if path.anchor or ".." in path.parts or "://" in name:
             raise self.escape(name)
-        return self._find(path.as_posix())
+        with damage_in(self.label):
+            return self._find(path.as_posix())
 
-    def require(self, name: Any, role: str) -> Blob:
+    def require(self, name: object, role: str) -> Blob:
         blob = self.find(name)
         if blob is None:
             raise BadFileError(
@@ -184,7 +202,7 @@ class Folder(ABC):
             )
         return blob
 
-    def escape(self, name: str) -> BadFileError:
+    def escape(self, name: object) -> BadFileError:
         return BadFileError(
             f"The model refers to {name!r:.200}, which leads outside its folder {self.label}. No such name "
             "or link is followed: if you trust it, copy that file into the folder."
@@ -206,7 +224,7 @@ class Folder(ABC):
 
 
 class DiskFolder(Folder):
-    def __init__(self, path: Path, reading: Reading) -> None:
+    def __init__(self, path: Path, reading: ReadingState) -> None:
         self.path, self.label, self._reading = path, str(path), reading
 
     def subfolder(self, name: str) -> Folder | None:
@@ -228,11 +246,11 @@ class DiskFolder(Folder):
         return os.listdir(self.path)
 
 
-def memory_blob(label: str, content: bytes, reading: Reading) -> Blob:
+def memory_blob(label: str, content: bytes, reading: ReadingState) -> Blob:
     return Blob(label, len(content), reading, lambda: io.BytesIO(content))
 
 
-def disk_blob(path: Path, reading: Reading) -> Blob:
+def disk_blob(path: Path, reading: ReadingState) -> Blob:
     size = reading.files[path] = path.stat().st_size
     if reading.digests:
         reading.digests.add_path(path)

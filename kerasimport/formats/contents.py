@@ -19,3 +19,7 @@ class Contents:
     backend: str | None = None
     training: JsonObject | None = None
     warnings: tuple[str, ...] = ()
+
+
+def object_or_none(value: object) -> JsonObject | None:
+    return value if isinstance(value, dict) else None

@@ -43,10 +43,6 @@ _KINDS = (
 )
 
 
-def truncated(label: str, sign: str) -> BadFileError:
-    return BadFileError(f"{label} is truncated: {sign}. The download or copy was cut short; fetch it again.")
-
-
 def known_foreigner(label: str, head: bytes) -> KerasImportError | None:
     if not head:
         return BadFileError(f"{label} is empty (0 bytes). Download or save it again.")

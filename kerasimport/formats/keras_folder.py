@@ -1,14 +1,13 @@
 """Reads a `.keras`, zipped or not, and sharded weights."""
 
-from typing import Any
-
 from kerasimport.errors import BadFileError, UnsupportedError
-from kerasimport.formats.blobs import Blob, Folder, blaming
-from kerasimport.formats.contents import Contents
+from kerasimport.formats.blobs import Blob, Folder
+from kerasimport.formats.contents import Contents, JsonObject, object_or_none
+from kerasimport.formats.damage import damage_in
 from kerasimport.formats.diagnosis import refuse_placeholder
 from kerasimport.formats.hdf5.groups import read_variables
 from kerasimport.formats.hdf5.reading import Hdf5File
-from kerasimport.formats.text import parse_json, text_of
+from kerasimport.formats.text import parse_object, text_of
 from kerasimport.formats.weights import Group, GroupTree
 
 _WEIGHTS, _SHARD_MAP = "model.weights.h5", "model.weights.json"
@@ -38,26 +37,28 @@ def read_keras_folder(folder: Folder) -> Contents:
     return Contents(".keras", config, GroupTree(root, folder), version, training=training_of(config))
 
 
-def read_sharded(blob: Blob, shard_map: dict[str, Any]) -> Contents:
+def read_sharded(blob: Blob, shard_map: JsonObject) -> Contents:
     return Contents("sharded weights", weights=GroupTree(_read_shards(blob, shard_map)))
 
 
-def training_of(config: dict[str, Any]) -> dict[str, Any] | None:
-    training = config.get("compile_config")
-    return training if training and isinstance(training, dict) else None
+def training_of(config: JsonObject) -> JsonObject | None:
+    return object_or_none(config.get("compile_config")) or None
 
 
-def _read_shards(blob: Blob, shard_map: dict[str, Any]) -> Group:
-    listed = [[names] if isinstance(names, str) else names for names in shard_map["weight_map"].values()]
-    shards = [blob.beside(name, "shard") for name in dict.fromkeys(n for names in listed for n in names)]
+def _read_shards(blob: Blob, shard_map: JsonObject) -> Group:
+    places = shard_map.get("weight_map")
+    if not isinstance(places, dict):
+        raise BadFileError(f"{blob.label} is damaged: it has no `weight_map`. Download or save it again.")
+    listed = [names if isinstance(names, list) else [names] for names in places.values()]
+    shards = blob.all_beside([name for names in listed for name in names])
     root = Group()
-    for shard in shards:
+    for shard in shards.values():
         _read_weights(shard, root)
     return root
 
 
 def _read_weights(blob: Blob, root: Group) -> Group:
-    with blaming(blob.label):
+    with damage_in(blob.label):
         refuse_placeholder(blob)
         file = Hdf5File(blob)
         with file.reading_config():
@@ -65,10 +66,6 @@ def _read_weights(blob: Blob, root: Group) -> Group:
     return root
 
 
-def _read_json(blob: Blob) -> dict[str, Any]:
-    with blaming(blob.label):
-        refuse_placeholder(blob)
-        value = parse_json(blob.read_config(), blob.label, blob.reading.limits)
-    if not isinstance(value, dict):
-        raise BadFileError(f"{blob.label} is damaged: it holds no JSON object. Download or save it again.")
-    return value
+def _read_json(blob: Blob) -> JsonObject:
+    refuse_placeholder(blob)
+    return parse_object(blob.read_config(), blob)

@@ -7,18 +7,25 @@ Keras from 2.2.3 gives a dict that is laid out like its HDF5 file.
 import math
 import re
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from kerasimport.errors import BadFileError, KerasImportError
+from kerasimport.errors import BadFileError
 from kerasimport.formats.blobs import Blob, memory_blob
 from kerasimport.formats.contents import Contents
-from kerasimport.formats.pickle_values import Array, Call, Pairs, array_of, bytes_of, read_pickles
+from kerasimport.formats.damage import DamageError
+from kerasimport.formats.pickle_values import (
+    Pairs,
+    PickledArray,
+    PickledCall,
+    array_of,
+    bytes_of,
+    read_pickles,
+)
 from kerasimport.formats.tensors import StoredTensor
-from kerasimport.formats.text import parse_json, text_of
+from kerasimport.formats.text import parse_json, parse_training, text_of
 from kerasimport.formats.weights import LayerLists
 
 _EMBEDDED = re.compile(r"PK\x03\x04|\x89HDF\r\n|.{257}ustar[\0 ]", re.DOTALL)
@@ -68,9 +75,9 @@ def _walk(root: object) -> Iterator[object]:
         match value:
             case list():
                 pending += value
-            case Call():
+            case PickledCall():
                 pending += [value.function, value.arguments, value.state, value.items]
-            case Array():
+            case PickledArray():
                 pending.append(value.data)
 
 
@@ -91,54 +98,51 @@ def _has_layers(saved: Contents) -> bool:
 def _stands_alone(dumped: object, model: object) -> bool:
     """Whether what was dumped is the model itself."""
     match dumped:
-        case Call(state=None, arguments=[first, *_], items=[]) if not isinstance(first, list):
+        case PickledCall(state=None, arguments=[first, *_], items=[]) if not isinstance(first, list):
             return any(value is model for value in _walk(first))
-        case Call(state=state):
+        case PickledCall(state=state):
             return state is model
     return False
 
 
 def _read_dict(blob: Blob, pairs: Pairs) -> Contents:
     root, limits = pairs.by_text(), blob.reading.limits
-    groups = _entries(root["model_weights"])
-    names = _names(groups["layer_names"])
+    groups = _entries(root.get("model_weights"))
+    names = _names(groups.get("layer_names"))
     limits.check("layers", len(names) - 1, "The number of layers")
-    layers = {name: _tensors(blob, _entries(groups[name])) for name in dict.fromkeys(names)}
-    config = parse_json(bytes_of(root["model_config"]) or b"", blob.label, limits)
+    layers = {name: _tensors(blob, _entries(groups.get(name))) for name in dict.fromkeys(names)}
+    config = parse_json(bytes_of(root.get("model_config")) or b"", blob.label, limits)
     version, backend = (text_of(bytes_of(root.get(key))) for key in ("keras_version", "backend"))
-    training = None
-    with suppress(KerasImportError, ValueError):  # It must never block a load.
-        training = parse_json(bytes_of(root.get("training_config")) or b"null", blob.label, limits)
-    training = training if isinstance(training, dict) else None
+    training = parse_training(bytes_of(root.get("training_config")), blob)
     return Contents("dict", config, LayerLists(layers), version, backend, training)
 
 
 def _entries(group: object) -> dict[str, object]:
     if not isinstance(group, Pairs):
-        raise ValueError("its weights are not in dicts")
+        raise DamageError("its weights are not in dicts")
     return group.by_text()
 
 
 def _names(names: object) -> list[str]:
     if not isinstance(names, list):
-        raise ValueError("its weights have no names")
-    return [(bytes_of(name) or b"").decode() for name in names]
+        raise DamageError("its weights have no names")
+    return [text_of(bytes_of(name)) or "" for name in names]
 
 
 def _tensors(blob: Blob, group: dict[str, object]) -> list[StoredTensor]:
-    return [_tensor(blob, name, group[name]) for name in dict.fromkeys(_names(group["weight_names"]))]
+    return [_tensor(blob, name, group.get(name)) for name in dict.fromkeys(_names(group.get("weight_names")))]
 
 
 def _tensor(blob: Blob, name: str, pickled: object) -> StoredTensor:
     """Each weight is a pickle of its own."""
     content = bytes_of(pickled) or b""
     blob.reading.inflate(len(content), blob.label)  # A pickle can refer to the same bytes again and again.
-    (value,) = read_pickles(memory_blob(blob.label, content, blob.reading))
-    array = array_of(value)
-    if array is None or not re.fullmatch(r"[<>|=][biuf][1248]", array.dtype):
+    values = read_pickles(memory_blob(blob.label, content, blob.reading))
+    array = array_of(values[0]) if len(values) == 1 else None
+    if array is None or not re.fullmatch(r"[<>|=](b1|[iu][1248]|f[248])", array.dtype):
         raise BadFileError(f"{name!r:.200} in {blob.label} should be a weight, but holds no numbers.")
     dtype, data = np.dtype(array.dtype), bytes_of(array.data) or b""
     if len(data) != math.prod(array.shape) * dtype.itemsize:
-        raise ValueError(f"the size of {name!r:.200} does not fit its shape")
-    values = np.frombuffer(data, dtype).reshape(array.shape, order="F" if array.is_fortran else "C")
-    return StoredTensor(name, array.shape, dtype, partial(np.array, values, order="C"))
+        raise DamageError(f"the size of {name!r:.200} does not fit its shape")
+    view = np.frombuffer(data, dtype).reshape(array.shape, order="F" if array.is_fortran else "C")
+    return StoredTensor(name, array.shape, dtype, partial(np.array, view, order="C"))

@@ -1,26 +1,22 @@
 """Tells containers apart by their content, and hands each to its reader."""
 
 import re
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from kerasimport.errors import BadFileError
 from kerasimport.formats import diagnosis
-from kerasimport.formats.blobs import Blob, Folder, blaming
+from kerasimport.formats.blobs import Blob, Folder
 from kerasimport.formats.contents import Contents
+from kerasimport.formats.damage import damage_in, truncated
 from kerasimport.formats.hdf5.legacy import read_hdf5
-from kerasimport.formats.hdf5.reading import SIGNATURE, Hdf5File, has_user_block
+from kerasimport.formats.hdf5.reading import SIGNATURE, has_user_block
 from kerasimport.formats.keras_folder import is_keras_folder, read_keras_folder, read_sharded, training_of
-from kerasimport.formats.tensorflow.checkpoint import MAGIC
-from kerasimport.formats.tensorflow.saved_model import (
-    METADATA,
-    PROGRAM,
-    is_saved_model,
-    read_checkpoint,
-    read_saved_model,
-)
+from kerasimport.formats.tensorflow import INDEX_MAGIC, METADATA, PROGRAM
 from kerasimport.formats.text import parse_json, text_of
 from kerasimport.formats.tfjs import read_tfjs
+from kerasimport.limits import Limits
 
 _MOST_WRAPPINGS = 8  # Archives and folders around a model. An archive can hold itself.
 _BEFORE_TEXT = b"\xef\xbb\xbf\xff\xfe\0 \t\r\n"  # Byte order marks, the zeros of UTF-16, and blanks.
@@ -39,10 +35,10 @@ _YAML_CUT = "The YAML lacks `keras_version`, its last line. It may be truncated.
 
 
 def read_blob(blob: Blob, wrappings: int = 0) -> Contents:
-    with blaming(blob.label):
+    with damage_in(blob.label):
         head = blob.head()
         if head.startswith(SIGNATURE):
-            return read_hdf5(Hdf5File(blob))
+            return read_hdf5(blob)
         # What wraps an HDF5 file may hold its signature just where a user block would end.
         if _ARCHIVE.match(head):
             return _read_archive(blob, head, _deeper(wrappings, blob.label))
@@ -54,33 +50,31 @@ def read_blob(blob: Blob, wrappings: int = 0) -> Contents:
 
             return read_pickle(blob, partial(read_blob, wrappings=_deeper(wrappings, blob.label)))
         if has_user_block(blob):
-            return read_hdf5(Hdf5File(blob))
+            return read_hdf5(blob)
         if foreigner:
             raise foreigner
         if SIGNATURE.startswith(head):
-            raise diagnosis.truncated(blob.label, f"it ends after {blob.size} bytes, in its header")
+            raise truncated(blob.label, f"it ends after {blob.size} bytes, in its header")
         if head.lstrip(_BEFORE_TEXT).startswith((b"{", b"[", b'"')):
-            return _read_document(
-                blob, parse_json(blob.read_config(), blob.label, blob.reading.limits), "JSON"
-            )
+            return _read_document(blob, parse_json, "JSON")
         if _YAML.search(head.replace(b"\0", b"")):
             from kerasimport.formats.yaml_text import parse_yaml
 
-            return _read_document(
-                blob, parse_yaml(blob.read_config(), blob.label, blob.reading.limits), "YAML"
-            )
+            return _read_document(blob, parse_yaml, "YAML")
         if blob.folder and _has_checkpoint_footer(blob):
+            from kerasimport.formats.tensorflow.saved_model import read_checkpoint
+
             return read_checkpoint(blob)
     raise diagnosis.unknown_file(blob.label)
 
 
 def read_folder(folder: Folder, is_archive: bool = False, wrappings: int = 0) -> Contents:
-    with blaming(folder.label):
+    with damage_in(folder.label):
         names = folder.names()
         if is_keras_folder(names):
             return read_keras_folder(folder)
-        if is_saved_model(names):
-            return read_saved_model(folder)
+        if not {PROGRAM, METADATA, "saved_model.pbtxt"}.isdisjoint(names):
+            return _read_saved_model(folder)
         if "model.json" in names and (blob := folder.find("model.json")) and (saved := _read_if_tfjs(blob)):
             return saved
         if len(names) == 1 and (inner := folder.subfolder(names[0])):
@@ -96,14 +90,20 @@ def _read_saved_model_around(blob: Blob, head: bytes) -> Contents:
             f"{blob.label} is the saved_model.pb of a SavedModel, without the folder that holds the weights. "
             "Pass the folder's path, or the folder as a zip archive."
         )
-    return read_saved_model(blob.folder, blob if _SAVED_MODEL.match(head) else None)
+    return _read_saved_model(blob.folder, blob if _SAVED_MODEL.match(head) else None)
+
+
+def _read_saved_model(folder: Folder, program: Blob | None = None) -> Contents:
+    from kerasimport.formats.tensorflow.saved_model import read_saved_model
+
+    return read_saved_model(folder, program)
 
 
 def _has_checkpoint_footer(blob: Blob) -> bool:
-    tail = bytearray(len(MAGIC))
+    tail = bytearray(len(INDEX_MAGIC))
     if blob.size >= len(tail) and not blob.compressed:
         blob.read_into(memoryview(tail), blob.size - len(tail))
-    return tail == MAGIC
+    return tail == INDEX_MAGIC
 
 
 def _read_if_tfjs(blob: Blob) -> Contents | None:
@@ -126,7 +126,8 @@ def _read_archive(blob: Blob, head: bytes, wrappings: int) -> Contents:
     return read_blob(archives.decompress(blob, head), wrappings)
 
 
-def _read_document(blob: Blob, value: Any, container: str) -> Contents:
+def _read_document(blob: Blob, parse: Callable[[bytes, str, Limits], Any], container: str) -> Contents:
+    value = parse(blob.read_config(), blob.label, blob.reading.limits)
     match value:
         case {"modelTopology": _} | {"weightsManifest": _}:
             return read_tfjs(blob, value)

@@ -1,10 +1,13 @@
 """An array in a file."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
+
+from kerasimport.formats.damage import DamageError
 
 
 @dataclass(frozen=True)
@@ -13,5 +16,21 @@ class StoredTensor:
 
     name: str
     shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-    read: Callable[[], np.ndarray[Any, Any]] = field(repr=False)
+    dtype: np.dtype[np.generic]
+    read: Callable[[], NDArray[np.generic]] = field(repr=False)
+
+
+def checked_shape(sizes: object) -> tuple[int, ...]:
+    """One that NumPy can give to an array, even to an empty one."""
+    if isinstance(sizes, list | tuple) and len(sizes) <= 32:
+        are_counts = all(type(size) is int and size >= 0 for size in sizes)
+        if are_counts and math.prod(filter(None, sizes)) < 2**60:
+            return tuple(sizes)
+    raise DamageError("a tensor has an impossible shape")
+
+
+def widen_bfloat16(array: NDArray[np.generic]) -> NDArray[np.float32]:
+    """A bfloat16 is the top half of a float32."""
+    bits = array.view("<u2").astype(np.uint32)
+    bits <<= 16
+    return bits.view(np.float32)

@@ -67,7 +67,8 @@ class Group:
     layer_name: str | None = None  # Only later releases of Keras 3 record it.
 
     def numbered(self) -> list[StoredTensor]:
-        return [self.variables[key] for key in sorted(filter(str.isdecimal, self.variables), key=int)]
+        keys = sorted(filter(str.isdecimal, self.variables), key=lambda key: (len(key), key))
+        return [self.variables[key] for key in keys]
 
     def tensors(self) -> list[StoredTensor]:
         """Its own and those below it, without what only training needs."""

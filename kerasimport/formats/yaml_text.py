@@ -1,17 +1,19 @@
 """Parses what `model.to_yaml()` wrote, with PyYAML's safe loader."""
 
 import re
-from typing import Any
 
 import yaml
 
 from kerasimport.errors import BadFileError
+from kerasimport.formats.damage import damage_in
 from kerasimport.limits import Limits
 
 _BYTES_PER_VALUE = 16  # What a value counts for against the config's size, so that aliases count in full.
 _SCALARS = {"unicode": str, "str": str, "long": int}
 # tf.keras dumps a list that it tracks as a call of its wrapper's class, with the list as the argument.
 _TRACKED = re.compile(r"object/apply:tensorflow\.[\w.]+\.data_structures\._?(List|Tuple|Dict)Wrapper")
+# PyYAML's constructors do not check a value against its tag, as in `!!bool x` or the date 2020-13-01.
+_BAD_VALUES = (AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError)
 # A layer need not have all of these, but has none twice.
 _ONCE_PER_LAYER = [
     re.compile(mark) for mark in (rb"trainable: [tf]", rb"inbound_nodes:\s", rb"- \{?class_name: [A-Z]")
@@ -22,7 +24,7 @@ class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[mi
     """The safe loader, with the tags that Python's plain values are dumped under."""
 
 
-def _plain_value(loader: Any, tag: str, node: yaml.Node) -> Any:
+def _plain_value(loader: _Loader, tag: str, node: yaml.Node) -> object:
     if tag == "tuple":
         return loader.construct_sequence(node, deep=True)
     if tag in _SCALARS:
@@ -38,12 +40,13 @@ def _plain_value(loader: Any, tag: str, node: yaml.Node) -> Any:
 _Loader.add_multi_constructor("tag:yaml.org,2002:python/", _plain_value)
 
 
-def parse_yaml(text: bytes, label: str, limits: Limits) -> Any:
+def parse_yaml(text: bytes, label: str, limits: Limits) -> object:
     _count_layers(text, limits)
     try:
         _check_size(text, label, limits)
-        return yaml.load(text, _Loader)
-    except yaml.YAMLError as error:
+        with damage_in(label, *_BAD_VALUES):
+            return yaml.load(text, _Loader)
+    except (yaml.YAMLError, UnicodeError) as error:
         raise BadFileError(f"{label} holds invalid YAML: {error}\nMend it, or save it again.") from error
 
 

@@ -173,7 +173,7 @@ def test_too_little_memory_is_no_damage(cli, monkeypatch, error):
     def fail(*_):
         raise error
 
-    monkeypatch.setattr("kerasimport.binding.ordered_store.OrderedStore.bind", fail)
+    monkeypatch.setattr("h5py.h5d.open", fail)
     assert "too little memory" in cli("convert", TABLE.path, "-o", "x.onnx", status=4).stderr
 
 

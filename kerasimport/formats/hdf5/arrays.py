@@ -1,7 +1,5 @@
 """Reads HDF5 files of plain arrays: a user's data, or results. Damage comes as an OSError."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,16 +7,7 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-
-@contextmanager
-def h5py_errors() -> Iterator[None]:
-    """Around calls of h5py, which maps libhdf5's error codes to half of Python's exceptions."""
-    try:
-        yield
-    except UnicodeError as error:
-        raise OSError(f"it holds text that is not in UTF-8: {error}") from error
-    except (KeyError, OverflowError, RuntimeError, TypeError, ValueError) as error:
-        raise OSError(*error.args[:1]) from error
+from kerasimport.formats.hdf5.reading import h5py_errors
 
 
 def is_hdf5(path: Path) -> bool:

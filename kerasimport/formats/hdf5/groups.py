@@ -1,7 +1,5 @@
 """The layout of `.weights.h5` and of the weights in a `.keras`: a group for each object."""
 
-import h5py
-
 from kerasimport.formats.hdf5.reading import Hdf5File, decode_path
 from kerasimport.formats.text import text_of
 from kerasimport.formats.weights import Group
@@ -22,6 +20,6 @@ def read_variables(file: Hdf5File, root: Group | None = None) -> Group | None:
             group = group.children[part]
         if is_variable:
             group.variables[last] = file.tensor(path, "/".join([*parts, last]))
-        elif h5py.h5a.exists(file.root.id, b"name", obj_name=path):
-            group.layer_name = text_of(file.root[path].attrs["name"])
+        elif file.has_attribute(path, "name"):
+            group.layer_name = text_of(file.attribute(path, "name"))
     return root

@@ -5,20 +5,35 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING
 
 import h5py
 import numpy as np
+from numpy.typing import NDArray
 
 from kerasimport.errors import BadFileError, LimitError, UnsupportedError
-from kerasimport.formats.blobs import FREE_BYTES, Blob, Window, blaming
-from kerasimport.formats.diagnosis import truncated
-from kerasimport.formats.tensors import StoredTensor
+from kerasimport.formats.blobs import FREE_BYTES, Blob, FileWindow
+from kerasimport.formats.damage import damage_in, truncated
+from kerasimport.formats.tensors import StoredTensor, checked_shape, widen_bfloat16
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
 
 SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _MOST_PACKED_HEAD = 2**22 + len(SIGNATURE)  # How far a compressed file is unpacked in search of it.
 # For any other filter, libhdf5 would look for a plugin to load.
 _FILTERS = (h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_FLETCHER32, h5py.h5z.FILTER_LZF)
+
+
+@contextmanager
+def h5py_errors() -> Iterator[None]:
+    """Around calls of h5py, which spreads libhdf5's errors over these classes. All come as an OSError."""
+    try:
+        yield
+    except KeyError as error:
+        raise FileNotFoundError(*error.args[:1]) from error
+    except (OverflowError, RuntimeError, TypeError, ValueError) as error:
+        raise OSError(str(error)) from error
 
 
 def has_user_block(blob: Blob) -> bool:
@@ -31,15 +46,17 @@ def has_user_block(blob: Blob) -> bool:
     return False
 
 
-class _WatchedWindow(Window):
+class _WatchedWindow(FileWindow):
     def __init__(self, blob: Blob) -> None:
         super().__init__(blob.seekable(), 0, blob.size)
         self._blob, self.watched = blob, False
 
-    def readinto(self, buffer: Any) -> int:
-        if self.watched and len(buffer) > 2**20:  # Smaller pieces need not be the config.
+    def readinto(self, buffer: "WriteableBuffer") -> int:
+        if (
+            self.watched and (size := memoryview(buffer).nbytes) > 2**20
+        ):  # Smaller pieces need not be the config.
             what = f"The size of the config in {self._blob.label}, in bytes,"
-            self._blob.reading.limits.check("config_bytes", len(buffer), what)
+            self._blob.reading.limits.check("config_bytes", size, what)
         return super().readinto(buffer)
 
 
@@ -50,7 +67,8 @@ class Hdf5File:
         self.blob, self.label = blob, blob.label
         self._window = _WatchedWindow(blob)
         try:
-            self.root = blob.reading.stack.enter_context(h5py.File(self._window, "r"))
+            with h5py_errors():
+                self._root = blob.reading.stack.enter_context(h5py.File(self._window, "r"))
         except OSError as error:
             if size := re.search(r"truncated file.*stored_eof = (\d+)", str(error)):
                 raise truncated(blob.label, f"it has {blob.size:,} of its {int(size[1]):,} bytes") from error
@@ -58,12 +76,12 @@ class Hdf5File:
                 raise truncated(blob.label, f"it ends after {blob.size} bytes, in its header") from error
             raise
         self.paths: list[bytes] = []
-        with self.reading_config():
-            refusal = self.root.id.links.visit(self._admit, info=True)
+        with self.reading_config(), h5py_errors():
+            refusal = self._root.id.links.visit(self._admit, info=True)
         if refusal:
             raise refusal
 
-    def _admit(self, path: bytes, link: Any) -> BadFileError | None:
+    def _admit(self, path: bytes, link: h5py.h5l.LinkInfo) -> BadFileError | None:
         """It returns its error, which ends the visit, rather than raise it through libhdf5."""
         self.paths.append(path)
         if link.type != h5py.h5l.TYPE_HARD:
@@ -85,31 +103,44 @@ class Hdf5File:
         finally:
             self._window.watched = False
 
+    def has_attribute(self, path: bytes, name: str) -> bool:
+        with h5py_errors():
+            return bool(h5py.h5a.exists(self._root.id, name.encode(), obj_name=path))
+
+    def attribute(self, path: bytes, name: str) -> object:
+        """None if the object has no such attribute."""
+        with h5py_errors():
+            attributes = self._root[path].attrs
+            return attributes[name] if name in attributes else None  # noqa: SIM401 (`get` hides damage.)
+
     def is_dataset(self, path: bytes) -> bool:
-        return bool(h5py.h5g.get_objinfo(self.root.id, path).type == h5py.h5g.DATASET)
+        with h5py_errors():
+            return bool(h5py.h5g.get_objinfo(self._root.id, path).type == h5py.h5g.DATASET)
 
     def tensor(self, path: bytes, name: str) -> StoredTensor:
-        dataset = h5py.h5d.open(self.root.id, path)
-        self._check_storage(path, dataset)
-        shape, stored = dataset.shape, dataset.dtype
+        with h5py_errors():
+            dataset = h5py.h5d.open(self._root.id, path)
+            self._check_storage(path, dataset)
+            shape, stored = dataset.shape, dataset.dtype
         is_bfloat16 = stored.kind == "V" and stored.itemsize == 2 and stored.names is None
         if shape is None or not (is_bfloat16 or stored.kind in "biuf"):
             raise BadFileError(f"{name!r:.200} in {self.label} should be a weight, but holds no numbers.")
 
-        def read() -> np.ndarray[Any, Any]:
-            with blaming(self.label):
-                self.blob.verify()
-                array, dataset = np.empty(shape, stored), h5py.h5d.open(self.root.id, path)
+        def read() -> NDArray[np.generic]:
+            self.blob.verify()
+            array = np.empty(shape, stored)
+            with damage_in(self.label), h5py_errors():
+                dataset = h5py.h5d.open(self._root.id, path)
                 if array.size and not dataset.get_storage_size():
                     raise BadFileError(
                         f"{name!r:.200} in {self.label} was never written. Save the model again."
                     )
                 dataset.read(h5py.h5s.ALL, h5py.h5s.ALL, array, dataset.get_type() if is_bfloat16 else None)
-                return widen_bfloat16(array) if is_bfloat16 else array
+            return widen_bfloat16(array) if is_bfloat16 else array
 
-        return StoredTensor(name, shape, np.dtype("float32") if is_bfloat16 else stored, read)
+        return StoredTensor(name, checked_shape(shape), np.dtype("float32") if is_bfloat16 else stored, read)
 
-    def _check_storage(self, path: bytes, dataset: Any) -> None:
+    def _check_storage(self, path: bytes, dataset: h5py.h5d.DatasetID) -> None:
         """Before all else: even asking a virtual dataset for its shape can open other files."""
         settings = dataset.get_create_plist()
         if settings.get_layout() == h5py.h5d.VIRTUAL:
@@ -137,10 +168,3 @@ class Hdf5File:
 
 def decode_path(path: bytes) -> str:
     return path.decode(errors="surrogateescape")
-
-
-def widen_bfloat16(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
-    """A bfloat16 is the top half of a float32."""
-    bits = array.view("<u2").astype(np.uint32)
-    bits <<= 16
-    return bits.view(np.float32)

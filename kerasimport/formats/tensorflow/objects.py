@@ -1,9 +1,10 @@
 """Reads the object graph of a checkpoint, whose edges are Python attributes."""
 
 from kerasimport.errors import UnsupportedError
-from kerasimport.formats.blobs import blaming
+from kerasimport.formats.damage import DamageError, damage_in
 from kerasimport.formats.tensorflow.checkpoint import Checkpoint
-from kerasimport.formats.tensorflow.protobuf import Message
+from kerasimport.formats.tensorflow.protobuf import numbered, parse
+from kerasimport.formats.tensorflow.schema import TrackableObjectGraph
 from kerasimport.formats.weights import ASIDE, Trackable
 
 _GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
@@ -15,7 +16,7 @@ def read_model_object(checkpoint: Checkpoint) -> Trackable:
             f"{checkpoint.label} is a TensorFlow 1 checkpoint, which does not say which layer a variable "
             "belongs to. Save the weights from Keras, with save_weights('weights.h5')."
         )
-    with blaming(checkpoint.label):
+    with damage_in(checkpoint.label):
         root = _read_graph(checkpoint)
     # tf.train.Checkpoint(model=...) puts the model one step down.
     models = [child for child in root.children.values() if child.layers()]
@@ -23,14 +24,18 @@ def read_model_object(checkpoint: Checkpoint) -> Trackable:
 
 
 def _read_graph(checkpoint: Checkpoint) -> Trackable:
-    """From a TrackableObjectGraph, whose first node is the root."""
-    saved = list(Message(checkpoint.tensor(_GRAPH_KEY, "the object graph").read().item()).messages(1))
+    """Its first node is the root."""
+    stored = checkpoint.tensor(_GRAPH_KEY, "the object graph")
+    if stored.shape or stored.dtype.kind != "O":
+        raise DamageError("its object graph is no string")
+    saved = parse(TrackableObjectGraph, stored.read().item()).nodes
     nodes = [Trackable(number) for number in range(len(saved))]
     for node, message in zip(nodes, saved, strict=True):
-        node.children = {edge.text(2): nodes[edge.number(1)] for edge in message.messages(1)}
-        node.keys = {value.text(1): value.text(3) for value in message.messages(2)}
+        node.children = {edge.local_name: numbered(nodes, edge.node_id) for edge in message.children}
+        node.keys = {value.name: value.checkpoint_key for value in message.attributes}
+    root = numbered(nodes, 0)
     # A key is the shortest path to its variable, such as `variables/3`. One through the layers says more.
-    paths, pending, names = {nodes[0]: ""}, [nodes[0]], set()
+    paths, pending, names = {root: ""}, [root], set()
     for node in pending:
         for attribute, child in node.children.items():
             if child not in paths and not ASIDE.fullmatch(attribute):
@@ -40,4 +45,4 @@ def _read_graph(checkpoint: Checkpoint) -> Trackable:
             name = paths[node] if paths[node] not in names else f"{node.number}/{paths[node]}"
             names.add(name)
             node.variable = checkpoint.tensor(key, name)
-    return nodes[0]
+    return root

@@ -1,85 +1,79 @@
-"""Reads protobuf's wire format, without a schema."""
+"""Parses protobufs by a schema of annotated classes, so that mypy checks each use of a field.
 
-from __future__ import annotations
+A field is `name: Annotated[type, number]`. Its type is a scalar, a `Proto`, or a list or a dict of those.
+"""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Sequence
+from functools import cache
+from typing import TYPE_CHECKING, NewType, TypeVar, get_args, get_origin, get_type_hints
 
-_VARINT, _LENGTH_DELIMITED = 0, 2
-_FIXED_SIZES = {1: 8, 5: 4}
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf.descriptor_pb2 import DescriptorProto, FieldDescriptorProto
+from google.protobuf.message import DecodeError, Message
 
+from kerasimport.formats.damage import DamageError
 
-def read_varint(data: bytes | memoryview, position: int) -> tuple[int, int]:
-    """The unsigned number at `position`, and the position after it."""
-    value = 0
-    for shift in range(0, 70, 7):
-        if position >= len(data):
-            break
-        byte, position = data[position], position + 1
-        value |= (byte & 0x7F) << shift
-        if byte < 0x80:
-            return value & (2**64 - 1), position
-    raise ValueError("a number in it breaks off")
+Fixed32 = NewType("Fixed32", int)
 
-
-class Message:
-    """One level of a message. Inner messages are parsed when asked for, so depth costs nothing."""
-
-    def __init__(self, data: bytes | memoryview = b"") -> None:
-        self._numbers: dict[int, list[int]] = defaultdict(list)
-        self._chunks: dict[int, list[memoryview]] = defaultdict(list)
-        view, position = memoryview(data), 0
-        while position < len(view):
-            key, position = read_varint(view, position)
-            field, kind = key >> 3, key & 7
-            if not field or kind not in (_VARINT, _LENGTH_DELIMITED, *_FIXED_SIZES):
-                raise ValueError("it is no valid protobuf")
-            if kind == _VARINT:
-                value, position = read_varint(view, position)
-                self._numbers[field].append(value)
-                continue
-            size, start = (
-                (_FIXED_SIZES[kind], position) if kind in _FIXED_SIZES else read_varint(view, position)
-            )
-            position = start + size
-            if position > len(view):
-                raise ValueError("it is truncated: a protobuf field breaks off")
-            if kind == _LENGTH_DELIMITED:
-                self._chunks[field].append(view[start:position])
-            else:
-                self._numbers[field].append(int.from_bytes(view[start:position], "little"))
-
-    def __contains__(self, field: int) -> bool:
-        return bool(self._numbers.get(field) or self._chunks.get(field))
-
-    def number(self, field: int) -> int:
-        return _signed(self._numbers.get(field, [0])[-1])
-
-    def numbers(self, field: int) -> list[int]:
-        """A repeated field of varints, packed or not."""
-        values = list(self._numbers.get(field, ()))
-        for chunk in self.chunks(field):
-            position = 0
-            while position < len(chunk):
-                value, position = read_varint(chunk, position)
-                values.append(value)
-        return [_signed(value) for value in values]
-
-    def chunks(self, field: int) -> list[memoryview]:
-        return self._chunks.get(field, [])
-
-    def chunk(self, field: int) -> memoryview:
-        return self._chunks.get(field, [memoryview(b"")])[-1]
-
-    def text(self, field: int) -> str:
-        return str(self.chunk(field), "utf-8")
-
-    def message(self, field: int) -> Message:
-        return Message(self.chunk(field))
-
-    def messages(self, field: int) -> Iterator[Message]:
-        return map(Message, self.chunks(field))
+_SCALARS: dict[object, int] = {
+    int: FieldDescriptorProto.TYPE_INT64,  # Also for int32 and enums, which are encoded alike.
+    Fixed32: FieldDescriptorProto.TYPE_FIXED32,
+    str: FieldDescriptorProto.TYPE_STRING,
+    bytes: FieldDescriptorProto.TYPE_BYTES,
+}
 
 
-def _signed(value: int) -> int:
-    return value - 2**64 if value >= 2**63 else value
+class Proto:
+    """The fields of one message. Those that it does not list are skipped."""
+
+    if TYPE_CHECKING:
+
+        def HasField(self, name: str) -> bool: ...
+
+
+Parsed = TypeVar("Parsed", bound=Proto)
+Item = TypeVar("Item")
+
+
+def parse(schema: type[Parsed], data: bytes = b"") -> Parsed:
+    try:
+        message: Parsed = _message_classes()[schema.__name__].FromString(data)
+    except (DecodeError, UnicodeDecodeError) as error:
+        raise DamageError("a protobuf in it is truncated or invalid") from error
+    return message
+
+
+def numbered(items: Sequence[Item], number: int) -> Item:
+    """What a message refers to by its place in a list."""
+    if not 0 <= number < len(items):
+        raise DamageError(f"it refers to object {number} of {len(items)}")
+    return items[number]
+
+
+@cache
+def _message_classes() -> dict[str, type[Message]]:
+    """In a pool of their own, which cannot clash with a TensorFlow in the same process."""
+    # In this edition every field knows whether it is set, and text is checked as UTF-8.
+    file = descriptor_pb2.FileDescriptorProto(name="schema", syntax="editions", edition="EDITION_2023")
+    for schema in Proto.__subclasses__():
+        message = file.message_type.add(name=schema.__name__)
+        for name, annotation in get_type_hints(schema, include_extras=True).items():
+            _add_field(message, name, *get_args(annotation))
+    return dict(message_factory.GetMessages([file], descriptor_pool.DescriptorPool()))
+
+
+def _add_field(message: DescriptorProto, name: str, kind: type, number: int) -> None:
+    field = message.field.add(name=name, number=number)
+    if container := get_origin(kind):
+        field.label = FieldDescriptorProto.LABEL_REPEATED
+        *key, kind = get_args(kind)
+    if container is dict:
+        entry = message.nested_type.add(name=f"{name.title().replace('_', '')}Entry")
+        entry.options.map_entry = True
+        _add_field(entry, "key", key[0], 1)
+        _add_field(entry, "value", kind, 2)
+        field.type, field.type_name = FieldDescriptorProto.TYPE_MESSAGE, f".{message.name}.{entry.name}"
+    elif kind in _SCALARS:
+        field.type = _SCALARS[kind]
+    else:
+        field.type, field.type_name = FieldDescriptorProto.TYPE_MESSAGE, f".{kind.__name__}"

@@ -2,25 +2,21 @@
 
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Any
 
 from kerasimport.errors import BadFileError, UnsupportedError
-from kerasimport.formats.blobs import Blob, Folder, blaming
-from kerasimport.formats.contents import Contents
+from kerasimport.formats.blobs import Blob, Folder
+from kerasimport.formats.contents import Contents, JsonObject, object_or_none
+from kerasimport.formats.damage import DamageError, damage_in
 from kerasimport.formats.diagnosis import known_foreigner, refuse_placeholder
+from kerasimport.formats.tensorflow import METADATA, PROGRAM
 from kerasimport.formats.tensorflow.checkpoint import Checkpoint
+from kerasimport.formats.tensorflow.lookups import LookupTables
 from kerasimport.formats.tensorflow.objects import read_model_object
-from kerasimport.formats.tensorflow.protobuf import Message
+from kerasimport.formats.tensorflow.protobuf import Parsed, parse
 from kerasimport.formats.tensorflow.repeats import restore_repeats
-from kerasimport.formats.tensorflow.tables import Tables
-from kerasimport.formats.text import parse_json, text_of
+from kerasimport.formats.tensorflow.schema import MetaGraphDef, SavedMetadata, SavedModel
+from kerasimport.formats.text import parse_object, text_of
 from kerasimport.formats.weights import ObjectGraph
-
-PROGRAM, METADATA = "saved_model.pb", "keras_metadata.pb"
-
-
-def is_saved_model(names: list[str]) -> bool:
-    return not {PROGRAM, METADATA, "saved_model.pbtxt"}.isdisjoint(names)
 
 
 def read_saved_model(folder: Folder, program: Blob | None = None) -> Contents:
@@ -34,44 +30,38 @@ def read_saved_model(folder: Folder, program: Blob | None = None) -> Contents:
             "or download the whole folder."
         )
     checkpoint = Checkpoint(variables.require("variables.index", "index"))
-    whole = metadata.get("model_config") or {}
+    whole = object_or_none(metadata.get("model_config")) or {}
     config = {
-        "class_name": metadata.get("class_name") or whole["class_name"],
+        "class_name": metadata.get("class_name") or whole.get("class_name"),
         "config": metadata.get("config") or whole.get("config") or {},
         "build_config": {"input_shape": metadata.get("build_input_shape")},
     }
+    if not isinstance(config["class_name"], str):
+        raise DamageError("its metadata names no class")
     if program:
-        with blaming(program.label):
-            restore_repeats(config, graph)
-    training = metadata.get("training_config")
-    return Contents(
-        "SavedModel",
-        config,
-        ObjectGraph(read_model_object(checkpoint), Tables(checkpoint, folder, graph).vocabulary),
-        text_of(metadata.get("keras_version")),
-        "tensorflow",
-        training if isinstance(training, dict) else None,
-    )
+        restore_repeats(config, graph)
+    weights = ObjectGraph(read_model_object(checkpoint), LookupTables(checkpoint, folder, graph).tokens)
+    version, training = text_of(metadata.get("keras_version")), metadata.get("training_config")
+    return Contents("SavedModel", config, weights, version, "tensorflow", object_or_none(training))
 
 
 def read_checkpoint(index: Blob) -> Contents:
     checkpoint = Checkpoint(index)
-    store = ObjectGraph(read_model_object(checkpoint), Tables(checkpoint, None, Message).vocabulary)
-    return Contents("TensorFlow checkpoint", weights=store, backend="tensorflow")
+    tables = LookupTables(checkpoint, None, partial(parse, MetaGraphDef))
+    weights = ObjectGraph(read_model_object(checkpoint), tables.tokens)
+    return Contents("TensorFlow checkpoint", weights=weights, backend="tensorflow")
 
 
-def _read_metadata(folder: Folder, program: Blob | None, graph: Callable[[], Message]) -> dict[str, Any]:
+def _read_metadata(folder: Folder, program: Blob | None, graph: Callable[[], MetaGraphDef]) -> JsonObject:
     """The JSON of the root object. Up to TensorFlow 2.4 it lies in saved_model.pb."""
     text, was_keras = "", False
     if blob := folder.find(METADATA):
-        with blaming(blob.label):
-            records = _read_message(blob).messages(1)
-            text = next((record.text(5) for record in records if record.text(3) == "root"), "")
-    if not text and (blob := program):
-        with blaming(blob.label):
-            root = next(graph().message(7).messages(1), Message()).message(4)
-            was_keras = root.text(1).startswith("_tf_keras")
-            text = root.text(3) if was_keras else ""
+        text = next(
+            (node.metadata for node in _read(SavedMetadata, blob).nodes if node.node_path == "root"), ""
+        )
+    if not text and (blob := program) and (nodes := graph().object_graph_def.nodes):
+        was_keras = nodes[0].user_object.identifier.startswith("_tf_keras")
+        text = nodes[0].user_object.metadata if was_keras else ""
     if not text or not blob:
         source = (
             f"It was made from one, but {METADATA} is missing: it got lost, or tf.saved_model.save wrote the "
@@ -84,17 +74,17 @@ def _read_metadata(folder: Folder, program: Blob | None, graph: Callable[[], Mes
             "Use the .keras or .h5 file that it was made from, or convert it with tf2onnx: python -m "
             f"tf2onnx.convert --saved-model {folder.label} --output model.onnx"
         )
-    return dict(parse_json(text, blob.label, blob.reading.limits))
+    return parse_object(text, blob)
 
 
-def _read_meta_graph(folder: Folder, program: Blob | None) -> Message:
-    blob = program or folder.require(PROGRAM, "graph")
-    with blaming(blob.label):
-        return next(_read_message(blob).messages(2), Message())
+def _read_meta_graph(folder: Folder, program: Blob | None) -> MetaGraphDef:
+    graphs = _read(SavedModel, program or folder.require(PROGRAM, "graph")).meta_graphs
+    return graphs[0] if graphs else parse(MetaGraphDef)
 
 
-def _read_message(blob: Blob) -> Message:
+def _read(schema: type[Parsed], blob: Blob) -> Parsed:
     refuse_placeholder(blob)
     if not blob.size and (empty := known_foreigner(blob.label, b"")):
         raise empty
-    return Message(blob.read_config())
+    with damage_in(blob.label):
+        return parse(schema, blob.read_config())
