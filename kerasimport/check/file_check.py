@@ -32,11 +32,10 @@ def check_file(report: Report, data: FileData, file: OnnxFile, wiring: Wiring, t
     is_alone = not report.outputs and not report.layers
     if is_alone:
         report.notes.append(EXPORT_ONLY)
+    has_doubles = any(port.tensor.dtype == "float64" for port in wiring.inputs + wiring.outputs)
     if file.is_half:
         tolerance = tolerance.at_least(FLOAT16)
-    elif any(port.tensor.dtype == "float64" for port in wiring.inputs + wiring.outputs) and not file.has(
-        "float64"
-    ):
+    elif has_doubles and not file.has("float64"):
         tolerance = tolerance.at_least(NARROWED)
     check = _FileCheck(report, file, wiring, tolerance)
     for probe in data.probes:

@@ -140,11 +140,9 @@ class Judge:
             return atol
         own = own_allowance(tensor, expected, self._probe.term_size(tensor), self._precision)
         allowed = own + self._reach(tensor, expected)
-        return (
-            allowed
-            if rtol is None
-            else np.minimum(allowed, min(rtol, self._precision.share) * largest(expected))
-        )
+        if rtol is None:
+            return allowed
+        return np.asarray(np.minimum(allowed, min(rtol, self._precision.share) * largest(expected)))
 
     def _doubts(self, claim: Claim) -> NDArray:
         """The elements that differ by more than is known to be rounding."""
@@ -167,9 +165,8 @@ class Judge:
         picks = np.stack([claim.got.ravel(), claim.expected.ravel()], axis=1)
         if not np.isin(picks, np.arange(scores.shape[op.axis])).all():
             return differs
-        allowed = self._allowance(choice.node.inputs[0], scores) + (self._tolerance.rtol or 0) * np.abs(
-            scores
-        )
+        relative = (self._tolerance.rtol or 0) * np.abs(scores)
+        allowed = self._allowance(choice.node.inputs[0], scores) + relative
         picked, slack = (
             np.take_along_axis(np.moveaxis(x, op.axis, -1).reshape(len(picks), -1), picks.astype(int), axis=1)
             for x in (finite(scores), allowed)

@@ -138,9 +138,8 @@ def _only_reorders(y: Tensor, layers: Collection[Tensor]) -> bool:
 def _only_rescales(y: Tensor, x: Tensor) -> bool:
     """Whether `y` is made of `x` by steps that an exporter can fold into the weights before them."""
     while y != x:
-        if not isinstance(y.node.op, Identity | Reshape | Transpose | Binary) and y.node.op != Activation(
-            "linear"
-        ):
+        op = y.node.op
+        if not isinstance(op, Identity | Reshape | Transpose | Binary) and op != Activation("linear"):
             return False
         y = y.node.inputs[0]
     return True

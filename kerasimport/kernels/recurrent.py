@@ -17,22 +17,23 @@ Step = Callable[[NDArray, list[NDArray]], list[NDArray]]
 def recurrent(xp: Namespace, op: Recurrent, *inputs: NDArray) -> tuple[NDArray, ...]:
     x, mask, directions = op.unpack(inputs)
     projected = xp.stack([_in_step_order(_project(op.cell, x, each), each) for each in directions], 1)
-    kept = (
-        None if mask is None else xp.stack([_in_step_order(mask[..., None], each) for each in directions], 1)
-    )
+    kept = kept_steps(xp, mask, directions)
     states = [xp.stack(state) for state in zip(*(each.states for each in directions), strict=True)]
     step = _step(xp, op.cell, directions)
     outputs = xp.empty((len(projected) * op.sequences, *states[0].shape), x.dtype)
     for time, item in enumerate(projected):
         after = step(item, states)
-        states = (
-            after
-            if kept is None
-            else [xp.where(kept[time], *pair) for pair in zip(after, states, strict=True)]
-        )
+        if kept is not None:
+            after = [xp.where(kept[time], *pair) for pair in zip(after, states, strict=True)]
+        states = after
         if op.sequences:
             outputs[time] = states[0]
     return step_results(xp, op, outputs, kept, states)
+
+
+def kept_steps(xp: Namespace, mask: NDArray | None, directions: list[Direction[NDArray]]) -> NDArray | None:
+    """The mask as (step, direction, batch, 1)."""
+    return None if mask is None else xp.stack([_in_step_order(mask[..., None], d) for d in directions], 1)
 
 
 def step_results(

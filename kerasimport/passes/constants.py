@@ -17,12 +17,12 @@ def evaluate(op: Op, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...] | None:
     if len(values) != len(inputs) or type(op) not in KERNELS or has_unknowns(op):
         return None
     types = op.infer(*(x.type for x in inputs))
-    size = sum(product(result.shape) for result in (types if isinstance(types, tuple) else [types]))
+    wanted = types if isinstance(types, tuple) else (types,)
+    size = sum(product(result.shape) for result in wanted)
     if isinstance(size, Size) or size > sum(value.size for value in values) + _GROWTH:
         return None
     with np.errstate(all="ignore"):
         results = KERNELS[type(op)](np, op, *values)
     arrays = results if isinstance(results, tuple) else (results,)
-    wanted = types if isinstance(types, tuple) else (types,)
     copy = isinstance(op, Broadcast) or None
     return tuple(Constant(np.array(a, t.dtype, copy=copy))() for a, t in zip(arrays, wanted, strict=True))

@@ -16,6 +16,7 @@ from kerasimport.ir import primitives as p
 from kerasimport.ir.graph import as_tuple
 from kerasimport.ir.network import Network
 from kerasimport.ir.types import FLOAT32
+from kerasimport.passes.specialize import input_name
 
 FLOAT_DTYPES = ("float16", "float32", "float64")
 MOVES = (p.Identity, p.StopGradient, p.Reshape, p.Transpose, p.Broadcast, p.Concat, p.Slice, p.Pad)
@@ -110,10 +111,6 @@ def widen_float16(graph: Graph) -> Graph:
 
     has_halves = any(x.dtype == np.float16 for node in graph.nodes for x in node.inputs)
     return graph.rewrite(rule) if has_halves else graph
-
-
-def input_name(x: Tensor) -> str:
-    return x.node.op.name if isinstance(x.node.op, p.Input) else x.node.layer
 
 
 def _cast(x: Tensor, dtype: DType) -> Tensor:

@@ -3,22 +3,8 @@
 from dataclasses import replace
 
 from kerasimport.ir import Graph, Node, Op, Tensor
+from kerasimport.ir import primitives as p
 from kerasimport.ir.graph import as_tuple
-from kerasimport.ir.primitives import (
-    Activation,
-    Binary,
-    Broadcast,
-    Cast,
-    Constant,
-    Identity,
-    Recurrent,
-    Reshape,
-    Scan,
-    Slice,
-    StopGradient,
-    Transpose,
-    constant_value,
-)
 from kerasimport.passes.constants import evaluate
 
 
@@ -27,10 +13,10 @@ def simplify(graph: Graph) -> Graph:
 
     def rule(node: Node, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
         op = node.op
-        if isinstance(op, Scan):
+        if isinstance(op, p.Scan):
             op = replace(op, body=simplify(op.body))
         if (
-            isinstance(op, Recurrent)
+            isinstance(op, p.Recurrent)
             and op.sequences
             and len(op.reverse) == 1
             and not graph.uses[node.outputs[0]]
@@ -51,30 +37,30 @@ def _shortcut(op: Op, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...] | None:
         return None
     x = inputs[0]
     match op, x.node.op:
-        case Identity() | StopGradient() | Activation("linear"), _:
+        case p.Identity() | p.StopGradient() | p.Activation("linear"), _:
             return (x,)
-        case Cast(dtype), _ if dtype == x.dtype:
+        case p.Cast(dtype), _ if dtype == x.dtype:
             return (x,)
-        case Reshape(shape) | Broadcast(shape), _ if shape == x.shape:
+        case p.Reshape(shape) | p.Broadcast(shape), _ if shape == x.shape:
             return (x,)
-        case Transpose(order), _ if order == tuple(range(x.ndim)):
+        case p.Transpose(order), _ if order == tuple(range(x.ndim)):
             return (x,)
-        case Reshape(), Reshape():
+        case p.Reshape(), p.Reshape():
             return _shortcut(op, x.node.inputs) or op.apply(*x.node.inputs)[:1]
-        case Transpose(order), Transpose(earlier):
-            both = Transpose(tuple(earlier[axis] for axis in order))
+        case p.Transpose(order), p.Transpose(earlier):
+            both = p.Transpose(tuple(earlier[axis] for axis in order))
             return _shortcut(both, x.node.inputs) or (both(*x.node.inputs),)
-        case Slice(_, None, None, -1), Slice() if op == x.node.op:
+        case p.Slice(_, None, None, -1), p.Slice() if op == x.node.op:
             return (x.node.inputs[0],)
-        case Binary("add" | "multiply"), Constant() if constant_value(inputs[1]) is None:
+        case p.Binary("add" | "multiply"), p.Constant() if p.constant_value(inputs[1]) is None:
             return _shortcut(op, inputs[::-1]) or (op(*inputs[::-1]),)  # Later passes expect constants last.
-        case Binary("multiply" | "divide"), _ if _is_scalar(inputs[1], 1):
+        case p.Binary("multiply" | "divide"), _ if _is_scalar(inputs[1], 1):
             return (x,)
-        case Binary("add" | "subtract"), _ if _is_scalar(inputs[1], 0):
+        case p.Binary("add" | "subtract"), _ if _is_scalar(inputs[1], 0):
             return (x,)
     return None
 
 
 def _is_scalar(tensor: Tensor, number: int) -> bool:
-    value = constant_value(tensor)
+    value = p.constant_value(tensor)
     return value is not None and value.ndim == 0 and bool(value == number)

@@ -38,8 +38,11 @@ def specialize(graph: Graph, sizes: Mapping[str, Dim]) -> Graph:
 
 
 def specialize_input(x: Tensor, sizes: Mapping[str, Dim]) -> Tensor:
-    name = x.node.op.name if isinstance(x.node.op, Input) else x.node.layer
-    return Input(name, x.type.with_shape(resolve(x.shape, sizes)))()
+    return Input(input_name(x), x.type.with_shape(resolve(x.shape, sizes)))()
+
+
+def input_name(x: Tensor) -> str:
+    return x.node.op.name if isinstance(x.node.op, Input) else x.node.layer
 
 
 def specialize_node(node: Node, inputs: tuple[Tensor, ...], sizes: Mapping[str, Dim]) -> tuple[Tensor, ...]:

@@ -10,19 +10,7 @@ from typing import NamedTuple
 
 from kerasimport import ops
 from kerasimport.ir import Graph, Node, Shape, Tensor
-from kerasimport.ir.primitives import (
-    Broadcast,
-    Elementwise,
-    Input,
-    MatMul,
-    Reduce,
-    Reshape,
-    Scan,
-    Slice,
-    Softmax,
-    Transpose,
-    constant_value,
-)
+from kerasimport.ir import primitives as p
 from kerasimport.ir.sizes import product
 
 _FEWEST_QUERIES = 16  # With fewer in a block, reading the keys again costs more than the product.
@@ -49,9 +37,9 @@ def attend_in_blocks(graph: Graph, scores_at_once: int) -> Graph:
     def rule(node: Node, inputs: tuple[Tensor, ...]) -> Tensor | None:
         # Weights that something else reads must be whole anyway.
         if (
-            isinstance(node.op, MatMul)
+            isinstance(node.op, p.MatMul)
             and graph.uses[node.inputs[0]] == 1
-            and constant_value(inputs[1]) is None
+            and p.constant_value(inputs[1]) is None
         ):
             return Attention(node.op(*inputs)).in_blocks(scores_at_once)
         return None
@@ -99,21 +87,21 @@ class Attention:
         for cut in self._stepped:
             (x, axis), cells = cut, cut.length // self._slabs
             assert axis is not None
-            x = Slice(axis, first * cells, (first + blocks * size) * cells)(x)
+            x = p.Slice(axis, first * cells, (first + blocks * size) * cells)(x)
             x = ops.reshape(x, (*x.shape[:axis], blocks, size * cells, *x.shape[axis + 1 :]))
             sequences.append(ops.moveaxis(x, axis, 1))
-        y = Scan(self._body(size), 0, len(sequences))(*sequences, *(x.tensor for x in self._whole))
+        y = p.Scan(self._body(size), 0, len(sequences))(*sequences, *(x.tensor for x in self._whole))
         return ops.reshape(ops.moveaxis(y, 1, -3), self._result.shape(blocks * size, self._slabs))
 
     def _body(self, size: int) -> Graph:
         parts = {
-            x: Input("block", x.tensor.type.with_shape(x.shape(size, self._slabs)))()
+            x: p.Input("block", x.tensor.type.with_shape(x.shape(size, self._slabs)))()
             for x in [*self._stepped, *self._whole]
         }
         inputs = list(parts.values())
         for cut in sorted(self._operands, key=lambda cut: cut.tensor.node.serial):
             op = cut.tensor.node.op
-            if isinstance(op, Reshape | Broadcast):
+            if isinstance(op, p.Reshape | p.Broadcast):
                 op = replace(op, shape=cut.shape(size, self._slabs))
             parts[cut] = op(*[parts[x] for x in self._operands[cut]])
         return Graph(inputs, [parts[self._result]])
@@ -132,22 +120,22 @@ def _cut_operands(cut: Cut) -> list[Cut] | None:
     if cut.length < 2 or not all(_count(x.shape) for x in operands):
         return None
     match y.node.op:
-        case Elementwise() | Broadcast():
+        case p.Elementwise() | p.Broadcast():
             return list(map(broadcast, operands))
-        case MatMul() if axis < y.ndim - 2:
+        case p.MatMul() if axis < y.ndim - 2:
             return list(map(broadcast, operands))
-        case MatMul() if axis == y.ndim - 2:
+        case p.MatMul() if axis == y.ndim - 2:
             return [broadcast(operands[0]), Cut(operands[1], None)]
-        case MatMul():
+        case p.MatMul():
             return [Cut(operands[0], None), broadcast(operands[1])]
-        case Softmax(along) if along != axis:
+        case p.Softmax(along) if along != axis:
             return [Cut(operands[0], axis)]
-        case Reduce(_, axes, keepdims):
+        case p.Reduce(_, axes, keepdims):
             kept = [n for n in range(operands[0].ndim) if keepdims or n not in axes]
             return [Cut(operands[0], kept[axis])]
-        case Transpose(order):
+        case p.Transpose(order):
             return [Cut(operands[0], order[axis])]
-        case Reshape():
+        case p.Reshape():
             shape, outside = operands[0].shape, _count(y.shape[:axis])
             same = [n for n in range(len(shape)) if shape[n] != 1 and _count(shape[:n]) == outside]
             return [Cut(operands[0], n) for n in same]
@@ -156,7 +144,7 @@ def _cut_operands(cut: Cut) -> list[Cut] | None:
 
 def _is_outer_product(y: Tensor) -> bool:
     """As that of queries and keys is. What lies before it is the rest of the model."""
-    return isinstance(y.node.op, MatMul) and all(_count(x.shape) < _count(y.shape) for x in y.node.inputs)
+    return isinstance(y.node.op, p.MatMul) and all(_count(x.shape) < _count(y.shape) for x in y.node.inputs)
 
 
 def _count(shape: Shape) -> int:

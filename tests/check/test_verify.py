@@ -107,6 +107,22 @@ def test_a_bad_stored_file_gets_a_message(command, causal, name):
     assert f" {name}: " in command(f"verify model.h5 {name}", status=3).stderr
 
 
+@pytest.mark.parametrize(
+    ("key", "value", "words"),
+    [("kerasimport_format", "one", "no number"), ("input_0", [b"\xff"], "not UTF-8")],
+)
+def test_a_value_of_the_wrong_kind_is_named(command, digits, key, value, words):
+    x, y = arrays()
+    np.savez("odd.npz", **{"input_0": x, "output_0": y, key: value})
+    assert words in command("verify model.h5 odd.npz", status=3).stderr
+
+
+def test_long_doubles_fit_into_the_json(command, digits):
+    x, y = arrays()
+    np.savez("long.npz", input_0=x, output_0=y.astype(np.longdouble))
+    assert json.loads(command("verify model.h5 long.npz --json").stdout)["passed"]
+
+
 def test_stored_data_is_not_followed_to_other_files(command, causal):
     shutil.copy("inputs_and_outputs.h5", "other.h5")
     with h5py.File("inputs_and_outputs.h5", "r+") as file:

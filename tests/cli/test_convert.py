@@ -87,6 +87,18 @@ def test_the_random_check_catches_a_wrong_export(command, digits, monkeypatch):
     assert not Path("model.onnx").exists()
 
 
+def test_an_invalid_export_is_our_bug(command, digits, monkeypatch, bugs):
+    monkeypatch.setattr(OnnxModel, "save", lambda _, path: path.write_bytes(b"no protobuf"))
+    command("convert model.h5", status=5)
+    assert "cannot load the model" in str(bugs.pop().__cause__)
+    assert not Path("model.onnx").exists()
+
+
+@pytest.mark.parametrize("option", ["--input-shape=image={},8,8,1", "--limit=layers={}"])
+def test_a_number_of_too_many_digits(command, digits, option):
+    command("convert model.h5", option.format("9" * 5000), status=2)
+
+
 def test_without_onnxruntime_it_checks_what_it_can(command, causal, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     result = command(CHECKED)

@@ -188,3 +188,43 @@ def test_a_model_from_memory_has_its_hash_recorded(digits, session, wrap):
     kerasimport.load(wrap(content)).to_onnx(digits / "m.onnx")
     metadata = session(digits / "m.onnx").get_modelmeta().custom_metadata_map
     assert metadata["source_sha256"] == hashlib.sha256(content).hexdigest()
+
+
+def recording(options):
+    exported = onnx.load("model.onnx")
+    onnx.helper.set_model_props(exported, {"kerasimport_options": options})
+    onnx.save(exported, "model.onnx")
+
+
+def test_the_options_of_a_released_file_keep_their_meaning(command, digits):
+    command(
+        "convert model.h5 --no-check --dtype float16 --inputs image[1,8,8,1] --outputs pool "
+        "--rename-inputs x --rename-outputs y --inputs-as-nchw x --outputs-as-nchw y"
+    )
+    recording(
+        '{"dtype": "float16", "input_shapes": {"image": [1, 8, null, 1]}, "inputs": "image", '
+        '"inputs_as_nchw": ["x"], "outputs": ["pool"], "outputs_as_nchw": ["pool"], '
+        '"rename_inputs": {"image": "x"}, "rename_outputs": ["y"]}'
+    )
+    assert "Passed." in command("verify model.h5 --onnx model.onnx").stdout
+
+
+@pytest.mark.parametrize(
+    "options",
+    ["{", "[" * 9999, "[]", '{"later": 1}', '{"outputs": [1]}', '{"dtype": ","}', '{"input_shapes": [1]}'],
+    ids=lambda text: text[:20],
+)
+def test_damaged_options_are_the_files_fault(command, digits, options):
+    command("convert model.h5 --no-check")
+    recording(options)
+    assert "options that cannot be read" in command("verify model.h5 --onnx model.onnx", status=3).stderr
+
+
+@pytest.mark.parametrize("name", ["k215_container_h5", "k215_model_shared_by_models"])
+def test_a_shared_weight_is_written_once(tmp_path, name):
+    model = Case(name).load()
+    model.to_onnx(tmp_path / "model.onnx")
+    written = map(onnx.numpy_helper.to_array, onnx.load(tmp_path / "model.onnx").graph.initializer)
+    contents = [sorted(array.flat) for array in written]
+    shared = [weight.path for layer in model.layers for weight in layer.weights if weight.aliases]
+    assert [contents.count(sorted(model.lowered.weights[path].flat)) for path in shared] == [1, 1]

@@ -11,7 +11,7 @@ from graphs import assert_close, trace
 import kerasimport
 from kerasimport import ops
 from kerasimport.ir.network import Network
-from kerasimport.passes.streaming import streaming_network
+from kerasimport.passes.streaming.rewriting import chunked
 
 CAUSAL_GRID = [
     f"k215_causal_conv1d_k{k}_{sd}" for k in (2, 3, 4) for sd in ("s1_d1", "s1_d2", "s2_d1", "s3_d1")
@@ -98,7 +98,7 @@ def test_another_number_of_rows_needs_a_reset():
 def test_features_are_not_taken_for_time():
     graph = trace(lambda x: ops.max(x, 1), [np.zeros((2, 6, 3), "float32")])
     with pytest.raises(kerasimport.KerasImportError, match="looks ahead"):
-        streaming_network(Network({"x": graph.inputs[0]}, {"y": graph.outputs[0]}))
+        chunked(Network({"x": graph.inputs[0]}, {"y": graph.outputs[0]}))
 
 
 def backwards(x):
@@ -129,7 +129,7 @@ def test_looking_ahead_is_refused_by_layer(function, unknown):
 
     graph = trace(model, [np.zeros((2, 6, 3), "float32")], unknown)
     with pytest.raises(kerasimport.KerasImportError, match="layer 'culprit' looks ahead"):
-        streaming_network(Network({"x": graph.inputs[0]}, {"y": graph.outputs[0]}))
+        chunked(Network({"x": graph.inputs[0]}, {"y": graph.outputs[0]}))
 
 
 def test_time_major_is_refused():

@@ -10,29 +10,8 @@ from kerasimport import ops
 from kerasimport.errors import UnsupportedError
 from kerasimport.export.onnx.nans import keep_nans_in_cells, keep_nans_of_averages
 from kerasimport.ir import ConvolutionMode, Graph, Node, Size, Tensor, Window, sizes
+from kerasimport.ir import primitives as p
 from kerasimport.ir.graph import as_tuple
-from kerasimport.ir.primitives import (
-    Activation,
-    ArgReduce,
-    Binary,
-    Conv,
-    ConvTranspose,
-    CumSum,
-    Gather,
-    Interpolate,
-    LayerNorm,
-    MatMul,
-    Pad,
-    Pool,
-    Recurrent,
-    Reduce,
-    Repeat,
-    Scan,
-    TopK,
-    Unary,
-    Where,
-    constant_value,
-)
 from kerasimport.ir.types import BOOL, FLOAT32
 from kerasimport.ops.recurrence import scan
 from kerasimport.passes.decompose import decompose
@@ -45,7 +24,7 @@ _DOUBLE_ACTIVATIONS = frozenset({"relu", "clip", "sigmoid", "tanh"})
 _SINGLE_ONLY = frozenset(
     {"erf", "arcsin", "arccos", "arctan", "arcsinh", "arccosh", "arctanh", "sinh", "cosh", "tan"}
 )
-_NEEDS_WIDE_INTEGERS = (Unary, Binary, Where, MatMul, Reduce, ArgReduce, CumSum, TopK, Pad)
+_NEEDS_WIDE_INTEGERS = (p.Unary, p.Binary, p.Where, p.MatMul, p.Reduce, p.ArgReduce, p.CumSum, p.TopK, p.Pad)
 
 
 def lower(graph: Graph, opset: int) -> Graph:
@@ -57,23 +36,23 @@ def _is_composite(node: Node, opset: int) -> bool:
     dtype = node.types[0].dtype
     double = dtype == np.float64
     match node.op:
-        case Activation(function):
+        case p.Activation(function):
             lacking = function == "silu" or (function.startswith("gelu") and opset < 20)
             return lacking or (double and function not in _DOUBLE_ACTIVATIONS)
-        case LayerNorm():
+        case p.LayerNorm():
             return double or opset < 17
-        case Recurrent(cell) as op:
+        case p.Recurrent(cell) as op:
             weights = [
-                constant_value(w)
+                p.constant_value(w)
                 for each in op.unpack(node.inputs)[2]
                 for w in (each.kernel, each.recurrent_kernel, each.bias)
             ]
             native = {cell.activation.function, cell.gate_activation.function} <= _CELL_ACTIVATIONS
             return double or not native or any(w is None or not np.isfinite(w).all() for w in weights)
-        case Interpolate(method=method):
+        case p.Interpolate(method=method):
             # ONNX Runtime moves Transposes across a cubic Resize, and then cannot run it.
             return double or method == "cubic"
-        case Repeat(factors):
+        case p.Repeat(factors):
             return dtype != FLOAT32 or len(factors) > 2
     return False
 
@@ -81,7 +60,7 @@ def _is_composite(node: Node, opset: int) -> bool:
 def _respell(graph: Graph) -> Graph:
     def rule(node: Node, inputs: tuple[Tensor, ...]) -> Sequence[Tensor] | None:
         _refuse_float64(node)
-        if isinstance(node.op, Scan):
+        if isinstance(node.op, p.Scan):
             return replace(node.op, body=_respell(node.op.body)).apply(*inputs)
         results = _widened(node, inputs) or _spelled_out(node, inputs)
         return None if results is None else _respell(Graph(dict.fromkeys(inputs), as_tuple(results))).outputs
@@ -91,11 +70,11 @@ def _respell(graph: Graph) -> Graph:
 
 def _refuse_float64(node: Node) -> None:
     match node.op:
-        case Conv() | ConvTranspose():
+        case p.Conv() | p.ConvTranspose():
             what = "convolution"
-        case Pool("average"):
+        case p.Pool("average"):
             what = "average pooling"
-        case Unary(function) if function in _SINGLE_ONLY:
+        case p.Unary(function) if function in _SINGLE_ONLY:
             what = function
         case _:
             return
@@ -117,23 +96,23 @@ def _widened(node: Node, inputs: tuple[Tensor, ...]) -> list[Tensor] | None:
 
 def _spelled_out(node: Node, inputs: tuple[Tensor, ...]) -> Tensor | None:
     match node.op, inputs:
-        case Unary("expm1"), [x]:
+        case p.Unary("expm1"), [x]:
             return ops.tanh(x * 0.5) * (ops.exp(x) + 1)
-        case Unary("log1p"), [x]:  # Near zero, put back what the sum rounded away.
+        case p.Unary("log1p"), [x]:  # Near zero, put back what the sum rounded away.
             return ops.log(x + 1) - ops.where(ops.abs(x) < 0.5, ((x + 1) - 1 - x) / (x + 1), 0)
-        case Binary("floor_divide"), [a, b] if a.dtype.kind == "f":
+        case p.Binary("floor_divide"), [a, b] if a.dtype.kind == "f":
             return ops.round((a - a % b) / b)
-        case Gather(axis, wrap=False), [x, indices]:  # ONNX's wraps round, but fails past the end.
-            return Gather(axis)(
+        case p.Gather(axis, wrap=False), [x, indices]:  # ONNX's wraps round, but fails past the end.
+            return p.Gather(axis)(
                 x, ops.where(indices < 0, ops.constant(x.shape[axis], indices.dtype), indices)
             )
-        case Reduce("prod", axes), [x] if x.dtype.kind == "i":
+        case p.Reduce("prod", axes), [x] if x.dtype.kind == "i":
             return ops.reshape(_wrapping_product(x, axes), node.types[0].shape)
-        case Where(), [condition, a, b] if a.dtype == BOOL:
+        case p.Where(), [condition, a, b] if a.dtype == BOOL:
             return (condition & a) | (~condition & b)
-        case Conv(window) as op, [x, *weights] if not _has_onnx_pads(window, x):
+        case p.Conv(window) as op, [x, *weights] if not _has_onnx_pads(window, x):
             return replace(op, window=_unpadded(window))(_padded(x, window, 0), *weights)
-        case Pool(function, window) as op, [x] if not _has_onnx_pads(window, x):
+        case p.Pool(function, window) as op, [x] if not _has_onnx_pads(window, x):
             pool = replace(op, window=_unpadded(window))
             if function == "max":
                 return pool(_padded(x, window, -math.inf))

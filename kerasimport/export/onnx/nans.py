@@ -8,20 +8,7 @@ import numpy as np
 
 from kerasimport import ops
 from kerasimport.ir import Graph, Node, Tensor
-from kerasimport.ir.primitives import (
-    Binary,
-    Broadcast,
-    Concat,
-    Gather,
-    Pool,
-    Recurrent,
-    Reduce,
-    Reshape,
-    Scan,
-    Slice,
-    Transpose,
-    constant_value,
-)
+from kerasimport.ir import primitives as p
 
 _PROBED_COLUMNS = 16
 
@@ -32,13 +19,13 @@ def keep_nans_of_averages(graph: Graph) -> Graph:
 
     def rule(node: Node, inputs: tuple[Tensor, ...]) -> Tensor | None:
         match node.op, [x.node.op for x in node.inputs]:
-            case Binary("divide"), [Reduce("sum"), Reduce("sum")]:
+            case p.Binary("divide"), [p.Reduce("sum"), p.Reduce("sum")]:
                 suspect.add(node)
         if not any(x.node in suspect for x in node.inputs):
             return None
         suspect.add(node)
         match node.op, inputs:
-            case Pool("max") | Reduce("max" | "min") as op, [x] if x.dtype.kind == "f":
+            case p.Pool("max") | p.Reduce("max" | "min") as op, [x] if x.dtype.kind == "f":
                 flags = replace(op, function="max")(ops.cast(ops.isnan(x), x.dtype))
                 return ops.where(flags > 0, math.nan, op(x))
         return None
@@ -51,31 +38,33 @@ def keep_nans_in_cells(graph: Graph) -> Graph:
     finite: set[Node] = set()
 
     def is_finite(x: Tensor) -> bool:
-        value = constant_value(x)
+        value = p.constant_value(x)
         return (
             x.dtype.kind != "f" or x.node in finite or (value is not None and np.isfinite(value).all().item())
         )
 
     def rule(node: Node, inputs: tuple[Tensor, ...]) -> Sequence[Tensor] | None:
         op = node.op
-        if isinstance(op, Scan):
+        if isinstance(op, p.Scan):
             return replace(op, body=keep_nans_in_cells(op.body)).apply(*inputs)
-        moves = isinstance(op, Broadcast | Concat | Gather | Reshape | Slice | Transpose)
-        if (moves or isinstance(op, Recurrent)) and all(map(is_finite, node.inputs)):
-            if not isinstance(op, Recurrent) or op.cell.activation.function == "tanh":
+        moves = isinstance(op, p.Broadcast | p.Concat | p.Gather | p.Reshape | p.Slice | p.Transpose)
+        if (moves or isinstance(op, p.Recurrent)) and all(map(is_finite, node.inputs)):
+            if not isinstance(op, p.Recurrent) or op.cell.activation.function == "tanh":
                 finite.add(node)  # So a model that starts from ids pays nothing.
-        elif isinstance(op, Recurrent):
+        elif isinstance(op, p.Recurrent):
             return _with_nans(
                 op, inputs, {x for x, old in zip(inputs, node.inputs, strict=True) if is_finite(old)}
             )
         return None
 
     return (
-        graph.rewrite(rule) if any(isinstance(node.op, Recurrent | Scan) for node in graph.nodes) else graph
+        graph.rewrite(rule)
+        if any(isinstance(node.op, p.Recurrent | p.Scan) for node in graph.nodes)
+        else graph
     )
 
 
-def _with_nans(op: Recurrent, inputs: tuple[Tensor, ...], finite: set[Tensor]) -> list[Tensor]:
+def _with_nans(op: p.Recurrent, inputs: tuple[Tensor, ...], finite: set[Tensor]) -> list[Tensor]:
     x, mask, directions = op.unpack(inputs)
     results, mended = iter(op.apply(*inputs)), []
     for direction in directions:

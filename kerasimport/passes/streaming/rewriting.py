@@ -7,32 +7,15 @@ from dataclasses import replace
 from kerasimport import ops
 from kerasimport.errors import ShapeError, UnsupportedError
 from kerasimport.ir import BATCH, ConvolutionMode, Dim, Graph, Node, Size, Tensor
+from kerasimport.ir import primitives as p
 from kerasimport.ir.indexing import slice_axis
 from kerasimport.ir.network import Network, unique_name
-from kerasimport.ir.primitives import (
-    Broadcast,
-    Conv,
-    Gather,
-    Input,
-    Pool,
-    Recurrent,
-    Repeat,
-    Reshape,
-    Scan,
-    Slice,
-    constant_value,
-)
 from kerasimport.ir.primitives.shaping import is_zero
 from kerasimport.ir.sizes import substitute, symbol_name
 from kerasimport.passes.padding import fold_padding
 from kerasimport.passes.simplify import simplify
 from kerasimport.passes.specialize import specialize_node
 from kerasimport.passes.streaming.timeline import TIME, Clock, possible_time_axes, reshaped, time_axes
-
-
-def streaming_network(network: Network) -> Network:
-    """A network for chunks, whose states all start at zero. Strides bind a chunk's length: see `Chunked`."""
-    return chunked(network).network
 
 
 class Chunked:
@@ -79,7 +62,7 @@ class Chunked:
         self._clocks[x] = Clock(x.shape[axis])
         if unknown := symbol_name(x.shape[axis]):
             self._lengths[unknown] = TIME
-        return Input(name, x.type.with_shape((*x.shape[:axis], TIME, *x.shape[axis + 1 :])))()
+        return p.Input(name, x.type.with_shape((*x.shape[:axis], TIME, *x.shape[axis + 1 :])))()
 
     def _rewrite(self, node: Node, inputs: tuple[Tensor, ...]) -> Sequence[Tensor]:
         timed = [x for x in node.inputs if x in self._clocks]
@@ -108,23 +91,23 @@ class Chunked:
     def _step(self, node: Node, inputs: tuple[Tensor, ...], first: Tensor) -> Sequence[Tensor]:
         op, clock, x = node.op, self._clocks[first], inputs[node.inputs.index(first)]
         (axis,) = time_axes(x.shape)
-        if isinstance(op, Reshape):
+        if isinstance(op, p.Reshape):
             shape, self._clocks[node.outputs[0]] = reshaped(first.shape, clock, x.shape, op.shape)
-            return [Reshape(shape)(x)]
-        if isinstance(op, Broadcast) and op.shape[axis - x.ndim] == first.shape[axis]:
+            return [p.Reshape(shape)(x)]
+        if isinstance(op, p.Broadcast) and op.shape[axis - x.ndim] == first.shape[axis]:
             place = len(op.shape) - x.ndim + axis
-            return [Broadcast((*op.shape[:place], x.shape[axis], *op.shape[place + 1 :]))(x)]
-        if isinstance(op, Recurrent) and axis == 0 and x.shape[1] == BATCH:
+            return [p.Broadcast((*op.shape[:place], x.shape[axis], *op.shape[place + 1 :]))(x)]
+        if isinstance(op, p.Recurrent) and axis == 0 and x.shape[1] == BATCH:
             raise ShapeError("it steps along the first axis, as with time_major=True")
-        weights = inputs[1 + (isinstance(op, Recurrent) and op.masked) :]
+        weights = inputs[1 + (isinstance(op, p.Recurrent) and op.masked) :]
         if clock.outer == 1 and first == node.inputs[0] and not any(time_axes(w.shape) for w in weights):
-            if isinstance(op, Conv | Pool) and 0 < axis < x.ndim - 1:
+            if isinstance(op, p.Conv | p.Pool) and 0 < axis < x.ndim - 1:
                 return [self._windowed(node, op, axis, *inputs)]
-            if isinstance(op, Recurrent) and axis == 1:
+            if isinstance(op, p.Recurrent) and axis == 1:
                 return self._recurrent(node, op, inputs)
-            if _takes_last_step(node, axis) or (isinstance(op, Repeat) and axis < x.ndim - 1):
+            if _takes_last_step(node, axis) or (isinstance(op, p.Repeat) and axis < x.ndim - 1):
                 return op.apply(*inputs)
-        if isinstance(op, Scan) and clock.outer == 1 and axis == 1 and first in node.inputs[op.carries :]:
+        if isinstance(op, p.Scan) and clock.outer == 1 and axis == 1 and first in node.inputs[op.carries :]:
             return self._scan(node, op, inputs)
         results = op.apply(*(_over_rows_of(x, operand) for operand in inputs) if axis == 0 else inputs)
         if time_axes(list(op.spans(*(operand.type for operand in inputs)))):
@@ -133,11 +116,11 @@ class Chunked:
             raise ShapeError("it ties steps to their positions, or to each other")
         return results
 
-    def _windowed(self, node: Node, op: Conv | Pool, axis: int, x: Tensor, *weights: Tensor) -> Tensor:
+    def _windowed(self, node: Node, op: p.Conv | p.Pool, axis: int, x: Tensor, *weights: Tensor) -> Tensor:
         window, along, self._slides = op.window, axis - 1, True
         pads = list(window.pads(x.shape[1:-1]))
         history, stride = window.reach[along] - 1, window.strides[along]
-        if pads[along] != (history, 0) or (history and isinstance(op, Pool)):
+        if pads[along] != (history, 0) or (history and isinstance(op, p.Pool)):
             raise ShapeError("its window covers later steps, as it is not causal")
         length = substitute(x.shape[axis], {"time": self.period})
         self.period *= stride // math.gcd(length, stride) if isinstance(length, int) else stride
@@ -150,7 +133,7 @@ class Chunked:
         plain = replace(window, mode=ConvolutionMode.TRUNCATE, padding=None)
         return replace(op, window=plain)(ops.pad(joined, [(0, 0), *pads, (0, 0)]), *weights)
 
-    def _recurrent(self, node: Node, op: Recurrent, inputs: tuple[Tensor, ...]) -> list[Tensor]:
+    def _recurrent(self, node: Node, op: p.Recurrent, inputs: tuple[Tensor, ...]) -> list[Tensor]:
         if any(op.reverse):
             raise ShapeError("it runs backwards in time")
         count, mask = op.cell.states, inputs[1]
@@ -163,7 +146,7 @@ class Chunked:
             self._new_states[name] = results[0][:, -1]
         return results
 
-    def _scan(self, node: Node, op: Scan, inputs: tuple[Tensor, ...]) -> Sequence[Tensor]:
+    def _scan(self, node: Node, op: p.Scan, inputs: tuple[Tensor, ...]) -> Sequence[Tensor]:
         if op.reverse:
             raise ShapeError("it runs backwards in time")
         if any(time_axes(x.shape) for x in inputs[op.carries + op.sequences :]):
@@ -196,10 +179,11 @@ class Chunked:
         if time_axes(shape):
             raise ShapeError("what it must remember grows with time")
         name = unique_name(f"{node.layer}/{kind}", self._states)
-        return name, self._states.setdefault(name, Input(name, like.type.with_shape(shape))())
+        return name, self._states.setdefault(name, p.Input(name, like.type.with_shape(shape))())
 
 
 def chunked(network: Network) -> Chunked:
+    """Its `network` takes chunks, and has states that all start at zero."""
     graph = fold_padding(simplify(network.graph()))
     furthest, reason = -1, "it has no input with a time axis"
     for axes in possible_time_axes(list(network.inputs.values())):
@@ -214,9 +198,9 @@ def chunked(network: Network) -> Chunked:
 
 def _takes_last_step(node: Node, axis: int) -> bool:
     match node.op:
-        case Slice(start=-1, stop=None, step=1) as op:
+        case p.Slice(start=-1, stop=None, step=1) as op:
             return op.axis == axis
-        case Gather() as op if op.axis == axis and (index := constant_value(node.inputs[1])) is not None:
+        case p.Gather() as op if op.axis == axis and (index := p.constant_value(node.inputs[1])) is not None:
             return bool(index.ndim == 0 and index == -1)
     return False
 

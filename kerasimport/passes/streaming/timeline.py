@@ -31,10 +31,8 @@ def possible_time_axes(inputs: Sequence[Tensor]) -> Iterator[tuple[int | None, .
     """
 
     def options(x: Tensor) -> list[int | None]:
-        axes: list[int | None] = (
-            [1, 2] if x.ndim == 3 else [1] * (x.ndim > 1)
-        )  # Rank 3 may be channels first.
-        return axes + [None] * all(isinstance(size, int) for size in x.shape[1:])
+        axes = [1, 2] if x.ndim == 3 else [1] * (x.ndim > 1)  # Rank 3 may be channels first.
+        return [*axes, *[None] * all(isinstance(size, int) for size in x.shape[1:])]
 
     guesses = itertools.islice(itertools.product(*map(options, inputs)), _MOST_GUESSES)
     return (axes for axes in sorted(guesses, key=lambda axes: axes.count(None)) if any(axes))

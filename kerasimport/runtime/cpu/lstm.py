@@ -4,7 +4,7 @@ import numpy as np
 
 from kerasimport.ir import NDArray
 from kerasimport.ir.primitives import Activation, Cell, Recurrent
-from kerasimport.kernels.recurrent import step_results
+from kerasimport.kernels.recurrent import kept_steps, step_results
 from kerasimport.runtime.cpu.threads import for_each
 
 USUAL_CELL = Cell("lstm", Activation("tanh"), Activation("sigmoid"))
@@ -36,11 +36,7 @@ def lstm(op: Recurrent, *inputs: NDArray) -> tuple[NDArray, ...]:
     cells[4] = [each.states[1] for each in directions]
     gates, divisors, leave, enter_forget = cells[:4], cells[:3], cells[0], cells[1:3]
     candidate, candidate_and_c, c = cells[3], cells[3:], cells[4]
-    kept = (
-        None
-        if mask is None
-        else np.stack([mask.T[:: -1 if d.reverse else 1, :, None] for d in directions], 1)
-    )
+    kept = kept_steps(np, mask, directions)
     counts = [1] * steps if kept is None else kept.mean((1, 2, 3)).tolist()
     one = np.ones_like(divisors)
     for time, (item, before, h, share) in enumerate(

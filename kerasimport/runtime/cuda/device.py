@@ -5,21 +5,7 @@ import weakref
 import numpy as np
 
 from kerasimport.ir import Graph, NDArray, Node
-from kerasimport.ir.primitives import (
-    ArgReduce,
-    Constant,
-    CumSum,
-    Elementwise,
-    LayerNorm,
-    Pad,
-    Pool,
-    Range,
-    Reduce,
-    Repeat,
-    Scan,
-    SizeValue,
-    Softmax,
-)
+from kerasimport.ir import primitives as p
 from kerasimport.ir.types import STRING
 from kerasimport.kernels.table import Kernel
 from kerasimport.runtime.cuda import tuned  # noqa: F401  Fills the table.
@@ -32,8 +18,8 @@ from kerasimport.runtime.liveness import VIEWS
 
 # The shared kernels of these ops only launch CuPy's own kernels. Others sort, wait, or use CuPy's cuBLAS.
 _ONLY_LAUNCH = (
-    *(Constant, Elementwise, Range, SizeValue, Pad, Repeat, Pool, *VIEWS),
-    *(Reduce, ArgReduce, CumSum, Softmax, LayerNorm),
+    *(p.Constant, p.Elementwise, p.Range, p.SizeValue, p.Pad, p.Repeat, p.Pool, *VIEWS),
+    *(p.Reduce, p.ArgReduce, p.CumSum, p.Softmax, p.LayerNorm),
 )
 
 
@@ -77,7 +63,7 @@ class CudaDevice(Device):
         return all(map(self._only_launches, graph.nodes))
 
     def _only_launches(self, node: Node) -> bool:
-        if isinstance(node.op, Scan):
+        if isinstance(node.op, p.Scan):
             return self.can_record(self.prepare(node.op.body))
         return not node.op.on_host and (
             isinstance(node.op, _ONLY_LAUNCH) or tuned_kernel(self._context, node) is not None

@@ -14,23 +14,12 @@ from kerasimport.export.onnx.layout import (
 )
 from kerasimport.export.onnx.rules.elementwise import in_own_layout
 from kerasimport.ir import Tensor
-from kerasimport.ir.primitives import (
-    ArgReduce,
-    CumSum,
-    LayerNorm,
-    MatMul,
-    Reduce,
-    Reshape,
-    Softmax,
-    SumRows,
-    TopK,
-    constant_value,
-)
+from kerasimport.ir import primitives as p
 from kerasimport.ir.types import FLOAT32
 
 
-@rule(MatMul)
-def matmul(g: OnnxBuilder, op: MatMul, a: Tensor, b: Tensor) -> Value | str:
+@rule(p.MatMul)
+def matmul(g: OnnxBuilder, op: p.MatMul, a: Tensor, b: Tensor) -> Value | str:
     if b.ndim > 2:
         return g.emit("MatMul", g.read(a), g.read(b))
     if flattened := _product_of_flattened(g, a, b):
@@ -39,7 +28,7 @@ def matmul(g: OnnxBuilder, op: MatMul, a: Tensor, b: Tensor) -> Value | str:
     if a.ndim > 2 and layout[-1:] == (a.ndim - 1,):
         return Value(g.emit("MatMul", g.read(a, layout), g.read(b)), layout)
     spatial = a.ndim > 2 and memory_order(a.shape, layout) == memory_order(a.shape, channels_first(a.ndim))
-    if spatial and is_permuted(a.shape, layout) and a.dtype == FLOAT32 and constant_value(b) is not None:
+    if spatial and is_permuted(a.shape, layout) and a.dtype == FLOAT32 and p.constant_value(b) is not None:
         # Between convolutions, a Dense is a convolution of size 1.
         layout = layout if layout[:2] == (0, a.ndim - 1) and len(layout) > 2 else channels_first(a.ndim)
         return Value(
@@ -50,11 +39,11 @@ def matmul(g: OnnxBuilder, op: MatMul, a: Tensor, b: Tensor) -> Value | str:
 
 def _product_of_flattened(g: OnnxBuilder, a: Tensor, b: Tensor) -> str | None:
     """A Dense after a Flatten takes its input as it lies: its kernel's rows are reordered instead."""
-    kernel = constant_value(b)
+    kernel = p.constant_value(b)
     if (
         kernel is None
         or a.ndim != 2
-        or not isinstance(a.node.op, Reshape)
+        or not isinstance(a.node.op, p.Reshape)
         or a.node.inputs[0] not in g.values
     ):
         return None
@@ -69,8 +58,8 @@ def _product_of_flattened(g: OnnxBuilder, a: Tensor, b: Tensor) -> str | None:
     )
 
 
-@rule(Reduce)
-def reduce(g: OnnxBuilder, op: Reduce, x: Tensor) -> Value:
+@rule(p.Reduce)
+def reduce(g: OnnxBuilder, op: p.Reduce, x: Tensor) -> Value:
     name, layout = in_own_layout(g, x)
     places = sorted(layout.index(axis) for axis in op.axes)
     spatial = all(axis is None or axis in op.axes for axis in layout[2:]) and places[0] >= 2
@@ -85,8 +74,8 @@ def reduce(g: OnnxBuilder, op: Reduce, x: Tensor) -> Value:
     return Value(y, layout if op.keepdims else without(layout, op.axes))
 
 
-@rule(ArgReduce)
-def arg_reduce(g: OnnxBuilder, op: ArgReduce, x: Tensor) -> Value:
+@rule(p.ArgReduce)
+def arg_reduce(g: OnnxBuilder, op: p.ArgReduce, x: Tensor) -> Value:
     name, layout = in_own_layout(g, x)
     y = g.emit(
         {"argmax": "ArgMax", "argmin": "ArgMin"}[op.function], name, axis=layout.index(op.axis), keepdims=0
@@ -94,22 +83,22 @@ def arg_reduce(g: OnnxBuilder, op: ArgReduce, x: Tensor) -> Value:
     return Value(y, without(layout, (op.axis,)))
 
 
-@rule(CumSum)
-def cumsum(g: OnnxBuilder, op: CumSum, x: Tensor) -> Value:
+@rule(p.CumSum)
+def cumsum(g: OnnxBuilder, op: p.CumSum, x: Tensor) -> Value:
     name, layout = in_own_layout(g, x)
     return Value(g.emit("CumSum", name, g.scalar(layout.index(op.axis))), layout)
 
 
-@rule(SumRows)
-def sum_rows(g: OnnxBuilder, op: SumRows, rows: Tensor, targets: Tensor) -> str:
+@rule(p.SumRows)
+def sum_rows(g: OnnxBuilder, op: p.SumRows, rows: Tensor, targets: Tensor) -> str:
     if g.opset < 16:
         raise UnsupportedError("scattering values needs opset 16 or later")
     zeros = g.emit("Expand", g.constant(0, rows.dtype), g.ints(g.result.shape))
     return g.emit("ScatterND", zeros, g.read(targets, (0, None)), g.read(rows), reduction="add")
 
 
-@rule(TopK)
-def top_k(g: OnnxBuilder, op: TopK, x: Tensor) -> list[Value]:
+@rule(p.TopK)
+def top_k(g: OnnxBuilder, op: p.TopK, x: Tensor) -> list[Value]:
     name, layout = in_own_layout(g, x)
     results = g.emit_many(
         "TopK", 2, name, g.ints([op.count]), axis=layout.index(op.axis), largest=int(op.largest)
@@ -117,15 +106,15 @@ def top_k(g: OnnxBuilder, op: TopK, x: Tensor) -> list[Value]:
     return [Value(result, layout) for result in results]
 
 
-@rule(Softmax)
-def softmax(g: OnnxBuilder, op: Softmax, x: Tensor) -> Value:
+@rule(p.Softmax)
+def softmax(g: OnnxBuilder, op: p.Softmax, x: Tensor) -> Value:
     name, layout = in_own_layout(g, x)
     axis = -1 if layout[-1] == op.axis else layout.index(op.axis)
     return Value(g.emit("LogSoftmax" if op.log else "Softmax", name, axis=axis), layout)
 
 
-@rule(LayerNorm)
-def layer_norm(g: OnnxBuilder, op: LayerNorm, x: Tensor, scale: Tensor, offset: Tensor) -> Value:
+@rule(p.LayerNorm)
+def layer_norm(g: OnnxBuilder, op: p.LayerNorm, x: Tensor, scale: Tensor, offset: Tensor) -> Value:
     layout = g.layout(x) if g.layout(x)[-1:] == (x.ndim - 1,) else plain(x.ndim)
     y = g.emit(
         "LayerNormalization", g.read(x, layout), g.read(scale), g.read(offset), axis=-1, epsilon=op.epsilon

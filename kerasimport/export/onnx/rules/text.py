@@ -30,15 +30,8 @@ def lookup(b: OnnxBuilder, op: Lookup, x: Tensor) -> str:
     ids = {token: id for token, id in ids.items() if not re.search("[\ud800-\udfff]", str(token))}
     table = ids or {"" if x.dtype == STRING else 0: default}  # An attribute cannot be an empty list.
     keys = {"keys_strings" if x.dtype == STRING else "keys_int64s": list(table)}
-    (found,) = b.emit_many(
-        "LabelEncoder",
-        1,
-        b.read(x),
-        domain="ai.onnx.ml",
-        values_int64s=list(table.values()),
-        default_int64=default,
-        **keys,
-    )
+    values = {"values_int64s": list(table.values()), "default_int64": default}
+    found = b.emit("LabelEncoder", b.read(x), domain="ai.onnx.ml", **keys, **values)
     if len(slots) == 1:
         return found
     missing = b.emit("Equal", found, b.scalar(NOT_IN_VOCABULARY))

@@ -6,16 +6,7 @@ from typing import TypeAlias
 
 from kerasimport import ops
 from kerasimport.ir import Tensor
-from kerasimport.ir.primitives import (
-    Activation,
-    Binary,
-    Broadcast,
-    Cast,
-    Identity,
-    StopGradient,
-    Unary,
-    Where,
-)
+from kerasimport.ir import primitives as p
 from kerasimport.passes.autodiff.reverse import Backward, rule
 
 Gradients: TypeAlias = list[Tensor | None]
@@ -45,23 +36,23 @@ _SLOPES: dict[str, Callable[[Tensor, Tensor], Tensor | float]] = {
 _FLAT = frozenset({"sign", "floor", "ceil", "rint"})
 
 
-@rule(Identity, Cast, Broadcast)
-def identity(back: Backward, op: Identity | Cast | Broadcast, x: Tensor) -> Gradients:
+@rule(p.Identity, p.Cast, p.Broadcast)
+def identity(back: Backward, op: p.Identity | p.Cast | p.Broadcast, x: Tensor) -> Gradients:
     return [back.g]
 
 
-@rule(StopGradient)
-def stop_gradient(back: Backward, op: StopGradient, x: Tensor) -> Gradients:
+@rule(p.StopGradient)
+def stop_gradient(back: Backward, op: p.StopGradient, x: Tensor) -> Gradients:
     return [None]
 
 
-@rule(Unary)
-def unary(back: Backward, op: Unary, x: Tensor) -> Gradients:
+@rule(p.Unary)
+def unary(back: Backward, op: p.Unary, x: Tensor) -> Gradients:
     return [None if op.function in _FLAT else back.g * _SLOPES[op.function](x, back.y)]
 
 
-@rule(Activation)
-def activation(back: Backward, op: Activation, x: Tensor) -> Gradients:
+@rule(p.Activation)
+def activation(back: Backward, op: p.Activation, x: Tensor) -> Gradients:
     g, y = back.g, back.y
     formulas: dict[str, Callable[[], Tensor]] = {
         "linear": lambda: g,
@@ -89,8 +80,8 @@ def _gelu_tanh_slope(x: Tensor) -> Tensor:
     return (1 + t + x * (1 - t * t) * (1 + x * x * (3 * cubic)) * scale) / 2
 
 
-@rule(Binary)
-def binary(back: Backward, op: Binary, a: Tensor, b: Tensor) -> Gradients:
+@rule(p.Binary)
+def binary(back: Backward, op: p.Binary, a: Tensor, b: Tensor) -> Gradients:
     g, y = back.g, back.y
     formulas: dict[str, Callable[[], Gradients]] = {
         "add": lambda: [g, g],
@@ -109,8 +100,8 @@ def binary(back: Backward, op: Binary, a: Tensor, b: Tensor) -> Gradients:
     return formulas[op.function]()
 
 
-@rule(Where)
-def where(back: Backward, op: Where, condition: Tensor, a: Tensor, b: Tensor) -> Gradients:
+@rule(p.Where)
+def where(back: Backward, op: p.Where, condition: Tensor, a: Tensor, b: Tensor) -> Gradients:
     return [None, *_chosen(condition, back.g)]
 
 
