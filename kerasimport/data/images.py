@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +11,7 @@ import numpy as np
 from kerasimport.data.pictures import opened
 from kerasimport.data.pixels import bits_of, is_deep_grey, on_background, size_after, to_eight_bits, turn_of
 from kerasimport.data.rows import Rows
+from kerasimport.dialects import imagenet
 from kerasimport.errors import DataError, UsageError
 from kerasimport.ir import Dim, NDArray, TensorType
 from kerasimport.ir.types import format_shape
@@ -18,13 +19,7 @@ from kerasimport.ir.types import format_shape
 RESIZE_METHODS = ("nearest", "bilinear", "bicubic", "lanczos")
 _MODES: dict[Dim, str] = {1: "L", 3: "RGB", 4: "RGBA"}
 
-# The last three are the modes of `keras.applications.imagenet_utils.preprocess_input`.
-SCALINGS: dict[str, Callable[[NDArray], NDArray]] = {
-    "unit": lambda x: x / 255,
-    "tf": lambda x: x / 127.5 - 1,
-    "torch": lambda x: (x / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225),
-    "caffe": lambda x: x[..., ::-1] - (103.939, 116.779, 123.68),
-}
+SCALINGS = ("unit", *imagenet.MODES)
 
 
 @dataclass(frozen=True)
@@ -142,4 +137,6 @@ def _pixels(path: Path, size: tuple[int, int], channels: int, bits: int, options
     if image.size != size and options.resize:
         image = image.resize(size, Resampling[options.resize.upper()])
     pixels = np.asarray(image, np.float32).reshape(*size[::-1], channels)
-    return SCALINGS[options.scale](pixels) if options.scale else pixels
+    if options.scale == "unit":
+        return pixels / 255
+    return imagenet.scaled(pixels, options.scale, np.array) if options.scale else pixels

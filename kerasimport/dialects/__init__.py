@@ -8,8 +8,9 @@ from kerasimport.dialects import table
 from kerasimport.dialects.context import Context
 from kerasimport.dialects.known import known_value
 from kerasimport.dialects.members import tensor_attribute, tensor_method
-from kerasimport.dialects.names import DTypeName, canonical, constant_named, is_constant, is_module
-from kerasimport.dialects.operators import operate, unpack
+from kerasimport.dialects.names import canonical, constant_named, is_constant, is_module
+from kerasimport.dialects.operators import operate
+from kerasimport.dialects.values import DTypeName, unpack
 from kerasimport.errors import UnsupportedError
 from kerasimport.ir import Tensor
 from kerasimport.support.structures import leaves
@@ -31,9 +32,9 @@ def require(name: str) -> str:
 def call(
     context: Context,
     name: str,
-    args: Sequence[Any],
-    kwargs: Mapping[str, Any],
-    settings: Mapping[str, Any] | None = None,
+    args: Sequence[object],
+    kwargs: Mapping[str, object],
+    settings: Mapping[str, object] | None = None,
 ) -> Any:
     """Call a function. `settings` are those of an op object, which `args` and `kwargs` then complete."""
     result = table.invoke(context, require(name), args, kwargs, settings)

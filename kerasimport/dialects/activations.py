@@ -1,14 +1,11 @@
 """Activation functions, whose defaults differ from one namespace to the next."""
 
-from collections.abc import Callable
-from typing import Any
-
 from kerasimport import ops
+from kerasimport.dialects.arguments import Axes
 from kerasimport.dialects.context import ArgumentError, Context
-from kerasimport.dialects.known import as_axes, as_int, as_number
-from kerasimport.dialects.table import define, invoke
+from kerasimport.dialects.table import define, define_unary, invoke
 from kerasimport.dialects.values import floats, tensor
-from kerasimport.ir import Tensor
+from kerasimport.ir import Operand, Tensor
 from kerasimport.ir.arithmetic import as_float
 
 # The names that a layer's config may hold, and that are not those of `keras.activations`.
@@ -27,14 +24,6 @@ def activate(context: Context, name: str, x: Tensor) -> Tensor:
         return x - ops.clip(x, -0.5, 0.5)
     y: Tensor = invoke(context, OTHER_NAMES.get(name, f"keras.activations.{name}"), [x], {})
     return y
-
-
-def define_unary(functions: dict[str, Callable[[Tensor], Tensor]]) -> None:
-    def taking_any(function: Callable[[Tensor], Tensor]) -> Callable[[Any], Tensor]:
-        return lambda x: function(tensor(x))
-
-    for names, function in functions.items():
-        define(names, x="input features variable variables a")(taking_any(function))
 
 
 define_unary(
@@ -70,14 +59,13 @@ def _sparse_plus(x: Tensor) -> Tensor:
 
 
 @define("{keras.ops,keras.activations}.relu6")
-def relu6(context: Context, x: Any) -> Tensor:
-    x = tensor(x)
+def relu6(context: Context, x: Tensor) -> Tensor:
     return ops.clip(as_float(x) if x.dtype.kind != "f" and context.on_jax() else x, 0, 6)
 
 
 @define("{keras.ops,keras.activations}.sparsemax", x="logits")
-def sparsemax(context: Context, x: Any, axis: Any = -1) -> Tensor:
-    y = ops.moveaxis(floats(x), as_int(axis), -1)
+def sparsemax(context: Context, x: Tensor, axis: int = -1) -> Tensor:
+    y = ops.moveaxis(floats(x), axis, -1)
     ranked, _ = ops.top_k(y, y.shape[-1])
     sums = ops.cumsum(ranked, -1)
     thresholds = (sums - 1) / (ops.arange(y.shape[-1], y.dtype) + 1)
@@ -86,27 +74,23 @@ def sparsemax(context: Context, x: Any, axis: Any = -1) -> Tensor:
         threshold = (ops.sum(sums * kept, -1, keepdims=True) - 1) / ops.sum(kept, -1, keepdims=True)
     else:
         threshold = ops.max(thresholds, -1, keepdims=True)
-    return ops.moveaxis(ops.relu(y - threshold), -1, as_int(axis))
+    return ops.moveaxis(ops.relu(y - threshold), -1, axis)
 
 
 @define("keras.activations.hard_sigmoid")
-def hard_sigmoid(context: Context, x: Any) -> Tensor:
-    return ops.hard_sigmoid(tensor(x), 1 / 6 if context.writer.hard_sigmoid_spans_six else 0.2)
+def hard_sigmoid(context: Context, x: Tensor) -> Tensor:
+    return ops.hard_sigmoid(x, 1 / 6 if context.writer.hard_sigmoid_spans_six else 0.2)
 
 
-@define("{K,keras.activations}.relu", alpha="negative_slope")
-def relu(x: Any, alpha: Any = 0.0, max_value: Any = None, threshold: Any = 0.0) -> Tensor:
-    slope, knee = as_number(alpha, "alpha"), as_number(threshold, "threshold")
-    x = floats(x) if slope or knee or max_value is not None else tensor(x)
-    above = ops.where(x > knee, x, 0) if knee else x
+@define("{K,keras.activations,T.nnet}.relu", alpha="negative_slope")
+def relu(x: Tensor, alpha: float = 0.0, max_value: float | None = None, threshold: float = 0.0) -> Tensor:
+    x = floats(x) if alpha or threshold or max_value is not None else x
+    above = ops.where(x > threshold, x, 0) if threshold else x
     if max_value is not None:
-        above = ops.clip(above, 0, max(as_number(max_value, "max_value"), 0))
-    elif not knee:
+        above = ops.clip(above, 0, max(max_value, 0))
+    elif not threshold:
         above = ops.relu(x)
-    return above + ops.minimum(x - knee, 0) * slope if slope else above
-
-
-define("T.nnet.relu")(lambda x, alpha=0: relu(x, alpha))
+    return above + ops.minimum(x - threshold, 0) * alpha if alpha else above
 
 
 @define(
@@ -114,76 +98,82 @@ define("T.nnet.relu")(lambda x, alpha=0: relu(x, alpha))
     x="features",
     alpha="negative_slope",
 )
-def leaky_relu(x: Any, alpha: Any = 0.2) -> Tensor:
-    return ops.leaky_relu(tensor(x), as_number(alpha, "alpha"))
+def leaky_relu(x: Tensor, alpha: float = 0.2) -> Tensor:
+    return ops.leaky_relu(x, alpha)
 
 
 @define("{K,keras.ops,keras.activations}.elu")
-def elu(x: Any, alpha: Any = 1.0) -> Tensor:
-    return ops.elu(tensor(x), as_number(alpha, "alpha"))
+def elu(x: Tensor, alpha: float = 1.0) -> Tensor:
+    return ops.elu(x, alpha)
 
 
 @define("{keras.ops,keras.activations}.celu")
-def celu(x: Any, alpha: Any = 1.0) -> Tensor:
-    x, scale = as_float(tensor(x)), as_number(alpha, "alpha")
-    return ops.elu(x) if scale == 1 else ops.relu(x) + ops.expm1(ops.minimum(x, 0) / scale) * scale
+def celu(x: Tensor, alpha: float = 1.0) -> Tensor:
+    x = as_float(x)
+    return ops.elu(x) if alpha == 1 else ops.relu(x) + ops.expm1(ops.minimum(x, 0) / alpha) * alpha
 
 
 @define("tf.nn.{silu,swish}")
-def swish(features: Any, beta: Any = 1.0) -> Tensor:
-    x = tensor(features)
-    return ops.silu(x) if isinstance(beta, int | float) and beta == 1 else x * ops.sigmoid(x * beta)
+def swish(features: Tensor, beta: Operand = 1.0) -> Tensor:
+    return (
+        ops.silu(features)
+        if isinstance(beta, int | float) and beta == 1
+        else features * ops.sigmoid(features * beta)
+    )
 
 
 @define("{tf.nn,keras.activations}.gelu", x="features")
-def gelu(x: Any, approximate: Any = False) -> Tensor:
-    return ops.gelu(tensor(x), bool(approximate))
+def gelu(x: Tensor, approximate: bool = False) -> Tensor:
+    return ops.gelu(x, approximate)
 
 
-define("keras.ops.gelu")(lambda x, approximate=True: gelu(x, approximate))
+@define("keras.ops.gelu")
+def gelu_in_keras(x: Tensor, approximate: bool = True) -> Tensor:
+    return ops.gelu(x, approximate)
 
 
 @define("tf.nn.crelu")
-def crelu(features: Any, axis: Any = -1) -> Tensor:
-    return ops.relu(ops.concatenate([tensor(features), -tensor(features)], as_int(axis)))
+def crelu(features: Tensor, axis: int = -1) -> Tensor:
+    return ops.relu(ops.concatenate([features, -features], axis))
 
 
 @define("{keras.ops,keras.activations}.glu")
-def glu(x: Any, axis: Any = -1) -> Tensor:
-    halves = ops.split(tensor(x), 2, as_int(axis))
+def glu(x: Tensor, axis: int = -1) -> Tensor:
+    halves = ops.split(x, 2, axis)
     return halves[0] * ops.sigmoid(halves[1])
 
 
 @define("{keras.ops,keras.activations}.soft_shrink")
-def soft_shrink(x: Any, threshold: Any = 0.5) -> Tensor:
-    y = as_float(tensor(x))
-    return ops.where(y > threshold, y - threshold, ops.where(y < -threshold, y + threshold, 0))
+def soft_shrink(x: Tensor, threshold: Operand = 0.5) -> Tensor:
+    y = as_float(x)
+    low = -threshold if isinstance(threshold, int | float) else -tensor(threshold, y.dtype)
+    return ops.where(y > threshold, y - threshold, ops.where(y < low, y + threshold, 0))
 
 
 @define("{keras.ops,keras.activations}.hard_shrink")
-def hard_shrink(x: Any, threshold: Any = 0.5) -> Tensor:
-    y = as_float(tensor(x))
+def hard_shrink(x: Tensor, threshold: Operand = 0.5) -> Tensor:
+    y = as_float(x)
     return ops.where(ops.abs(y) > threshold, y, 0)
 
 
 @define("{keras.ops,keras.activations}.threshold")
-def thresholded(x: Any, threshold: Any, default_value: Any) -> Tensor:
-    return ops.where(tensor(x) > threshold, tensor(x), default_value)
+def thresholded(x: Tensor, threshold: Operand, default_value: Operand) -> Tensor:
+    return ops.where(x > threshold, x, default_value)
 
 
 @define("{keras.ops,keras.activations}.squareplus")
-def squareplus(x: Any, b: Any = 4) -> Tensor:
-    y = as_float(tensor(x))
+def squareplus(x: Tensor, b: Operand = 4) -> Tensor:
+    y = as_float(x)
     return (y + ops.sqrt(ops.square(y) + b)) / 2
 
 
 @define("{tf.nn,tf.math,T.nnet}.softmax tf.raw_ops.Softmax", x="logits c", axis="dim")
-def softmax(x: Any, axis: Any = None) -> Tensor:
-    return ops.softmax(tensor(x), -1 if axis is None else as_int(axis))
+def softmax(x: Tensor, axis: int | None = None) -> Tensor:
+    return ops.softmax(x, -1 if axis is None else axis)
 
 
 @define("K.softmax")
-def backend_softmax(x: Any, axis: Any = -1) -> Tensor:
+def backend_softmax(x: Tensor, axis: Axes = (-1,)) -> Tensor:
     if axis is None:
         raise ArgumentError(
             "axis=None is not supported: it is the last axis in some releases, and all in others"
@@ -192,16 +182,16 @@ def backend_softmax(x: Any, axis: Any = -1) -> Tensor:
 
 
 @define("tf.{nn,math}.log_softmax tf.raw_ops.LogSoftmax", axis="dim")
-def log_softmax(logits: Any, axis: Any = None) -> Tensor:
-    return ops.log_softmax(tensor(logits), -1 if axis is None else as_int(axis))
+def log_softmax(logits: Tensor, axis: int | None = None) -> Tensor:
+    return ops.log_softmax(logits, -1 if axis is None else axis)
 
 
 @define("{keras.ops,keras.activations}.softmax")
-def joint_softmax(x: Any, axis: Any = -1) -> Tensor:
+def joint_softmax(x: Tensor, axis: Axes = (-1,)) -> Tensor:
     """Here None stands for all axes."""
-    return ops.softmax(as_float(tensor(x)), as_axes(axis) or range(tensor(x).ndim))
+    return ops.softmax(as_float(x), axis or range(x.ndim))
 
 
 @define("{keras.ops,keras.activations}.log_softmax")
-def joint_log_softmax(x: Any, axis: Any = -1) -> Tensor:
-    return ops.log_softmax(as_float(tensor(x)), as_axes(axis) or range(tensor(x).ndim))
+def joint_log_softmax(x: Tensor, axis: Axes = (-1,)) -> Tensor:
+    return ops.log_softmax(as_float(x), axis or range(x.ndim))

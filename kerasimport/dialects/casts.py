@@ -1,6 +1,6 @@
 """Changes of dtype."""
 
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
@@ -8,8 +8,8 @@ from kerasimport import ops
 from kerasimport.dialects.context import Context
 from kerasimport.dialects.known import known_value
 from kerasimport.dialects.table import define
-from kerasimport.dialects.values import dtype_of, dtype_spelled, only, tensor
-from kerasimport.ir import DType, Tensor
+from kerasimport.dialects.values import DTypeName, dtype_of, tensor
+from kerasimport.ir import DType, Operand, Tensor
 
 
 def saturated(x: Tensor, dtype: DType) -> Tensor:
@@ -31,11 +31,11 @@ def converted(context: Context, x: Tensor, dtype: DType) -> Tensor:
 
 
 @define("{tf,tf.dtypes,K,keras.ops,T}.cast Tensor.astype")
-def cast(context: Context, x: Any, dtype: Any) -> Any:
-    if isinstance(x, np.ndarray | np.generic) and dtype_spelled(dtype) != "bfloat16":
+def cast(context: Context, x: Operand, dtype: DTypeName) -> Operand:
+    if isinstance(x, np.ndarray | np.generic) and x.dtype.kind in "biuf" and dtype != "bfloat16":
         return x.astype(dtype_of(dtype))
     y = converted(context, x, dtype_of(dtype)) if isinstance(x, Tensor) else tensor(x, dtype)
-    if dtype_spelled(dtype) in ("float16", "bfloat16"):
+    if dtype in ("float16", "bfloat16"):
         return context.with_caveat(
             y, "Keras computed in 16 bits; this runs in float32, so results agree only loosely"
         )
@@ -45,24 +45,28 @@ def cast(context: Context, x: Any, dtype: Any) -> Any:
 @define("tf.convert_to_tensor keras.ops.{convert_to_tensor,array}", value="x", dtype_hint="preferred_dtype")
 def convert(
     context: Context,
-    value: Any,
-    dtype: Any = None,
-    dtype_hint: Any = None,
-    sparse: Any = None,
-    ragged: Any = None,
+    value: Operand,
+    dtype: DType | None = None,
+    dtype_hint: DType | None = None,
+    sparse: Literal[None, False] = None,
+    ragged: Literal[None, False] = None,
 ) -> Tensor:
-    only("sparse", sparse, None, False)
-    only("ragged", ragged, None, False)
     if isinstance(value, Tensor):
-        return value if dtype is None else converted(context, value, dtype_of(dtype))
+        return value if dtype is None else converted(context, value, dtype)
     # A hint is dropped if it would cut off fractions.
-    if dtype is None and dtype_hint and (tensor(value).dtype.kind != "f" or dtype_of(dtype_hint).kind == "f"):
+    if dtype is None and dtype_hint and (tensor(value).dtype.kind != "f" or dtype_hint.kind == "f"):
         return tensor(value, dtype_hint)
     return tensor(value, dtype)
 
 
-define("tf.to_float")(lambda x: tensor(x, "float32"))
-define("tf.to_double")(lambda x: tensor(x, "float64"))
-define("tf.to_int32")(lambda x: tensor(x, "int32"))
-define("tf.to_int64")(lambda x: tensor(x, "int64"))
-define("K.cast_to_floatx")(lambda context, x: tensor(x, context.dtype))
+def _define_conversion(name: str, dtype: str | None) -> None:
+    @define(name)
+    def conversion(context: Context, x: Operand) -> Tensor:
+        return tensor(x, dtype or context.dtype)
+
+
+_define_conversion("tf.to_float", "float32")
+_define_conversion("tf.to_double", "float64")
+_define_conversion("tf.to_int32", "int32")
+_define_conversion("tf.to_int64", "int64")
+_define_conversion("K.cast_to_floatx", None)

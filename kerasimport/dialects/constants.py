@@ -1,13 +1,14 @@
 """`np.*` and `math.*`, which Lambda code uses on constants and on shapes."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from kerasimport import ops
+from kerasimport.dialects.arguments import as_operand, as_tensor
 from kerasimport.dialects.context import Context
 from kerasimport.dialects.known import as_ints, known, known_value
 from kerasimport.dialects.like_numpy import call_like_numpy
@@ -15,7 +16,7 @@ from kerasimport.dialects.selection import true_places
 from kerasimport.dialects.table import define
 from kerasimport.dialects.values import check_elements, dtype_of, is_symbolic, tensor
 from kerasimport.errors import ShapeError, UnsupportedError
-from kerasimport.ir import NDArray, Tensor
+from kerasimport.ir import DType, NDArray, Operand, Tensor
 from kerasimport.support.structures import leaves
 
 # Each has a namesake in `keras.ops`, which tells the size of the result before numpy makes it.
@@ -35,24 +36,24 @@ _MATH = {
 }  # fmt: skip
 
 
-def _numpy_dtype(dtype: Any) -> Any:
-    if dtype in (float, "float", int, "int"):
+def _numpy_dtype(dtype: object) -> DType | None:
+    if isinstance(dtype, type | str) and dtype in (float, "float", int, "int"):
         return np.dtype(dtype)
-    return dtype if dtype is None else dtype_of(dtype)
+    return None if dtype is None else dtype_of(dtype)
 
 
-def _as_tensors(context: Context, name: str, args: Any, kwargs: Any) -> Any:
+def _as_tensors(context: Context, name: str, args: Sequence[object], kwargs: Mapping[str, object]) -> object:
     return call_like_numpy(replace(context, follows_numpy=True), name, args, kwargs)
 
 
-def _on_sizes(context: Context, name: str, args: Any, kwargs: Any) -> Any:
+def _on_sizes(context: Context, name: str, args: Sequence[object], kwargs: Mapping[str, object]) -> object:
     """The result for unknown sizes: a size again where that can be told, or else a tensor."""
     result = _as_tensors(context, name, args, kwargs)
     value = known_value(result) if isinstance(result, Tensor) and result.dtype.kind in "iub" else None
     return result if value is None else value
 
 
-def _computed(name: str, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+def _computed(name: str, function: Callable[..., Any], *args: object, **kwargs: object) -> Any:
     try:
         with np.errstate(all="ignore"):
             return function(*args, **kwargs)
@@ -62,9 +63,9 @@ def _computed(name: str, function: Callable[..., Any], *args: Any, **kwargs: Any
 
 def _define_numpy(name: str) -> None:
     @define(f"np.{name}")
-    def function(context: Context, *args: Any, **kwargs: Any) -> Any:
+    def function(context: Context, *args: object, **kwargs: object) -> object:
         if name == "where" and len(args) == 1 and not kwargs:
-            return nonzero(*args)
+            return nonzero(as_operand(args[0], "the condition"))
         if is_symbolic([args, list(kwargs.values())]):
             return _on_sizes(context, name, args, kwargs)
         for result in leaves(_as_tensors(context, name, args, kwargs), Tensor):
@@ -76,29 +77,35 @@ def _define_numpy(name: str) -> None:
 
 def _define_math(name: str, in_keras: str) -> None:
     @define(f"math.{name}")
-    def function(context: Context, *args: Any) -> Any:
+    def function(context: Context, *args: object) -> object:
         if is_symbolic(args):
             along_rows = {"axis": 0, "dtype": getattr(args[0], "dtype", None)} if name == "prod" else {}
             y = _on_sizes(context, in_keras, args, along_rows)
-            return known(tensor(y, "int64"), "a size") if name in ("floor", "ceil") else y
+            return (
+                known(ops.cast(as_tensor(y, "a size"), "int64"), "a size") if name in ("floor", "ceil") else y
+            )
         if name == "prod":
             return _computed("math.prod", np.prod, *args, axis=0).tolist()
         return _computed(f"math.{name}", getattr(math, name), *args)
 
 
 @define("np.nonzero")
-def nonzero(a: Any) -> tuple[NDArray, ...]:
+def nonzero(a: Operand) -> tuple[NDArray, ...]:
     return tuple(true_places(a).T)
 
 
-define("np.argwhere")(lambda a: true_places(a))
-define("np.flatnonzero")(
-    lambda a: true_places(ops.reshape(tensor(a), [-1]) if is_symbolic(a) else np.ravel(a))[:, 0]
-)
+@define("np.argwhere")
+def argwhere(a: Operand) -> NDArray:
+    return true_places(a)
+
+
+@define("np.flatnonzero")
+def flatnonzero(a: Operand) -> NDArray:
+    return true_places(ops.reshape(tensor(a), [-1]) if is_symbolic(a) else np.asarray(a).ravel())[:, 0]
 
 
 @define("np.{array,asarray}", x="object a")
-def array(x: Any, dtype: Any = None) -> Any:
+def array(x: Operand, dtype: object = None) -> object:
     if is_symbolic(x):
         return tensor(x, _numpy_dtype(dtype))
     made = _computed("np.array", np.array, x, _numpy_dtype(dtype))
@@ -108,7 +115,9 @@ def array(x: Any, dtype: Any = None) -> Any:
 
 
 def _define_scalar(dtype: str) -> None:
-    define(f"np.{dtype}")(lambda x: array(x, dtype))
+    @define(f"np.{dtype}")
+    def scalar(x: Operand) -> object:
+        return array(x, dtype)
 
 
 for _name in _LIKE_KERAS.split():

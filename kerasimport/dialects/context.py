@@ -12,6 +12,7 @@ from kerasimport.errors import UnsupportedError
 from kerasimport.ir import DType, Graph, Tensor
 from kerasimport.ir.primitives import Identity
 from kerasimport.limits import Limits
+from kerasimport.spec.writer import Writer
 from kerasimport.support.structures import leaves
 
 T = TypeVar("T")
@@ -29,7 +30,7 @@ def _refuse_layer(*_call: object) -> NoReturn:
 class Context:
     """One call of one layer. `writer` answers what the Keras that wrote the file did."""
 
-    writer: Any
+    writer: Writer
     dtype: DType
     training: bool
     warn: Callable[[str], None]
@@ -80,7 +81,7 @@ class Context:
             raise ArgumentError(
                 f"Keras's backends disagree on this call, and {backend}'s result is not known"
             )
-        return bool(self.writer.computes_with_jax)
+        return self.writer.computes_with_jax
 
     def likely_on_jax(self, oddity: str) -> bool:
         """For a call whose result on TensorFlow is so odd that hardly a model there can hold it."""
@@ -95,11 +96,11 @@ class Context:
     @property
     def surely_on_jax(self) -> bool:
         """For values that TensorFlow rejects or leaves undefined, which are not worth a doubt."""
-        return not self.follows_numpy and bool(self.writer.undoubted.computes_with_jax)
+        return not self.follows_numpy and self.writer.undoubted.computes_with_jax
 
     def on_tensorflow_1(self, name: str) -> bool:
         """For a function that TensorFlow 2 changed. Ask only where the answer changes the numbers."""
-        first = bool(self.writer.runs_tensorflow_1)
+        first = self.writer.runs_tensorflow_1
         if self.writer.may_run_either_tensorflow:
             assumed, other = (1, "2.3.0-tf") if first else (2, "2.1.6-tf")
             self.warn(

@@ -1,28 +1,34 @@
 """Functions that make tensors, and those that ask about them."""
 
-from typing import Any
+from typing import Literal
 
 from kerasimport import ops
 from kerasimport.dialects.context import Context
-from kerasimport.dialects.known import as_int, as_size, as_sizes, known
+from kerasimport.dialects.known import as_size
 from kerasimport.dialects.table import define
-from kerasimport.dialects.values import EPSILON, dtype_name, dtype_of, floatx, only, tensor
+from kerasimport.dialects.values import EPSILON, DTypeName, dtype_name, tensor, unpack
 from kerasimport.errors import ShapeError
-from kerasimport.ir import Tensor, sizes
-from kerasimport.ir.types import same_size
+from kerasimport.ir import Dim, DType, Operand, Shape, Tensor, sizes
+from kerasimport.ir.types import BOOL, FLOAT32, same_size
 
-define("K.int_shape keras.ops.shape T.shape Tensor.get_shape")(lambda x: tensor(x).shape)
-define("K.ndim keras.ops.ndim")(lambda x: tensor(x).ndim)
-define("K.dtype keras.ops.dtype")(lambda x: dtype_name(tensor(x).dtype))
-define("K.count_params keras.ops.size")(lambda x: sizes.product(tensor(x).shape))
-define("tf.rank tf.raw_ops.Rank")(lambda input: tensor(tensor(input).ndim))
+define("K.int_shape keras.ops.shape T.shape Tensor.get_shape")(lambda x: x.shape)
+define("K.ndim keras.ops.ndim")(lambda x: x.ndim)
+define("K.dtype keras.ops.dtype")(lambda x: dtype_name(x.dtype))
+define("K.count_params keras.ops.size")(lambda x: sizes.product(x.shape))
+define("tf.rank tf.raw_ops.Rank")(lambda input: tensor(input.ndim))
 define("K.epsilon keras.config.epsilon")(lambda: EPSILON)
 define("K.floatx keras.config.floatx")(lambda context: dtype_name(context.dtype))
 define("K.backend")(lambda context: context.writer.release.backend)
-define("tf.TensorShape")(lambda dims: tuple(dims))
-define("tf.{,dtypes.}as_dtype np.{finfo,iinfo,dtype}", dtype="type_value")(
-    lambda dtype: dtype_name(dtype_of(dtype))
-)
+
+
+@define("tf.TensorShape")
+def tensor_shape(dims: object) -> tuple[Dim | None, ...]:
+    return tuple(None if size is None else as_size(size) for size in unpack(dims))
+
+
+@define("tf.{,dtypes.}as_dtype np.{finfo,iinfo,dtype}", dtype="type_value")
+def named_dtype(dtype: DType) -> DTypeName:
+    return dtype_name(dtype)
 
 
 @define("{K,keras.config}.image_data_format")
@@ -32,70 +38,72 @@ def image_data_format(context: Context) -> str:
 
 
 @define("{tf,K}.shape tf.raw_ops.Shape", x="input")
-def shape(x: Any, out_type: Any = None) -> Tensor:
-    return tensor(list(tensor(x).shape), out_type or "int32")
+def shape(x: Tensor, out_type: DType | None = None) -> Tensor:
+    return tensor(list(x.shape), out_type or "int32")
 
 
 @define("tf.size tf.raw_ops.Size")
-def size(input: Any, out_type: Any = None) -> Tensor:
-    return tensor(sizes.product(tensor(input).shape), out_type or "int32")
+def size(input: Tensor, out_type: DType | None = None) -> Tensor:
+    return tensor(sizes.product(input.shape), out_type or "int32")
 
 
 @define("tf.ensure_shape tf.raw_ops.EnsureShape", x="input")
-def ensure_shape(x: Any, shape: Any) -> Tensor:
-    x = tensor(x)
-    if len(shape) != x.ndim:
+def ensure_shape(x: Tensor, shape: object) -> Tensor:
+    if len(wanted := tensor_shape(shape)) != x.ndim:
         raise ShapeError(f"a tensor of rank {x.ndim} cannot have the shape {shape!r:.60}")
-    pairs = zip(x.shape, known(shape, "the shape"), strict=True)
-    return ops.reshape(
-        x, [has if wants in (None, -1) else same_size(has, wants, "the sizes") for has, wants in pairs]
-    )
+    pairs = zip(x.shape, wanted, strict=True)
+    return ops.reshape(x, [n if m is None or m == -1 else same_size(n, m, "the sizes") for n, m in pairs])
 
 
 @define("Tensor.set_shape")
-def set_shape(x: Any, shape: Any) -> None:
+def set_shape(x: Tensor, shape: object) -> None:
     ensure_shape(x, shape)
 
 
 @define("tf.constant")
-def constant(value: Any, dtype: Any = None, shape: Any = None) -> Tensor:
+def constant(value: Operand, dtype: DType | None = None, shape: Shape | None = None) -> Tensor:
     x = tensor(value, dtype)
     if shape is None:
         return x
     if sizes.product(x.shape) == 1:
-        return ops.full(as_sizes(shape), ops.reshape(x, ()))
-    return ops.reshape(x, as_sizes(shape))
+        return ops.full(shape, ops.reshape(x, ()))
+    return ops.reshape(x, shape)
 
 
-define("K.constant")(
-    lambda context, value, dtype=None, shape=None: constant(value, floatx(context, dtype), shape)
-)
-define("K.variable")(lambda context, value, dtype=None: tensor(value, floatx(context, dtype)))
+@define("K.{constant,variable}")
+def float_constant(
+    context: Context, value: Operand, dtype: DType | None = None, shape: Shape | None = None
+) -> Tensor:
+    return constant(value, dtype or context.dtype, shape)
 
 
 @define("tf.fill tf.raw_ops.Fill", shape="dims", fill_value="value")
-def full(shape: Any, fill_value: Any, dtype: Any = None) -> Tensor:
-    return ops.broadcast_to(tensor(fill_value, dtype), as_sizes(shape))
+def full(shape: Shape, fill_value: Operand, dtype: DType | None = None) -> Tensor:
+    return ops.broadcast_to(tensor(fill_value, dtype), shape)
 
 
 @define("keras.ops.full")
-def full_of_floats(context: Context, shape: Any, fill_value: Any, dtype: Any = None) -> Tensor:
-    return full(shape, fill_value, dtype if context.follows_numpy else floatx(context, dtype))
+def full_of_floats(context: Context, shape: Shape, fill_value: Operand, dtype: DType | None = None) -> Tensor:
+    return full(shape, fill_value, dtype if context.follows_numpy else dtype or context.dtype)
 
 
 @define("keras.ops.full_like")
-def full_like(x: Any, fill_value: Any, dtype: Any = None) -> Tensor:
-    return full(tensor(x).shape, fill_value, dtype or tensor(x).dtype)
+def full_like(x: Tensor, fill_value: Operand, dtype: DType | None = None) -> Tensor:
+    return full(x.shape, fill_value, dtype or x.dtype)
 
 
 def _define_filled(name: str, value: int) -> None:
-    define(f"tf.{name}")(lambda shape, dtype="float32": full(shape, value, dtype))
-    define(f"{{K,keras.ops,T}}.{name}")(
-        lambda context, shape, dtype=None: full(shape, value, floatx(context, dtype))
-    )
-    define(f"{{tf,K,keras.ops,T}}.{name}_like tf.raw_ops.{name.title()}Like", x="input tensor")(
-        lambda x, dtype=None, optimize=True: full_like(x, value, dtype)
-    )
+    @define(f"tf.{name}")
+    def in_tensorflow(shape: Shape, dtype: DType | None = None) -> Tensor:
+        return full(shape, value, dtype or FLOAT32)
+
+    @define(f"{{K,keras.ops,T}}.{name}")
+    def in_keras(context: Context, shape: Shape, dtype: DType | None = None) -> Tensor:
+        return full(shape, value, dtype or context.dtype)
+
+    @define(f"{{tf,K,keras.ops,T}}.{name}_like tf.raw_ops.{name.title()}Like", x="input tensor")
+    def like(x: Tensor, dtype: DType | None = None, optimize: object = True) -> Tensor:
+        return full_like(x, value, dtype)
 
 
 _define_filled("zeros", 0)
@@ -103,60 +111,66 @@ _define_filled("ones", 1)
 
 
 @define("tf.{,linalg.}eye")
-def eye(num_rows: Any, num_columns: Any = None, batch_shape: Any = None, dtype: Any = "float32") -> Tensor:
-    rows = as_size(num_rows)
-    matrix = ops.one_hot(
-        ops.arange(rows), rows if num_columns is None else as_size(num_columns), dtype_of(dtype)
-    )
-    return ops.broadcast_to(matrix, (*(() if batch_shape is None else as_sizes(batch_shape)), *matrix.shape))
+def eye(
+    num_rows: Dim, num_columns: Dim | None = None, batch_shape: Shape | None = None, dtype: DType = FLOAT32
+) -> Tensor:
+    matrix = ops.one_hot(ops.arange(num_rows), num_rows if num_columns is None else num_columns, dtype)
+    return ops.broadcast_to(matrix, (*(batch_shape or ()), *matrix.shape))
 
 
-define("K.eye keras.ops.identity", size="n")(
-    lambda context, size, dtype=None: eye(size, dtype=floatx(context, dtype))
-)
+@define("K.eye keras.ops.identity", size="n")
+def identity(context: Context, size: Dim, dtype: DType | None = None) -> Tensor:
+    return eye(size, dtype=dtype or context.dtype)
 
 
 @define("keras.ops.eye")
-def shifted_eye(context: Context, N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Tensor:
-    return ops.one_hot(ops.arange(as_size(N)) + k, as_size(N if M is None else M), floatx(context, dtype))
+def shifted_eye(
+    context: Context, N: Dim, M: Dim | None = None, k: Operand = 0, dtype: DType | None = None
+) -> Tensor:
+    return ops.one_hot(ops.arange(N) + k, N if M is None else M, dtype or context.dtype)
 
 
 @define("tf.one_hot tf.raw_ops.OneHot")
 def one_hot(
-    indices: Any, depth: Any, on_value: Any = None, off_value: Any = None, axis: Any = None, dtype: Any = None
+    indices: Tensor,
+    depth: Dim,
+    on_value: Operand | None = None,
+    off_value: Operand | None = None,
+    axis: int | None = None,
+    dtype: DType | None = None,
 ) -> Tensor:
-    plain = on_value is None and off_value is None
-    y = ops.one_hot(tensor(indices), as_size(depth, "depth"), dtype_of(dtype or "float32") if plain else bool)
-    if not plain:
-        dtype = dtype or tensor(off_value if on_value is None else on_value).dtype
-        on, off = (
-            tensor(default if n is None else n, dtype) for n, default in ((on_value, 1), (off_value, 0))
-        )
-        y = ops.where(y, on, off)
-    return ops.moveaxis(y, -1, -1 if axis is None else as_int(axis))
+    given = off_value if on_value is None else on_value
+    y = ops.one_hot(indices, depth, (dtype or FLOAT32) if given is None else bool)
+    if given is not None:
+        dtype = dtype or tensor(given).dtype
+        on, off = 1 if on_value is None else on_value, 0 if off_value is None else off_value
+        y = ops.where(y, tensor(on, dtype), tensor(off, dtype))
+    return ops.moveaxis(y, -1, -1 if axis is None else axis)
 
 
 @define("{K,keras.ops}.one_hot", x="indices", num_classes="nb_classes")
 def keras_one_hot(
-    context: Context, x: Any, num_classes: Any, axis: Any = -1, dtype: Any = None, sparse: Any = False
+    context: Context,
+    x: Tensor,
+    num_classes: Dim,
+    axis: int = -1,
+    dtype: DType | None = None,
+    sparse: Literal[False] = False,
 ) -> Tensor:
-    only("sparse", sparse, False)
-    x = tensor(x)
     if x.dtype.kind == "f" and context.surely_on_jax:  # There a fraction matches no class.
         x = ops.where(ops.equal(x, ops.floor(x)), x, -1)
     return one_hot(x, num_classes, axis=axis, dtype=dtype)
 
 
 @define("tf.sequence_mask")
-def sequence_mask(lengths: Any, maxlen: Any = None, dtype: Any = "bool") -> Tensor:
-    length = as_size(ops.max(tensor(lengths)) if maxlen is None else maxlen, "the length of the mask")
-    return ops.cast(ops.arange(length) < ops.cast(tensor(lengths), "int64")[..., None], dtype_of(dtype))
+def sequence_mask(lengths: Tensor, maxlen: Dim | None = None, dtype: DType = BOOL) -> Tensor:
+    length = as_size(ops.max(lengths) if maxlen is None else maxlen, "the length of the mask")
+    return ops.cast(ops.arange(length) < ops.cast(lengths, "int64")[..., None], dtype)
 
 
 @define("{tf,keras.ops}.meshgrid")
-def meshgrid(*x: Any, indexing: str = "xy") -> list[Tensor]:
-    only("indexing", indexing, "xy", "ij")
-    lines = [ops.reshape(tensor(each), [-1]) for each in x]
+def meshgrid(*x: Tensor, indexing: Literal["xy", "ij"] = "xy") -> list[Tensor]:
+    lines = [ops.reshape(each, [-1]) for each in x]
     axes = list(range(len(lines)))
     axes[:2] = axes[1::-1] if indexing == "xy" else axes[:2]
     grid = [lines[axis].shape[0] for axis in axes]

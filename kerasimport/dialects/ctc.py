@@ -1,14 +1,15 @@
 """Connectionist temporal classification: its loss, and the greedy decoder."""
 
 import math
-from typing import Any
+from typing import Literal
 
 from kerasimport import ops
+from kerasimport.dialects.arguments import AtLeast2D, as_tensor
 from kerasimport.dialects.context import Context
 from kerasimport.dialects.flagged import Sparse, keep_flagged, sparse_of, to_dense
 from kerasimport.dialects.known import as_int
 from kerasimport.dialects.table import define, invoke
-from kerasimport.dialects.values import EPSILON, floats, only, tensor
+from kerasimport.dialects.values import EPSILON, floats, tensor
 from kerasimport.errors import ShapeError, UnsupportedError
 from kerasimport.ir import Dim, Tensor
 from kerasimport.ir.types import format_shape
@@ -21,30 +22,29 @@ _ABSENT = -(2**31)
 
 
 @define("K.ctc_batch_cost")
-def batch_cost(context: Context, y_true: Any, y_pred: Any, input_length: Any, label_length: Any) -> Tensor:
+def batch_cost(
+    context: Context, y_true: AtLeast2D, y_pred: Tensor, input_length: Tensor, label_length: Tensor
+) -> Tensor:
     labels = tensor(y_true, "int64")
     given = _within(label_length, labels.shape[-1])
     return _kernel_loss(labels, given, _logarithms(context, y_pred), input_length)[:, None]
 
 
 @define("K.ctc_label_dense_to_sparse")
-def label_dense_to_sparse(context: Context, labels: Any, label_lengths: Any) -> Sparse:
-    x = tensor(labels)
-    return sparse_of(context, x, _within(label_lengths, x.shape[-1]))
+def label_dense_to_sparse(context: Context, labels: AtLeast2D, label_lengths: Tensor) -> Sparse:
+    return sparse_of(context, labels, _within(label_lengths, labels.shape[-1]))
 
 
 @define("tf1.nn.ctc_loss", inputs="logits")
 def loss_v1(
-    labels: Any,
-    inputs: Any = None,
-    sequence_length: Any = None,
-    preprocess_collapse_repeated: Any = False,
-    ctc_merge_repeated: Any = True,
-    ignore_longer_outputs_than_inputs: Any = False,
-    time_major: Any = True,
+    labels: object,
+    inputs: Tensor,
+    sequence_length: Tensor,
+    preprocess_collapse_repeated: Literal[False] = False,
+    ctc_merge_repeated: Literal[True] = True,
+    ignore_longer_outputs_than_inputs: bool = False,
+    time_major: bool = True,
 ) -> Tensor:
-    only("preprocess_collapse_repeated", preprocess_collapse_repeated, False)
-    only("ctc_merge_repeated", ctc_merge_repeated, True)
     dense, given = _dense_labels(labels)
     logits = _rows_first(inputs, time_major)
     loss = _kernel_loss(dense, given, logits, sequence_length)
@@ -56,24 +56,23 @@ def loss_v1(
 
 @define("tf.nn.ctc_loss_v2")
 def loss_v2(
-    labels: Any,
-    logits: Any,
-    label_length: Any,
-    logit_length: Any,
-    logits_time_major: Any = True,
-    unique: Any = None,
-    blank_index: Any = None,
+    labels: object,
+    logits: Tensor,
+    label_length: Tensor,
+    logit_length: Tensor,
+    logits_time_major: bool = True,
+    unique: None = None,
+    blank_index: int | None = None,
 ) -> Tensor:
-    only("unique", unique, None)
     x = _rows_first(logits, logits_time_major)
     classes = as_int(x.shape[2], "the number of classes")
-    blank = as_int(blank_index or 0, "blank_index") % classes
+    blank = (blank_index or 0) % classes
     others = [x[..., :blank], x[..., blank + 1 :]]
     if isinstance(labels, tuple):
         dense, given = _dense_labels(labels)
         x = ops.concatenate([*others, x[..., blank, None]])
         return _kernel_loss(ops.where(dense < blank, dense, dense - 1), given, x, logit_length)
-    dense = tensor(labels, "int64")
+    dense = ops.cast(as_tensor(labels, "labels"), "int64")
     if blank:
         dense, x = ops.where(dense < blank, dense + 1, dense), ops.concatenate([x[..., blank, None], *others])
     ends = _log_likelihoods(dense, x, 0, logit_length, _NEVER)
@@ -84,7 +83,7 @@ def loss_v2(
 
 
 @define("tf.nn.ctc_loss")
-def loss_by_version(context: Context, *args: Any, **kwargs: Any) -> Tensor:
+def loss_by_version(context: Context, *args: object, **kwargs: object) -> Tensor:
     """The two versions share no keyword but `labels` and `logits`, and only the second takes dense labels."""
     labels = args[0] if args else kwargs.get("labels")
     second = not isinstance(labels, tuple) or "logit_length" in kwargs
@@ -95,11 +94,16 @@ def loss_by_version(context: Context, *args: Any, **kwargs: Any) -> Tensor:
 
 @define("keras.ops.ctc_loss")
 def keras_loss(
-    context: Context, target: Any, output: Any, target_length: Any, output_length: Any, mask_index: Any = 0
+    context: Context,
+    target: AtLeast2D,
+    output: Tensor,
+    target_length: Tensor,
+    output_length: Tensor,
+    mask_index: int = 0,
 ) -> Tensor:
     writer = context.writer.undoubted  # The backends differ only where no path spells the labels.
     if writer.computes_with_tensorflow:
-        return loss_v2(tensor(target), output, target_length, output_length, False, None, mask_index)
+        return loss_v2(target, output, target_length, output_length, False, None, mask_index)
     never = _NEVER if writer.computes_with_torch else _NEVER_IN_JAX
     labels, logits = tensor(target, "int64"), _rows_first(output, False)
     ends = _log_likelihoods(labels, logits, _blank_from_front(mask_index), output_length, never)
@@ -109,11 +113,11 @@ def keras_loss(
 @define("K.ctc_decode")
 def backend_decode(
     context: Context,
-    y_pred: Any,
-    input_length: Any,
-    greedy: Any = True,
-    beam_width: Any = 100,
-    top_paths: Any = 1,
+    y_pred: Tensor,
+    input_length: Tensor,
+    greedy: bool = True,
+    beam_width: object = 100,
+    top_paths: object = 1,
 ) -> tuple[list[Tensor], Tensor]:
     if not greedy:
         raise UnsupportedError("ctc_decode with greedy=False, a beam search, is not supported")
@@ -123,9 +127,13 @@ def backend_decode(
 
 @define("tf.nn.ctc_greedy_decoder")
 def greedy_decoder(
-    context: Context, inputs: Any, sequence_length: Any, merge_repeated: Any = True, blank_index: Any = None
+    context: Context,
+    inputs: Tensor,
+    sequence_length: Tensor,
+    merge_repeated: bool = True,
+    blank_index: int | None = None,
 ) -> tuple[list[Sparse], Tensor]:
-    blank = -1 if blank_index is None else as_int(blank_index, "blank_index")
+    blank = -1 if blank_index is None else blank_index
     decoded, cost = _greedy(_rows_first(inputs, True), sequence_length, blank, merge_repeated)
     decoded = _trimmed(context, decoded)
     return [sparse_of(context, decoded, decoded >= 0)], cost
@@ -133,7 +141,11 @@ def greedy_decoder(
 
 @define("tf.raw_ops.CTCGreedyDecoder")
 def raw_greedy_decoder(
-    context: Context, inputs: Any, sequence_length: Any, merge_repeated: Any = False, blank_index: Any = -1
+    context: Context,
+    inputs: Tensor,
+    sequence_length: Tensor,
+    merge_repeated: bool = False,
+    blank_index: int = -1,
 ) -> list[Tensor]:
     (decoded,), cost = greedy_decoder(context, inputs, sequence_length, merge_repeated, blank_index)
     return [decoded.indices, decoded.values, decoded.dense_shape, cost]
@@ -142,20 +154,19 @@ def raw_greedy_decoder(
 @define("keras.ops.ctc_decode")
 def keras_decode(
     context: Context,
-    inputs: Any,
-    sequence_lengths: Any,
-    strategy: Any = "greedy",
-    beam_width: Any = 100,
-    top_paths: Any = 1,
-    merge_repeated: Any = True,
-    mask_index: Any = 0,
+    inputs: Tensor,
+    sequence_lengths: Tensor,
+    strategy: Literal["greedy"] = "greedy",
+    beam_width: object = 100,
+    top_paths: object = 1,
+    merge_repeated: bool = True,
+    mask_index: int | None = 0,
 ) -> tuple[Tensor, Tensor]:
-    only("strategy", strategy, "greedy")
     if context.writer.has_early_ctc_decode:
         raise UnsupportedError("ctc_decode is supported from Keras 3.4 on, which changed its results")
     logits = _rows_first(floats(inputs), False)
     if context.writer.undoubted.computes_with_tensorflow:
-        blank = -1 if mask_index is None else as_int(mask_index, "mask_index")
+        blank = -1 if mask_index is None else mask_index
     else:
         blank = -1 if mask_index is None else _blank_from_front(mask_index)
         sequence_lengths = ops.sum(_within(sequence_lengths, logits.shape[1]), 1)
@@ -163,7 +174,7 @@ def keras_decode(
     return ops.cast(decoded, "int32")[None], cost
 
 
-def _logarithms(context: Context, probabilities: Any) -> Tensor:
+def _logarithms(context: Context, probabilities: Tensor) -> Tensor:
     if context.writer.computes_with_theano:
         raise UnsupportedError("Theano's CTC is not supported")
     return ops.log(
@@ -171,24 +182,24 @@ def _logarithms(context: Context, probabilities: Any) -> Tensor:
     )
 
 
-def _rows_first(logits: Any, time_major: Any) -> Tensor:
-    x = tensor(logits)
+def _rows_first(logits: Tensor, time_major: bool) -> Tensor:
+    x = logits
     if x.ndim != 3:
         raise ShapeError(f"CTC needs scores of rank 3, not {format_shape(x.shape)}")
     return ops.moveaxis(x, 0, 1) if time_major else x
 
 
-def _blank_from_front(mask_index: Any) -> int:
-    if (blank := as_int(mask_index, "mask_index")) < 0:
+def _blank_from_front(mask_index: int) -> int:
+    if (blank := mask_index) < 0:
         raise UnsupportedError("a mask_index below 0 is supported only on TensorFlow")
     return blank
 
 
-def _lengths(lengths: Any) -> Tensor:
+def _lengths(lengths: Tensor) -> Tensor:
     return ops.reshape(tensor(lengths, "int64"), [-1])
 
 
-def _within(lengths: Any, size: Dim) -> Tensor:
+def _within(lengths: Tensor, size: Dim) -> Tensor:
     return ops.arange(size) < _lengths(lengths)[:, None]
 
 
@@ -197,7 +208,7 @@ def _checked(numbers: Tensor, count: Dim) -> Tensor:
     return ops.take(ops.arange(count), numbers, wrap=False)
 
 
-def _dense_labels(labels: Any) -> tuple[Tensor, Tensor]:
+def _dense_labels(labels: object) -> tuple[Tensor, Tensor]:
     """A sparse tensor's rows, closed up, and which places of them hold a label."""
     dense = ops.cast(to_dense(labels, _ABSENT), "int64")
     dense = _to_front(dense, ops.not_equal(dense, _ABSENT), _ABSENT)
@@ -210,7 +221,7 @@ def _to_front(x: Tensor, kept: Tensor, filling: int) -> Tensor:
     return ops.take_along_axis(ops.where(kept, x, filling), places, 1)
 
 
-def _kernel_loss(labels: Tensor, given: Tensor, logits: Tensor, steps: Any) -> Tensor:
+def _kernel_loss(labels: Tensor, given: Tensor, logits: Tensor, steps: Tensor) -> Tensor:
     """The loss of TensorFlow's kernel. The last class is the blank, and labels from it on are padding."""
     blank = logits.shape[2] - 1
     real = given & (labels < blank)
@@ -224,8 +235,10 @@ def _loss_at(ends: Tensor, count: Tensor) -> Tensor:
     return ops.where(loss > -_NEVER / 2, math.inf, loss)
 
 
-def _log_likelihoods(labels: Tensor, logits: Tensor, blank: int, steps: Any, never: float) -> Tensor:
+def _log_likelihoods(labels: Tensor, logits: Tensor, blank: int, steps: Tensor, never: float) -> Tensor:
     """For each row and each n, the logarithm of the probability that its steps spell its first n labels."""
+    if labels.ndim != 2:
+        raise ShapeError(f"CTC needs labels of rank 2, not {format_shape(labels.shape)}")
     scores = ops.maximum(ops.log_softmax(logits), _NEVER)
     (rows, length), dtype = labels.shape, scores.dtype
     known = ((labels >= 0) & (labels < scores.shape[2]))[:, None]
@@ -253,7 +266,7 @@ def _log_add(a: Tensor, b: Tensor) -> Tensor:
     return peak + ops.log(ops.exp(a - peak) + ops.exp(b - peak))
 
 
-def _greedy(logits: Tensor, lengths: Any, blank: int, merge: Any) -> tuple[Tensor, Tensor]:
+def _greedy(logits: Tensor, lengths: Tensor, blank: int, merge: bool) -> tuple[Tensor, Tensor]:
     """Each row's labels, padded with -1 to the number of steps, and minus the sum of its best scores."""
     counts = _within(_checked(_lengths(lengths), logits.shape[1] + 1), logits.shape[1])
     best = ops.argmax(logits)

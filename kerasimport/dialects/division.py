@@ -1,7 +1,6 @@
 """Division, which each namespace rounds and types in its own way."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -10,25 +9,27 @@ from kerasimport.dialects.context import Context
 from kerasimport.dialects.known import known_value
 from kerasimport.dialects.table import define
 from kerasimport.dialects.values import counted, fitting, operands, tensor
-from kerasimport.ir import Tensor
-from kerasimport.ir.arithmetic import as_float, promote
+from kerasimport.ir import Operand, Tensor
+from kerasimport.ir.arithmetic import as_float, binary, promote
 
 
 def truncate(x: Tensor) -> Tensor:
     return ops.where(x < 0, ops.ceil(x), ops.floor(x)) if x.dtype.kind == "f" else x
 
 
-def true_divide(x: Any, y: Any) -> Tensor:
+@define("tf.{,math.}{divide,truediv}")
+def true_divide(x: Operand, y: Operand) -> Tensor:
     """TensorFlow divides its wider integers in float64."""
     x, y = operands(x, y)
-    kinds = [tensor(value).dtype for value in (x, y)]
-    if all(dtype.kind in "iu" for dtype in kinds) and (x if isinstance(x, Tensor) else y).dtype.itemsize > 2:
+    a, b = tensor(x), tensor(y)
+    if a.dtype.kind in "iu" and b.dtype.kind in "iu" and (a if a is x else b).dtype.itemsize > 2:
         return ops.cast(x, "float64") / ops.cast(y, "float64")
-    quotient: Tensor = x / y
-    return quotient
+    return binary("divide", x, y)
 
 
-def floor_divide(context: Context, x: Any, y: Any, exact: Callable[[], bool] = lambda: False) -> Tensor:
+def floor_divide(
+    context: Context, x: Operand, y: Operand, exact: Callable[[], bool] = lambda: False
+) -> Tensor:
     """TensorFlow rounds the quotient of floats before its floor, so 1 // 0.1 is 10. If `exact`, it is 9."""
     a, b = map(counted, promote(*operands(x, y)))
     if a.dtype.kind == "f":
@@ -42,7 +43,8 @@ def floor_divide(context: Context, x: Any, y: Any, exact: Callable[[], bool] = l
     return ops.where(ops.equal(b, 0), by_zero, a // ops.where(ops.equal(b, 0), 1, b))
 
 
-def remainder(context: Context, x: Any, y: Any) -> Tensor:
+@define("tf.{,math.}{mod,floormod} tf.raw_ops.FloorMod")
+def remainder(context: Context, x: Operand, y: Operand) -> Tensor:
     a, b = map(counted, promote(*operands(x, y)))
     return a % (ops.where(ops.equal(b, 0), 1, b) if _may_divide_by_zero(context, b) else b)
 
@@ -57,7 +59,8 @@ def _may_divide_by_zero(context: Context, divisor: Tensor) -> bool:
     return divisor.dtype.kind != "f" and known_value(divisor) in (None, 0) and context.surely_on_jax
 
 
-def _divide_like_c(x: Any, y: Any) -> Tensor:
+@define("tf.realdiv tf.raw_ops.{RealDiv,Div}")
+def divide_like_c(x: Operand, y: Operand) -> Tensor:
     """TensorFlow's Div op rounds integers towards zero."""
     a, b = promote(*operands(x, y))
     if a.dtype.kind == "f":
@@ -66,41 +69,36 @@ def _divide_like_c(x: Any, y: Any) -> Tensor:
 
 
 @define("tf.div")
-def divide_like_python_2(context: Context, x: Any, y: Any) -> Tensor:
+def divide_like_python_2(context: Context, x: Operand, y: Operand) -> Tensor:
     whole = "f" not in (tensor(x).dtype.kind, tensor(y).dtype.kind)
     return floor_divide(context, x, y) if whole else true_divide(x, y)
 
 
 @define("keras.ops.{divide,true_divide}")
-def divide_as_floats(x1: Any, x2: Any) -> Tensor:
+def divide_as_floats(x1: Operand, x2: Operand) -> Tensor:
     a, b = (as_float(each) if isinstance(each, Tensor) else each for each in operands(x1, x2))
-    quotient: Tensor = a / b
-    return quotient
+    return binary("divide", a, b)
 
 
 @define("{tf.math,keras.ops}.divide_no_nan tf.div_no_nan tf.raw_ops.DivNoNan", x="x1", y="x2")
-def divide_no_nan(context: Context, x: Any, y: Any) -> Tensor:
+def divide_no_nan(context: Context, x: Operand, y: Operand) -> Tensor:
     x, y = fitting(context, x, y)
     return ops.where(ops.equal(y, 0), 0, divide_as_floats(x, y))
 
 
 @define("keras.ops.floor_divide")
-def floor_divide_in_keras(context: Context, x1: Any, x2: Any) -> Tensor:
+def floor_divide_in_keras(context: Context, x1: Operand, x2: Operand) -> Tensor:
     return floor_divide(context, x1, x2, lambda: context.writer.floors_exact_quotients)
 
 
 @define("tf.truncatediv tf.raw_ops.TruncateDiv")
-def truncating_divide(context: Context, x: Any, y: Any) -> Tensor:
-    quotient = _divide_like_c(x, y)
-    return (
-        truncate(quotient)
-        if quotient.dtype.kind == "f" and context.writer.truncates_float_quotients
-        else quotient
-    )
+def truncating_divide(context: Context, x: Operand, y: Operand) -> Tensor:
+    q = divide_like_c(x, y)
+    return truncate(q) if q.dtype.kind == "f" and context.writer.truncates_float_quotients else q
 
 
 @define("keras.ops.mod")
-def remainder_in_keras(context: Context, x1: Any, x2: Any) -> Tensor:
+def remainder_in_keras(context: Context, x1: Operand, x2: Operand) -> Tensor:
     """On TensorFlow a Python integer counts as int32."""
     dtype = promote(*operands(x1, x2))[0].dtype
     if dtype.itemsize < 4 and (isinstance(x1, int) or isinstance(x2, int)) and not context.on_jax():
@@ -108,9 +106,6 @@ def remainder_in_keras(context: Context, x1: Any, x2: Any) -> Tensor:
     return remainder(context, x1, x2)
 
 
-define("tf.{,math.}{divide,truediv}")(true_divide)
-define("tf.realdiv tf.raw_ops.{RealDiv,Div}")(_divide_like_c)
-define("tf.{floordiv,floor_div,math.floordiv} tf.raw_ops.FloorDiv")(
-    lambda context, x, y: floor_divide(context, x, y)
-)
-define("tf.{,math.}{mod,floormod} tf.raw_ops.FloorMod")(remainder)
+@define("tf.{floordiv,floor_div,math.floordiv} tf.raw_ops.FloorDiv")
+def floor_divide_in_tensorflow(context: Context, x: Operand, y: Operand) -> Tensor:
+    return floor_divide(context, x, y)

@@ -3,21 +3,21 @@
 import math
 import operator
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from kerasimport import ops
-from kerasimport.dialects.activations import define_unary
 from kerasimport.dialects.context import Context
 from kerasimport.dialects.division import truncate
-from kerasimport.dialects.known import as_int, known_value
+from kerasimport.dialects.known import known_value
 from kerasimport.dialects.operators import absolute, as_in_tensorflow, on_tensors
-from kerasimport.dialects.table import define, expand
+from kerasimport.dialects.positions import expand
+from kerasimport.dialects.table import define, define_unary
 from kerasimport.dialects.values import counted, fitting, floats, operands, tensor
-from kerasimport.ir import Tensor
-from kerasimport.ir.arithmetic import as_float, promote
+from kerasimport.ir import Operand, Tensor
+from kerasimport.ir.arithmetic import as_float, binary, promote
 
 
 def _isfinite(x: Tensor) -> Tensor:
@@ -33,13 +33,6 @@ def _hypot(x: Tensor, y: Tensor) -> Tensor:
     large, small = ops.maximum(ops.abs(x), ops.abs(y)), ops.minimum(ops.abs(x), ops.abs(y))
     length = ops.where(ops.equal(large, 0), 0, large * ops.sqrt(ops.square(small / large) + 1))
     return ops.where(ops.isinf(x) | ops.isinf(y), math.inf, length)
-
-
-def _arctan2(y: Any, x: Any) -> Tensor:
-    y, x = as_float(y), as_float(x)
-    half_turn = ops.where(y < 0, ops.constant(-math.pi, y.dtype), math.pi)
-    angle = ops.where(x < 0, ops.arctan(y / x) + half_turn, ops.arctan(y / x))
-    return ops.where(ops.equal(x, 0), ops.sign(y) * (math.pi / 2), angle)
 
 
 def _logaddexp(x: Tensor, y: Tensor) -> Tensor:
@@ -118,10 +111,10 @@ _BINARY: dict[str, Callable[[Any, Any], Tensor]] = {
 
 
 def _define_binary(names: str, function: Callable[[Any, Any], Tensor]) -> None:
-    def in_tensorflow(context: Context, x: Any, y: Any) -> Tensor:
+    def in_tensorflow(context: Context, x: Operand, y: Operand) -> Tensor:
         return function(*operands(*as_in_tensorflow(context, x, y)))
 
-    def in_keras(context: Context, x1: Any, x2: Any) -> Tensor:
+    def in_keras(context: Context, x1: Operand, x2: Operand) -> Tensor:
         return function(*fitting(context, *operands(x1, x2)))
 
     for name in expand(names):
@@ -131,56 +124,64 @@ def _define_binary(names: str, function: Callable[[Any, Any], Tensor]) -> None:
 define_unary(_UNARY)
 for _names, _function in _BINARY.items():
     _define_binary(_names, _function)
-define("tf.{,math.}scalar_mul")(lambda scalar, x: on_tensors("*", scalar, x))
+
+
+@define("tf.{,math.}scalar_mul")
+def scalar_mul(scalar: Operand, x: Operand) -> Tensor:
+    return on_tensors("*", scalar, x)
 
 
 @define("tf.{,math.}atan2 keras.ops.arctan2 tf.raw_ops.Atan2", y="x1", x="x2")
-def arctan2(y: Any, x: Any) -> Tensor:
-    return _arctan2(*operands(y, x))
+def arctan2(y: Operand, x: Operand) -> Tensor:
+    rise, run = map(as_float, operands(y, x))
+    half_turn = ops.where(rise < 0, ops.constant(-math.pi, rise.dtype), math.pi)
+    angle = ops.where(run < 0, ops.arctan(rise / run) + half_turn, ops.arctan(rise / run))
+    return ops.where(ops.equal(run, 0), ops.sign(rise) * (math.pi / 2), angle)
 
 
 @define("tf.__operators__.eq")
-def tensor_equals(self: Any, other: Any) -> Tensor:
+def tensor_equals(self: Operand, other: Operand) -> Tensor:
     return on_tensors("==", self, other)
 
 
 @define("tf.__operators__.ne")
-def tensor_differs(self: Any, other: Any) -> Tensor:
+def tensor_differs(self: Operand, other: Operand) -> Tensor:
     return on_tensors("!=", self, other)
 
 
 @define("tf.{,math.}{add_n,accumulate_n}")
-def add_n(inputs: Any) -> Tensor:
-    total: Tensor = reduce(operator.add, operands(*inputs))
-    return total
+def add_n(inputs: list[Operand]) -> Tensor:
+    return tensor(reduce(partial(binary, "add"), operands(*inputs)))
 
 
 @define("keras.ops.round")
-def round_to(x: Any, decimals: Any = 0) -> Tensor:
-    scale = 10.0 ** min(as_int(decimals, "decimals"), 300)
-    x = tensor(x)
+def round_to(x: Tensor, decimals: int = 0) -> Tensor:
+    scale = 10.0 ** min(decimals, 300)
     return ops.round(x) if scale == 1 else ops.cast(ops.round(x * scale) / scale, x.dtype)
 
 
 @define("keras.ops.nan_to_num")
-def nan_to_num(x: Any, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Tensor:
-    if tensor(x).dtype.kind != "f":
-        return tensor(x)
-    x = tensor(x)
+def nan_to_num(
+    x: Tensor, nan: Operand = 0.0, posinf: Operand | None = None, neginf: Operand | None = None
+) -> Tensor:
+    if x.dtype.kind != "f":
+        return x
     largest = np.finfo(x.dtype).max
     bound = ops.where(x > 0, largest if posinf is None else posinf, -largest if neginf is None else neginf)
     return ops.where(ops.isnan(x), nan, ops.where(ops.isinf(x), ops.cast(bound, x.dtype), x))
 
 
 @define("keras.ops.isclose")
-def isclose(x1: Any, x2: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Tensor:
+def isclose(
+    x1: Operand, x2: Operand, rtol: Operand = 1e-5, atol: Operand = 1e-8, equal_nan: bool = False
+) -> Tensor:
     a, b = map(floats, promote(*operands(x1, x2)))
-    margin: Tensor = ops.abs(b) * rtol + atol
+    margin = ops.abs(b) * rtol + atol
     close = ops.equal(a, b) | ((ops.abs(a - b) <= margin) & _isfinite(b))
     return close | (ops.isnan(a) & ops.isnan(b)) if equal_nan else close
 
 
-def _bounds(x: Tensor, *bounds: Any) -> list[Any]:
+def _bounds(x: Tensor, *bounds: Operand | None) -> list[Operand | None]:
     """A whole number takes the dtype of integers, and wraps round in it, before the bounds are compared."""
     plain = [bound.item() if isinstance(bound, np.generic) else bound for bound in bounds]
     if x.dtype.kind == "f":
@@ -188,37 +189,38 @@ def _bounds(x: Tensor, *bounds: Any) -> list[Any]:
     return [np.array(n).astype(x.dtype).item() if isinstance(n, int) else n for n in plain]
 
 
-def _may_cross(low: Any, high: Any) -> bool:
-    if low is None or high is None:
-        return False
-    crossed = known_value(ops.any(tensor(low) > high))
-    return crossed is None or bool(crossed)
+def _may_cross(low: Operand, high: Operand) -> bool:
+    return known_value(ops.any(tensor(low) > high)) is not False
 
 
 @define("T.clip", min="a_min", max="a_max")
-def clip_in_theano(x: Any, min: Any, max: Any) -> Tensor:
-    x = tensor(x)
-    return ops.where(x < min, min, ops.minimum(x, max)) if _may_cross(min, max) else ops.clip(x, min, max)
+def clip_in_theano(x: Tensor, min: Operand | None, max: Operand | None) -> Tensor:
+    if min is not None and max is not None and _may_cross(min, max):
+        return ops.where(x < min, min, ops.minimum(x, max))
+    return ops.clip(x, min, max)
 
 
 @define("keras.ops.clip", x="a", x_min="a_min min", x_max="a_max max")
-def clip(context: Context, x: Any, x_min: Any = None, x_max: Any = None) -> Tensor:
+def clip(context: Context, x: Tensor, x_min: Operand | None = None, x_max: Operand | None = None) -> Tensor:
     """Where the bounds cross, the upper one wins on JAX."""
-    x = tensor(x) if context.follows_numpy and isinstance(x_min, Tensor) else counted(tensor(x))
+    x = x if context.follows_numpy and isinstance(x_min, Tensor) else counted(x)
     low, high = _bounds(x, x_min, x_max)
-    if _may_cross(low, high) and context.on_jax():
+    if low is not None and high is not None and _may_cross(low, high) and context.on_jax():
         return ops.minimum(ops.maximum(x, low), high)
     return clip_by_value(x, low, high)
 
 
 @define("tf.clip_by_value K.clip", t="x", clip_value_min="min_value", clip_value_max="max_value")
-def clip_by_value(t: Any, clip_value_min: Any = None, clip_value_max: Any = None) -> Tensor:
+def clip_by_value(
+    t: Tensor, clip_value_min: Operand | None = None, clip_value_max: Operand | None = None
+) -> Tensor:
     """Where the bounds cross, the lower one wins."""
-    x = tensor(t)
-    low, high = _bounds(x, clip_value_min, clip_value_max)
-    return ops.clip(ops.clip(x, None, high), low) if _may_cross(low, high) else ops.clip(x, low, high)
+    low, high = _bounds(t, clip_value_min, clip_value_max)
+    if low is not None and high is not None and _may_cross(low, high):
+        return ops.clip(ops.clip(t, None, high), low)
+    return ops.clip(t, low, high)
 
 
 @define("tf.debugging.check_numerics tf.check_numerics K.print_tensor", x="tensor")
-def unchecked(x: Any, message: str = "", summarize: Any = None) -> Tensor:
-    return tensor(x)
+def unchecked(x: Tensor, message: object = "", summarize: object = None) -> Tensor:
+    return x

@@ -1,14 +1,15 @@
 """Functions whose result has one entry for each true flag, so that the data decides its size."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from kerasimport import ops
+from kerasimport.dialects.arguments import AtLeast1D, as_tensor
 from kerasimport.dialects.context import Context
 from kerasimport.dialects.known import as_sizes
 from kerasimport.dialects.table import define
 from kerasimport.dialects.values import tensor
 from kerasimport.errors import ShapeError, UnsupportedError
-from kerasimport.ir import Shape, Tensor
+from kerasimport.ir import Operand, Shape, Tensor
 from kerasimport.ir.primitives import Nonzero, SumRows
 from kerasimport.ir.sizes import product
 from kerasimport.ir.types import same_size
@@ -42,11 +43,8 @@ def keep_flagged(context: Context, x: Tensor, flags: Tensor, axis: int = 0) -> T
 
 
 @define("tf.raw_ops.Where", condition="input")
-def coordinates(context: Context, condition: Any) -> Tensor:
-    flags = tensor(condition)
-    if not flags.ndim:
-        raise UnsupportedError("where() of one scalar is not supported")
-    return _unravelled(places_of(context, flags), flags.shape)
+def coordinates(context: Context, condition: AtLeast1D) -> Tensor:
+    return _unravelled(places_of(context, condition), condition.shape)
 
 
 def _unravelled(places: Tensor, shape: Shape) -> Tensor:
@@ -66,40 +64,41 @@ def sparse_of(context: Context, x: Tensor, flags: Tensor) -> Sparse:
 
 
 @define("tf.{,sparse.}SparseTensor")
-def sparse_tensor(context: Context, indices: Any, values: Any, dense_shape: Any) -> Sparse:
+def sparse_tensor(context: Context, indices: Operand, values: Tensor, dense_shape: Shape) -> Sparse:
     message = "a sparse tensor as a layer's output is not supported. Make it dense in the same Lambda"
     seal = context.with_caveat(ops.constant(0), message, fatal=True)
-    return Sparse(
-        tensor(indices, "int64"), tensor(values), tensor(list(as_sizes(dense_shape)), "int64"), seal
-    )
+    return Sparse(tensor(indices, "int64"), values, tensor(list(dense_shape), "int64"), seal)
 
 
 @define("tf.sparse.to_dense tf.sparse_tensor_to_dense")
-def to_dense(sp_input: Any, default_value: Any = None, validate_indices: Any = True) -> Tensor:
+def to_dense(
+    sp_input: object, default_value: Operand | None = None, validate_indices: object = True
+) -> Tensor:
     if not isinstance(sp_input, tuple) or len(sp_input) != len(Sparse._fields):
         raise UnsupportedError("to_dense is supported only for a sparse tensor made in the same function")
-    indices, values, shape, _ = sp_input
-    return sparse_to_dense(indices, shape, values, 0 if default_value is None else default_value)
+    indices, values, shape, _ = (as_tensor(part, "a part of sp_input") for part in sp_input)
+    return sparse_to_dense(indices, as_sizes(shape), values, 0 if default_value is None else default_value)
 
 
 @define("tf.sparse_to_dense tf.raw_ops.SparseToDense")
 def sparse_to_dense(
-    sparse_indices: Any,
-    output_shape: Any,
-    sparse_values: Any,
-    default_value: Any = 0,
-    validate_indices: Any = True,
+    sparse_indices: Tensor,
+    output_shape: Shape,
+    sparse_values: Tensor,
+    default_value: Operand = 0,
+    validate_indices: object = True,
 ) -> Tensor:
-    shape, values = as_sizes(output_shape), tensor(sparse_values)
-    indices = ops.cast(tensor(sparse_indices), "int64")
+    indices = ops.cast(sparse_indices, "int64")
     indices = indices if indices.ndim == 2 else ops.reshape(indices, [-1, 1])
-    same_size(indices.shape[1], len(shape), "the length of an index and the rank")
+    same_size(indices.shape[1], len(output_shape), "the length of an index and the rank")
     cells = ops.constant(0)
-    for axis, size in enumerate(shape):  # The lookup refuses an index that lies outside.
+    for axis, size in enumerate(output_shape):  # The lookup refuses an index that lies outside.
         cells = cells * size + ops.take(ops.arange(size), indices[:, axis], wrap=False)
     numbers = ops.arange(indices.shape[0], "int32")[:, None] + 1
     entries = [
-        ops.reshape(tensor(default_value, values.dtype), [1]),
-        ops.broadcast_to(values, indices.shape[:1]),
+        ops.reshape(tensor(default_value, sparse_values.dtype), [1]),
+        ops.broadcast_to(sparse_values, indices.shape[:1]),
     ]
-    return ops.take(ops.concatenate(entries), ops.reshape(SumRows(product(shape))(numbers, cells), shape))
+    return ops.take(
+        ops.concatenate(entries), ops.reshape(SumRows(product(output_shape))(numbers, cells), output_shape)
+    )

@@ -2,13 +2,15 @@
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from kerasimport.errors import UnsupportedError
-from kerasimport.ir import Dim, NDArray, Node, Shape, Size, Tensor, sizes
+from kerasimport.dialects.context import ArgumentError
+from kerasimport.ir import Dim, DType, NDArray, Node, Shape, Size, Tensor, sizes
 from kerasimport.ir import primitives as p
+
+Known: TypeAlias = Dim | float | list["Known"]
 
 _MOST_ELEMENTS = 1024
 _MOST_NODES = 4096
@@ -25,7 +27,10 @@ class _Ratio:
         self.above, self.below = above, below
 
 
-def known_value(x: Any) -> Any:
+_Item: TypeAlias = Dim | float | _Ratio
+
+
+def known_value(x: object) -> Any:
     """A tensor's value as a number, a size or nested lists of those; None if it needs the inputs' values."""
     if not isinstance(x, Tensor):
         return x.tolist() if isinstance(x, np.ndarray | np.generic) else x
@@ -36,50 +41,48 @@ def known_value(x: Any) -> Any:
     return None if any(isinstance(item, _Ratio) for item in value.flat) else value.tolist()
 
 
-def known(value: Any, what: str) -> Any:
-    """An argument as plain values and sizes, with lists for its sequences."""
-    if isinstance(value, list | tuple | range):
-        return [known(item, what) for item in value]
+def known(value: object, what: str) -> Known:
+    """An argument as numbers and sizes, with lists for its sequences."""
     result = known_value(value)
+    if isinstance(result, list | tuple | range):
+        return [known(item, what) for item in result]
     if result is None and value is not None:
-        raise UnsupportedError(f"{what} depends on a tensor's values, which are unknown at import")
+        raise ArgumentError(f"{what} depends on a tensor's values, which are unknown at import")
+    if not isinstance(result, Size | int | float) or (isinstance(result, int) and result.bit_length() > 999):
+        raise ArgumentError(f"{what} must be numeric, not {result!r:.60}")
     return result
 
 
-def as_size(value: Any, what: str = "a size") -> Dim:
+def as_size(value: object, what: str = "a size") -> Dim:
     size = known(value, what)
     size = size[0] if isinstance(size, list) and len(size) == 1 else size
     if isinstance(size, Size):
         return size
-    if not isinstance(size, int | float) or size % 1:
-        raise UnsupportedError(f"{what} must be a whole number, not {size!r:.60}")
+    if isinstance(size, list) or size % 1 or abs(size) > 2**63:
+        raise ArgumentError(f"{what} must be a whole number, not {size!r:.60}")
     return int(size)
 
 
-def as_sizes(value: Any, what: str = "a shape") -> Shape:
+def as_sizes(value: object, what: str = "a shape") -> Shape:
     items = known(value, what)
     return tuple(as_size(item, what) for item in (items if isinstance(items, list) else [items]))
 
 
-def as_int(value: Any, what: str = "an axis") -> int:
+def as_int(value: object, what: str = "an axis") -> int:
     number = as_size(value, what)
     if isinstance(number, Size):
-        raise UnsupportedError(f"{what} is the unknown size {number}; give the model fixed input sizes")
+        raise ArgumentError(f"{what} is the unknown size {number}; give the model fixed input sizes")
     return number
 
 
-def as_ints(value: Any, what: str = "an axis") -> tuple[int, ...]:
+def as_ints(value: object, what: str = "an axis") -> tuple[int, ...]:
     return tuple(as_int(size, what) for size in as_sizes(value, what))
 
 
-def as_axes(value: Any) -> tuple[int, ...] | None:
-    return None if value is None else as_ints(value)
-
-
-def as_number(value: Any, what: str) -> float:
+def as_number(value: object, what: str) -> float:
     number = known(value, what)
     if not isinstance(number, int | float):
-        raise UnsupportedError(f"{what} must be a number, not {number!r:.60}")
+        raise ArgumentError(f"{what} must be a number, not {number!r:.60}")
     return number
 
 
@@ -101,7 +104,7 @@ def _evaluate(x: Tensor) -> NDArray:
     return values[x.node]
 
 
-def _step(node: Node, *operands: NDArray) -> Any:
+def _step(node: Node, *operands: NDArray) -> object:
     shape: Any = node.types[0].shape
     match node.op:
         case p.Constant(value):
@@ -140,7 +143,7 @@ def _step(node: Node, *operands: NDArray) -> Any:
 
 
 _REDUCTIONS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
-_ON_SIZES: dict[str, Callable[[Any, Any], Any]] = {
+_ON_SIZES: dict[str, Callable[[Dim, Dim], Dim]] = {
     "add": operator.add,
     "subtract": operator.sub,
     "multiply": operator.mul,
@@ -151,18 +154,18 @@ _ON_SIZES: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
-def _each(function: Callable[..., Any], *operands: NDArray) -> NDArray:
+def _each(function: Callable[..., object], *operands: NDArray) -> NDArray:
     with np.errstate(all="ignore"):
         return np.asarray(np.frompyfunc(function, len(operands), 1)(*operands), object)
 
 
-def _plain(item: Any) -> Any:
+def _plain(item: _Item) -> float:
     if isinstance(item, Size | _Ratio):
         raise _UnknownError
     return item
 
 
-def _stored(item: Any, dtype: np.dtype[Any]) -> Any:
+def _stored(item: _Item, dtype: DType) -> object:
     """`item` as a tensor of this dtype holds it."""
     if not isinstance(item, Size | _Ratio):
         return np.asarray(item).astype(dtype).item()
@@ -175,7 +178,7 @@ def _stored(item: Any, dtype: np.dtype[Any]) -> Any:
     return item
 
 
-def _unary(function: str, a: Any) -> Any:
+def _unary(function: str, a: _Item) -> object:
     if isinstance(a, _Ratio) and function in ("floor", "ceil"):
         return a.above // a.below if function == "floor" else sizes.ceil_divide(a.above, a.below)
     if isinstance(a, Size) and function in ("floor", "ceil", "rint", "negative"):
@@ -185,20 +188,24 @@ def _unary(function: str, a: Any) -> Any:
     return getattr(np, function)(_plain(a))
 
 
-def _binary(function: str, a: Any, b: Any) -> Any:
+def _binary(function: str, a: _Item, b: _Item) -> object:
     if not isinstance(a, Size | _Ratio) and not isinstance(b, Size | _Ratio):
         return getattr(np, function)(a, b)
     if isinstance(a, _Ratio) or isinstance(b, _Ratio):
         raise _UnknownError
     a, b = (int(item) if isinstance(item, float) and item.is_integer() else item for item in (a, b))
-    if function == "divide" and isinstance(b, int) and b > 0:
+    if function == "divide" and isinstance(a, Size) and isinstance(b, int) and b > 0:
         return _Ratio(a, b)
-    if function == "multiply" and isinstance(b if isinstance(a, Size) else a, float):
-        size, factor = (a, b) if isinstance(a, Size) else (b, a)
-        # Only a short binary fraction, such as 0.5 or 1.25, multiplies exactly.
-        if (factor * 256).is_integer():
-            above, below = factor.as_integer_ratio()
-            return _Ratio(size * above, below)
+    size, factor = (a, b) if isinstance(a, Size) else (b, a)
+    # Only a short binary fraction, such as 0.5 or 1.25, multiplies exactly.
+    if (
+        function == "multiply"
+        and isinstance(size, Size)
+        and isinstance(factor, float)
+        and factor % 2**-8 == 0
+    ):
+        above, below = factor.as_integer_ratio()
+        return _Ratio(size * above, below)
     if isinstance(a, float) or isinstance(b, float):
         raise _UnknownError
     if function in _ON_SIZES:

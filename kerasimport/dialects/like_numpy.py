@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from kerasimport.dialects.context import Context
-from kerasimport.dialects.positions import by_keyword
-from kerasimport.dialects.table import expand, invoke
+from kerasimport.dialects.positions import by_keyword, by_name
+from kerasimport.dialects.table import invoke
 from kerasimport.errors import UnsupportedError
 
 # Where numpy's parameters are not those of `keras.ops`.
@@ -23,14 +23,16 @@ _ORDERS = {
     "{zeros,ones}{,_like}": "_ _ order",
     "size ndim": "_ axis",
 }
-_ORDER_OF = {name: order for names, order in _ORDERS.items() for name in expand(names)}
-_IN_THEANO = {
-    **dict.fromkeys(["sum", "prod", "mean"], "_ _ dtype keepdims"),
-    **dict.fromkeys(["std", "var"], "_ _ ddof keepdims"),
-    **dict.fromkeys(["max", "min", "all", "any", "argmax", "argmin"], "_ _ keepdims"),
-    "round": "_ mode",
-    "ravel": "_",
-}
+_ORDER_OF = by_name(_ORDERS)
+_IN_THEANO = _ORDER_OF | by_name(
+    {
+        "sum prod mean": "_ _ dtype keepdims",
+        "std var": "_ _ ddof keepdims",
+        "max min all any argmax argmin": "_ _ keepdims",
+        "round": "_ mode",
+        "ravel": "_",
+    }
+)
 # Theano's functions of these names have numpy's `dtype` and `ddof`.
 _ENTRIES = {name: f"T.{name}" for name in ("sum", "mean", "std", "var")}
 _OPERAND = ("a", "A", "arr", "array", "arrays", "m", "tup")
@@ -38,9 +40,9 @@ _DEFAULTS = {"order": ("C", "K"), "mode": ("raise",), "overwrite_input": (False,
 
 
 def call_like_numpy(
-    context: Context, name: str, args: Sequence[Any], kwargs: Mapping[str, Any], theano: bool = False
+    context: Context, name: str, args: Sequence[object], kwargs: Mapping[str, object], theano: bool = False
 ) -> Any:
-    order = (_ORDER_OF | _IN_THEANO if theano else _ORDER_OF).get(name)
+    order = (_IN_THEANO if theano else _ORDER_OF).get(name)
     read = (list(args), {}) if order is None else by_keyword(order, args)
     if read is None:
         raise UnsupportedError(f"this call of {name} is not supported: too many positional arguments")

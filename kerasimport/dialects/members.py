@@ -8,7 +8,7 @@ import numpy as np
 
 from kerasimport import ops
 from kerasimport.dialects.context import Context
-from kerasimport.dialects.known import as_int
+from kerasimport.dialects.known import as_int, as_sizes
 from kerasimport.dialects.like_numpy import call_like_numpy
 from kerasimport.dialects.table import functions, invoke
 from kerasimport.dialects.values import dtype_name, dtype_of
@@ -25,7 +25,7 @@ METHODS = """
 _SAME_IN_TORCH = ("sum", "mean", "reshape", "argmax", "argmin", "cumsum", "any", "all")
 
 
-def tensor_attribute(context: Context, x: Any, name: str) -> Any:
+def tensor_attribute(context: Context, x: object, name: str) -> Any:
     match name:
         case "shape" | "_keras_shape" if isinstance(x, _ARRAY):
             return tuple(x.shape)
@@ -56,7 +56,9 @@ def tensor_attribute(context: Context, x: Any, name: str) -> Any:
     raise UnsupportedError(f"the attribute .{name} of {_kind(x)} is not supported")
 
 
-def tensor_method(context: Context, x: Any, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def tensor_method(
+    context: Context, x: object, name: str, args: Sequence[object], kwargs: Mapping[str, object]
+) -> Any:
     if isinstance(x, _ARRAY):
         if name in ("reshape", "transpose", "dimshuffle") and len(args) > 1:
             args = [tuple(args)]
@@ -73,7 +75,7 @@ def tensor_method(context: Context, x: Any, name: str, args: Sequence[Any], kwar
             case "as_list", []:
                 return list(x)
             case "num_elements", []:
-                return product(x)
+                return product(as_sizes(x))
             case "concatenate", [list() | tuple() as other]:
                 return (*x, *other)
     elif name == "__int__" and not args and not kwargs:
@@ -81,7 +83,7 @@ def tensor_method(context: Context, x: Any, name: str, args: Sequence[Any], kwar
     raise UnsupportedError(f"the method .{name}() of {_kind(x)} is not supported")
 
 
-def _numpy_method(context: Context, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def _numpy_method(context: Context, name: str, args: Sequence[object], kwargs: Mapping[str, object]) -> Any:
     backend = context.writer.release.backend
     no_axes = any(isinstance(value, list | tuple) and not value for value in [*args, *kwargs.values()])
     if backend == "torch" and (name not in _SAME_IN_TORCH or len(args) > 2 or no_axes):
@@ -90,6 +92,6 @@ def _numpy_method(context: Context, name: str, args: Sequence[Any], kwargs: Mapp
     return call_like_numpy(replace(context, follows_numpy=True), name, args, kwargs, backend == "theano")
 
 
-def _kind(x: Any) -> str:
+def _kind(x: object) -> str:
     kinds = [(Tensor, "a tensor"), (tuple, "a shape"), (str, "a dtype"), (int | Size, "a size")]
     return next((text for kind, text in kinds if isinstance(x, kind)), "a constant")

@@ -3,38 +3,35 @@
 import operator
 from collections.abc import Callable
 from functools import reduce
-from typing import Any
 
 from kerasimport import ops
 from kerasimport.dialects.context import Context
 from kerasimport.dialects.shaping import concatenate
 from kerasimport.dialects.table import define
-from kerasimport.dialects.values import tensor
 from kerasimport.errors import UnsupportedError
-from kerasimport.ir import Tensor
-
-define("keras.layers.concatenate")(lambda inputs, axis=-1: concatenate(inputs, axis))
+from kerasimport.ir import Operand, Tensor
 
 
-def _merged(combine: Callable[[Tensor, Tensor], Tensor], inputs: Any) -> Tensor:
-    parts = [tensor(part) for part in inputs]
-    if len({part.ndim for part in parts}) != 1:
-        raise UnsupportedError("a merge function on tensors of different ranks is not supported")
-    return reduce(combine, parts)
+@define("keras.layers.concatenate K.concatenate", inputs="tensors")
+def concatenate_last(inputs: list[Operand], axis: int = -1) -> Tensor:
+    return concatenate(inputs, axis)
 
 
-def _define_mask_reading(name: str, combine: Callable[[Tensor, Tensor], Tensor]) -> None:
+def _define_merge(name: str, combine: Callable[[Tensor, Tensor], Tensor], reads_masks: bool = False) -> None:
     @define(f"keras.layers.{name}")
-    def merge(context: Context, inputs: Any) -> Tensor:
-        if context.writer.has_keras3_ops:
-            y: Tensor = context.call_layer({"class_name": name.title(), "config": {}}, [list(inputs)], {})
+    def merge(context: Context, inputs: list[Tensor]) -> Tensor:
+        if reads_masks and context.writer.has_keras3_ops:
+            y: Tensor = context.call_layer({"class_name": name.title(), "config": {}}, [inputs], {})
             return y
-        return _merged(combine, inputs)
+        if len({part.ndim for part in inputs}) != 1:
+            raise UnsupportedError("a merge function on tensors of different ranks is not supported")
+        y = reduce(combine, inputs)
+        return y / len(inputs) if name == "average" else y
 
 
-define("keras.layers.add")(lambda inputs: _merged(operator.add, inputs))
-define("keras.layers.subtract")(lambda inputs: _merged(operator.sub, inputs))
-define("keras.layers.average")(lambda inputs: _merged(operator.add, inputs) / len(inputs))
-_define_mask_reading("multiply", operator.mul)
-_define_mask_reading("maximum", ops.maximum)
-_define_mask_reading("minimum", ops.minimum)
+_define_merge("add", operator.add)
+_define_merge("average", operator.add)
+_define_merge("subtract", operator.sub)
+_define_merge("multiply", operator.mul, reads_masks=True)
+_define_merge("maximum", ops.maximum, reads_masks=True)
+_define_merge("minimum", ops.minimum, reads_masks=True)

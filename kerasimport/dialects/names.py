@@ -2,16 +2,10 @@
 
 import math
 from functools import cache
-from typing import Any
 
-from kerasimport.dialects.table import expand, functions
-
-
-class DTypeName(str):
-    """A dtype as code spells it: `tf.float32`, `np.int64` or `x.dtype`."""
-
-    __slots__ = ()
-
+from kerasimport.dialects.positions import expand
+from kerasimport.dialects.table import functions
+from kerasimport.dialects.values import DTypeName
 
 # Each path on the right is replaced by the one on the left, until none is left.
 _PATHS = {
@@ -32,7 +26,7 @@ _EMPTY_MODULES = ("tf.compat", "tf1.compat", "tf.contrib", "theano")
 
 _DTYPES = "bool float16 float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64"
 _RESIZE_METHODS = "bilinear bicubic area lanczos3 lanczos5 gaussian mitchellcubic"
-CONSTANTS: dict[str, Any] = {
+CONSTANTS: dict[str, str | float | None] = {
     **{
         f"{module}.{name}": DTypeName(name)
         for module in ("tf", "tf.dtypes", "np")
@@ -82,7 +76,7 @@ def is_constant(name: str) -> bool:
     return canonical(name) in CONSTANTS
 
 
-def constant_named(name: str) -> Any:
+def constant_named(name: str) -> str | float | None:
     return CONSTANTS[canonical(name) or name]
 
 

@@ -1,27 +1,26 @@
 """Functions that change an image's colours or find its edges."""
 
-from typing import Any
-
 import numpy as np
 
 from kerasimport import ops
+from kerasimport.dialects.arguments import AtLeast1D, AtLeast3D
 from kerasimport.dialects.images import on_images
 from kerasimport.dialects.shaping import channels_first
 from kerasimport.dialects.table import define
-from kerasimport.dialects.values import dtype_of, floats, tensor
+from kerasimport.dialects.values import floats, tensor
 from kerasimport.errors import UnsupportedError
-from kerasimport.ir import Tensor, sizes
+from kerasimport.ir import DType, Operand, Tensor, sizes
 
 
 @define("{tf,keras.ops}.image.rgb_to_grayscale", images="image")
-def rgb_to_grayscale(images: Any, data_format: Any = None) -> Tensor:
+def rgb_to_grayscale(images: Tensor, data_format: str | None = None) -> Tensor:
     if channels_first(data_format):
         return on_images(images, data_format, rgb_to_grayscale)
     return floats(images) @ [[0.2989], [0.5870], [0.1140]]
 
 
 @define("tf.image.rgb_to_yuv")
-def rgb_to_yuv(images: Any) -> Tensor:
+def rgb_to_yuv(images: Tensor) -> Tensor:
     return floats(images) @ [
         [0.299, -0.14714119, 0.61497538],
         [0.587, -0.28886916, -0.51496512],
@@ -30,17 +29,16 @@ def rgb_to_yuv(images: Any) -> Tensor:
 
 
 @define("tf.image.convert_image_dtype")
-def convert_image_dtype(image: Any, dtype: Any, saturate: Any = False) -> Tensor:
-    x, target = tensor(image), dtype_of(dtype)
-    if target.kind != "f" and target != x.dtype:
-        raise UnsupportedError(f"convert_image_dtype to {target} is not supported")
-    if x.dtype.kind == "f" or target == x.dtype:
-        return ops.cast(x, target)
-    return ops.cast(x, target) * (1 / int(np.iinfo(x.dtype).max))
+def convert_image_dtype(image: Tensor, dtype: DType, saturate: object = False) -> Tensor:
+    if dtype != image.dtype and (dtype.kind != "f" or image.dtype.kind not in "iuf"):
+        raise UnsupportedError(f"convert_image_dtype from {image.dtype} to {dtype} is not supported")
+    if image.dtype.kind == "f" or dtype == image.dtype:
+        return ops.cast(image, dtype)
+    return ops.cast(image, dtype) * (1 / int(np.iinfo(image.dtype).max))
 
 
 @define("tf.image.per_image_standardization")
-def standardize(image: Any) -> Tensor:
+def standardize(image: AtLeast3D) -> Tensor:
     x, axes = floats(image), (-3, -2, -1)
     least = 1 / ops.sqrt(ops.constant(sizes.product(x.shape[-3:]), x.dtype))
     return (x - ops.mean(x, axes, keepdims=True)) / ops.maximum(
@@ -49,7 +47,7 @@ def standardize(image: Any) -> Tensor:
 
 
 @define("{tf,keras.ops}.image.rgb_to_hsv tf.raw_ops.RGBToHSV", images="image")
-def rgb_to_hsv(images: Any, data_format: Any = None) -> Tensor:
+def rgb_to_hsv(images: AtLeast1D, data_format: str | None = None) -> Tensor:
     if channels_first(data_format):
         return on_images(images, data_format, rgb_to_hsv)
     x = floats(images)
@@ -66,13 +64,13 @@ def rgb_to_hsv(images: Any, data_format: Any = None) -> Tensor:
 
 
 @define("tf.image.adjust_contrast tf.raw_ops.AdjustContrastv2")
-def adjust_contrast(images: Any, contrast_factor: Any) -> Tensor:
+def adjust_contrast(images: Tensor, contrast_factor: Operand) -> Tensor:
     mean = ops.mean(floats(images), (-3, -2), keepdims=True)
-    return (tensor(images) - mean) * tensor(contrast_factor, mean.dtype) + mean
+    return (images - mean) * tensor(contrast_factor, mean.dtype) + mean
 
 
 @define("tf.image.sobel_edges")
-def sobel_edges(image: Any) -> Tensor:
+def sobel_edges(image: AtLeast3D) -> Tensor:
     x = floats(image)
     padded = ops.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)], mode="reflect")
     down, across = padded[:, 2:] - padded[:, :-2], padded[:, :, 2:] - padded[:, :, :-2]

@@ -3,10 +3,12 @@
 `_` is a parameter that both have in that place. `name` names the op, and comes last unless it is listed.
 """
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
 
-IN_TENSORFLOW_1 = {
+T = TypeVar("T")
+
+_ORDERS = {
     "tf1.{,math.}arg{max,min}": "_ _ name dimension output_type",
     "tf1.{,math.}reduce_{all,any,logsumexp,max,mean,min,prod,sum}": "_ _ _ name reduction_indices keep_dims",
     "tf1.{,nn.}{depth_to_space,space_to_depth}": "_ _ name data_format",
@@ -28,8 +30,6 @@ IN_TENSORFLOW_1 = {
     "tf1.nn.moments": "_ _ _ name keep_dims keepdims",
     "tf1.pad": "_ _ _ name constant_values",
     "tf1.transpose": "_ _ name conjugate",
-}
-OTHERS = {
     "K.{ones,zeros}_like tf.{ones,zeros}_like": "_ _ name layout",
     "K.map_fn": "_ _ name dtype",
     "K.variable": "_ _ name",
@@ -49,7 +49,24 @@ OTHERS = {
 }
 
 
-def by_keyword(order: str, args: Sequence[Any]) -> tuple[list[Any], dict[str, Any]] | None:
+def expand(names: str) -> list[str]:
+    """The names in a list with a shell's braces."""
+    found = []
+    for name in names.split():
+        head, brace, rest = name.partition("{")
+        options, _, tail = rest.partition("}")
+        found += expand(" ".join(head + each + tail for each in options.split(","))) if brace else [name]
+    return found
+
+
+def by_name(groups: Mapping[str, T]) -> dict[str, T]:
+    return {name: value for names, value in groups.items() for name in expand(names)}
+
+
+ORDERS = by_name(_ORDERS)
+
+
+def by_keyword(order: str, args: Sequence[object]) -> tuple[list[object], dict[str, object]] | None:
     """The arguments that stay positional, and the others by name. None if they cannot have this order."""
     words = order.split()
     if all(value is None for value in args[len(words) :]):  # TensorFlow keeps old spellings at the end.

@@ -2,25 +2,30 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from kerasimport import ops
+from kerasimport.dialects.arguments import Axes
 from kerasimport.dialects.context import ArgumentError, Context
-from kerasimport.dialects.known import as_axes, as_int, as_size, known_value
+from kerasimport.dialects.known import as_int, known_value
 from kerasimport.dialects.table import define
-from kerasimport.dialects.values import counted, dtype_of, floats, only, tensor, widened
-from kerasimport.ir import Tensor, sizes
+from kerasimport.dialects.values import INT32, counted, floats, only, size_of, tensor, widened
+from kerasimport.ir import Dim, DType, Operand, Tensor, sizes
 from kerasimport.ir.arithmetic import as_float
 from kerasimport.ir.indexing import slice_axis
-from kerasimport.ir.types import normalize_axes, normalize_axis
-from kerasimport.ops.reduction import Axes
+from kerasimport.ir.types import INT64, normalize_axes, normalize_axis
 
+_Reduce: TypeAlias = Callable[[Tensor, Axes, bool], Tensor]
 _SPELLING = {"x": "input_tensor input a", "axis": "reduction_indices", "keepdims": "keep_dims"}
 
 
-class TopK(NamedTuple):
+class Ranked(NamedTuple):
     values: Tensor
     indices: Tensor
+
+
+def _count(x: Tensor, axis: Axes) -> Dim:
+    return sizes.product(x.shape[each] for each in normalize_axes(axis, x.ndim))
 
 
 def _typed_mean(x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
@@ -28,8 +33,7 @@ def _typed_mean(x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
     if x.dtype.kind not in "iu":
         return ops.mean(x, axis, keepdims)
     total = ops.sum(ops.cast(x, "int64"), axis, keepdims)
-    count = sizes.product(x.shape[each] for each in normalize_axes(axis, x.ndim))
-    return ops.cast(ops.sign(total) * (ops.abs(total) // count), x.dtype)
+    return ops.cast(ops.sign(total) * (ops.abs(total) // _count(x, axis)), x.dtype)
 
 
 def _product(x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
@@ -68,7 +72,7 @@ def _logsumexp(x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
 def _median(x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
     axes = normalize_axes(axis, x.ndim)
     others = [each for each in range(x.ndim) if each not in axes]
-    count = sizes.product(x.shape[each] for each in axes)
+    count = _count(x, axes)
     rows = ops.reshape(ops.transpose(as_float(x), [*others, *axes]), [*(x.shape[n] for n in others), count])
     ranked = ops.top_k(rows, count)[0]
     y = (ranked[..., (count - 1) // 2] + ranked[..., count // 2]) / 2
@@ -76,7 +80,7 @@ def _median(x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
     return ops.reshape(y, [1 if n in axes else size for n, size in enumerate(x.shape)]) if keepdims else y
 
 
-_REDUCTIONS: dict[str, Callable[[Tensor, Axes, bool], Tensor]] = {
+_REDUCTIONS: dict[str, _Reduce] = {
     "tf.{,math.}reduce_sum K.sum tf.raw_ops.Sum": ops.sum,
     "keras.ops.sum": lambda x, *how: ops.sum(widened(x), *how),
     "tf.{,math.}reduce_prod K.prod tf.raw_ops.Prod": _product,
@@ -97,22 +101,22 @@ _REDUCTIONS: dict[str, Callable[[Tensor, Axes, bool], Tensor]] = {
 }
 
 
-def _define_reduction(names: str, reduce: Callable[[Tensor, Axes, bool], Tensor]) -> None:
+def _define_reduction(names: str, reduce: _Reduce) -> None:
     @define(names, **_SPELLING)
-    def reduction(context: Context, x: Any, axis: Any = None, keepdims: Any = False) -> Tensor:
-        if as_axes(axis) == () and context.writer.computes_with_theano:
+    def reduction(context: Context, x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
+        if axis == () and context.writer.computes_with_theano:
             raise ArgumentError("axis=[] is not supported on Theano, where its meaning varies")
-        return reduce(tensor(x), as_axes(axis), bool(keepdims))
+        return reduce(x, axis, keepdims)
 
 
 for _names, _reduce in _REDUCTIONS.items():
     _define_reduction(_names, _reduce)
 
 
-def _define_test(name: str, reduce: Callable[[Tensor, Axes, bool], Tensor]) -> None:
+def _define_test(name: str, reduce: _Reduce) -> None:
     @define(f"K.{name}")
-    def test(context: Context, x: Any, axis: Any = None, keepdims: Any = False) -> Tensor:
-        y, writer = reduce(tensor(x), as_axes(axis), bool(keepdims)), context.writer
+    def test(context: Context, x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
+        y, writer = reduce(x, axis, keepdims), context.writer
         return (
             ops.cast(y, "uint8")
             if writer.has_keras1_backend and not writer.undoubted.computes_with_theano
@@ -125,16 +129,17 @@ _define_test("all", ops.all)
 
 
 @define("K.mean")
-def backend_mean(context: Context, x: Any, axis: Any = None, keepdims: Any = False) -> Tensor:
-    x = tensor(x)
+def backend_mean(context: Context, x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
     typed = x.dtype.kind in "iu" and not context.writer.computes_with_theano
-    return (_typed_mean if typed else ops.mean)(x, as_axes(axis), bool(keepdims))
+    return (_typed_mean if typed else ops.mean)(x, axis, keepdims)
 
 
-def _define_extreme(name: str, reduce: Callable[..., Tensor], combine: Callable[[Any, Any], Tensor]) -> None:
+def _define_extreme(name: str, reduce: _Reduce, combine: Callable[[Tensor, Tensor], Tensor]) -> None:
     @define(f"keras.ops.{{,a}}{name}", x="a")
-    def extreme(x: Any, axis: Any = None, keepdims: Any = False, initial: Any = None) -> Tensor:
-        y = reduce(tensor(x), as_axes(axis), keepdims)
+    def extreme(
+        x: Tensor, axis: Axes = None, keepdims: bool = False, initial: Operand | None = None
+    ) -> Tensor:
+        y = reduce(x, axis, keepdims)
         return y if initial is None else combine(y, tensor(initial, y.dtype))
 
 
@@ -143,90 +148,90 @@ _define_extreme("min", ops.min, ops.minimum)
 
 
 @define("{keras.ops,T}.prod", x="a input")
-def prod(context: Context, x: Any, axis: Any = None, keepdims: Any = False, dtype: Any = None) -> Tensor:
-    if (
-        dtype
-        and dtype_of(dtype) != tensor(x).dtype
-        and context.writer.has_keras3_ops
-        and not context.on_jax()
-    ):
-        dtype = tensor(x).dtype  # On TensorFlow, any dtype only keeps integers from being widened.
-    return _product(_to_accumulate(context, x, dtype), as_axes(axis), bool(keepdims))
+def prod(
+    context: Context, x: Tensor, axis: Axes = None, keepdims: bool = False, dtype: DType | None = None
+) -> Tensor:
+    if dtype and dtype != x.dtype and context.writer.has_keras3_ops and not context.on_jax():
+        dtype = x.dtype  # On TensorFlow, any dtype only keeps integers from being widened.
+    return _product(_to_accumulate(context, x, dtype), axis, keepdims)
 
 
 @define("T.sum", x="a input")
-def typed_sum(context: Context, x: Any, axis: Any = None, keepdims: Any = False, dtype: Any = None) -> Tensor:
-    return ops.sum(_to_accumulate(context, x, dtype), as_axes(axis), bool(keepdims))
+def typed_sum(
+    context: Context, x: Tensor, axis: Axes = None, keepdims: bool = False, dtype: DType | None = None
+) -> Tensor:
+    return ops.sum(_to_accumulate(context, x, dtype), axis, keepdims)
 
 
 @define("T.mean", x="a input")
-def typed_mean(x: Any, axis: Any = None, keepdims: Any = False, dtype: Any = None, op: Any = None) -> Tensor:
-    return ops.mean(_in_float_dtype(x, dtype), as_axes(axis), bool(keepdims))
+def typed_mean(
+    x: Tensor, axis: Axes = None, keepdims: bool = False, dtype: DType | None = None, op: object = None
+) -> Tensor:
+    return ops.mean(_in_float_dtype(x, dtype), axis, keepdims)
 
 
 @define("T.var", x="a input")
-def variance(x: Any, axis: Any = None, keepdims: Any = False, dtype: Any = None, ddof: Any = 0) -> Tensor:
-    x, axes = _in_float_dtype(x, dtype), as_axes(axis)
-    y, count = (
-        ops.var(x, axes, bool(keepdims)),
-        sizes.product(x.shape[n] for n in normalize_axes(axes, x.ndim)),
-    )
-    return y * count / (count - lost) if (lost := as_int(ddof, "ddof")) else y
+def variance(
+    x: Tensor, axis: Axes = None, keepdims: bool = False, dtype: DType | None = None, ddof: int = 0
+) -> Tensor:
+    y = ops.var(_in_float_dtype(x, dtype), axis, keepdims)
+    return y * _count(x, axis) / (_count(x, axis) - ddof) if ddof else y
 
 
 @define("T.std", x="a input")
-def deviation(x: Any, axis: Any = None, keepdims: Any = False, dtype: Any = None, ddof: Any = 0) -> Tensor:
+def deviation(
+    x: Tensor, axis: Axes = None, keepdims: bool = False, dtype: DType | None = None, ddof: int = 0
+) -> Tensor:
     return ops.sqrt(variance(x, axis, keepdims, dtype, ddof))
 
 
-def _to_accumulate(context: Context, x: Any, dtype: Any) -> Tensor:
-    if dtype and tensor(x).dtype.kind == "f" != dtype_of(dtype).kind and context.writer.computes_with_theano:
+def _to_accumulate(context: Context, x: Tensor, dtype: DType | None) -> Tensor:
+    if dtype and x.dtype.kind == "f" != dtype.kind and context.writer.computes_with_theano:
         raise ArgumentError(f"dtype={dtype} is not supported for floats on Theano")
-    return widened(tensor(x)) if dtype is None else tensor(x, dtype)
+    return widened(x) if dtype is None else tensor(x, dtype)
 
 
-def _in_float_dtype(x: Any, dtype: Any) -> Tensor:
-    return as_float(tensor(x)) if dtype is None else floats(tensor(x, dtype))
+def _in_float_dtype(x: Tensor, dtype: DType | None) -> Tensor:
+    return as_float(x) if dtype is None else floats(tensor(x, dtype))
 
 
 @define("keras.ops.average")
-def average(x: Any, axis: Any = None, weights: Any = None) -> Tensor:
-    x, axes = as_float(tensor(x)), as_axes(axis)
+def average(x: Tensor, axis: Axes = None, weights: Operand | None = None) -> Tensor:
+    x = as_float(x)
     if weights is None:
-        return ops.mean(x, axes)
+        return ops.mean(x, axis)
     weights = tensor(weights, x.dtype)
     if weights.ndim != x.ndim:
         along = normalize_axis(as_int(axis), x.ndim)
         weights = ops.broadcast_to(ops.reshape(weights, [-1] + [1] * (x.ndim - along - 1)), x.shape)
-    return ops.sum(x * weights, axes) / ops.sum(weights, axes)
+    return ops.sum(x * weights, axis) / ops.sum(weights, axis)
 
 
 @define("tf.{,math.}count_nonzero", **_SPELLING)
-def count_nonzero(x: Any, axis: Any = None, keepdims: Any = False, dtype: Any = "int64") -> Tensor:
-    return ops.cast(ops.sum(ops.cast(tensor(x), bool), as_axes(axis), bool(keepdims)), dtype_of(dtype))
+def count_nonzero(x: Tensor, axis: Axes = None, keepdims: bool = False, dtype: DType = INT64) -> Tensor:
+    return ops.cast(ops.sum(ops.cast(x, bool), axis, keepdims), dtype)
 
 
-define("keras.ops.count_nonzero")(lambda x, axis=None: count_nonzero(x, axis, dtype="int32"))
+@define("keras.ops.count_nonzero")
+def count_nonzero_in_keras(x: Tensor, axis: Axes = None) -> Tensor:
+    return count_nonzero(x, axis, dtype=INT32)
 
 
 def _define_search(name: str, search: Callable[[Tensor, int], Tensor]) -> None:
     @define(f"tf.{{,math.}}{name} tf.raw_ops.Arg{name[3:].title()}", axis="dimension")
-    def in_tensorflow(input: Any, axis: Any = None, output_type: Any = "int64") -> Tensor:
-        return ops.cast(search(tensor(input), 0 if axis is None else as_int(axis)), dtype_of(output_type))
+    def in_tensorflow(input: Tensor, axis: int | None = None, output_type: DType = INT64) -> Tensor:
+        return ops.cast(search(input, 0 if axis is None else axis), output_type)
 
     @define(f"K.{name}")
-    def in_backend(x: Any, axis: Any = -1) -> Tensor:
-        return search(tensor(x), as_int(axis))
+    def in_backend(x: Tensor, axis: int = -1) -> Tensor:
+        return search(x, axis)
 
     @define(f"{{keras.ops,T}}.{name}")
-    def in_ops(x: Any, axis: Any = None, keepdims: Any = False) -> Tensor:
-        x = tensor(x)
+    def in_ops(x: Tensor, axis: int | None = None, keepdims: bool = False) -> Tensor:
         if axis is None:
-            return ops.cast(
-                ops.reshape(search(ops.reshape(x, [-1]), 0), [1] * x.ndim * bool(keepdims)), "int32"
-            )
-        y = ops.cast(search(x, as_int(axis)), "int32")
-        return ops.expand_dims(y, as_int(axis)) if keepdims else y
+            return ops.cast(ops.reshape(search(ops.reshape(x, [-1]), 0), [1] * x.ndim * keepdims), "int32")
+        y = ops.cast(search(x, axis), "int32")
+        return ops.expand_dims(y, axis) if keepdims else y
 
 
 _define_search("argmax", ops.argmax)
@@ -247,15 +252,14 @@ def _cumprod(x: Tensor, axis: int) -> Tensor:
 
 def _define_scan(name: str, scan: Callable[[Tensor, int], Tensor], neutral: int) -> None:
     @define(f"{{tf,tf.math,K}}.{name} tf.raw_ops.{name.title()}")
-    def in_tensorflow(x: Any, axis: Any = 0, exclusive: Any = False, reverse: Any = False) -> Tensor:
-        x = tensor(x)
-        along = normalize_axis(as_int(axis), x.ndim)
+    def in_tensorflow(x: Tensor, axis: int = 0, exclusive: bool = False, reverse: bool = False) -> Tensor:
+        along = normalize_axis(axis, x.ndim)
         x = ops.flip(x, along) if reverse else x
         y = scan(_shifted(x, along, 1, neutral) if exclusive else x, along)
         return ops.flip(y, along) if reverse else y
 
     @define(f"{{keras.ops,T}}.{name}")
-    def in_ops(x: Any, axis: Any = None, dtype: Any = None) -> Tensor:
+    def in_ops(x: Tensor, axis: int | None = None, dtype: DType | None = None) -> Tensor:
         x = counted(tensor(x, dtype))
         return in_tensorflow(ops.reshape(x, [-1])) if axis is None else in_tensorflow(x, axis)
 
@@ -265,35 +269,36 @@ _define_scan("cumprod", _cumprod, 1)
 
 
 @define("keras.ops.diff")
-def diff(a: Any, n: Any = 1, axis: Any = -1) -> Tensor:
-    x: Tensor = tensor(a)
-    along = normalize_axis(as_int(axis), x.ndim)
+def diff(a: Tensor, n: int = 1, axis: int = -1) -> Tensor:
+    along = normalize_axis(axis, a.ndim)
     only("n", n, *range(9))
     for _ in range(n):
-        later, earlier = slice_axis(x, along, 1, None), slice_axis(x, along, None, -1)
-        x = ops.logical_xor(later, earlier) if x.dtype.kind == "b" else later - earlier
-    return x
+        later, earlier = slice_axis(a, along, 1, None), slice_axis(a, along, None, -1)
+        a = ops.logical_xor(later, earlier) if a.dtype.kind == "b" else later - earlier
+    return a
 
 
 @define("{tf.math,tf.nn,keras.ops}.top_k tf.raw_ops.TopKV2", x="input")
-def top_k(x: Any, k: Any = 1, sorted: Any = True, index_type: Any = "int32", is_stable: Any = True) -> TopK:
+def top_k(
+    x: Tensor, k: Dim = 1, sorted: object = True, index_type: DType = INT32, is_stable: object = True
+) -> Ranked:
     """Sorted and stable is one of the orders that each of the other settings allows."""
-    values, indices = ops.top_k(counted(tensor(x)), as_size(k, "k"))
-    return TopK(ops.cast(values, tensor(x).dtype), ops.cast(indices, dtype_of(index_type)))
+    values, indices = ops.top_k(counted(x), k)
+    return Ranked(ops.cast(values, x.dtype), ops.cast(indices, index_type))
 
 
-def _sorted(x: Any, axis: Any, direction: str) -> tuple[Tensor, Tensor]:
+def _sorted(x: Tensor, axis: int | None, direction: str) -> tuple[Tensor, Tensor]:
     only("direction", direction, "ASCENDING", "DESCENDING")
-    x, along = (ops.reshape(tensor(x), [-1]), 0) if axis is None else (tensor(x), as_int(axis))
-    values, indices = ops.top_k(counted(x), x.shape[along], along, largest=direction == "DESCENDING")
+    x, along = (ops.reshape(x, [-1]), 0) if axis is None else (x, axis)
+    values, indices = ops.top_k(counted(x), size_of(x, along), along, largest=direction == "DESCENDING")
     return ops.cast(values, x.dtype), indices
 
 
 @define("{tf,keras.ops}.sort", x="values")
-def sort(x: Any, axis: Any = -1, direction: str = "ASCENDING") -> Tensor:
+def sort(x: Tensor, axis: int | None = -1, direction: str = "ASCENDING") -> Tensor:
     return _sorted(x, axis, direction)[0]
 
 
 @define("{tf,keras.ops}.argsort", x="values")
-def argsort(x: Any, axis: Any = -1, direction: str = "ASCENDING", stable: Any = False) -> Tensor:
+def argsort(x: Tensor, axis: int | None = -1, direction: str = "ASCENDING", stable: object = False) -> Tensor:
     return ops.cast(_sorted(x, axis, direction)[1], "int32")

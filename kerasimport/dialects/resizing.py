@@ -1,23 +1,25 @@
 """Resizing of images, as each namespace, release and backend does it."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kerasimport import ops
+from kerasimport.dialects.arguments import AtLeast3D, AtLeast4D
 from kerasimport.dialects.casts import saturated
 from kerasimport.dialects.context import ArgumentError, Context
 from kerasimport.dialects.images import batched, on_images, pad
-from kerasimport.dialects.known import as_int, as_ints, as_sizes
+from kerasimport.dialects.known import as_ints, as_sizes
 from kerasimport.dialects.table import define
-from kerasimport.dialects.values import only, tensor
+from kerasimport.dialects.values import only
 from kerasimport.dialects.windows import with_channels_last
 from kerasimport.errors import UnsupportedError
-from kerasimport.ir import Dim, Tensor
+from kerasimport.ir import Dim, Shape, Tensor
 from kerasimport.ops.image import (
     BICUBIC_STEPS,
+    Coordinates,
     aspect_box,
     check_sizes,
     crop_centre,
@@ -27,42 +29,53 @@ from kerasimport.ops.image import (
     resize_for_rounding,
 )
 
-_NUMBERED_METHODS = {0: "bilinear", 1: "nearest", 2: "bicubic", 3: "area"}
+Method: TypeAlias = str | int
+_NUMBERED_METHODS: dict[Method, str] = {0: "bilinear", 1: "nearest", 2: "bicubic", 3: "area"}
 
 
-def _resized(images: Any, size: Any, method: Any, **how: Any) -> Tensor:
-    name = _NUMBERED_METHODS.get(method, method)
-    return batched(images, lambda x: resize(x, as_sizes(size, "the size of an image"), name, **how))
+def _resized(
+    images: Tensor,
+    size: Shape,
+    method: Method,
+    antialias: bool = False,
+    coordinates: Coordinates = "half_pixel",
+) -> Tensor:
+    name = _NUMBERED_METHODS.get(method, str(method))
+    return batched(images, lambda x: resize(x, size, name, antialias=antialias, coordinates=coordinates))
 
 
-def _float32_sizes(images: Any, size: Any) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+def _float32_sizes(images: Tensor, size: Shape) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """The present and the wanted size, in float32, since TensorFlow's rounding decides the result."""
     what = "the size of an image that keeps its aspect ratio"
-    present, wanted = as_ints(tensor(images).shape[-3:-1], what), as_ints(size, what)
+    present, wanted = as_ints(images.shape[-3:-1], what), as_ints(size, what)
+    if len(wanted) != 2 or min(*present, *wanted) < 1:
+        raise ArgumentError(f"an image of {present} cannot be resized to {wanted}")
     return np.array(present, np.float32), np.array(wanted, np.float32)
 
 
-def _fitted(images: Any, size: Any) -> Any:
+def _fitted(images: Tensor, size: Shape) -> Shape:
     present, wanted = _float32_sizes(images, size)
-    return np.round(min(wanted / present) * present).astype(int).tolist()
+    return as_sizes(np.round(min(wanted / present) * present))
 
 
 @define("tf.image.resize_images tf1.image.resize")
 def resize_in_tensorflow_1(
     context: Context,
-    images: Any,
-    size: Any,
-    method: Any = "bilinear",
-    align_corners: Any = False,
-    preserve_aspect_ratio: Any = False,
+    images: AtLeast3D,
+    size: Shape,
+    method: Method = "bilinear",
+    align_corners: bool = False,
+    preserve_aspect_ratio: bool = False,
 ) -> Tensor:
     size = _fitted(images, size) if preserve_aspect_ratio else size
-    if as_sizes(size, "the size of an image") == tensor(images).shape[-3:-1]:
-        return tensor(images)
+    if size == images.shape[-3:-1]:
+        return images
     return _resized_from_corner(context, images, size, method, align_corners)
 
 
-def _resized_from_corner(context: Context, images: Any, size: Any, method: Any, align_corners: Any) -> Tensor:
+def _resized_from_corner(
+    context: Context, images: Tensor, size: Shape, method: Method, align_corners: bool
+) -> Tensor:
     only("method", method, *_NUMBERED_METHODS, *_NUMBERED_METHODS.values())
     if align_corners and method in (1, "nearest") and context.writer.may_floor_aligned_pixels:
         raise ArgumentError("which pixel is nearest with aligned corners changed in this Keras's time")
@@ -72,29 +85,33 @@ def _resized_from_corner(context: Context, images: Any, size: Any, method: Any, 
 @define("tf.image.resize")
 def resize_by_version(
     context: Context,
-    images: Any,
-    size: Any,
-    method: Any = "bilinear",
-    preserve_aspect_ratio: Any = False,
-    antialias: Any = None,
+    images: AtLeast3D,
+    size: Shape,
+    method: Method = "bilinear",
+    preserve_aspect_ratio: bool = False,
+    antialias: bool | None = None,
     *,
-    align_corners: Any = None,
+    align_corners: bool | None = None,
 ) -> Tensor:
     size = _fitted(images, size) if preserve_aspect_ratio else size
     if antialias is None and (align_corners is not None or context.on_tensorflow_1("tf.image.resize")):
-        return resize_in_tensorflow_1(context, images, size, method, align_corners)
-    y = _resized(images, size, method, antialias=bool(antialias))
+        return resize_in_tensorflow_1(context, images, size, method, bool(align_corners))
+    y = _resized(images, size, method, bool(antialias))
     return y if method == "nearest" else ops.cast(y, "float32")
 
 
 @define("tf.image.resize_with_pad")
 def resize_with_pad(
-    image: Any, target_height: Any, target_width: Any, method: Any = "bilinear", antialias: Any = False
+    image: AtLeast3D,
+    target_height: Dim,
+    target_width: Dim,
+    method: Method = "bilinear",
+    antialias: bool = False,
 ) -> Tensor:
-    present, wanted = _float32_sizes(image, [target_height, target_width])
+    present, wanted = _float32_sizes(image, (target_height, target_width))
     size = present / max(present / wanted)
     top, left = np.maximum((wanted - size) // 2, 0).astype(int).tolist()
-    y = _resized(image, size.astype(int).tolist(), method, antialias=bool(antialias))
+    y = _resized(image, as_sizes(size.astype(int)), method, antialias)
     return pad(y if method == "nearest" else ops.cast(y, "float32"), top, left, target_height, target_width)
 
 
@@ -102,11 +119,11 @@ def _define_resize(function: str, op: str, method: str) -> None:
     @define(f"tf.image.resize_{function} tf.raw_ops.Resize{op}")
     def resize_op(
         context: Context,
-        images: Any,
-        size: Any,
-        align_corners: Any = False,
+        images: AtLeast3D,
+        size: Shape,
+        align_corners: bool = False,
         *,
-        half_pixel_centers: Any = False,
+        half_pixel_centers: bool = False,
     ) -> Tensor:
         if half_pixel_centers:
             return _resized(images, size, method)
@@ -172,29 +189,29 @@ def _bicubic_is_the_same(before: Dim, after: Dim) -> bool:
 @define("keras.ops.image.resize", images="image")
 def resize_in_keras(
     context: Context,
-    images: Any,
-    size: Any,
+    images: AtLeast3D,
+    size: Shape,
     interpolation: str = "bilinear",
-    antialias: Any = False,
-    crop_to_aspect_ratio: Any = False,
-    pad_to_aspect_ratio: Any = False,
-    fill_mode: str = "constant",
-    fill_value: Any = 0.0,
-    data_format: Any = None,
+    antialias: bool = False,
+    crop_to_aspect_ratio: str | bool = False,
+    pad_to_aspect_ratio: bool = False,
+    fill_mode: Literal["constant"] = "constant",
+    fill_value: float = 0.0,
+    data_format: str | None = None,
 ) -> Tensor:
-    only("fill_mode", fill_mode, "constant")
     if isinstance(crop_to_aspect_ratio, str):  # Keras 3.0 has the format in this place.
         data_format, crop_to_aspect_ratio = crop_to_aspect_ratio, False
-    new = as_sizes(size, "the size of an image")
+    if len(size) != 2 or any(isinstance(n, int) and n < 1 for n in size):
+        raise ArgumentError(f"{size} is not the size of an image")
 
     def resized(x: Tensor) -> Tensor:
         if crop_to_aspect_ratio:
-            x = crop_centre(x, aspect_box(x, new))
+            x = crop_centre(x, aspect_box(x, size))
         elif pad_to_aspect_ratio:
-            x = pad_like_backend(context, x, new, fill_value)
+            x = pad_like_backend(context, x, size, fill_value)
         if x.dtype.kind != "f" and interpolation != "nearest" and context.writer.resizing_keeps_integers:
-            return resize_integers(context, x, new, interpolation, bool(antialias))
-        return resize_like_backend(context, x, new, interpolation, bool(antialias))
+            return resize_integers(context, x, size, interpolation, antialias)
+        return resize_like_backend(context, x, size, interpolation, antialias)
 
     return on_images(images, data_format, resized)
 
@@ -202,20 +219,18 @@ def resize_in_keras(
 @define("K.resize_images", x="X", data_format="dim_ordering")
 def enlarge(
     context: Context,
-    x: Any,
-    height_factor: Any,
-    width_factor: Any,
-    data_format: Any,
+    x: AtLeast4D,
+    height_factor: int,
+    width_factor: int,
+    data_format: str | None,
     interpolation: str = "nearest",
 ) -> Tensor:
-    factors = [as_int(factor, "a factor") for factor in (height_factor, width_factor)]
-
     def enlarged(y: Tensor) -> Tensor:
         if interpolation == "nearest":
-            return ops.upsample(y, factors)
+            return ops.upsample(y, (height_factor, width_factor))
         if context.writer.computes_with_theano:
             raise UnsupportedError("Theano's bilinear resizing is not supported as a function")
-        size = [y.shape[1] * factors[0], y.shape[2] * factors[1]]
+        size = y.shape[1] * height_factor, y.shape[2] * width_factor
         if context.writer.resizes_at_half_pixels:
             return _resized(y, size, interpolation)
         return resize_in_tensorflow_1(context, y, size, interpolation)
@@ -225,7 +240,7 @@ def enlarge(
 
 @define("K.resize_volumes", x="X", data_format="dim_ordering")
 def enlarge_volume(
-    x: Any, depth_factor: Any, height_factor: Any, width_factor: Any, data_format: Any
+    x: Tensor, depth_factor: int, height_factor: int, width_factor: int, data_format: str | None
 ) -> Tensor:
-    factors = [as_int(factor, "a factor") for factor in (depth_factor, height_factor, width_factor)]
+    factors = depth_factor, height_factor, width_factor
     return with_channels_last(x, data_format, lambda y: ops.upsample(y, factors))

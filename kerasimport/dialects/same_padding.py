@@ -5,16 +5,16 @@ Each function gives None where the usual formula holds, and asks the writer only
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
 
 from kerasimport import ops
 from kerasimport.ir import ConvolutionMode, Dim, Shape, Tensor, Window, sizes
 from kerasimport.ir.convolution import Padding, transposed_crop
+from kerasimport.spec.writer import Writer
 
 _MOST_REMAINDERS = 16
 
 
-def convolution_input(writer: Any, x: Tensor, window: Window) -> Tensor | None:
+def convolution_input(writer: Writer, x: Tensor, window: Window) -> Tensor | None:
     """`x` with its border, for a convolution without padding."""
     if _centres_volume(writer, window):
         return _with_zeros(x, _signed_pads(window, x.shape[1:-1]))
@@ -23,7 +23,7 @@ def convolution_input(writer: Any, x: Tensor, window: Window) -> Tensor | None:
     return None
 
 
-def unusual_pool(writer: Any, x: Tensor, window: Window, averages: bool) -> Tensor | None:
+def unusual_pool(writer: Writer, x: Tensor, window: Window, averages: bool) -> Tensor | None:
     if window.mode is not ConvolutionMode.SAME:
         return None
     extents, geometry = x.shape[1:-1], (window.size, window.strides)
@@ -50,7 +50,7 @@ def unusual_pool(writer: Any, x: Tensor, window: Window, averages: bool) -> Tens
 
 
 def transposed_crops(
-    writer: Any, window: Window, output_padding: Sequence[int] | None
+    writer: Writer, window: Window, output_padding: Sequence[int] | None
 ) -> list[tuple[int, int]] | None:
     if _centres_volume(writer, window):
         totals = [reach - stride for reach, stride in zip(window.reach, window.strides, strict=True)]
@@ -66,7 +66,7 @@ def transposed_crops(
     return crops if crops != usual and writer.torch_shifts_transposed_windows else None
 
 
-def _centres_volume(writer: Any, window: Window) -> bool:
+def _centres_volume(writer: Writer, window: Window) -> bool:
     is_sparse = any(stride > reach for stride, reach in zip(window.strides, window.reach, strict=True))
     return (
         len(window.size) == 3

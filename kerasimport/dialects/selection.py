@@ -1,50 +1,53 @@
 """Functions that pick elements: by position, by index or by a condition."""
 
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
 from kerasimport import ops
+from kerasimport.dialects.arguments import AtLeast1D, AtLeast2D, as_list, as_operand, as_tensor
 from kerasimport.dialects.context import ArgumentError, Context
 from kerasimport.dialects.flagged import coordinates, keep_flagged
-from kerasimport.dialects.known import as_int, as_sizes, known, known_value
+from kerasimport.dialects.known import as_int, known, known_value
 from kerasimport.dialects.operators import subscript
+from kerasimport.dialects.shaping import moveaxis
 from kerasimport.dialects.table import define
-from kerasimport.dialects.values import check_nested, is_symbolic, only, operands, tensor, widened
+from kerasimport.dialects.values import equally_long, is_symbolic, operands, size_of, tensor, widened
 from kerasimport.errors import ShapeError, UnsupportedError
-from kerasimport.ir import NDArray, Size, Tensor, sizes
+from kerasimport.ir import NDArray, Operand, Shape, Size, Tensor, sizes
 from kerasimport.ir.types import normalize_axis
 from kerasimport.support.structures import leaves
 
+_SLICE = ("start", "stop", "step")  # As Keras 2 saves one.
+
 
 @define("tf.__operators__.getitem keras.ops.get_item", x="tensor", key="slice_spec")
-def get_item(x: Any, key: Any = None, var: Any = None) -> Any:
+def get_item(x: Tensor, key: object = None, var: None = None) -> object:
     """Here a list is one entry per axis, as a tuple is."""
-    only("var", var, None)
     items = [
-        slice(item["start"], item["stop"], item["step"]) if isinstance(item, dict) else item
+        slice(*map(item.get, _SLICE)) if isinstance(item, dict) and item.keys() >= {*_SLICE} else item
         for item in (key if isinstance(key, list | tuple) else [key])
     ]
-    return subscript(tensor(x), tuple(items))
+    return subscript(x, tuple(items))
 
 
 @define("tf.strided_slice tf.raw_ops.StridedSlice", input_="input")
 def strided_slice(
-    input_: Any,
-    begin: Any,
-    end: Any,
-    strides: Any = None,
+    input_: Tensor,
+    begin: Shape,
+    end: Shape,
+    strides: Shape | None = None,
     begin_mask: int = 0,
     end_mask: int = 0,
     ellipsis_mask: int = 0,
     new_axis_mask: int = 0,
     shrink_axis_mask: int = 0,
-    var: Any = None,
-) -> Any:
-    starts, stops = as_sizes(begin, "a slice's bound"), as_sizes(end, "a slice's bound")
-    steps = [1] * len(starts) if strides is None else as_sizes(strides, "a slice's step")
-    key: list[Any] = []
-    for place, (start, stop, step) in enumerate(zip(starts, stops, steps, strict=True)):
+    var: None = None,
+) -> object:
+    steps = (1,) * len(begin) if strides is None else strides
+    equally_long("begin, end and strides", begin, end, steps)
+    key: list[object] = []
+    for place, (start, stop, step) in enumerate(zip(begin, end, steps, strict=True)):
         bit = 1 << place
         if bit & (ellipsis_mask | new_axis_mask):
             key.append(... if bit & ellipsis_mask else None)
@@ -57,12 +60,15 @@ def strided_slice(
 
 @define("tf.gather")
 def gather(
-    params: Any, indices: Any, validate_indices: Any = None, axis: Any = None, batch_dims: Any = 0
+    params: Tensor,
+    indices: Tensor,
+    validate_indices: object = None,
+    axis: int | None = None,
+    batch_dims: int = 0,
 ) -> Tensor:
     """TensorFlow does not use `validate_indices` either."""
-    x, picks, shared = tensor(params), tensor(indices), as_int(batch_dims, "batch_dims")
-    shared += picks.ndim * (shared < 0)
-    along = normalize_axis(shared if axis is None else as_int(axis), x.ndim)
+    x, picks, shared = params, indices, batch_dims + indices.ndim * (batch_dims < 0)
+    along = normalize_axis(shared if axis is None else axis, x.ndim)
     if not shared:
         return ops.take(x, picks, along, wrap=False)
     flat = ops.reshape(
@@ -72,27 +78,26 @@ def gather(
     return ops.reshape(ops.take_along_axis(x, flat, along), shape)
 
 
-define("K.gather")(lambda reference, indices: ops.take(tensor(reference), tensor(indices)))
+define("K.gather")(lambda reference, indices: ops.take(reference, indices))
 
 
 @define("tf.nn.embedding_lookup")
 def embedding_lookup(
-    params: Any,
-    ids: Any,
-    max_norm: Any = None,
+    params: Operand,
+    ids: Tensor,
+    max_norm: None = None,
     *,
-    partition_strategy: Any = None,
-    validate_indices: Any = None,
+    partition_strategy: object = None,
+    validate_indices: object = None,
 ) -> Tensor:
-    only("max_norm", max_norm, None)
     if isinstance(params, list | tuple) and any(isinstance(part, Tensor) for part in params):
         raise UnsupportedError("embedding_lookup in a partitioned table is not supported")
-    return gather(params, ids)
+    return gather(tensor(params), ids)
 
 
 @define("tf.{,manip.}gather_nd tf.raw_ops.GatherNd")
-def gather_nd(params: Any, indices: Any, batch_dims: Any = 0) -> Tensor:
-    x, picks, shared = tensor(params), ops.cast(tensor(indices), "int64"), as_int(batch_dims, "batch_dims")
+def gather_nd(params: Tensor, indices: AtLeast1D, batch_dims: int = 0) -> Tensor:
+    x, picks, shared = params, ops.cast(indices, "int64"), batch_dims
     end = shared + as_int(picks.shape[-1], "the length of an index")
     extents = list(x.shape[shared:end])
     strides = [sizes.product(extents[place + 1 :]) for place in range(len(extents))]
@@ -105,59 +110,64 @@ def gather_nd(params: Any, indices: Any, batch_dims: Any = 0) -> Tensor:
 
 
 @define("{keras.ops,T}.take")
-def take(x: Any, indices: Any, axis: Any = None) -> Tensor:
+def take(x: Tensor, indices: Tensor, axis: int | None = None) -> Tensor:
     if axis is None:
-        return ops.take(ops.reshape(tensor(x), [-1]), tensor(indices))
-    return ops.take(tensor(x), tensor(indices), as_int(axis))
+        return ops.take(ops.reshape(x, [-1]), indices)
+    return ops.take(x, indices, axis)
 
 
 @define("keras.ops.take_along_axis")
-def take_along_axis(x: Any, indices: Any, axis: Any = None) -> Tensor:
-    return take(x, indices) if axis is None else ops.take_along_axis(tensor(x), tensor(indices), as_int(axis))
+def take_along_axis(x: Tensor, indices: Tensor, axis: int | None = None) -> Tensor:
+    return take(x, indices) if axis is None else ops.take_along_axis(x, indices, axis)
 
 
-def true_places(condition: Any) -> NDArray:
+def true_places(condition: Operand) -> NDArray:
     """A row of indices for each element that is not zero."""
-    check_nested(condition)
     flags = known(condition, "the number of places that where() or nonzero() finds with one argument")
     if leaves(flags, Size):
         raise UnsupportedError("where() and nonzero() are not supported on unknown sizes")
-    return np.argwhere(np.atleast_1d(flags))
+    return np.argwhere(np.array(flags, ndmin=1))
 
 
 @define("tf.where_v2 T.switch tf.raw_ops.SelectV2", x="t ift", y="e iff", condition="cond")
-def where(context: Context, condition: Any, x: Any = None, y: Any = None) -> Tensor:
-    if x is not None or y is not None:
+def where(context: Context, condition: Operand, x: Operand | None = None, y: Operand | None = None) -> Tensor:
+    if x is not None and y is not None:
         return ops.where(tensor(condition), *operands(x, y))
-    flags = known_value(condition)
-    return (
-        coordinates(context, condition) if flags is None or is_symbolic(flags) else tensor(true_places(flags))
-    )
+    if x is not None or y is not None:
+        raise ArgumentError("x and y must both be given, or neither")
+    if (flags := known_value(condition)) is None or is_symbolic(flags):
+        return coordinates(context, as_tensor(condition, "the only argument", rank=1))
+    return tensor(true_places(flags))
 
 
 @define("{keras.ops,T}.where", x="x1 ift", y="x2 iff", condition="cond")
-def where_in_keras(context: Context, condition: Any, x: Any = None, y: Any = None) -> Any:
+def where_in_keras(
+    context: Context, condition: Operand, x: Operand | None = None, y: Operand | None = None
+) -> object:
     if x is None and y is None:
         return tuple(tensor(places, "int32") for places in true_places(condition).T)
     return where(context, condition, x, y)
 
 
 @define("tf1.where tf.select tf.raw_ops.Select", x="t", y="e")
-def where_by_rows(context: Context, condition: Any, x: Any = None, y: Any = None) -> Tensor:
+def where_by_rows(
+    context: Context, condition: Tensor, x: Operand | None = None, y: Operand | None = None
+) -> Tensor:
     """A condition of lower rank lines up with the first axes, not with the last."""
-    test = tensor(condition)
-    missing = 0 if x is None else tensor(x).ndim - test.ndim
-    return where(context, ops.reshape(test, test.shape + (1,) * missing), x, y)
+    missing = 0 if x is None else tensor(x).ndim - condition.ndim
+    return where(context, ops.reshape(condition, condition.shape + (1,) * missing), x, y)
 
 
 @define("tf.where")
-def where_by_version(context: Context, condition: Any, x: Any = None, y: Any = None) -> Tensor:
-    differs = x is not None and tensor(condition).ndim == 1 < tensor(x).ndim
+def where_by_version(
+    context: Context, condition: Tensor, x: Operand | None = None, y: Operand | None = None
+) -> Tensor:
+    differs = x is not None and condition.ndim == 1 < tensor(x).ndim
     by_rows = differs and context.on_tensorflow_1("tf.where")
     return (where_by_rows if by_rows else where)(context, condition, x, y)
 
 
-def value_of(branch: Any) -> Any:
+def value_of(branch: object) -> object:
     return branch() if callable(branch) else branch
 
 
@@ -167,32 +177,32 @@ def value_of(branch: Any) -> Any:
     then_expression="true_fn fn1",
     else_expression="false_fn fn2",
 )
-def switch(context: Context, condition: Any, then_expression: Any, else_expression: Any) -> Any:
-    decided = known_value(condition)
+def switch(context: Context, condition: Operand, then_expression: object, else_expression: object) -> object:
+    decided, test = known_value(condition), tensor(condition)
     if isinstance(decided, int | float):
         return value_of(then_expression if decided else else_expression)
-    x, y = value_of(then_expression), value_of(else_expression)
-    if isinstance(x, list | tuple) and leaves(x, Tensor) and tensor(condition).ndim == 0:
-        return [switch(context, condition, a, b) for a, b in zip(x, y, strict=True)]
-    if (
-        tensor(condition).ndim == 0
-        and tensor(x).shape != tensor(y).shape
-        and not context.writer.computes_with_theano
-    ):
+    first, second = value_of(then_expression), value_of(else_expression)
+    if isinstance(first, list | tuple) and leaves(first, Tensor) and test.ndim == 0:
+        equally_long("the results of the two branches", first, others := as_list(second, "a branch"))
+        return [switch(context, condition, a, b) for a, b in zip(first, others, strict=True)]
+    x, y = as_operand(first, "a branch"), as_operand(second, "a branch")
+    shape = tensor(x).shape
+    if test.ndim == 0 and shape != tensor(y).shape and not context.writer.computes_with_theano:
         raise ShapeError("the two branches have different shapes, and the choice depends on a tensor's value")
     broadcasts = context.writer.has_keras1_backend and context.writer.computes_with_theano
-    if tensor(condition).ndim == 1 < tensor(x).ndim and not broadcasts:
-        (length,), shape = tensor(condition).shape, tensor(x).shape
+    if test.ndim == 1 < len(shape) and not broadcasts:
         broadcasts = context.writer.switch_broadcasts or (
-            shape[0] != length == shape[-1] and not context.writer.runs_tensorflow_1
+            shape[0] != test.shape[0] == shape[-1] and not context.writer.runs_tensorflow_1
         )
-    return (where if broadcasts else where_by_rows)(context, condition, x, y)
+    return (where if broadcasts else where_by_rows)(context, test, x, y)
 
 
 @define("tf.{map_fn,vectorized_map} {K.map_fn,keras.ops.map}", fn="f", elems="xs")
-def map_over_rows(fn: Any, elems: Any, dtype: Any = None, *, fn_output_signature: Any = None) -> Tensor:
+def map_over_rows(
+    fn: object, elems: object, dtype: object = None, *, fn_output_signature: object = None
+) -> Tensor:
     """The dtypes only announce what `fn` gives."""
-    if not (callable(fn) and isinstance(elems, Tensor)):
+    if not callable(fn) or isinstance(fn, type) or not isinstance(elems, Tensor):
         raise UnsupportedError("a map is supported only of a function over one tensor")
 
     def step(row: Tensor, _: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
@@ -204,17 +214,15 @@ def map_over_rows(fn: Any, elems: Any, dtype: Any = None, *, fn_output_signature
 
 
 @define("tf.boolean_mask", x="tensor")
-def boolean_mask(context: Context, x: Any, mask: Any, axis: Any = None) -> Tensor:
-    x, along, flags = tensor(x), 0 if axis is None else as_int(axis), known_value(mask)
-    if not isinstance(flags, list) or is_symbolic(flags) or np.shape(flags) != (x.shape[along],):
+def boolean_mask(context: Context, x: Tensor, mask: Operand, axis: int | None = None) -> Tensor:
+    along, flags = axis or 0, known_value(mask)
+    if not isinstance(flags, list) or is_symbolic(flags) or np.shape(flags) != (size_of(x, along),):
         return keep_flagged(context, x, tensor(mask), along)
     return ops.take(x, tensor(np.flatnonzero(flags)), along)
 
 
 def _diagonal_offsets(x: Tensor) -> Tensor:
     """For each cell of a matrix, its column minus its row."""
-    if x.ndim < 2:
-        raise ArgumentError(f"a tensor of rank {x.ndim} is no matrix")
     return ops.arange(x.shape[-1]) - ops.arange(x.shape[-2])[:, None]
 
 
@@ -222,29 +230,31 @@ def _kept(x: Tensor, keep: Tensor) -> Tensor:
     return x & keep if x.dtype.kind == "b" else ops.where(keep, x, 0)
 
 
-define("keras.ops.tril")(lambda x, k=0: _kept(tensor(x), _diagonal_offsets(tensor(x)) <= k))
-define("keras.ops.triu")(lambda x, k=0: _kept(tensor(x), _diagonal_offsets(tensor(x)) >= k))
+@define("keras.ops.tril")
+def lower_triangle(x: AtLeast2D, k: Operand = 0) -> Tensor:
+    return _kept(x, _diagonal_offsets(x) <= k)
+
+
+@define("keras.ops.triu")
+def upper_triangle(x: AtLeast2D, k: Operand = 0) -> Tensor:
+    return _kept(x, _diagonal_offsets(x) >= k)
 
 
 @define("tf.{matrix_band_part,linalg.band_part} tf.raw_ops.MatrixBandPart")
-def band_part(input: Any, num_lower: Any, num_upper: Any) -> Tensor:
-    offsets, below, above = _diagonal_offsets(tensor(input)), tensor(num_lower), tensor(num_upper)
-    return _kept(tensor(input), ((below < 0) | (-offsets <= below)) & ((above < 0) | (offsets <= above)))
+def band_part(input: AtLeast2D, num_lower: Tensor, num_upper: Tensor) -> Tensor:
+    offsets, below, above = _diagonal_offsets(input), num_lower, num_upper
+    return _kept(input, ((below < 0) | (-offsets <= below)) & ((above < 0) | (offsets <= above)))
 
 
 @define("tf.{matrix_diag,linalg.diag} tf.raw_ops.MatrixDiag")
-def diagonal_matrix(diagonal: Any) -> Tensor:
-    x = tensor(diagonal)
-    square = ops.broadcast_to(x[..., None], (*x.shape, x.shape[-1]))
+def diagonal_matrix(diagonal: AtLeast1D) -> Tensor:
+    square = ops.broadcast_to(diagonal[..., None], (*diagonal.shape, diagonal.shape[-1]))
     return _kept(square, ops.equal(_diagonal_offsets(square), 0))
 
 
 @define("keras.ops.diagonal")
-def diagonal(x: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Tensor:
-    y, shift = tensor(x), as_int(offset, "offset")
-    axes = [normalize_axis(as_int(axis), y.ndim) for axis in (axis1, axis2)]
-    y = ops.transpose(y, [axis for axis in range(y.ndim) if axis not in axes] + axes)
-    y = y[..., max(-shift, 0) :, max(shift, 0) :]
+def diagonal(x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+    y = moveaxis(x, (axis1, axis2), (-2, -1))[..., max(-offset, 0) :, max(offset, 0) :]
     places = ops.arange(sizes.minimum(*y.shape[-2:])) * (y.shape[-1] + 1)
     return ops.take(ops.reshape(y, (*y.shape[:-2], y.shape[-2] * y.shape[-1])), places, -1)
 
@@ -253,29 +263,37 @@ define("tf.{matrix_diag_part,linalg.diag_part} tf.raw_ops.MatrixDiagPart")(
     lambda input: diagonal(input, 0, -2, -1)
 )
 define("tf.{,linalg.}trace")(lambda x: ops.sum(diagonal(x, 0, -2, -1), -1))
-define("keras.ops.trace")(
-    lambda x, offset=0, axis1=0, axis2=1: ops.sum(widened(diagonal(x, offset, axis1, axis2)), -1)
-)
+
+
+@define("keras.ops.trace")
+def trace(x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+    return ops.sum(widened(diagonal(x, offset, axis1, axis2)), -1)
 
 
 @define("tf.reverse_sequence tf.raw_ops.ReverseSequence", seq_axis="seq_dim", batch_axis="batch_dim")
-def reverse_sequence(input: Any, seq_lengths: Any, seq_axis: Any = None, batch_axis: Any = None) -> Tensor:
-    only("batch_axis", batch_axis, None, 0)
-    x, lengths = tensor(input), ops.cast(tensor(seq_lengths), "int64")[:, None]
-    steps = ops.arange(x.shape[as_int(seq_axis)])
-    return gather(x, ops.where(steps < lengths, lengths - 1 - steps, steps), axis=seq_axis, batch_dims=1)
-
-
-@define("tf.signal.frame")
-def frame(
-    signal: Any, frame_length: Any, frame_step: Any, pad_end: Any = False, pad_value: Any = 0, axis: Any = -1
+def reverse_sequence(
+    input: Tensor, seq_lengths: Tensor, seq_axis: int, batch_axis: Literal[None, 0] = None
 ) -> Tensor:
-    only("pad_end", pad_end, False)
-    x, length, step = tensor(signal), as_int(frame_length, "frame_length"), as_int(frame_step, "frame_step")
-    count = sizes.maximum((x.shape[as_int(axis)] - length) // step + 1, 0)
-    return ops.take(x, ops.arange(count)[:, None] * step + ops.arange(length), as_int(axis))
+    lengths = ops.cast(seq_lengths, "int64")[:, None]
+    steps = ops.arange(size_of(input, seq_axis))
+    return gather(input, ops.where(steps < lengths, lengths - 1 - steps, steps), axis=seq_axis, batch_dims=1)
 
 
-define("keras.ops.extract_sequences")(
-    lambda x, sequence_length, sequence_stride: frame(x, sequence_length, sequence_stride)
+@define(
+    "tf.signal.frame keras.ops.extract_sequences",
+    signal="x",
+    frame_length="sequence_length",
+    frame_step="sequence_stride",
 )
+def frame(
+    signal: Tensor,
+    frame_length: int,
+    frame_step: int,
+    pad_end: Literal[False] = False,
+    pad_value: object = 0,
+    axis: int = -1,
+) -> Tensor:
+    if frame_step < 1:
+        raise ArgumentError(f"frames cannot be {frame_step} apart")
+    count = sizes.maximum((size_of(signal, axis) - frame_length) // frame_step + 1, 0)
+    return ops.take(signal, ops.arange(count)[:, None] * frame_step + ops.arange(frame_length), axis)

@@ -1,261 +1,271 @@
 """Functions that rearrange, join, split and pad tensors."""
 
 from itertools import pairwise, product
-from typing import Any
 
 from kerasimport import ops
+from kerasimport.dialects.arguments import Axes, Ints, as_list, as_operand, as_tensor
 from kerasimport.dialects.context import ArgumentError, Context
-from kerasimport.dialects.known import as_axes, as_int, as_ints, as_number, as_sizes, known
-from kerasimport.dialects.operators import unpack
+from kerasimport.dialects.known import Known, as_int, as_ints, as_sizes
 from kerasimport.dialects.table import define
-from kerasimport.dialects.values import check_elements, check_parts, only, operands, tensor
+from kerasimport.dialects.values import (
+    check_elements,
+    check_parts,
+    equally_long,
+    only,
+    operands,
+    size_of,
+    tensor,
+    unpack,
+)
 from kerasimport.errors import ShapeError, UnsupportedError
-from kerasimport.ir import Dim, Size, Tensor
+from kerasimport.ir import Dim, Operand, Shape, Size, Tensor
 from kerasimport.ir.indexing import slice_axis
 from kerasimport.ir.types import normalize_axes, normalize_axis
 
 
 @define("{tf,K,keras.ops,T}.reshape tf.manip.reshape tf.raw_ops.Reshape", x="tensor", shape="newshape")
-def reshape(x: Any, shape: Any) -> Tensor:
-    return ops.reshape(tensor(x), as_sizes(shape))
+def reshape(x: Tensor, shape: Shape) -> Tensor:
+    return ops.reshape(x, shape)
 
 
 @define("K.flatten keras.ops.ravel")
-def flatten(x: Any) -> Tensor:
-    return reshape(x, [-1])
+def flatten(x: Tensor) -> Tensor:
+    return ops.reshape(x, [-1])
 
 
 @define("T.flatten Tensor.flatten", ndim="outdim")
-def flatten_to_rank(x: Any, ndim: Any = 1) -> Tensor:
-    return reshape(x, [*tensor(x).shape[: as_int(ndim, "ndim") - 1], -1])
+def flatten_to_rank(x: Tensor, ndim: int = 1) -> Tensor:
+    return ops.reshape(x, [*x.shape[: ndim - 1], -1])
 
 
 define("K.batch_flatten")(lambda x: flatten_to_rank(x, 2))
 
 
 @define("{tf,K,keras.ops}.expand_dims tf.raw_ops.ExpandDims", x="input", axis="dim")
-def expand_dims(x: Any, axis: Any = -1) -> Tensor:
-    y, axes = tensor(x), as_ints(axis)
-    for each in normalize_axes(axes, y.ndim + len(axes)):
-        y = ops.expand_dims(y, each)
-    return y
+def expand_dims(x: Tensor, axis: Ints = (-1,)) -> Tensor:
+    for each in normalize_axes(axis, x.ndim + len(axis)):
+        x = ops.expand_dims(x, each)
+    return x
 
 
 @define("{tf,K}.squeeze tf.raw_ops.Squeeze", x="input", axis="squeeze_dims")
-def squeeze(x: Any, axis: Any = None) -> Tensor:
+def squeeze(x: Tensor, axis: Axes = None) -> Tensor:
     """Without an axis, unknown sizes stay: a batch of one row keeps its rank."""
-    y = tensor(x)
-    axes = as_axes(axis) or [place for place, size in enumerate(y.shape) if size == 1]
-    for each in normalize_axes(axes, y.ndim):
-        if isinstance(y.shape[each], int) and y.shape[each] != 1:
-            raise ShapeError(f"cannot squeeze axis {each}, of size {y.shape[each]}")
-    return ops.squeeze(y, axes)
+    axes = axis or [place for place, size in enumerate(x.shape) if size == 1]
+    for each in normalize_axes(axes, x.ndim):
+        if isinstance(x.shape[each], int) and x.shape[each] != 1:
+            raise ShapeError(f"cannot squeeze axis {each}, of size {x.shape[each]}")
+    return ops.squeeze(x, axes)
 
 
 @define("T.squeeze")
-def squeeze_in_theano(x: Any) -> Tensor:
-    if 1 in tensor(x).shape:
+def squeeze_in_theano(x: Tensor) -> Tensor:
+    if 1 in x.shape:
         raise ArgumentError("the result depends on which axes Theano holds for broadcastable")
-    return tensor(x)
+    return x
 
 
 @define("keras.ops.squeeze")
-def squeeze_in_keras(context: Context, x: Any, axis: Any = None) -> Tensor:
+def squeeze_in_keras(context: Context, x: Tensor, axis: Axes = None) -> Tensor:
     """No axes at all mean none on JAX, and every one on TensorFlow."""
-    return tensor(x) if as_axes(axis) == () and context.on_jax() else squeeze(x, axis)
+    return x if axis == () and context.on_jax() else squeeze(x, axis)
 
 
 @define("{tf,K,keras.ops,T}.transpose K.permute_dimensions tf.raw_ops.Transpose", x="a", axes="perm pattern")
-def transpose(x: Any, axes: Any = None, conjugate: Any = False) -> Tensor:
+def transpose(x: Tensor, axes: Axes = None, conjugate: object = False) -> Tensor:
     """Conjugation leaves real numbers as they are."""
-    return ops.transpose(tensor(x), as_axes(axes))
+    return ops.transpose(x, axes)
 
 
 @define("keras.ops.swapaxes")
-def swapaxes(x: Any, axis1: Any, axis2: Any) -> Tensor:
-    order = list(range(tensor(x).ndim))
-    first, second = (normalize_axis(as_int(axis), len(order)) for axis in (axis1, axis2))
+def swapaxes(x: Tensor, axis1: int, axis2: int) -> Tensor:
+    order = list(range(x.ndim))
+    first, second = (normalize_axis(axis, len(order)) for axis in (axis1, axis2))
     order[first], order[second] = second, first
-    return transpose(x, order)
+    return ops.transpose(x, order)
 
 
-define("tf.matrix_transpose tf.linalg.{matrix_transpose,transpose}")(
-    lambda a, conjugate=False: swapaxes(a, -1, -2)
-)
+@define("tf.matrix_transpose tf.linalg.{matrix_transpose,transpose}")
+def matrix_transpose(a: Tensor, conjugate: object = False) -> Tensor:
+    return swapaxes(a, -1, -2)
 
 
 @define("keras.ops.moveaxis")
-def moveaxis(x: Any, source: Any, destination: Any) -> Tensor:
-    rank = tensor(x).ndim
-    sources, targets = ([normalize_axis(n, rank) for n in as_ints(axes)] for axes in (source, destination))
-    order = [axis for axis in range(rank) if axis not in sources]
+def moveaxis(x: Tensor, source: Ints, destination: Ints) -> Tensor:
+    equally_long("source and destination", source, destination)
+    sources, targets = ([normalize_axis(n, x.ndim) for n in axes] for axes in (source, destination))
+    order = [axis for axis in range(x.ndim) if axis not in sources]
     for target, axis in sorted(zip(targets, sources, strict=True)):
         order.insert(target, axis)
-    return transpose(x, order)
+    return ops.transpose(x, order)
 
 
 @define("Tensor.dimshuffle")
-def dimshuffle(x: Any, pattern: Any) -> Tensor:
+def dimshuffle(x: Tensor, pattern: object) -> Tensor:
     """Theano's transposition: "x" is a new axis, and an axis that is left out has size 1."""
-    y, pattern = tensor(x), pattern if isinstance(pattern, list | tuple) else [pattern]
-    kept = [axis for axis in pattern if axis != "x"]
-    moved = transpose(y, kept + [axis for axis in range(y.ndim) if axis not in kept])
-    return reshape(moved, [1 if axis == "x" else y.shape[axis] for axis in pattern])
+    items = pattern if isinstance(pattern, list | tuple) else [pattern]
+    axes = [None if isinstance(item, str) and item == "x" else as_int(item) for item in items]
+    kept = [axis for axis in axes if axis is not None]
+    moved = ops.transpose(x, kept + [axis for axis in range(x.ndim) if axis not in kept])
+    return ops.reshape(moved, [1 if axis is None else x.shape[axis] for axis in axes])
 
 
 @define("{tf,keras.ops}.broadcast_to tf.raw_ops.BroadcastTo", x="input")
-def broadcast_to(x: Any, shape: Any) -> Tensor:
-    return ops.broadcast_to(tensor(x), as_sizes(shape))
+def broadcast_to(x: Tensor, shape: Shape) -> Tensor:
+    return ops.broadcast_to(x, shape)
 
 
 @define("{keras.ops,T}.concatenate", xs="tensor_list")
-def concatenate(xs: Any, axis: Any = 0) -> Tensor:
-    parts = operands(*unpack(xs))
+def concatenate(xs: list[Operand], axis: int | None = 0) -> Tensor:
+    parts = operands(*xs)
     if axis is None:
-        return concatenate([flatten(part) for part in parts])
+        return concatenate([flatten(tensor(part)) for part in parts])
     # An empty list has no dtype of its own, as in `tf.concat([shape[:0], [-1]], 0)`.
-    return ops.concatenate([part for part in parts if not _is_empty(part)] or parts, as_int(axis))
+    return ops.concatenate([part for part in parts if not _is_empty(part)] or parts, axis)
 
 
-def _is_empty(part: Any) -> bool:
+def _is_empty(part: Operand) -> bool:
     return not part if isinstance(part, list | tuple) else getattr(part, "shape", None) == (0,)
 
 
-define("K.concatenate")(lambda tensors, axis=-1: concatenate(tensors, axis))
-
-
 @define("tf.concat")
-def concat(values: Any, axis: Any) -> Tensor:
+def concat(values: object, axis: object) -> Tensor:
     if isinstance(values, int):  # Before TensorFlow 1.0 the axis came first.
         values, axis = axis, values
-    return values if isinstance(values, Tensor) else concatenate(values, axis)
+    if isinstance(values, Tensor):
+        return values
+    return concatenate([as_operand(part, "values") for part in as_list(values, "values")], as_int(axis))
 
 
 @define("{tf,K,keras.ops,T}.stack {tf,K}.pack", x="values tensors")
-def stack(x: Any, axis: Any = 0) -> Tensor:
+def stack(x: Tensor | list[Operand], axis: int = 0) -> Tensor:
     if isinstance(x, Tensor):
-        return ops.moveaxis(x, 0, as_int(axis))
-    return ops.stack(operands(*x), as_int(axis))
+        return ops.moveaxis(x, 0, axis)
+    return ops.stack(operands(*x), axis)
 
 
-define("keras.ops.hstack")(lambda xs: concatenate(xs, int(tensor(xs[0]).ndim > 1)))
+@define("keras.ops.hstack")
+def hstack(xs: list[Operand]) -> Tensor:
+    return concatenate(xs, int(tensor(xs[0]).ndim > 1))
 
 
 @define("keras.ops.vstack")
-def vstack(context: Context, xs: Any) -> Tensor:
-    parts = unpack(xs)
-    if all(tensor(x).ndim == 1 for x in parts) and not context.on_jax():
-        return concatenate(parts)
-    return concatenate([x if tensor(x).ndim > 1 else reshape(x, [1, -1]) for x in parts])
+def vstack(context: Context, xs: list[Operand]) -> Tensor:
+    if all(tensor(x).ndim == 1 for x in xs) and not context.on_jax():
+        return concatenate(xs)
+    return concatenate([x if tensor(x).ndim > 1 else ops.reshape(tensor(x), [1, -1]) for x in xs])
 
 
 @define("keras.ops.append")
-def append(x1: Any, x2: Any, axis: Any = None) -> Tensor:
-    return concatenate([flatten(x1), flatten(x2)]) if axis is None else concatenate([x1, x2], axis)
+def append(x1: Operand, x2: Operand, axis: int | None = None) -> Tensor:
+    return (
+        concatenate([flatten(tensor(x)) for x in (x1, x2)]) if axis is None else concatenate([x1, x2], axis)
+    )
 
 
 @define("{tf,keras.ops}.unstack tf.unpack tf.raw_ops.Unpack", x="value")
-def unstack(x: Any, num: Any = None, axis: Any = 0) -> list[Tensor]:
-    y = tensor(x)
-    count = as_int(y.shape[as_int(axis)] if num is None else num, "the number of parts")
-    return [ops.squeeze(part, as_int(axis)) for part in ops.split(y, [1] * check_parts(count), as_int(axis))]
+def unstack(x: Tensor, num: int | None = None, axis: int = 0) -> list[Tensor]:
+    count = as_int(size_of(x, axis) if num is None else num, "the number of parts")
+    return [ops.squeeze(part, axis) for part in ops.split(x, [1] * check_parts(count), axis)]
 
 
 @define("tf.split")
-def split(value: Any, num_or_size_splits: Any, axis: Any = 0, num: Any = None) -> list[Tensor]:
+def split(value: object, num_or_size_splits: Known, axis: object = 0, num: object = None) -> list[Tensor]:
     """`num` only repeats the number of sizes."""
     if isinstance(value, int):  # Before TensorFlow 1.0 the axis came first.
         value, axis = axis, value
-    x, along, how = tensor(value), as_int(axis), known(num_or_size_splits, "the sizes of the parts")
-    if not isinstance(how, list):
-        return ops.split(x, check_parts(as_int(how, "the number of parts")), along)
-    rest = x.shape[along] - sum(size for size in as_sizes(how) if size != -1)
-    return ops.split(x, [rest if size == -1 else size for size in as_sizes(how)], along)
+    x, along = as_tensor(value, "value"), as_int(axis)
+    if not isinstance(num_or_size_splits, list):
+        if (count := as_int(num_or_size_splits, "the number of parts")) < 1:
+            raise ArgumentError(f"there cannot be {count} parts")
+        return ops.split(x, check_parts(count), along)
+    lengths = as_sizes(num_or_size_splits, "the size of a part")
+    rest = size_of(x, along) - sum(size for size in lengths if size != -1)
+    return ops.split(x, [rest if size == -1 else size for size in lengths], along)
 
 
 @define("keras.ops.split")
-def split_at(x: Any, indices_or_sections: Any, axis: Any = 0) -> list[Tensor]:
-    how = known(indices_or_sections, "the places of the cuts")
-    if not isinstance(how, list):
-        return split(tensor(x), how, axis)
-    along = normalize_axis(as_int(axis), tensor(x).ndim)
-    cuts: list[Dim | None] = [None, *as_sizes(how), None]
-    return [tensor(x)[*[slice(None)] * along, start:stop] for start, stop in pairwise(cuts)]
+def split_at(x: Tensor, indices_or_sections: Known, axis: int = 0) -> list[Tensor]:
+    if not isinstance(indices_or_sections, list):
+        return split(x, indices_or_sections, axis)
+    along = normalize_axis(axis, x.ndim)
+    cuts: list[Dim | None] = [None, *as_sizes(indices_or_sections), None]
+    return [x[*[slice(None)] * along, start:stop] for start, stop in pairwise(cuts)]
 
 
 @define("{tf,K,keras.ops,T}.tile tf.manip.tile tf.raw_ops.Tile", x="input", repeats="multiples n reps")
-def tile(x: Any, repeats: Any) -> Tensor:
-    y, counts = tensor(x), as_sizes(repeats, "the number of copies")
-    if 0 in counts:  # ONNX cannot spread an axis to nothing.
-        return ops.zeros(ops.tile(y, counts).shape, y.dtype)
-    return ops.tile(y, counts)
+def tile(x: Tensor, repeats: Shape) -> Tensor:
+    if 0 in repeats:  # ONNX cannot spread an axis to nothing.
+        return ops.zeros(ops.tile(x, repeats).shape, x.dtype)
+    return ops.tile(x, repeats)
 
 
 @define("{tf,keras.ops,T}.repeat K.repeat_elements", x="input", repeats="rep")
-def repeat(x: Any, repeats: Any, axis: Any = None) -> Tensor:
-    y, along = (flatten(x), 0) if axis is None else (tensor(x), as_int(axis))
-    counts = as_sizes(repeats, "the number of copies")
-    if len(counts) == 1:
-        return ops.repeat(y, counts[0], along)
-    check_elements([sum(map(abs, as_ints(counts, "the number of copies")))])
-    if y.shape[along] != len(counts):
-        raise ShapeError(f"{len(counts)} counts do not fit an axis of size {y.shape[along]}")
-    return ops.take(y, [place for place, count in enumerate(as_ints(counts)) for _ in range(count)], along)
+def repeat(x: Tensor, repeats: Shape, axis: int | None = None) -> Tensor:
+    y, along = (flatten(x), 0) if axis is None else (x, axis)
+    if len(repeats) == 1:
+        return ops.repeat(y, repeats[0], along)
+    check_elements([sum(map(abs, as_ints(repeats, "the number of copies")))])
+    if size_of(y, along) != len(repeats):
+        raise ShapeError(f"{len(repeats)} repeats do not fit an axis of size {y.shape[along]}")
+    return ops.take(y, [place for place, count in enumerate(as_ints(repeats)) for _ in range(count)], along)
 
 
-define("K.repeat")(lambda x, n: repeat(expand_dims(x, 1), n, 1))
+@define("K.repeat")
+def repeat_rows(x: Tensor, n: Dim) -> Tensor:
+    return ops.repeat(ops.expand_dims(x, 1), n, 1)
 
 
 @define("tf.reverse tf.reverse_v2 keras.ops.flip tf.raw_ops.ReverseV2", x="tensor", axis="axes")
-def flip(x: Any, axis: Any = None) -> Tensor:
-    return ops.flip(tensor(x), normalize_axes(as_axes(axis), tensor(x).ndim))
+def flip(x: Tensor, axis: Axes = None) -> Tensor:
+    return ops.flip(x, normalize_axes(axis, x.ndim))
 
 
 @define("K.reverse")
-def backend_reverse(context: Context, x: Any, axes: Any) -> Tensor:
-    if min(as_ints(axes), default=0) < 0 and context.writer.computes_with_theano:
+def backend_reverse(context: Context, x: Tensor, axes: Ints) -> Tensor:
+    if min(axes, default=0) < 0 and context.writer.computes_with_theano:
         raise ArgumentError("a negative axis is not supported on Theano, where Keras 2.2.4 ignores it")
     return flip(x, axes)
 
 
 @define("{tf,tf.manip,keras.ops}.roll tf.raw_ops.Roll", x="input")
-def roll(x: Any, shift: Any, axis: Any = None) -> Tensor:
-    y = tensor(x)
+def roll(x: Tensor, shift: Shape, axis: Axes = None) -> Tensor:
     if axis is None:
-        return reshape(roll(flatten(y), shift, 0), y.shape)
-    axes, shifts = as_ints(axis), as_sizes(shift, "the shift")
-    if 1 not in (len(axes), len(shifts)) and len(axes) != len(shifts):
-        raise ShapeError(f"{len(shifts)} shifts do not fit {len(axes)} axes")
-    for each, count in (
-        product(axes, shifts) if 1 in (len(axes), len(shifts)) else zip(axes, shifts, strict=True)
-    ):
-        y = ops.take(y, (ops.arange(y.shape[each]) - count) % y.shape[each], each)
-    return y
+        return ops.reshape(roll(flatten(x), shift, (0,)), x.shape)
+    if 1 not in (len(axis), len(shift)):
+        equally_long("shift and axis", shift, axis)
+    for each, count in zip(axis, shift, strict=True) if len(axis) == len(shift) else product(axis, shift):
+        x = ops.take(x, (ops.arange(size_of(x, each)) - count) % x.shape[each], each)
+    return x
 
 
 @define("{tf,keras.ops}.pad tf.raw_ops.MirrorPad", x="tensor input", paddings="pad_width")
-def pad(x: Any, paddings: Any, mode: str = "constant", constant_values: Any = None) -> Tensor:
-    y, widths = tensor(x), known(paddings, "the padding")
-    widths = widths if isinstance(widths, list) else [widths]
-    pairs = [as_sizes(pair) for pair in (widths if isinstance(widths[0], list) else [widths])]
-    pairs = [pair * 2 if len(pair) == 1 else pair for pair in (pairs * y.ndim if len(pairs) == 1 else pairs)]
-    value = 0 if constant_values is None else as_number(constant_values, "constant_values")
-    return ops.pad(y, pairs, mode.lower(), value)
+def pad(x: Tensor, paddings: Known, mode: str = "constant", constant_values: float | None = None) -> Tensor:
+    nested = isinstance(paddings, list) and any(isinstance(each, list) for each in paddings)
+    widths = [as_sizes(pair, "paddings") for pair in (unpack(paddings) if nested else [paddings])]
+    return _padded(x, widths * x.ndim if len(widths) == 1 else widths, mode.lower(), constant_values or 0)
+
+
+def _padded(x: Tensor, widths: list[Shape], mode: str = "constant", value: float = 0) -> Tensor:
+    """One width for an axis holds for both its ends."""
+    if any(len(pair) not in (1, 2) for pair in widths):
+        raise ArgumentError(f"the padding {widths!r:.60} has no pair for each axis")
+    return ops.pad(x, [(pair[0], pair[-1]) for pair in widths], mode, value)
 
 
 @define("K.temporal_padding")
-def temporal_padding(x: Any, padding: Any = 1) -> Tensor:
-    return pad(x, [[0], as_sizes(padding), [0]])
+def temporal_padding(x: Tensor, padding: Shape = (1,)) -> Tensor:
+    return _padded(x, [(0,), padding, (0,)])
 
 
-def channels_first(data_format: Any) -> bool:
+def channels_first(data_format: str | None) -> bool:
     """None is Keras's global setting, which a file does not hold and which hardly anybody changes."""
     first = ("channels_first", "th", "NCW", "NCHW", "NCDHW")
     only("data_format", data_format, *first, None, "channels_last", "tf", "NWC", "NHWC", "NDHWC")
     return data_format in first
 
 
-def backend_format(context: Context, data_format: Any) -> Any:
+def backend_format(context: Context, data_format: str | None) -> str | None:
     """In Keras 1's time both orderings were in common use, so neither can be assumed."""
     if data_format in (None, "default") and context.writer.has_keras1_backend:
         raise UnsupportedError("it uses Keras 1's global dim_ordering, which is not saved")
@@ -263,10 +273,12 @@ def backend_format(context: Context, data_format: Any) -> Any:
 
 
 @define("K.spatial_{2d,3d}_padding", data_format="dim_ordering")
-def spatial_padding(context: Context, x: Any, padding: Any = None, data_format: Any = None) -> Tensor:
-    pairs = [as_sizes(pair) for pair in ([1] * (tensor(x).ndim - 2) if padding is None else padding)]
+def spatial_padding(
+    context: Context, x: Tensor, padding: list[Shape] | None = None, data_format: str | None = None
+) -> Tensor:
+    pairs = padding or [(1,)] * (x.ndim - 2)
     first = channels_first(backend_format(context, data_format))
-    return pad(x, [[0], [0], *pairs] if first else [[0], *pairs, [0]])
+    return _padded(x, [(0,), (0,), *pairs] if first else [(0,), *pairs, (0,)])
 
 
 @define(
@@ -275,26 +287,26 @@ def spatial_padding(context: Context, x: Any, padding: Any = None, data_format: 
     begin="start start_indices",
     size="shape",
 )
-def slice_by_sizes(x: Any, begin: Any, size: Any) -> Tensor:
-    y = tensor(x)
-    for axis, (first, count) in enumerate(zip(as_sizes(begin), as_sizes(size), strict=True)):
-        y = slice_axis(y, axis, first, None if count == -1 else first + count)
-        if count != -1 and y.shape[axis] != count:
-            if not isinstance(y.shape[axis] - count, Size):
+def slice_by_sizes(x: Tensor, begin: Shape, size: Shape) -> Tensor:
+    equally_long("begin, size and the shape", begin, size, x.shape[: len(begin)])
+    for axis, (first, count) in enumerate(zip(begin, size, strict=True)):
+        x = slice_axis(x, axis, first, None if count == -1 else first + count)
+        if count != -1 and x.shape[axis] != count:
+            if not isinstance(x.shape[axis] - count, Size):
                 raise ShapeError(f"a slice of {count} from {first} does not fit axis {axis}")
-            y = ops.reshape(y, (*y.shape[:axis], count, *y.shape[axis + 1 :]))
-    return y
+            x = ops.reshape(x, (*x.shape[:axis], count, *x.shape[axis + 1 :]))
+    return x
 
 
-def _blocks(x: Any, block_size: Any, data_format: Any) -> tuple[Tensor, int]:
-    y = ops.moveaxis(tensor(x), 1, -1) if channels_first(data_format) else tensor(x)
-    if y.ndim != 4 or as_int(block_size, "block_size") < 1:
+def _blocks(x: Tensor, block_size: int, data_format: str | None) -> tuple[Tensor, int]:
+    y = ops.moveaxis(x, 1, -1) if channels_first(data_format) else x
+    if y.ndim != 4 or block_size < 1:
         raise ShapeError(f"blocks of {block_size} do not fit a tensor of rank {y.ndim}")
-    return y, as_int(block_size)
+    return y, block_size
 
 
 @define("{tf,tf.nn}.space_to_depth tf.raw_ops.SpaceToDepth", x="input")
-def space_to_depth(x: Any, block_size: Any, data_format: Any = None) -> Tensor:
+def space_to_depth(x: Tensor, block_size: int, data_format: str | None = None) -> Tensor:
     y, n = _blocks(x, block_size, data_format)
     batch, height, width, channels = y.shape
     y = ops.transpose(ops.reshape(y, (batch, height // n, n, width // n, n * channels)), (0, 1, 3, 2, 4))
@@ -303,7 +315,7 @@ def space_to_depth(x: Any, block_size: Any, data_format: Any = None) -> Tensor:
 
 
 @define("{tf,tf.nn}.depth_to_space tf.raw_ops.DepthToSpace", x="input")
-def depth_to_space(x: Any, block_size: Any, data_format: Any = None) -> Tensor:
+def depth_to_space(x: Tensor, block_size: int, data_format: str | None = None) -> Tensor:
     y, n = _blocks(x, block_size, data_format)
     batch, height, width, channels = y.shape
     y = ops.transpose(ops.reshape(y, (batch, height, width, n, channels // n)), (0, 1, 3, 2, 4))
@@ -311,7 +323,7 @@ def depth_to_space(x: Any, block_size: Any, data_format: Any = None) -> Tensor:
     return ops.moveaxis(y, -1, 1) if channels_first(data_format) else y
 
 
-def _regrouped(context: Context, x: Tensor, data_format: Any, outer: Dim) -> Tensor:
+def _regrouped(context: Context, x: Tensor, data_format: str | None, outer: Dim) -> Tensor:
     """With channels first, JAX keeps the cells of a block together, where TensorFlow keeps the channels."""
     if not channels_first(data_format) or outer in (1, x.shape[1]) or not context.on_jax():
         return x
@@ -320,13 +332,15 @@ def _regrouped(context: Context, x: Tensor, data_format: Any, outer: Dim) -> Ten
 
 
 @define("keras.ops.space_to_depth")
-def space_to_depth_in_keras(context: Context, x: Any, block_size: Any, data_format: Any = None) -> Tensor:
-    return _regrouped(
-        context, space_to_depth(x, block_size, data_format), data_format, as_int(block_size) ** 2
-    )
+def space_to_depth_in_keras(
+    context: Context, x: Tensor, block_size: int, data_format: str | None = None
+) -> Tensor:
+    return _regrouped(context, space_to_depth(x, block_size, data_format), data_format, block_size**2)
 
 
 @define("keras.ops.depth_to_space")
-def depth_to_space_in_keras(context: Context, x: Any, block_size: Any, data_format: Any = None) -> Tensor:
+def depth_to_space_in_keras(
+    context: Context, x: Tensor, block_size: int, data_format: str | None = None
+) -> Tensor:
     y, n = _blocks(x, block_size, data_format)
-    return depth_to_space(_regrouped(context, tensor(x), data_format, y.shape[-1] // n**2), n, data_format)
+    return depth_to_space(_regrouped(context, x, data_format, y.shape[-1] // n**2), n, data_format)

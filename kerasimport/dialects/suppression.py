@@ -1,14 +1,13 @@
 """Non-maximum suppression, in each of TensorFlow's forms."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from kerasimport import ops
 from kerasimport.dialects.context import Context
 from kerasimport.dialects.flagged import keep_flagged
-from kerasimport.dialects.known import as_int, as_number, as_size
 from kerasimport.dialects.table import define
 from kerasimport.dialects.values import tensor
 from kerasimport.errors import ShapeError, UnsupportedError
@@ -30,11 +29,11 @@ class Detections(NamedTuple):
 @define("tf.image.non_max_suppression tf.raw_ops.NonMaxSuppression{,V2,V3}")
 def non_max_suppression(
     context: Context,
-    boxes: Any,
-    scores: Any,
-    max_output_size: Any,
-    iou_threshold: Any = 0.5,
-    score_threshold: Any = -math.inf,
+    boxes: Tensor,
+    scores: Tensor,
+    max_output_size: Dim,
+    iou_threshold: float = 0.5,
+    score_threshold: float = -math.inf,
 ) -> Tensor:
     return with_scores(context, boxes, scores, max_output_size, iou_threshold, score_threshold)[0]
 
@@ -42,12 +41,12 @@ def non_max_suppression(
 @define("tf.image.non_max_suppression_with_scores")
 def with_scores(
     context: Context,
-    boxes: Any,
-    scores: Any,
-    max_output_size: Any,
-    iou_threshold: Any = 0.5,
-    score_threshold: Any = -math.inf,
-    soft_nms_sigma: Any = 0.0,
+    boxes: Tensor,
+    scores: Tensor,
+    max_output_size: Dim,
+    iou_threshold: float = 0.5,
+    score_threshold: float = -math.inf,
+    soft_nms_sigma: float = 0.0,
 ) -> tuple[Tensor, Tensor]:
     return raw_v5(context, boxes, scores, max_output_size, iou_threshold, score_threshold, soft_nms_sigma)[:2]
 
@@ -55,12 +54,12 @@ def with_scores(
 @define("tf.raw_ops.NonMaxSuppressionV4")
 def raw_v4(
     context: Context,
-    boxes: Any,
-    scores: Any,
-    max_output_size: Any,
-    iou_threshold: Any,
-    score_threshold: Any,
-    pad_to_max_output_size: Any = False,
+    boxes: Tensor,
+    scores: Tensor,
+    max_output_size: Dim,
+    iou_threshold: float,
+    score_threshold: float,
+    pad_to_max_output_size: bool = False,
 ) -> tuple[Tensor, Tensor]:
     thresholds = iou_threshold, score_threshold
     return raw_v5(context, boxes, scores, max_output_size, *thresholds, 0.0, pad_to_max_output_size)[::2]
@@ -69,17 +68,17 @@ def raw_v4(
 @define("tf.raw_ops.NonMaxSuppressionV5")
 def raw_v5(
     context: Context,
-    boxes: Any,
-    scores: Any,
-    max_output_size: Any,
-    iou_threshold: Any,
-    score_threshold: Any,
-    soft_nms_sigma: Any,
-    pad_to_max_output_size: Any = False,
+    boxes: Tensor,
+    scores: Tensor,
+    max_output_size: Dim,
+    iou_threshold: float,
+    score_threshold: float,
+    soft_nms_sigma: float,
+    pad_to_max_output_size: bool = False,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The indices of the boxes that are kept, their scores, and their number."""
     corners, weights = _operands(boxes, scores, rank=2)
-    most, sigma = as_size(max_output_size, "max_output_size"), as_number(soft_nms_sigma, "soft_nms_sigma")
+    most, sigma = max_output_size, soft_nms_sigma
     count = sizes.minimum(most, corners.shape[0]) if isinstance(corners.shape[0], int) else most
     overlap, floor = _thresholds(iou_threshold, score_threshold)
     if early := context.writer.suppresses_at_threshold:
@@ -96,32 +95,30 @@ def raw_v5(
     else:
         places = keep_flagged(context, ops.arange(count), chosen >= 0)
         chosen, kept = ops.take(chosen, places), ops.take(kept, places)
-    return ops.cast(chosen, "int32"), ops.cast(kept, tensor(scores).dtype), found
+    return ops.cast(chosen, "int32"), ops.cast(kept, scores.dtype), found
 
 
 @define("tf.image.non_max_suppression_padded")
 def padded(
     context: Context,
-    boxes: Any,
-    scores: Any,
-    max_output_size: Any,
-    iou_threshold: Any = 0.5,
-    score_threshold: Any = -math.inf,
-    pad_to_max_output_size: Any = False,
-    name: Any = None,
-    sorted_input: Any = False,
-    canonicalized_coordinates: Any = False,
-    tile_size: Any = 512,
+    boxes: Tensor,
+    scores: Tensor,
+    max_output_size: Dim,
+    iou_threshold: float = 0.5,
+    score_threshold: float = -math.inf,
+    pad_to_max_output_size: bool = False,
+    name: object = None,
+    sorted_input: bool = False,
+    canonicalized_coordinates: bool = False,
+    tile_size: object = 512,
 ) -> tuple[Tensor, Tensor]:
     """From TensorFlow 2.3 on this is an algorithm of its own, which marks a dropped box by zeroing it."""
     if not context.writer.pads_suppression_in_python:
         return raw_v4(
             context, boxes, scores, max_output_size, iou_threshold, score_threshold, pad_to_max_output_size
         )
-    corners, weights = _operands(
-        boxes, scores, rank=max(tensor(boxes).ndim, 2) if pad_to_max_output_size else 2
-    )
-    most, (*leading, total) = as_size(max_output_size, "max_output_size"), weights.shape
+    corners, weights = _operands(boxes, scores, rank=max(boxes.ndim, 2) if pad_to_max_output_size else 2)
+    most, (*leading, total) = max_output_size, weights.shape
     overlap, floor = _thresholds(iou_threshold, score_threshold)
     if not overlap:
         raise UnsupportedError("non_max_suppression_padded with iou_threshold=0 is not supported")
@@ -145,39 +142,28 @@ def padded(
     chosen = ops.cast(ops.pad(chosen, [(0, 0), (0, most - chosen.shape[1])]), "int32")
     found = ops.reshape(ops.minimum(ops.sum(listed, 1), most), leading)
     chosen = ops.reshape(chosen, (*leading, most))
-    return chosen if pad_to_max_output_size else keep_flagged(
-        context, chosen, ops.arange(most) < found
-    ), found
+    chosen = chosen if pad_to_max_output_size else keep_flagged(context, chosen, ops.arange(most) < found)
+    return chosen, found
 
 
 @define("tf.image.combined_non_max_suppression tf.raw_ops.CombinedNonMaxSuppression")
 def combined(
-    boxes: Any,
-    scores: Any,
-    max_output_size_per_class: Any,
-    max_total_size: Any,
-    iou_threshold: Any = 0.5,
-    score_threshold: Any = -math.inf,
-    pad_per_class: Any = False,
-    clip_boxes: Any = True,
+    boxes: Tensor,
+    scores: Tensor,
+    max_output_size_per_class: int,
+    max_total_size: int,
+    iou_threshold: float = 0.5,
+    score_threshold: float = -math.inf,
+    pad_per_class: bool = False,
+    clip_boxes: bool = True,
 ) -> Detections:
-    corners, weights = tensor(boxes, "float32"), tensor(scores, "float32")
-    if corners.ndim != 4 or weights.ndim != 3:
-        raise ShapeError(
-            f"boxes {format_shape(corners.shape)} do not fit scores {format_shape(weights.shape)}"
-        )
+    corners, weights = _operands(boxes, scores, rank=4)
     rows, total, classes = weights.shape
-    each, most = (
-        as_int(max_output_size_per_class, "max_output_size_per_class"),
-        as_int(max_total_size, "max_total_size"),
-    )
+    each, most = max_output_size_per_class, max_total_size
     most_kept = sizes.minimum(most, each * classes) if pad_per_class else most
     count = min(each, most, total) if isinstance(total, int) else min(each, most)
-    suppress, weights = (
-        Suppress(count, *_thresholds(iou_threshold, score_threshold)),
-        ops.moveaxis(weights, 1, 2),
-    )
-    corners = ops.moveaxis(corners, 1, 2)
+    suppress = Suppress(count, *_thresholds(iou_threshold, score_threshold))
+    corners, weights = ops.moveaxis(corners, 1, 2), ops.moveaxis(weights, 1, 2)
     if corners.shape[1] == 1:
         chosen = suppress(corners[:, 0], weights)
     else:
@@ -206,7 +192,7 @@ def combined(
     )
 
 
-def _operands(boxes: Any, scores: Any, rank: int) -> tuple[Tensor, Tensor]:
+def _operands(boxes: Tensor, scores: Tensor, rank: int) -> tuple[Tensor, Tensor]:
     corners, weights = tensor(boxes, "float32"), tensor(scores, "float32")
     if (corners.ndim, weights.ndim) != (rank, rank - 1):
         raise ShapeError(
@@ -215,11 +201,10 @@ def _operands(boxes: Any, scores: Any, rank: int) -> tuple[Tensor, Tensor]:
     return corners, weights
 
 
-def _thresholds(iou_threshold: Any, score_threshold: Any) -> tuple[float, float]:
-    overlap = as_number(iou_threshold, "iou_threshold")
-    if not 0 <= overlap <= 1:
-        raise UnsupportedError(f"iou_threshold must be from 0 to 1, not {overlap}")
-    return float(np.float32(overlap)), float(np.float32(as_number(score_threshold, "score_threshold")))
+def _thresholds(iou_threshold: float, score_threshold: float) -> tuple[float, float]:
+    if not 0 <= iou_threshold <= 1:
+        raise UnsupportedError(f"iou_threshold must be from 0 to 1, not {iou_threshold}")
+    return float(np.float32(iou_threshold)), float(np.float32(score_threshold))
 
 
 def _just_below(threshold: float) -> float:

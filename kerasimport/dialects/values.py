@@ -1,23 +1,34 @@
 """Turns arguments into tensors and dtypes, and bounds the arrays that a file can have made at import."""
 
 import math
-from collections.abc import Iterable
-from typing import Any
+import re
+from collections.abc import Iterable, Sized
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from kerasimport import ops
 from kerasimport.dialects.context import ArgumentError, Context
-from kerasimport.dialects.names import DTypeName
-from kerasimport.errors import LimitError, UnsupportedError
-from kerasimport.ir import DType, Size, Tensor
+from kerasimport.dialects.known import as_int
+from kerasimport.errors import LimitError, ShapeError, UnsupportedError
+from kerasimport.ir import Dim, DType, Operand, Size, Tensor
 from kerasimport.ir.arithmetic import as_dtype
-from kerasimport.ir.types import STRING
+from kerasimport.ir.types import STRING, normalize_axis
 from kerasimport.support.structures import leaves
 
+T = TypeVar("T")
+
+INT32: DType = np.dtype("int32")
 EPSILON = 1e-7  # Keras's default, which a file does not hold.
 MOST_ELEMENTS = 2**22
 MOST_PARTS = 4096
+
+
+class DTypeName(str):
+    """A dtype as code spells it: `tf.float32`, `np.int64` or `x.dtype`."""
+
+    __slots__ = ()
 
 
 def check_elements(shape: Iterable[int]) -> None:
@@ -33,7 +44,7 @@ def check_parts(count: int) -> int:
     return count
 
 
-def check_nested(value: Any) -> None:
+def check_nested(value: object) -> None:
     """Bound nested lists before numpy copies them, since one list may stand in another many times."""
     pending, count = [value], 0
     while pending:
@@ -44,53 +55,60 @@ def check_nested(value: Any) -> None:
             pending += [inner for inner in item if not isinstance(inner, int | float)]
 
 
-def is_symbolic(value: Any) -> bool:
+def is_symbolic(value: object) -> bool:
     check_nested(value)
     return bool(leaves(value, Tensor) or leaves(value, Size))
 
 
-def tensor(value: Any, dtype: Any = None) -> Tensor:
+def tensor(value: Operand, dtype: DTypeLike | None = None) -> Tensor:
     """As TensorFlow makes one: Python's ints become int32 and its floats float32."""
     if isinstance(value, Tensor) and dtype is None:
         return value
     check_nested(value)
-    value = list(value) if isinstance(value, range) else value
-    if dtype is not None:
-        return ops.constant(value, dtype_of(dtype))
-    made = ops.constant(value)
-    if made.dtype != "int64" or any(leaves(value, kind) for kind in (Tensor, np.ndarray, np.generic)):
+    try:
+        made = ops.constant(value, None if dtype is None else dtype_of(dtype))
+    except ValueError as error:  # Rows of different lengths, or text where numbers are wanted.
+        raise ShapeError(f"no tensor can be made of {value!r:.60}") from error
+    typed = dtype is not None or any(leaves(value, kind) for kind in (Tensor, np.ndarray, np.generic))
+    if made.dtype != "int64" or typed or any(abs(number) >= 2**31 for number in leaves(value, int)):
         return made
-    fits = all(abs(number) < 2**31 for number in leaves(value, int))
-    return ops.constant(value, "int32") if fits else made
+    return ops.constant(value, INT32)
 
 
-def operands(*values: Any) -> list[Any]:
+def operands(*values: Operand) -> list[Operand]:
     """Operands of one op. Beside a tensor, plain values stay plain, so that they take its dtype."""
-    for value in values:
-        check_nested(value)
     if any(isinstance(value, Tensor) for value in values):
-        return [list(value) if isinstance(value, range) else value for value in values]
+        return list(values)
     firm = next((value for value in values if isinstance(value, np.ndarray | np.generic)), values[0])
     return [tensor(value) if value is firm else value for value in values]
 
 
-def dtype_of(dtype: Any) -> DType:
+def unpack(x: object) -> list[Any]:
+    """The items along the first axis."""
+    if isinstance(x, list | tuple):
+        return list(x)
+    if not isinstance(x, Tensor | np.ndarray) or not x.ndim:
+        raise UnsupportedError("a scalar cannot be iterated over")
+    return [x[place] for place in range(check_parts(as_int(x.shape[0], "the length of an unpacked tensor")))]
+
+
+def size_of(x: Tensor, axis: int) -> Dim:
+    return x.shape[normalize_axis(axis, x.ndim)]
+
+
+def equally_long(what: str, *lists: Sized) -> None:
+    if len({len(each) for each in lists}) > 1:
+        raise ArgumentError(f"{what} differ in length: {', '.join(str(len(each)) for each in lists)}")
+
+
+def dtype_of(dtype: object) -> DType:
     name = dtype_spelled(dtype)
-    if name.rstrip("0123456789") not in (
-        "bool",
-        "int",
-        "uint",
-        "float",
-        "bfloat",
-        "half",
-        "double",
-        "string",
-    ):
+    if not re.fullmatch(r"(bool|u?int|b?float|double|string)\d*", name):
         raise UnsupportedError(f"the dtype {dtype!r:.60} is not supported")
     return as_dtype(name)
 
 
-def dtype_spelled(dtype: Any) -> str:
+def dtype_spelled(dtype: object) -> str:
     # TensorFlow and Keras read "float" as float32, where numpy reads float64.
     name = dtype.__name__ if isinstance(dtype, type) else str(dtype)
     return {"float": "float32", "half": "float16", "object": "string"}.get(name, name)
@@ -100,26 +118,21 @@ def dtype_name(dtype: DType) -> DTypeName:
     return DTypeName("string" if dtype == STRING else dtype.name)
 
 
-def floatx(context: Context, dtype: Any = None) -> DType:
-    """`dtype`, or Keras's default float. The file does not hold that, so the layer's stands in."""
-    return context.dtype if dtype is None else dtype_of(dtype)
-
-
-def only(argument: str, value: Any, *allowed: Any) -> None:
+def only(argument: str, value: T, *allowed: object) -> T:
     """Refuse the values of an argument that are not implemented."""
-    if isinstance(value, Tensor | np.ndarray) or value not in allowed:
+    if leaves(value, np.ndarray) or value not in allowed:
         raise ArgumentError(f"{argument}={value!r:.60} is not supported")
+    return value
 
 
-def floats(value: Any) -> Tensor:
+def floats(x: Tensor) -> Tensor:
     """For a function whose result for other dtypes depends on the backend's or the release's roundings."""
-    x = tensor(value)
     if x.dtype.kind != "f":
         raise ArgumentError(f"only floats are supported, not {dtype_name(x.dtype)}")
     return x
 
 
-def widens_tensor(*values: Any) -> bool:
+def widens_tensor(*values: Operand) -> bool:
     """Whether numpy's wide integers meet a tensor of narrow ones."""
     typed = [
         each
@@ -132,7 +145,7 @@ def widens_tensor(*values: Any) -> bool:
     }
 
 
-def fitting(context: Context, *values: Any) -> list[Any]:
+def fitting(context: Context, *values: Operand) -> list[Operand]:
     """Operands as Keras 3 promotes them: numpy's integers widen a narrow tensor, and Python's must fit it."""
     if widens_tensor(*values):
         return [
@@ -143,7 +156,7 @@ def fitting(context: Context, *values: Any) -> list[Any]:
     return list(values)
 
 
-def overflows_tensor(*values: Any) -> bool:
+def overflows_tensor(*values: Operand) -> bool:
     """Whether one of Python's integers lies outside the range of a narrow tensor."""
     ranges = [
         np.iinfo(x.dtype) for x in leaves(values, Tensor) if x.dtype.kind in "iu" and x.dtype.itemsize < 4

@@ -1,29 +1,37 @@
 """Convolution and pooling with kernels and sizes that the code gives."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TypeAlias
 
 from kerasimport import ops
 from kerasimport.dialects import same_padding
-from kerasimport.dialects.context import Context
-from kerasimport.dialects.known import as_int, as_ints
+from kerasimport.dialects.arguments import AtLeast3D, Ints
+from kerasimport.dialects.context import ArgumentError, Context
+from kerasimport.dialects.known import as_int
 from kerasimport.dialects.shaping import backend_format, channels_first
 from kerasimport.dialects.table import define
-from kerasimport.dialects.values import floats, only, tensor
-from kerasimport.errors import UnsupportedError
-from kerasimport.ir import Tensor
-from kerasimport.ops.spatial import make_window
+from kerasimport.dialects.values import equally_long, floats, only, tensor
+from kerasimport.errors import ShapeError, UnsupportedError
+from kerasimport.ir import Operand, Tensor
+from kerasimport.ir.types import format_shape
+from kerasimport.ops.spatial import Border, make_window
+
+Padding: TypeAlias = str | list[Ints]
+_Convolve: TypeAlias = Callable[[Tensor, Tensor, Ints, Border, Ints], Tensor]
+_Pool: TypeAlias = Callable[[Tensor, Ints, Ints, Border], Tensor]
 
 
-def with_channels_last(x: Any, data_format: Any, function: Callable[[Tensor], Tensor]) -> Tensor:
+def with_channels_last(x: Tensor, data_format: str | None, function: Callable[[Tensor], Tensor]) -> Tensor:
     if channels_first(data_format):
-        return ops.moveaxis(function(ops.moveaxis(tensor(x), 1, -1)), -1, 1)
-    return function(tensor(x))
+        return ops.moveaxis(function(ops.moveaxis(x, 1, -1)), -1, 1)
+    return function(x)
 
 
-def per_axis(value: Any, x: Any, data_format: Any = None) -> tuple[int, ...]:
+def per_axis(value: Ints | None, x: Tensor, data_format: str | None = None) -> tuple[int, ...]:
     """One number for each spatial axis, from one for all, or from one for each axis of the tensor."""
-    numbers, rank = as_ints(1 if value is None else value, "a window's size"), tensor(x).ndim - 2
+    numbers, rank = (1,) if value is None else value, x.ndim - 2
+    if len(numbers) not in (1, rank, rank + 2) or min(numbers) < 1:
+        raise ArgumentError(f"{numbers} does not describe a window over {rank} axes")
     if len(numbers) != rank + 2:
         return numbers * rank if len(numbers) == 1 else numbers
     batch, *spatial, channels = (
@@ -34,64 +42,73 @@ def per_axis(value: Any, x: Any, data_format: Any = None) -> tuple[int, ...]:
     return tuple(spatial)
 
 
-def _border(padding: Any, data_format: Any) -> Any:
+def _border(padding: Padding, data_format: str | None) -> Border:
     if isinstance(padding, str):
         return padding
-    return [as_ints(pair) for pair in (padding[2:] if channels_first(data_format) else padding[1:-1])]
+    if any(len(pair) != 2 for pair in padding):
+        raise ArgumentError(f"the padding {padding!r:.60} has no pair for each axis")
+    return padding[2:] if channels_first(data_format) else padding[1:-1]
 
 
-def _define_convolution(tensorflow: str, keras: str, convolve: Callable[..., Tensor]) -> None:
+def _kernel(kernel: Operand, x: Tensor) -> Tensor:
+    weights = tensor(kernel, floats(x).dtype)
+    if weights.ndim != x.ndim or 0 in weights.shape:
+        raise ShapeError(f"the kernel {format_shape(weights.shape)} does not fit {format_shape(x.shape)}")
+    return weights
+
+
+def _define_convolution(tensorflow: str, keras: str, convolve: _Convolve) -> None:
     @define(
         tensorflow, x="input value", kernel="filters filter", strides="stride", dilations="rate dilation_rate"
     )
     def in_tensorflow(
-        x: Any,
-        kernel: Any,
-        strides: Any = None,
-        padding: Any = "VALID",
-        data_format: Any = None,
-        dilations: Any = None,
+        x: AtLeast3D,
+        kernel: Operand,
+        strides: Ints | None = None,
+        padding: Padding = "VALID",
+        data_format: str | None = None,
+        dilations: Ints | None = None,
         *,
-        use_cudnn_on_gpu: Any = None,
+        use_cudnn_on_gpu: object = None,
     ) -> Tensor:
         steps, rates = (per_axis(each, x, data_format) for each in (strides, dilations))
-        border = _border(padding, data_format)
-        return with_channels_last(
-            floats(x), data_format, lambda y: convolve(y, tensor(kernel, y.dtype), steps, border, rates)
-        )
+        weights, border = _kernel(kernel, x), _border(padding, data_format)
+        return with_channels_last(x, data_format, lambda y: convolve(y, weights, steps, border, rates))
 
     @define(keras, x="inputs", kernel="depthwise_kernel")
     def in_keras(
         context: Context,
-        x: Any,
-        kernel: Any,
-        strides: Any = 1,
-        padding: Any = "valid",
-        data_format: Any = None,
-        dilation_rate: Any = 1,
+        x: AtLeast3D,
+        kernel: Operand,
+        strides: Ints | None = (1,),
+        padding: Padding = "valid",
+        data_format: str | None = None,
+        dilation_rate: Ints | None = (1,),
     ) -> Tensor:
         if context.writer.has_keras1_backend or context.writer.computes_with_theano:
             raise UnsupportedError("convolution functions are not supported for Keras 1 or Theano")
         steps, rates = (per_axis(each, x, data_format) for each in (strides, dilation_rate))
-        window = make_window(tensor(kernel).shape[:-2], steps, rates, _border(padding, data_format))
+        weights, border = _kernel(kernel, x), _border(padding, data_format)
+        window = make_window(weights.shape[:-2], steps, rates, border)
 
         def slide(y: Tensor) -> Tensor:
-            padded = same_padding.convolution_input(context.writer, y, window)
-            y, border = (y, _border(padding, data_format)) if padded is None else (padded, "valid")
-            return convolve(y, tensor(kernel, y.dtype), steps, border, rates)
+            if (padded := same_padding.convolution_input(context.writer, y, window)) is not None:
+                return convolve(padded, weights, steps, "valid", rates)
+            return convolve(y, weights, steps, border, rates)
 
-        return with_channels_last(floats(x), data_format, slide)
+        return with_channels_last(x, data_format, slide)
 
 
-def _grouped_conv(x: Tensor, kernel: Tensor, *geometry: Any) -> Tensor:
-    strides, padding, dilation = geometry
+def _grouped_conv(x: Tensor, kernel: Tensor, strides: Ints, padding: Border, dilation: Ints) -> Tensor:
     return ops.conv(x, kernel, strides, padding, dilation, as_int(x.shape[-1] // kernel.shape[-2], "groups"))
 
 
-def _native_depthwise_conv(x: Tensor, kernel: Tensor, *geometry: Any) -> Tensor:
+def _native_depthwise_conv(
+    x: Tensor, kernel: Tensor, strides: Ints, padding: Border, dilation: Ints
+) -> Tensor:
     """Whether TensorFlow's kernel heeds a dilation depends on its release and on the processor."""
-    only("dilations", geometry[-1], (1, 1))
-    return ops.depthwise_conv(x, kernel, *geometry)
+    only("dilations", dilation, (1, 1))
+    return ops.depthwise_conv(x, kernel, strides, padding, dilation)
 
 
 _define_convolution(
@@ -110,26 +127,37 @@ _define_convolution(
 @define("keras.ops.conv_transpose")
 def conv_transpose(
     context: Context,
-    inputs: Any,
-    kernel: Any,
-    strides: Any = 1,
-    padding: Any = "valid",
-    output_padding: Any = None,
-    data_format: Any = None,
-    dilation_rate: Any = 1,
+    inputs: AtLeast3D,
+    kernel: Operand,
+    strides: Ints | None = (1,),
+    padding: str = "valid",
+    output_padding: Ints | None = None,
+    data_format: str | None = None,
+    dilation_rate: Ints | None = (1,),
 ) -> Tensor:
-    steps, rates = per_axis(strides, inputs), per_axis(dilation_rate, inputs)
-    window = make_window(tensor(kernel).shape[:-2], steps, rates, padding)
-    extra = [output_padding] * len(window.size) if isinstance(output_padding, int) else output_padding
-    geometry = steps, same_padding.transposed_crops(context.writer, window, extra) or padding, rates, extra
+    steps, rates, weights = (
+        per_axis(strides, inputs),
+        per_axis(dilation_rate, inputs),
+        _kernel(kernel, inputs),
+    )
+    extra = output_padding * len(steps) if output_padding and len(output_padding) == 1 else output_padding
+    equally_long("strides and output_padding", steps, steps if extra is None else extra)
+    window = make_window(weights.shape[:-2], steps, rates, padding)
+    border = same_padding.transposed_crops(context.writer, window, extra) or padding
     return with_channels_last(
-        floats(inputs), data_format, lambda x: ops.conv_transpose(x, tensor(kernel, x.dtype), *geometry)
+        inputs, data_format, lambda x: ops.conv_transpose(x, weights, steps, border, rates, extra)
     )
 
 
-def _define_pooling(tensorflow: str, keras: str, pool: Callable[..., Tensor]) -> Callable[..., Tensor]:
+def _define_pooling(tensorflow: str, keras: str, pool: _Pool) -> Callable[..., Tensor]:
     @define(tensorflow, x="input value")
-    def pooling(x: Any, ksize: Any, strides: Any, padding: Any, data_format: Any = None) -> Tensor:
+    def pooling(
+        x: AtLeast3D,
+        ksize: Ints,
+        strides: Ints | None,
+        padding: Padding,
+        data_format: str | None = None,
+    ) -> Tensor:
         size, steps = (per_axis(each, x, data_format) for each in (ksize, strides))
         return with_channels_last(
             x, data_format, lambda y: pool(y, size, steps, _border(padding, data_format))
@@ -138,11 +166,11 @@ def _define_pooling(tensorflow: str, keras: str, pool: Callable[..., Tensor]) ->
     @define(keras)
     def in_keras(
         context: Context,
-        inputs: Any,
-        pool_size: Any,
-        strides: Any = None,
-        padding: Any = "valid",
-        data_format: Any = None,
+        inputs: AtLeast3D,
+        pool_size: Ints,
+        strides: Ints | None = None,
+        padding: str = "valid",
+        data_format: str | None = None,
     ) -> Tensor:
         def slide(y: Tensor) -> Tensor:
             on_torch = same_padding.unusual_pool(context.writer, y, window, pool is _average_pool)
@@ -156,14 +184,14 @@ def _define_pooling(tensorflow: str, keras: str, pool: Callable[..., Tensor]) ->
     return pooling
 
 
-def _max_pool(x: Tensor, *window: Any) -> Tensor:
+def _max_pool(x: Tensor, size: Ints, strides: Ints, padding: Border) -> Tensor:
     exact = "float64" if x.dtype.kind != "f" and x.dtype.itemsize > 2 else None
-    return ops.cast(ops.max_pool(tensor(x, exact), *window), x.dtype)
+    return ops.cast(ops.max_pool(tensor(x, exact), size, strides, padding), x.dtype)
 
 
-def _average_pool(x: Tensor, *window: Any) -> Tensor:
+def _average_pool(x: Tensor, size: Ints, strides: Ints, padding: Border) -> Tensor:
     """Narrow integers would overflow in Keras's sums."""
-    return ops.average_pool(x if x.dtype.itemsize > 2 else floats(x), *window)
+    return ops.average_pool(x if x.dtype.itemsize > 2 else floats(x), size, strides, padding)
 
 
 _POOLS = {
@@ -179,11 +207,11 @@ _POOLS = {
 @define("K.pool{2d,3d}", padding="border_mode", data_format="dim_ordering")
 def backend_pool(
     context: Context,
-    x: Any,
-    pool_size: Any,
-    strides: Any = 1,
-    padding: Any = "valid",
-    data_format: Any = None,
+    x: AtLeast3D,
+    pool_size: Ints,
+    strides: Ints | None = (1,),
+    padding: Padding = "valid",
+    data_format: str | None = None,
     pool_mode: str = "max",
 ) -> Tensor:
     only("pool_mode", pool_mode, *_POOLS)
@@ -195,18 +223,16 @@ def backend_pool(
 
 
 @define("{tf.nn,K}.bias_add tf.raw_ops.BiasAdd", x="value")
-def bias_add(x: Any, bias: Any, data_format: Any = None) -> Tensor:
-    shift = tensor(bias, tensor(x).dtype)
+def bias_add(x: Tensor, bias: Operand, data_format: str | None = None) -> Tensor:
+    shift = tensor(bias, x.dtype)
     if shift.ndim > 1 and channels_first(data_format):
         # Keras reshapes such a bias, where it ought to transpose it.
-        return tensor(x) + ops.reshape(shift, (shift.shape[-1], *shift.shape[:-1]))
+        return x + ops.reshape(shift, (shift.shape[-1], *shift.shape[:-1]))
     return with_channels_last(x, data_format, lambda y: y + shift)
 
 
 @define("tf.nn.{lrn,local_response_normalization} tf.raw_ops.LRN")
 def local_response_normalization(
-    input: Any, depth_radius: Any = 5, bias: Any = 1.0, alpha: Any = 1.0, beta: Any = 0.5
+    input: Tensor, depth_radius: int = 5, bias: float = 1.0, alpha: float = 1.0, beta: float = 0.5
 ) -> Tensor:
-    return ops.local_response_norm(
-        tensor(input), 2 * as_int(depth_radius, "depth_radius") + 1, alpha, beta, bias
-    )
+    return ops.local_response_norm(input, 2 * depth_radius + 1, alpha, beta, bias)

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from kerasimport import ops
+from kerasimport.dialects.losses import Losses
 from kerasimport.errors import DataError, ShapeError, UnsupportedError, UsageError
 from kerasimport.ir import Tensor, TensorType
 from kerasimport.ir.network import Network
 from kerasimport.ir.primitives import Input
 from kerasimport.spec.values import decode
 from kerasimport.spec.writer import Writer
-from kerasimport.training.losses import Losses
 
 _AVERAGES = ("auto", "sum_over_batch_size", "mean", "mean_with_sample_weight")
 _NUMBERS = ("weight", "beta", "delta", "gamma", "label_smoothing", "ignore_class")

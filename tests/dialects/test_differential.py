@@ -46,4 +46,4 @@ def test_every_entry_has_a_recorded_call():
 
 @pytest.mark.parametrize(("old", "new"), RENAMED.items())
 def test_an_older_name_is_the_function_that_was_called(old, new):
-    assert functions()[old] is functions()[new]
+    assert functions()[old].function is functions()[new].function
