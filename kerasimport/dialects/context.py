@@ -72,12 +72,16 @@ class Context:
                     self.warn(message)
         return result
 
+    @property
+    def backend_is_guessed(self) -> bool:
+        return any(rival.backend != self.writer.release.backend for rival in self.writer.rivals)
+
     def on_jax(self) -> bool:
         """For a function on which JAX and TensorFlow disagree. Ask only where that changes the numbers."""
         if self.follows_numpy:
             return True
         backend = self.writer.release.backend
-        if self.writer.has_keras3_ops and backend not in ("jax", "tensorflow"):
+        if self.writer.leaves_edge_cases_to_backend and backend not in ("jax", "tensorflow"):
             raise ArgumentError(
                 f"Keras's backends disagree on this call, and {backend}'s result is not known"
             )
@@ -85,7 +89,7 @@ class Context:
 
     def likely_on_jax(self, oddity: str) -> bool:
         """For a call whose result on TensorFlow is so odd that hardly a model there can hold it."""
-        if any(rival.backend != self.writer.release.backend for rival in self.writer.rivals):
+        if self.backend_is_guessed:
             self.warn(
                 f"the file names no backend. Assumed: JAX, since TensorFlow {oddity}. "
                 'If it was TensorFlow, pass --backend tensorflow or backend="tensorflow"'

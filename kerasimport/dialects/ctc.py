@@ -102,9 +102,9 @@ def keras_loss(
     mask_index: int = 0,
 ) -> Tensor:
     writer = context.writer.undoubted  # The backends differ only where no path spells the labels.
-    if writer.computes_with_tensorflow:
+    if writer.ctc_runs_tensorflow_kernels:
         return loss_v2(target, output, target_length, output_length, False, None, mask_index)
-    never = _NEVER if writer.computes_with_torch else _NEVER_IN_JAX
+    never = _NEVER if writer.ctc_loss_may_be_infinite else _NEVER_IN_JAX
     labels, logits = tensor(target, "int64"), _rows_first(output, False)
     ends = _log_likelihoods(labels, logits, _blank_from_front(mask_index), output_length, never)
     return _loss_at(ends, ops.sum(_within(target_length, labels.shape[1]), 1))
@@ -165,7 +165,7 @@ def keras_decode(
     if context.writer.has_early_ctc_decode:
         raise UnsupportedError("ctc_decode is supported from Keras 3.4 on, which changed its results")
     logits = _rows_first(floats(inputs), False)
-    if context.writer.undoubted.computes_with_tensorflow:
+    if context.writer.undoubted.ctc_runs_tensorflow_kernels:
         blank = -1 if mask_index is None else mask_index
     else:
         blank = -1 if mask_index is None else _blank_from_front(mask_index)

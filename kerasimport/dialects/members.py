@@ -62,7 +62,7 @@ def tensor_method(
     if isinstance(x, _ARRAY):
         if name in ("reshape", "transpose", "dimshuffle") and len(args) > 1:
             args = [tuple(args)]
-        if name == "flatten" and not (isinstance(x, Tensor) and context.writer.computes_with_theano):
+        if name == "flatten" and not (isinstance(x, Tensor) and context.writer.flatten_method_takes_a_rank):
             name = "ravel"
         if not isinstance(x, Tensor) and name in METHODS:
             return invoke(context, f"np.{name}", [x, *args], kwargs)

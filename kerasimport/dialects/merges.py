@@ -20,7 +20,7 @@ def concatenate_last(inputs: list[Operand], axis: int = -1) -> Tensor:
 def _define_merge(name: str, combine: Callable[[Tensor, Tensor], Tensor], reads_masks: bool = False) -> None:
     @define(f"keras.layers.{name}")
     def merge(context: Context, inputs: list[Tensor]) -> Tensor:
-        if reads_masks and context.writer.has_keras3_ops:
+        if reads_masks and context.writer.merge_functions_read_masks:
             y: Tensor = context.call_layer({"class_name": name.title(), "config": {}}, [inputs], {})
             return y
         if len({part.ndim for part in inputs}) != 1:

@@ -73,9 +73,9 @@ def l2_normalize(x: Tensor, axis: Axes = None, epsilon: float = 1e-12) -> Tensor
 
 @define("K.l2_normalize")
 def backend_l2_normalize(context: Context, x: Tensor, axis: Axes = None) -> Tensor:
-    if context.writer.computes_with_theano:
-        return l2_normalize(x, axis, 0 if context.writer.has_keras1_backend else EPSILON)
-    return l2_normalize(x, axis)
+    if context.writer.l2_normalize_has_no_floor:
+        return l2_normalize(x, axis, 0)
+    return l2_normalize(x, axis, EPSILON if context.writer.l2_normalize_floors_at_epsilon else 1e-12)
 
 
 @define("tf.clip_by_norm")

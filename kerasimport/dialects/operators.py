@@ -63,12 +63,12 @@ def operate(context: Context, symbol: str, *given: object) -> Any:
     if symbol in ("==", "!=") and not context.writer.compares_tensors_by_value:
         return (given[0] is given[1]) == (symbol == "==")
     values = as_in_tensorflow(context, *(as_operand(value, "an operand") for value in given))
-    if widens_tensor(*values) and context.writer.has_keras3_ops and context.on_jax():
+    if widens_tensor(*values) and context.writer.operators_promote_dtypes and context.on_jax():
         values = fitting(context, *values)
     if symbol == "*" and _multiplies_as_booleans(context, values):
         return ops.cast(ops.cast(values[0], "int32") * ops.cast(values[1], "int32"), bool)
     if symbol == "/":
-        wraps = not context.writer.has_keras3_ops or (
+        wraps = not context.writer.operators_promote_dtypes or (
             overflows_tensor(*values) and _on_tensorflow(context, "wraps an integer round to fit the tensor")
         )
         return (true_divide if wraps else divide_as_floats)(*values)
@@ -82,7 +82,7 @@ def operate(context: Context, symbol: str, *given: object) -> Any:
 
 
 def _indexes_like_numpy(context: Context) -> bool:
-    return bool(context.writer.computes_with_theano or context.writer.undoubted.computes_with_torch)
+    return context.writer.computes_with_theano or context.writer.undoubted.computes_with_torch
 
 
 def as_in_tensorflow(context: Context, *values: Operand) -> list[Operand]:
@@ -93,7 +93,7 @@ def as_in_tensorflow(context: Context, *values: Operand) -> list[Operand]:
     }
     if len(dtypes) != 1 or dtypes[0].kind not in "iu" or not cut or context.writer.computes_with_theano:
         return list(values)
-    if context.writer.has_keras3_ops and not _on_tensorflow(
+    if context.writer.operators_promote_dtypes and not _on_tensorflow(
         context, "cuts numpy's floats off beside integers"
     ):
         return list(values)
@@ -102,7 +102,7 @@ def as_in_tensorflow(context: Context, *values: Operand) -> list[Operand]:
 
 def _multiplies_as_booleans(context: Context, values: Sequence[Operand]) -> bool:
     booleans = [isinstance(value, Tensor) and value.dtype.kind == "b" for value in values]
-    if all(booleans) or not any(booleans) or not context.writer.has_keras3_ops:
+    if all(booleans) or not any(booleans) or not context.writer.operators_promote_dtypes:
         return False
     return _on_tensorflow(context, "makes a boolean of any product with one")
 

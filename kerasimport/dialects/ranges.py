@@ -42,13 +42,13 @@ def _fractions(context: Context, bounds: list[float], dtype: DType, in_tensorflo
     first, _, step = bounds
     if context.follows_numpy:
         count = _count(bounds)
-    elif context.writer.computes_with_theano:  # Which rounds the bounds to float32, and counts in float64.
+    elif context.writer.counts_ranges_of_rounded_bounds:  # Rounded to float32, and counted in float64.
         count = _count(np.array(bounds, "float32").tolist())
     else:
         exact, rounded = _count(bounds), _count(np.array(bounds, dtype))
         count = rounded if in_tensorflow or exact == rounded or not context.on_jax() else exact
     check_elements([count])
-    if context.follows_numpy or context.writer.has_keras3_ops or context.writer.computes_with_theano:
+    if context.follows_numpy or not context.writer.ranges_gather_error:
         return tensor(first + step * np.arange(count), dtype)
     # Step after step, with the error that this gathers.
     return tensor(np.cumsum(np.array([first, *[step] * count], dtype), dtype=dtype)[:count])
@@ -92,7 +92,7 @@ def backend_arange(
     dtype: DType = INT32,
 ) -> Tensor:
     """On TensorFlow the default dtype does nothing, and any other is a cast of the finished range."""
-    if context.writer.computes_with_theano:
+    if context.writer.arange_counts_in_its_dtype:
         return arange(context, start, stop, step, dtype)
     y = tensorflow_range(context, start, stop, step)
     return y if dtype == "int32" else tensor(y, dtype)

@@ -117,11 +117,8 @@ def _define_test(name: str, reduce: _Reduce) -> None:
     @define(f"K.{name}")
     def test(context: Context, x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
         y, writer = reduce(x, axis, keepdims), context.writer
-        return (
-            ops.cast(y, "uint8")
-            if writer.has_keras1_backend and not writer.undoubted.computes_with_theano
-            else y
-        )
+        as_numbers = writer.any_and_all_may_give_uint8 and not writer.undoubted.computes_with_theano
+        return ops.cast(y, "uint8") if as_numbers else y
 
 
 _define_test("any", ops.any)
@@ -130,7 +127,7 @@ _define_test("all", ops.all)
 
 @define("K.mean")
 def backend_mean(context: Context, x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
-    typed = x.dtype.kind in "iu" and not context.writer.computes_with_theano
+    typed = x.dtype.kind in "iu" and context.writer.mean_keeps_integers
     return (_typed_mean if typed else ops.mean)(x, axis, keepdims)
 
 
@@ -151,7 +148,7 @@ _define_extreme("min", ops.min, ops.minimum)
 def prod(
     context: Context, x: Tensor, axis: Axes = None, keepdims: bool = False, dtype: DType | None = None
 ) -> Tensor:
-    if dtype and dtype != x.dtype and context.writer.has_keras3_ops and not context.on_jax():
+    if dtype and dtype != x.dtype and context.writer.prod_heeds_dtype_on_jax_only and not context.on_jax():
         dtype = x.dtype  # On TensorFlow, any dtype only keeps integers from being widened.
     return _product(_to_accumulate(context, x, dtype), axis, keepdims)
 

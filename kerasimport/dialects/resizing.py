@@ -17,9 +17,9 @@ from kerasimport.dialects.values import only
 from kerasimport.dialects.windows import with_channels_last
 from kerasimport.errors import UnsupportedError
 from kerasimport.ir import Dim, Shape, Tensor
+from kerasimport.ir.primitives.spatial import Coordinates
 from kerasimport.ops.image import (
     BICUBIC_STEPS,
-    Coordinates,
     aspect_box,
     check_sizes,
     crop_centre,
@@ -148,7 +148,7 @@ def resize_like_backend(
     if method == "nearest" and not all(_nearest_is_the_same(*pair) for pair in pairs):
         like_jax = writer.resizes_like_jax
     elif method == "bicubic" and not antialias and not all(_bicubic_is_the_same(*pair) for pair in pairs):
-        if any(rival.backend != writer.release.backend for rival in writer.rivals):
+        if context.backend_is_guessed:
             context.warn(
                 "the file names no backend, so bicubic resizing is exact, as under JAX. TensorFlow's "
                 'differs in the fourth digit; to match it, pass --backend tensorflow or backend="tensorflow"'
@@ -167,7 +167,7 @@ def pad_like_backend(context: Context, x: Tensor, size: Sequence[Dim], value: fl
 def resize_integers(context: Context, x: Tensor, size: Sequence[Dim], method: str, antialias: bool) -> Tensor:
     if x.dtype.kind == "b":
         raise ArgumentError(f"{method} resizing of booleans is not supported")
-    if context.writer.undoubted.computes_with_torch:
+    if context.writer.undoubted.rounds_resized_floats:
         y = resize_like_backend(context, x, size, method, antialias)
     else:
         y = resize_for_rounding(x, size, method, antialias=antialias, like_jax=context.on_jax())

@@ -72,7 +72,7 @@ def _centres_volume(writer: Writer, window: Window) -> bool:
         len(window.size) == 3
         and window.mode is ConvolutionMode.SAME
         and is_sparse
-        and writer.runs_in_javascript
+        and writer.centres_sparse_volumes
     )
 
 

@@ -187,9 +187,9 @@ def switch(context: Context, condition: Operand, then_expression: object, else_e
         return [switch(context, condition, a, b) for a, b in zip(first, others, strict=True)]
     x, y = as_operand(first, "a branch"), as_operand(second, "a branch")
     shape = tensor(x).shape
-    if test.ndim == 0 and shape != tensor(y).shape and not context.writer.computes_with_theano:
+    if test.ndim == 0 and shape != tensor(y).shape and not context.writer.switch_takes_unlike_branches:
         raise ShapeError("the two branches have different shapes, and the choice depends on a tensor's value")
-    broadcasts = context.writer.has_keras1_backend and context.writer.computes_with_theano
+    broadcasts = context.writer.switch_is_elementwise
     if test.ndim == 1 < len(shape) and not broadcasts:
         broadcasts = context.writer.switch_broadcasts or (
             shape[0] != test.shape[0] == shape[-1] and not context.writer.runs_tensorflow_1

@@ -267,7 +267,7 @@ def channels_first(data_format: str | None) -> bool:
 
 def backend_format(context: Context, data_format: str | None) -> str | None:
     """In Keras 1's time both orderings were in common use, so neither can be assumed."""
-    if data_format in (None, "default") and context.writer.has_keras1_backend:
+    if data_format in (None, "default") and context.writer.functions_read_global_ordering:
         raise UnsupportedError("it uses Keras 1's global dim_ordering, which is not saved")
     return data_format
 

@@ -85,7 +85,7 @@ def _define_convolution(tensorflow: str, keras: str, convolve: _Convolve) -> Non
         data_format: str | None = None,
         dilation_rate: Ints | None = (1,),
     ) -> Tensor:
-        if context.writer.has_keras1_backend or context.writer.computes_with_theano:
+        if context.writer.has_old_convolution_functions:
             raise UnsupportedError("convolution functions are not supported for Keras 1 or Theano")
         steps, rates = (per_axis(each, x, data_format) for each in (strides, dilation_rate))
         weights, border = _kernel(kernel, x), _border(padding, data_format)

@@ -154,7 +154,7 @@ class Writer:
     torch_shifts_transposed_windows = Fact("the placing of a transposed convolution", TORCH & before(3, 15))
     resizes_like_torch = Fact("bicubic resizing", TORCH)
     torch_misfills_aspect = Fact("padding to an aspect ratio", TORCH & before(3, 15, 1))
-    runs_in_javascript = Fact("the rules of TF.js", TFJS)
+    centres_sparse_volumes = Fact("the rules of TF.js", TFJS)
 
     identity_keeps_mask = Fact("the mask behind an Identity layer", KERAS_3)
     may_centre_sparse_windows = Fact("'same' with a large stride", MULTI_BACKEND & before(2, 2) & ~THEANO)
@@ -176,12 +176,32 @@ class Writer:
     has_grouped_int4 = Fact("the packing of int4 weights", since(3, 14))
     transposes_calibrated_kernels = Fact("the layout of GPTQ's weights", before(3, 16))
 
+    # Whose functions a Lambda or an op layer calls. Each library has its own for the whole table.
     runs_tensorflow_1 = Fact("the meaning of tf.* names", TENSORFLOW_1)
     may_run_either_tensorflow = Fact("the version of TensorFlow", EITHER_TENSORFLOW)
-    has_keras1_backend = Fact("the signatures of K.* functions", KERAS_1)
-    has_keras3_ops = Fact("the meaning of keras.* functions", KERAS_3)
     computes_with_theano = Fact("the meaning of K.* functions", THEANO)
     computes_with_jax = Fact("functions that backends compute differently", JAX)
+    computes_with_torch = Fact("the meaning of keras.ops functions", TORCH)
+
+    leaves_edge_cases_to_backend = Fact("the meaning of keras.* functions", KERAS_3)
+    operators_promote_dtypes = Fact("the dtypes of Python's operators", KERAS_3)
+    merge_functions_read_masks = Fact("a merge function's use of masks", KERAS_3)
+    prod_heeds_dtype_on_jax_only = Fact("the dtype of a product", KERAS_3)
+    functions_read_global_ordering = Fact("the dim_ordering of K.* functions", KERAS_1)
+    has_old_convolution_functions = Fact("K.conv2d and its kin", KERAS_1 | THEANO)
+    any_and_all_may_give_uint8 = Fact("the dtype of K.any and K.all", KERAS_1)
+    mean_keeps_integers = Fact("K.mean of integers", ~THEANO)
+    flatten_method_takes_a_rank = Fact("the method flatten", THEANO)
+    l2_normalize_has_no_floor = Fact("K.l2_normalize of tiny values", THEANO & KERAS_1)
+    l2_normalize_floors_at_epsilon = Fact("K.l2_normalize of tiny values", THEANO & ~KERAS_1)
+    counts_ranges_of_rounded_bounds = Fact("the length of a range of floats", THEANO)
+    ranges_gather_error = Fact("the values of a range of floats", ~KERAS_3 & ~THEANO)
+    arange_counts_in_its_dtype = Fact("the dtype of K.arange", THEANO)
+    switch_takes_unlike_branches = Fact("K.switch", THEANO)
+    switch_is_elementwise = Fact("K.switch", THEANO & KERAS_1)
+    rounds_resized_floats = Fact("the resizing of integers", TORCH)
+    ctc_runs_tensorflow_kernels = Fact("the edge cases of CTC", TENSORFLOW)
+    ctc_loss_may_be_infinite = Fact("the edge cases of CTC", TORCH)
     floors_exact_quotients = Fact("floor_divide of floats", ~TENSORFLOW | since(3, 16))
     truncates_float_quotients = Fact("truncatediv of floats", since(2, 12))
     may_floor_aligned_pixels = Fact("nearest resizing with aligned corners", before(2, 2))
@@ -189,8 +209,6 @@ class Writer:
     may_swap_axis_and_order = Fact("the Normalize op", before(3, 3))
     switch_broadcasts = Fact("K.switch", since(2, 4))
     sparsemax_sums_sums = Fact("the threshold of sparsemax", KERAS_3 & before(3, 16))
-    computes_with_tensorflow = Fact("the meaning of keras.ops functions", TENSORFLOW)
-    computes_with_torch = Fact("the meaning of keras.ops functions", TORCH)
     # An overlap that equals the threshold drops a box, also in Soft-NMS.
     suppresses_at_threshold = Fact(
         "non-maximum suppression", since(2, 2, 4) & before(2, 5) & ~_BEFORE_TENSORFLOW_1_15
