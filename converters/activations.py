@@ -1,7 +1,7 @@
 """The layers that apply an activation function."""
 
 from kerasimport import Layer, Tensor, converts, ops
-from kerasimport.errors import UnsupportedError
+from kerasimport.errors import ShapeError, UnsupportedError
 
 
 @converts("Activation", mask="keep")
@@ -11,23 +11,24 @@ def activation(layer: Layer, x: Tensor) -> Tensor:
 
 @converts("LeakyReLU", mask="keep")
 def leaky_relu(layer: Layer, x: Tensor) -> Tensor:
-    return ops.leaky_relu(x, layer.get("negative_slope", layer.get("alpha", 0.3)))
+    return ops.leaky_relu(x, layer.read("negative_slope", float, layer.read("alpha", float, 0.3)))
 
 
 @converts("ELU", mask="keep")
 def elu(layer: Layer, x: Tensor) -> Tensor:
-    return ops.elu(x, layer.get("alpha", 1.0))
+    return ops.elu(x, layer.read("alpha", float, 1.0))
 
 
 @converts("ThresholdedReLU", mask="keep")
 def thresholded_relu(layer: Layer, x: Tensor) -> Tensor:
-    return ops.where(x > layer.get("theta", 1.0), x, 0)
+    return ops.where(x > layer.read("theta", float, 1.0), x, 0)
 
 
 @converts("ReLU", mask="own")
 def relu(layer: Layer, x: Tensor) -> Tensor:
     mask = layer.mask_of(x)
-    y = _relu(x, layer.get("max_value"), layer.get("negative_slope", 0), layer.get("threshold", 0))
+    slope, threshold = layer.read("negative_slope", float, 0), layer.read("threshold", float, 0)
+    y = _relu(x, layer.read("max_value", float, None), slope, threshold)
     return layer.masked(y, None if mask is None or layer.writer.relu_drops_mask else mask)
 
 
@@ -46,7 +47,7 @@ def prelu(layer: Layer, x: Tensor) -> Tensor:
 
 @converts("Softmax", mask="keep")
 def softmax(layer: Layer, x: Tensor) -> Tensor:
-    mask, axis = layer.mask_of(x), layer.get("axis", -1)
+    mask, axis = layer.mask_of(x), layer.axes("axis", x.ndim, -1)
     if mask is not None and mask.ndim < x.ndim and layer.given_mask is None:
         if layer.writer.softmax_reads_mask:
             raise UnsupportedError(
@@ -56,12 +57,12 @@ def softmax(layer: Layer, x: Tensor) -> Tensor:
     return ops.softmax(x, axis) if mask is None else _masked_softmax(layer, x, mask, axis)
 
 
-def _masked_softmax(layer: Layer, x: Tensor, mask: Tensor, axis: int | list[int]) -> Tensor:
+def _masked_softmax(layer: Layer, x: Tensor, mask: Tensor, axis: list[int]) -> Tensor:
     x = ops.where(mask, x, -1e9)
     y = ops.softmax(x, axis)
     if layer.writer.softmax_zeroes_masked_values:
         return ops.where(mask, y, 0)
-    if isinstance(axis, int) or len(axis) == 1:
+    if len(axis) == 1:
         return y
     # Keras subtracts a logsumexp here, whose logarithm is lost beside -1e9.
     return ops.where(ops.max(x, axis, keepdims=True) > -1e9, y, 1)
@@ -69,11 +70,12 @@ def _masked_softmax(layer: Layer, x: Tensor, mask: Tensor, axis: int | list[int]
 
 def per_cell_weight(layer: Layer, name: str, x: Tensor) -> Tensor:
     """A weight of one row's shape, with size 1 on the `shared_axes`, which Keras 1 does not save."""
-    shared = layer.get("shared_axes") or []
-    shared = shared if isinstance(shared, list | tuple) else [shared]
+    shared = layer.ints("shared_axes", None, ())
     if "shared_axes" not in layer and layer.stored:
-        shared = [axis for axis, size in enumerate(layer.stored[0].shape, 1) if size == 1]
+        shared = tuple(axis for axis, size in enumerate(layer.stored[0].shape, 1) if size == 1)
     shape = list(x.shape[1:])
     for axis in shared:
+        if not -len(shape) <= axis - 1 < len(shape):
+            raise ShapeError(f"its input has no axis {axis} to share")
         shape[axis - 1] = 1
     return layer.weight(name, shape)

@@ -1,8 +1,7 @@
 """Pooling to a given size."""
 
 from kerasimport import Layer, Tensor, converts, ops
-from kerasimport.ir import Dim
-from kerasimport.ir.sizes import ceil_divide
+from kerasimport.errors import ShapeError
 
 from .windows import in_channels_last
 
@@ -13,6 +12,8 @@ from .windows import in_channels_last
 def adaptive_pooling(layer: Layer, x: Tensor) -> Tensor:
     def pool(x: Tensor) -> Tensor:
         for axis, size in enumerate(layer.ints("output_size", x.ndim - 2), 1):
+            if size < 1:
+                raise ShapeError(f"it cannot pool to {size} cells")
             x = _pool_axis(x, axis, size, largest="Max" in layer.class_name)
         return x
 
@@ -21,9 +22,9 @@ def adaptive_pooling(layer: Layer, x: Tensor) -> Tensor:
 
 def _pool_axis(x: Tensor, axis: int, size: int, largest: bool) -> Tensor:
     """Cell i covers floor(i*n/size) up to ceil((i+1)*n/size), so a window has one of two lengths."""
-    total: Dim = x.shape[axis]
+    total: ops.Dim = x.shape[axis]
     cells = ops.arange(size)[:, None]
-    picks = cells * total // size + ops.arange(ceil_divide(total, size) + 1)
+    picks = cells * total // size + ops.arange(ops.ceil_divide(total, size) + 1)
     ends = ((cells + 1) * total + (size - 1)) // size
     windows = ops.take(x, ops.minimum(picks, ends - 1), axis)
     if largest:

@@ -4,12 +4,9 @@ import math
 from collections.abc import Sequence
 from functools import reduce
 from string import ascii_lowercase
-from typing import Any
 
 from kerasimport import Layer, Tensor, converts, ops
 from kerasimport.errors import ShapeError
-from kerasimport.ir import Dim
-from kerasimport.ir.types import normalize_axis
 
 from .core import warn_of_randomness
 
@@ -25,24 +22,28 @@ _MASKED_SCORE = -1e9
 )
 def multi_head_attention(
     layer: Layer,
-    query: Tensor,
-    value: Tensor,
-    key: Tensor | None = None,
-    query_mask: Any = None,
-    value_mask: Any = None,
-    key_mask: Any = None,
-    attention_mask: Any = None,
+    query: ops.Operand,
+    value: ops.Operand,
+    key: ops.Operand | None = None,
+    query_mask: ops.Operand | None = None,
+    value_mask: ops.Operand | None = None,
+    key_mask: ops.Operand | None = None,
+    attention_mask: ops.Operand | None = None,
     return_attention_scores: bool = False,
     use_causal_mask: bool = False,
 ) -> Tensor | list[Tensor]:
     """Masks, `use_causal_mask`, `sliding_window`, `use_gate` and `attention_axes` act as in the writer."""
     query, value, key = ops.constant(query), ops.constant(value), None if key is None else ops.constant(key)
+    if min(x.ndim for x in ops.tensors_in([query, value, key])) < 2:
+        raise ShapeError("its inputs need an axis of features behind the batch")
     grouped = "num_query_heads" in layer
     heads, width = (
-        (layer["num_query_heads"], layer["head_dim"]) if grouped else (layer["num_heads"], layer["key_dim"])
+        (layer.count("num_query_heads"), layer.count("head_dim"))
+        if grouped
+        else (layer.count("num_heads"), layer.count("key_dim"))
     )
-    shared_heads = layer["num_key_value_heads"] if grouped else heads
-    value_width = layer.get("value_dim") or width
+    shared_heads = layer.count("num_key_value_heads") if grouped else heads
+    value_width = layer.read("value_dim", int, None) or width
 
     own_mask = layer.mask_of(query)
     if query_mask is not None and not grouped and layer.writer.attention_ignores_given_query_mask:
@@ -52,8 +53,10 @@ def multi_head_attention(
         _step_mask(layer, value, value_mask, -2),
         _step_mask(layer, key, key_mask, -2),
     ]
-    masks = [mask for mask in [*steps, attention_mask] if mask is not None]
-    masks += _position_masks(query.shape[1], value.shape[1], use_causal_mask, layer.get("sliding_window"))
+    masks = ops.tensors_in([*steps, None if attention_mask is None else ops.constant(attention_mask)])
+    masks += _position_masks(
+        query.shape[1], value.shape[1], use_causal_mask, layer.read("sliding_window", int, None)
+    )
 
     for x in () if grouped else (query, value, key):
         if x is not None and layer.mask_of(x) is not None and layer.writer.attention_strips_input_masks:
@@ -66,7 +69,7 @@ def multi_head_attention(
     v = _dense(layer, "value", value, 1, [shared_heads, value_width])
     k, v = (ops.repeat(x, heads // shared_heads, -2) for x in (k, v))
 
-    axes = _attention_axes(layer, query.ndim)
+    axes = layer.axes("attention_axes", query.ndim, range(1, query.ndim - 1))
     target = ascii_lowercase[: q.ndim]
     source = "".join(label.upper() if axis in axes else label for axis, label in enumerate(target))
     pairs = [label for axis, label in enumerate(target[:-1]) if axis not in axes]
@@ -76,8 +79,7 @@ def multi_head_attention(
     weights = _weights(layer, scores, len(axes), masks, can_fuse)
     y = ops.einsum(f"{''.join(pairs)},{source}->{target}", weights, v)
 
-    shape = layer.get("output_shape") or query.shape[-1]
-    shape = shape if isinstance(shape, list | tuple) else [shape]
+    shape = layer.ints("output_shape", None, ()) or query.shape[-1:]
     y = layer.masked(_dense(layer, "output", y if gate is None else y * gate, 2, shape), own_mask)
     if layer.get("dropout"):
         warn_of_randomness(layer)
@@ -91,7 +93,7 @@ def attention(
     """Masked queries give zeros. Keras 3 before 3.12 mixes up the value masks of a batch's rows; here each
     row has its own, as it has there in a batch of one.
     """
-    if not isinstance(inputs, list | tuple) or len(inputs) not in (2, 3):
+    if len(inputs) not in (2, 3) or min(x.ndim for x in inputs) < 2:
         raise ShapeError("it must be called with [query, value] or [query, value, key]")
     query, value, key = inputs[0], inputs[1], inputs[-1]
     query_mask, value_mask = layer.mask_of(query), layer.mask_of(value)
@@ -125,7 +127,7 @@ def _pair_scores(layer: Layer, query: Tensor, key: Tensor) -> Tensor:
 
 
 def _dense(
-    layer: Layer, role: str, x: Tensor, summed: int, units: Sequence[Dim], activation: str | None = None
+    layer: Layer, role: str, x: Tensor, summed: int, units: Sequence[ops.Dim], activation: str | None = None
 ) -> Tensor:
     """Replace the last `summed` axes of x by `units`, through the inner layer that has this role."""
     source, new = ascii_lowercase[: x.ndim], ascii_lowercase[x.ndim : x.ndim + len(units)]
@@ -142,26 +144,21 @@ def _dense(
     return y
 
 
-def _attention_axes(layer: Layer, rank: int) -> list[int]:
-    axes = layer.get("attention_axes")
-    if axes is None:
-        return list(range(1, rank - 1))
-    return [normalize_axis(axis, rank) for axis in (axes if isinstance(axes, list | tuple) else [axes])]
-
-
-def _step_mask(layer: Layer, x: Tensor | None, given: Any, new_axis: int) -> Tensor | None:
+def _step_mask(layer: Layer, x: Tensor | None, given: ops.Operand | None, new_axis: int) -> Tensor | None:
     """The mask that the call names for `x`, or else the one that travels with it."""
     if given is None and x is not None and (implicit := layer.mask_of(x)) is not None:
         given = implicit if layer.writer.attention_reads_masks else None
     return None if given is None else ops.expand_dims(ops.cast(given, bool), new_axis)
 
 
-def _position_masks(queries: Dim, values: Dim, causal: bool, window: int | None = None) -> list[Tensor]:
+def _position_masks(
+    queries: ops.Dim, values: ops.Dim, causal: bool, window: int | None = None
+) -> list[Tensor]:
     distance = ops.arange(queries)[None, :, None] - ops.arange(values)
     return ([distance >= 0] if causal else []) + ([ops.abs(distance) < window] if window else [])
 
 
-def _weights(layer: Layer, scores: Tensor, axis_count: int, masks: list[Any], can_fuse: bool) -> Tensor:
+def _weights(layer: Layer, scores: Tensor, axis_count: int, masks: list[Tensor], can_fuse: bool) -> Tensor:
     """Softmax over the last axes. The writers differ in what they give a row that is wholly masked."""
     axes = range(-axis_count, 0)
     if not masks:

@@ -1,12 +1,9 @@
 """Augmentation layers at inference. Most pass their images on, but two contrast layers still act."""
 
 import itertools
-from typing import Any
 
 from kerasimport import Layer, Tensor, converts, ops
-from kerasimport.errors import UnsupportedError
-from kerasimport.ir.primitives.text import Bincount
-from kerasimport.ir.sizes import ceil_divide
+from kerasimport.errors import BadFileError, UnsupportedError
 
 from .core import warn_of_randomness
 from .images import IMAGE_INERT, on_images
@@ -32,7 +29,7 @@ _TRAINING_ONLY = (
 
 
 @converts(*_CASTING, *_NOT_CASTING, mask="own", inert=(*IMAGE_INERT, *_TRAINING_ONLY))
-def augmentation(layer: Layer, x: Any) -> Any:
+def augmentation(layer: Layer, x: object) -> object:
     """Passes its images on. With `training=True` it does so too, and warns. Bounding boxes are refused."""
     if isinstance(x, dict) and "bounding_boxes" in x:
         raise UnsupportedError(
@@ -56,7 +53,7 @@ def augmentation(layer: Layer, x: Any) -> Any:
 @converts("AutoContrast", mask="drop", inert=IMAGE_INERT)
 def auto_contrast(layer: Layer, x: Tensor) -> Tensor:
     """Acts at inference too, as in Keras."""
-    x, (bottom, top) = ops.cast(x, layer.dtype), layer.get("value_range", (0, 255))
+    x, (bottom, top) = ops.cast(x, layer.dtype), _value_range(layer)
     # Keras takes these axes whatever the data format.
     low, high = ops.min(x, (-3, -2), keepdims=True), ops.max(x, (-3, -2), keepdims=True)
     return ops.where(
@@ -67,19 +64,28 @@ def auto_contrast(layer: Layer, x: Tensor) -> Tensor:
 @converts("ContrastLimitedAdaptiveHistogramEqualization", mask="drop", inert=IMAGE_INERT)
 def clahe(layer: Layer, x: Tensor) -> Tensor:
     """Acts at inference too, as in Keras."""
-    (bottom, top), grid = layer.get("value_range", (0, 255)), layer.ints("tile_grid_size", 2)
+    (bottom, top), grid = _value_range(layer), layer.ints("tile_grid_size", 2)
+    if min(grid) < 1:
+        raise BadFileError(f"it cannot have {min(grid)} tiles")
 
     def equalize(x: Tensor) -> Tensor:
         height, width = x.shape[1:3]
         levels = x if (bottom, top) == (0, 255) else (ops.cast(x, "float32") - bottom) / (top - bottom) * 255
         margins = [
-            (0, ceil_divide(size, n) * n - size) for size, n in zip((height, width), grid, strict=True)
+            (0, ops.ceil_divide(size, n) * n - size) for size, n in zip((height, width), grid, strict=True)
         ]
         levels = ops.pad(ops.cast(ops.clip(levels, 0, 255), "int64"), [(0, 0), *margins, (0, 0)], "symmetric")
-        y = _blend_tiles(levels, _tile_curves(levels, grid, layer["clip_limit"]), grid)
+        y = _blend_tiles(levels, _tile_curves(levels, grid, layer.read("clip_limit", float)), grid)
         return ops.cast(y[:, :height, :width] / 255 * (top - bottom) + bottom, x.dtype)
 
     return on_images(layer, x, equalize)
+
+
+def _value_range(layer: Layer) -> tuple[float, float]:
+    match layer.read("value_range", list[float], [0, 255]):
+        case [bottom, top] if bottom != top:
+            return bottom, top
+    raise BadFileError("value_range must be two different numbers")
 
 
 def _tile_curves(levels: Tensor, grid: tuple[int, ...], clip_limit: float) -> Tensor:
@@ -88,7 +94,7 @@ def _tile_curves(levels: Tensor, grid: tuple[int, ...], clip_limit: float) -> Te
     rows, columns = height // grid[0], width // grid[1]
     tiles = ops.reshape(levels, (batch, grid[0], rows, grid[1], columns, channels))
     tiles = ops.reshape(ops.transpose(tiles, (0, 1, 3, 5, 2, 4)), (batch, *grid, channels, rows * columns))
-    counts, total = ops.cast(Bincount(_LEVELS)(tiles), "float32"), ops.constant(rows * columns, "float32")
+    counts, total = ops.cast(ops.bincount(tiles, _LEVELS), "float32"), ops.constant(rows * columns, "float32")
     if clip_limit > 0:
         kept = ops.minimum(counts, total * (clip_limit / _LEVELS))
         counts = kept + ops.sum(counts - kept, -1, keepdims=True) / _LEVELS

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from kerasimport import Layer, Tensor, converts, ops
 from kerasimport.errors import UnsupportedError
-from kerasimport.ir.types import normalize_axes
 
 _TRAINING_ONLY = ("momentum", "synchronized", "fused", "renorm_clipping", "renorm_momentum", "adjustment")
 
@@ -17,10 +16,10 @@ _TRAINING_ONLY = ("momentum", "synchronized", "fused", "renorm_clipping", "renor
 def batch_normalization(layer: Layer, x: Tensor) -> Tensor:
     # With virtual batches, the saved axes and the weights count a further axis behind the batch.
     virtual = layer.get("virtual_batch_size") is not None
-    axes = [axis - virtual for axis in normalize_axes(layer.get("axis", -1), x.ndim + virtual)]
+    axes = sorted(axis - virtual for axis in layer.axes("axis", x.ndim + virtual, -1))
     spread = [size if axis in axes else 1 for axis, size in enumerate(x.shape)]
     shape = [1, *spread] if virtual else [x.shape[axes[0]]] if len(axes) == 1 else spread
-    epsilon = layer.get("epsilon", 1e-3) if virtual else _epsilon(layer, x, axes)
+    epsilon = layer.read("epsilon", float, 1e-3) if virtual else _epsilon(layer, x, axes)
 
     if axes != [x.ndim - 1] and layer.writer.may_misplace_statistics:
         layer.warn(
@@ -56,7 +55,7 @@ def batch_normalization(layer: Layer, x: Tensor) -> Tensor:
 
 def _epsilon(layer: Layer, x: Tensor, axes: list[int]) -> float:
     """Older TensorFlow's fused kernel for images holds epsilon above cuDNN's bound."""
-    epsilon: float = layer.get("epsilon", 1e-3)
+    epsilon = layer.read("epsilon", float, 1e-3)
     writer = layer.writer.undoubted
     fused = x.ndim == 4 and (axes == [3] or (axes == [1] and writer.fuses_batch_normalization))
     floored = fused and not layer.get("renorm") and x.dtype == "float32" and writer.floors_fused_epsilon
@@ -96,8 +95,8 @@ def _renormalized(
     layer: Layer, centred: Tensor, deviation: Tensor, mean: Tensor, weights: dict[str, Tensor]
 ) -> Tensor:
     """Batch renormalisation pulls the batch's statistics towards the stored ones, within set bounds."""
-    bounds = layer.get("renorm_clipping") or {}
-    stored = ops.maximum(weights["renorm_stddev"], layer.get("epsilon", 1e-3) ** 0.5)
+    bounds = layer.read("renorm_clipping", dict[str, float], None) or {}
+    stored = ops.maximum(weights["renorm_stddev"], layer.read("epsilon", float, 1e-3) ** 0.5)
     ratio = ops.clip(deviation / stored, bounds.get("rmin"), bounds.get("rmax"))
     shift = (mean - weights["renorm_mean"]) / stored
     if bounds.get("dmax") is not None:

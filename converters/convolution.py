@@ -3,14 +3,10 @@
 from dataclasses import replace
 
 from kerasimport import ConvolutionMode, Layer, Tensor, converts, ops
-from kerasimport.dialects import same_padding
 from kerasimport.errors import ShapeError, UnsupportedError
-from kerasimport.ir import Dim, Shape, Window
-from kerasimport.ops.spatial import make_window
 
 from .windows import (
     add_bias,
-    bordered,
     convolution_window,
     in_channels_last,
     is_channels_first,
@@ -28,9 +24,11 @@ from .windows import (
 )
 def convolution(layer: Layer, x: Tensor) -> Tensor:
     def convolve(x: Tensor) -> Tensor:
-        window, groups = convolution_window(layer, x.shape[1:-1]), layer.get("groups", 1)
-        kernel = kernel_weight(layer, "kernel", window.size, known_channels(x) // groups, layer["filters"])
-        x, window = bordered(layer, x, window)
+        window, groups = convolution_window(layer, x.shape[1:-1]), layer.count("groups", 1)
+        kernel = kernel_weight(
+            layer, "kernel", window.size, known_channels(x) // groups, layer.read("filters", int)
+        )
+        x, window = layer.backend.bordered(x, window)
         return add_bias(layer, ops.conv(x, kernel, *sliding(window), groups))
 
     return layer.activate(in_channels_last(layer, x, convolve))
@@ -49,7 +47,9 @@ def separable(layer: Layer, x: Tensor) -> Tensor:
         if is_channels_first(layer) and layer.writer.misplaces_separable_bias:
             raise UnsupportedError("TF.js adds its bias along the wrong axis where the channels come first")
         y = _depthwise(layer, x, theano_trims=False)
-        kernel = kernel_weight(layer, "pointwise_kernel", [1] * (x.ndim - 2), y.shape[-1], layer["filters"])
+        kernel = kernel_weight(
+            layer, "pointwise_kernel", [1] * (x.ndim - 2), y.shape[-1], layer.read("filters", int)
+        )
         return add_bias(layer, ops.conv(y, kernel))
 
     return layer.activate(in_channels_last(layer, x, convolve))
@@ -58,7 +58,7 @@ def separable(layer: Layer, x: Tensor) -> Tensor:
 def _depthwise(layer: Layer, x: Tensor, theano_trims: bool = True) -> Tensor:
     window, multiplier = (
         convolution_window(layer, x.shape[1:-1], theano_trims),
-        layer.get("depth_multiplier", 1),
+        layer.count("depth_multiplier", 1),
     )
     if layer.writer.lays_kernels_out_by_data_format and is_channels_first(layer):
         stored = layer.weight("depthwise_kernel", (multiplier, x.shape[-1], *window.size))
@@ -70,7 +70,7 @@ def _depthwise(layer: Layer, x: Tensor, theano_trims: bool = True) -> Tensor:
         name = "kernel" if plain else "depthwise_kernel"
         # Keras undoes Theano's flip for these kernels.
         kernel = layer.weight(name, (*window.size, x.shape[-1], multiplier))
-    x, window = bordered(layer, x, window)
+    x, window = layer.backend.bordered(x, window)
     return ops.depthwise_conv(x, kernel, *sliding(window))
 
 
@@ -80,15 +80,13 @@ def transposed(layer: Layer, x: Tensor) -> Tensor:
         rank = x.ndim - 2
         window = _transposed_window(layer, rank)
         extra = None if layer.get("output_padding") is None else layer.ints("output_padding", rank)
-        kernel = kernel_weight(layer, "kernel", window.size, layer["filters"], x.shape[-1])
+        kernel = kernel_weight(layer, "kernel", window.size, layer.read("filters", int), x.shape[-1])
         if window.padding and extra:
             crop = [
                 (front, behind - more) for (front, behind), more in zip(window.padding, extra, strict=True)
             ]
             return add_bias(layer, ops.conv_transpose(x, kernel, window.strides, crop, window.dilation))
-        if crops := same_padding.transposed_crops(layer.writer, window, extra):
-            return add_bias(layer, ops.conv_transpose(x, kernel, window.strides, crops, window.dilation))
-        y = ops.conv_transpose(x, kernel, *sliding(window), extra)
+        y = layer.backend.conv_transpose(x, kernel, window, extra)
         if window.mode is ConvolutionMode.SAME and layer.writer.pads_like_theano:
             y = _scatter_to(layer, x, kernel, window, y.shape[1:-1])
         return add_bias(layer, y)
@@ -102,20 +100,24 @@ def deconvolution(layer: Layer, x: Tensor) -> Tensor:
 
     def scatter(x: Tensor) -> Tensor:
         window = _transposed_window(layer, 2)
-        sizes = layer["output_shape"][-2:] if is_channels_first(layer) else layer["output_shape"][-3:-1]
-        kernel = kernel_weight(layer, "kernel", window.size, x.shape[-1], layer["filters"])
-        return add_bias(layer, _scatter_to(layer, x, ops.moveaxis(kernel, -1, -2), window, tuple(sizes)))
+        match layer.get("output_shape"), is_channels_first(layer):
+            case ([*_, int(rows), int(columns)], True) | ([*_, int(rows), int(columns), _], False):
+                sizes = (rows, columns)
+            case _:
+                raise ShapeError("its output_shape does not give the output's size")
+        kernel = kernel_weight(layer, "kernel", window.size, x.shape[-1], layer.read("filters", int))
+        return add_bias(layer, _scatter_to(layer, x, ops.moveaxis(kernel, -1, -2), window, sizes))
 
     return layer.activate(in_channels_last(layer, x, scatter))
 
 
-def _transposed_window(layer: Layer, rank: int) -> Window:
+def _transposed_window(layer: Layer, rank: int) -> ops.Window:
     geometry = (
         layer.ints("kernel_size", rank),
         layer.ints("strides", rank, 1),
         layer.ints("dilation_rate", rank, 1),
     )
-    window = make_window(*geometry, "valid")
+    window = ops.make_window(*geometry, "valid")
     border = layer.choice("padding", ["valid", "same", "full"], "valid")
     if border == "full":
         window = replace(window, padding=tuple((reach - 1, reach - 1) for reach in window.reach))
@@ -125,10 +127,10 @@ def _transposed_window(layer: Layer, rank: int) -> Window:
     return window
 
 
-def _scatter_to(layer: Layer, x: Tensor, kernel: Tensor, window: Window, outputs: Shape) -> Tensor:
+def _scatter_to(layer: Layer, x: Tensor, kernel: Tensor, window: ops.Window, outputs: ops.Shape) -> Tensor:
     """The gradient of the forward convolution of an input of these sizes."""
     fronts = [front for front, _ in window.pads(outputs)]
-    centred: list[Dim] = [reach // 2 for reach in window.reach]
+    centred: list[ops.Dim] = [reach // 2 for reach in window.reach]
     if window.mode is ConvolutionMode.SAME and fronts != centred and layer.writer.pads_like_theano:
         fronts = centred
     crop = []

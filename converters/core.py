@@ -1,10 +1,8 @@
 """Dense, Embedding, Masking, and the layers that do nothing at inference."""
 
 from collections.abc import Callable
-from typing import Any
 
 from kerasimport import Layer, Tensor, converts, ops
-from kerasimport.support.structures import leaves, replace_leaves
 
 from .projection import has_separate_lora, project, with_lora
 from .quantized.kernels import Projection
@@ -31,7 +29,7 @@ def ternary_dense(layer: Layer, x: Tensor) -> Tensor:
     """Before and after `quantize`."""
 
     def contract(x: Tensor, kernel: Tensor) -> Tensor:
-        magnitude, threshold = ops.mean(ops.abs(kernel)), layer.get("threshold")
+        magnitude, threshold = ops.mean(ops.abs(kernel)), layer.read("threshold", float, None)
         large = ops.abs(kernel) > (magnitude / 2 if threshold is None else threshold)
         y = x @ (kernel + ops.stop_gradient(ops.where(large, ops.sign(kernel), 0) - kernel))
         return y * magnitude if threshold is None else y
@@ -40,7 +38,7 @@ def ternary_dense(layer: Layer, x: Tensor) -> Tensor:
 
 
 def _fully_connected(layer: Layer, x: Tensor, contract: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
-    units = (layer["units"],)
+    units = (layer.read("units", int),)
     bias_shape = units if layer.get("use_bias", True) else None
     # A Sequential may record no input shape.
     features = x.shape[-1] if isinstance(x.shape[-1], int) or not layer.stored else layer.stored[0].shape[0]
@@ -66,7 +64,7 @@ def _float_embedding(layer: Layer, x: Tensor, reverse: bool) -> Tensor:
     def declare(name: str, *shape: int) -> Tensor:
         return with_lora(layer, name, layer.weight(name, shape, trainable=not has_separate_lora(layer)))
 
-    count, width = layer["input_dim"], layer["output_dim"]
+    count, width = layer.read("input_dim", int), layer.read("output_dim", int)
     table = declare("embeddings", count, width)
     back = (
         ops.transpose(table)
@@ -77,7 +75,7 @@ def _float_embedding(layer: Layer, x: Tensor, reverse: bool) -> Tensor:
 
 
 def _capped(layer: Layer, y: Tensor) -> Tensor:
-    cap = layer.get("logit_soft_cap")
+    cap = layer.read("logit_soft_cap", float, None)
     y = y if cap is None else ops.tanh(y / cap) * cap
     return ops.cast(y, layer.get("reverse_dtype") or y.dtype)
 
@@ -89,12 +87,9 @@ def masking(layer: Layer, x: Tensor) -> Tensor:
 
 
 @converts("Identity", mask="own")
-def identity(layer: Layer, x: Any) -> Any:
-    if (
-        any(layer.mask_of(each) is not None for each in leaves(x, Tensor))
-        and not layer.writer.identity_keeps_mask
-    ):
-        return replace_leaves(x, Tensor, lambda each: layer.masked(each, None))
+def identity(layer: Layer, x: object) -> object:
+    if ops.tensors_in(ops.map_tensors(layer.mask_of, x)) and not layer.writer.identity_keeps_mask:
+        return ops.map_tensors(lambda each: layer.masked(each, None), x)
     return x
 
 

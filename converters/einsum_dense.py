@@ -4,7 +4,6 @@ import re
 
 from kerasimport import Layer, Tensor, converts, ops
 from kerasimport.errors import BadFileError, ShapeError
-from kerasimport.ir import Dim
 
 from .projection import project
 from .quantized.kernels import Projection
@@ -21,7 +20,7 @@ _EQUATION = re.compile(r"(\.\.\.)?([a-zA-Z]+)(\.\.\.)?,([a-zA-Z]+)->(?:\.\.\.)?(
 )
 def einsum_dense(layer: Layer, x: Tensor) -> Tensor:
     """The equation may have an ellipsis in front or behind."""
-    equation = layer["equation"]
+    equation = layer.read("equation", str)
     if not (parts := _EQUATION.fullmatch(equation)):
         raise BadFileError(f"{equation!r:.60} is not an equation that EinsumDense takes")
     dots_in_front, source, dots_behind, kernel, target = parts.groups()
@@ -30,20 +29,24 @@ def einsum_dense(layer: Layer, x: Tensor) -> Tensor:
         raise ShapeError(f"the equation {equation!r} does not fit an input of rank {x.ndim}")
     front, behind = (elided, 0) if dots_in_front else (0, elided)
 
-    given = layer["output_shape"]
-    given = given if isinstance(given, list | tuple) else [given]
-    sizes: dict[str, Dim] = dict(zip(source, x.shape[front:], strict=False))
+    is_list = isinstance(layer["output_shape"], list | tuple)
+    given = (
+        layer.read("output_shape", list[int | None]) if is_list else [layer.read("output_shape", int, None)]
+    )
+    sizes: dict[str, ops.Dim] = dict(zip(source, x.shape[front:], strict=False))
     sizes |= {label: n for label, n in zip(target[::-1], given[::-1], strict=False) if n is not None}
     if missing := set(kernel + target) - set(sizes):
         raise BadFileError(f"neither the input nor output_shape gives the size of axis {min(missing)!r}")
 
-    def spread(labels: str, kept: str) -> list[Dim]:
+    def spread(labels: str, kept: str) -> list[ops.Dim]:
         return [sizes[label] if label in kept else 1 for label in labels] + [1] * behind
 
     def align(factor: Tensor) -> Tensor:
         return ops.einsum(equation, factor, ops.ones([1] * len(kernel), factor.dtype))
 
-    bias_axes = layer.get("bias_axes")
+    bias_axes = layer.read("bias_axes", str, None)
+    if not set(bias_axes or "") <= set(target):
+        raise BadFileError(f"the bias_axes {bias_axes!r:.60} are not among the output's")
     projection = Projection(
         lambda a, b: ops.einsum(equation, a, b),
         kernel_shape=[sizes[label] for label in kernel],

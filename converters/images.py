@@ -1,26 +1,33 @@
 """The layers that resize and crop images."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from kerasimport import Layer, Tensor, converts, ops
-from kerasimport.dialects import Context
-from kerasimport.dialects.resizing import pad_like_backend, resize_integers, resize_like_backend
 from kerasimport.errors import ShapeError, UnsupportedError
-from kerasimport.ir import Dim
-from kerasimport.ir.sizes import maximum, minimum
-from kerasimport.ops import image
 
 from . import javascript_crop
 from .core import warn_of_randomness
 
+INTERPOLATIONS = (
+    "nearest",
+    "bilinear",
+    "bicubic",
+    "lanczos3",
+    "lanczos5",
+    "gaussian",
+    "mitchellcubic",
+    "area",
+)
 IMAGE_INERT = ("bounding_box_format", "data_format")
 
 
 @converts("Resizing", mask="drop", inert=(*IMAGE_INERT, "fill_value"))
 def resizing(layer: Layer, x: Tensor) -> Tensor:
     """Every interpolation, with antialiasing, cropping or padding to the aspect ratio."""
-    size, method = (layer["height"], layer["width"]), layer.choice("interpolation", image.METHODS, "bilinear")
+    size, method = (
+        (layer.count("height"), layer.count("width")),
+        layer.choice("interpolation", INTERPOLATIONS, "bilinear"),
+    )
     layer.choice("fill_mode", ["constant"], "constant")
     crop, pad, writer = layer.get("crop_to_aspect_ratio"), layer.get("pad_to_aspect_ratio"), layer.writer
 
@@ -28,15 +35,15 @@ def resizing(layer: Layer, x: Tensor) -> Tensor:
         if writer.cannot_run_resizing:
             raise UnsupportedError("TF.js cannot run it inside a model, and its formula is not Keras's")
         if crop:
-            x = image.crop_centre(x, image.aspect_box(x, size))
+            x = ops.crop_centre(x, ops.aspect_box(x, size))
         elif pad:
-            x = pad_like_backend(Context.of(layer), x, size, layer.get("fill_value", 0.0))
+            x = layer.backend.pad_to_aspect(x, size, layer.read("fill_value", float, 0.0))
         antialias = layer.get("antialias", False)
         if x.dtype.kind not in "iu" or writer.resizing_layer_casts_first:
-            return ops.cast(resized(layer, x, size, method, antialias), layer.dtype)
+            return ops.cast(layer.backend.resize(x, size, method, antialias), layer.dtype)
         if method == "nearest":
-            return resized(layer, x, size, method)
-        return resize_integers(Context.of(layer), x, size, method, antialias)
+            return layer.backend.resize(x, size, method)
+        return layer.backend.resize(x, size, method, antialias, rounds=True)
 
     return on_images(layer, x, resize)
 
@@ -44,15 +51,19 @@ def resizing(layer: Layer, x: Tensor) -> Tensor:
 @converts("CenterCrop", mask="drop", inert=IMAGE_INERT)
 def center_crop(layer: Layer, x: Tensor) -> Tensor:
     """An image that is too small is cropped to the aspect ratio and enlarged."""
-    size = (layer["height"], layer["width"])
+    return _center_crop(layer, x)
+
+
+def _center_crop(layer: Layer, x: Tensor) -> Tensor:
+    size = (layer.count("height"), layer.count("width"))
 
     def crop(x: Tensor) -> Tensor:
         if layer.writer.crops_by_sampling:
             return javascript_crop.center_crop(x, size)
         # 1 or 0, as a formula, since the sizes may be unknown.
-        fits = maximum(minimum(x.shape[1] - size[0] + 1, x.shape[2] - size[1] + 1, 1), 0)
-        box = [fits * n + (1 - fits) * m for n, m in zip(size, image.aspect_box(x, size), strict=True)]
-        return image.resize(image.crop_centre(x, box), size)
+        fits = ops.largest_size(ops.smallest_size(x.shape[1] - size[0] + 1, x.shape[2] - size[1] + 1, 1), 0)
+        box = [fits * n + (1 - fits) * m for n, m in zip(size, ops.aspect_box(x, size), strict=True)]
+        return ops.resize(ops.crop_centre(x, box), size)
 
     return on_images(layer, ops.cast(x, layer.dtype), crop)
 
@@ -60,37 +71,29 @@ def center_crop(layer: Layer, x: Tensor) -> Tensor:
 @converts("RandomCrop", mask="drop", inert=IMAGE_INERT)
 def random_crop(layer: Layer, x: Tensor) -> Tensor:
     """Crops to the aspect ratio and resizes, each release in its way. From Keras 3.8 it does nothing."""
-    size, writer = (layer["height"], layer["width"]), layer.writer
+    size, writer = (layer.count("height"), layer.count("width")), layer.writer
     warn_of_randomness(layer)
     if writer.random_crop_is_inert:
-        return center_crop.function(layer, x) if layer.training else x
+        return _center_crop(layer, x) if layer.training else x
 
     def crop(x: Tensor) -> Tensor:
-        (height, width), box = x.shape[1:3], image.aspect_box(x, size)
+        (height, width), box = x.shape[1:3], ops.aspect_box(x, size)
         if writer.random_crop_resizes_first:
             covering = (
-                maximum(size[0], size[1] * height // width),
-                maximum(size[1], size[0] * width // height),
+                ops.largest_size(size[0], size[1] * height // width),
+                ops.largest_size(size[1], size[0] * width // height),
             )
-            return image.crop_centre(image.resize(x, covering), size)
+            return ops.crop_centre(ops.resize(x, covering), size)
         if writer.random_crop_cuts_without_resizing:
             top, left = (height - box[0]) // 2, (width - box[1]) // 2
-            return image.resize(x[:, top : top + size[0], left : left + size[1]], size)
-        return image.resize(image.crop_centre(x, box), size)
+            return ops.resize(x[:, top : top + size[0], left : left + size[1]], size)
+        return ops.resize(ops.crop_centre(x, box), size)
 
     return on_images(layer, ops.cast(x, layer.dtype), crop)
 
 
-def resized(layer: Layer, x: Tensor, size: Sequence[Dim], method: str, antialias: bool = False) -> Tensor:
-    context, pixels = Context.of(layer), math.prod(side for side in size if isinstance(side, int))
-    context.limits.check("tensor_elements", pixels, "The number of pixels in a resized image")
-    return resize_like_backend(context, x, size, method, antialias)
-
-
 def on_images(layer: Layer, x: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:
     """Apply a function of (batch, height, width, channels). Keras takes a tensor of rank 3 as one image."""
-    if not isinstance(x, Tensor):
-        raise UnsupportedError("it is called with a dict; only plain images are supported")
     if x.ndim == 3:
         return on_images(layer, x[None], function)[0]
     if x.ndim != 4:

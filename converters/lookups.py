@@ -3,31 +3,26 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from kerasimport import Layer, Tensor, converts, ops
 from kerasimport.errors import BadFileError, ShapeError, UnsupportedError
-from kerasimport.ir.primitives.text import Lookup, Standardize, Tokenize, Vocabulary
-from kerasimport.ir.sizes import maximum
-from kerasimport.ir.types import INT64, STRING
 
-from .categories import as_keys, encode, output_mode, salt_of
+from .categories import encode, output_mode, salt_of, token_of
 
 _INERT = (
     *("sparse", "vocabulary_size", "vocabulary_dtype", "has_input_vocabulary", "has_static_table"),
     *("max_tokens", "max_values", "pad_to_max_tokens", "idf_weights", "encoding", "salt", "oov_method"),
 )
+_MOST_SLOTS, _WIDEST_NGRAM = 2**24, 1000
 _STANDARDIZATIONS = (None, "lower", "strip_punctuation", "lower_and_strip_punctuation")
-_call_counts: WeakKeyDictionary[Layer, int] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
 class SpecialTokens:
-    mask: Any
-    unknown: Any
+    mask: str | int | None
+    unknown: str | int | None
     unknown_slots: int
 
 
@@ -36,20 +31,22 @@ def lookup(layer: Layer, x: Tensor) -> Tensor:
     """In ONNX too, unless unknown tokens are hashed into several slots."""
     of_text, inverted = layer.class_name == "StringLookup", layer.get("invert", False)
     special = SpecialTokens(
-        layer.get("mask_token", layer.get("mask_value")),
-        layer.get("oov_token", layer.get("oov_value")),
-        layer.get("num_oov_indices", 1),
+        token_of(layer, "mask_token" if "mask_token" in layer else "mask_value"),
+        token_of(layer, "oov_token" if "oov_token" in layer else "oov_value"),
+        layer.read("num_oov_indices", int, 1),
     )
-    if (x.dtype == STRING) != (of_text and not inverted):
+    if not 0 <= special.unknown_slots <= _MOST_SLOTS:
+        raise UnsupportedError(f"it has {special.unknown_slots} slots for unknown tokens")
+    if (x.dtype == object) != (of_text and not inverted):
         raise ShapeError(f"it cannot look up values of {x.type}")
     vocabulary = _vocabulary(layer, special, str if of_text else int)
     if inverted:
         layer.choice("output_mode", ["int"], "int")
-        ids, size = ops.cast(x, INT64), len(vocabulary.tokens)
-        tokens = np.array([*vocabulary.tokens, special.unknown], STRING if of_text else INT64)
+        ids, size = ops.cast(x, "int64"), len(vocabulary.tokens)
+        tokens = np.array([*vocabulary.tokens, special.unknown], object if of_text else "int64")
         return ops.take(ops.constant(tokens), ops.where((ids >= 0) & (ids < size), ids, size))
     hashed = of_text or layer.choice("oov_method", ["floormod", "farmhash"], "floormod") == "farmhash"
-    return _encoded(layer, Lookup(vocabulary, hashed, salt_of(layer))(as_keys(x)), vocabulary)
+    return _encoded(layer, ops.lookup(x, vocabulary, hashed, salt_of(layer)), vocabulary)
 
 
 def _check_text_steps(layer: Layer) -> None:
@@ -66,32 +63,38 @@ def _check_text_steps(layer: Layer) -> None:
 @converts("TextVectorization", mask="drop", inert=_INERT, autocast=False, check=_check_text_steps)
 def text_vectorization(layer: Layer, x: Tensor) -> Tensor:
     """A custom `standardize` or `split`, and ragged output, are refused. ONNX export starts from the ids."""
-    if x.dtype != STRING:
+    if x.dtype != object:
         raise ShapeError(f"it takes strings, but gets {x.type}")
     if steps := layer.get("standardize"):
-        x = Standardize("lower" in steps, "strip" in steps)(x)
-    split, ngrams, length = layer.get("split"), layer.get("ngrams"), layer.get("output_sequence_length")
+        x = ops.standardize(x, "lower" in steps, "strip" in steps)
+    split, ngrams, length = (
+        layer.get("split"),
+        layer.get("ngrams"),
+        layer.read("output_sequence_length", int, None),
+    )
     if split and x.ndim > 1:
         x = ops.reshape(x, x.shape[:-1])
     if split or ngrams:
-        widths = tuple(ngrams) if isinstance(ngrams, list | tuple) else tuple(range(1, (ngrams or 1) + 1))
-        x = Tokenize(split, widths, length or _length_name(layer))(x)
+        widths = layer.ints("ngrams", None, 1)
+        if not 0 < min(widths, default=1) <= max(widths, default=1) <= _WIDEST_NGRAM:
+            raise UnsupportedError(f"its ngrams are {ngrams!r:.60}")
+        widths = widths or (1,) if isinstance(ngrams, list | tuple) else tuple(range(1, widths[0] + 1))
+        x = ops.tokenize(x, split, widths, length or _length_name(layer))
     vocabulary = _vocabulary(layer, SpecialTokens("", "[UNK]", 1), str)
-    ids = Lookup(vocabulary, hashed=True)(x)
+    ids = ops.lookup(x, vocabulary)
     if length and ids.shape[-1] != length:
-        ids = ops.pad(ids, [*[(0, 0)] * (ids.ndim - 1), (0, maximum(length - ids.shape[-1], 0))])
+        ids = ops.pad(ids, [*[(0, 0)] * (ids.ndim - 1), (0, ops.largest_size(length - ids.shape[-1], 0))])
         ids = ops.reshape(ids[..., :length], (*ids.shape[:-1], length))
     return _encoded(layer, ids, vocabulary)
 
 
 def _length_name(layer: Layer) -> str:
     """A name for the number of tokens in the longest text, which differs for each call."""
-    earlier = _call_counts.get(layer, 0)
-    _call_counts[layer] = earlier + 1
+    earlier = layer.earlier_calls
     return re.sub(r"\W", "_", f"tokens_of_{layer.path}", flags=re.ASCII) + f"_call{earlier}" * bool(earlier)
 
 
-def _vocabulary(layer: Layer, special: SpecialTokens, kind: type) -> Vocabulary:
+def _vocabulary(layer: Layer, special: SpecialTokens, kind: type) -> ops.Vocabulary:
     given = layer.get("vocabulary")
     saved = list(given) if isinstance(given, list | tuple | np.ndarray) else layer.vocabulary()
     if saved is None and isinstance(given, str):
@@ -106,7 +109,10 @@ def _vocabulary(layer: Layer, special: SpecialTokens, kind: type) -> Vocabulary:
         )
     mask_has_id = special.mask is not None and output_mode(layer) == "int"
     front = [special.mask] * mask_has_id + [special.unknown] * special.unknown_slots
-    tokens = [kind(token) for token in saved]
+    try:
+        tokens = [kind(token) for token in saved]
+    except (OverflowError, TypeError, ValueError) as error:
+        raise BadFileError("its vocabulary holds tokens that are no whole numbers") from error
     tokens = tokens if tokens[: len(front)] == front else front + tokens
     if layer.get("vocabulary_size") not in (None, len(tokens)):
         raise BadFileError(
@@ -114,22 +120,24 @@ def _vocabulary(layer: Layer, special: SpecialTokens, kind: type) -> Vocabulary:
         )
     if repeated := [token for token, count in Counter(tokens[len(front) :]).items() if count > 1]:
         raise BadFileError(f"its vocabulary holds {repeated[0]!r:.60} more than once")
-    return Vocabulary(tokens, range(mask_has_id, len(front)), special.mask)
+    return ops.Vocabulary(tokens, range(mask_has_id, len(front)), special.mask)
 
 
-def _encoded(layer: Layer, ids: Tensor, vocabulary: Vocabulary) -> Tensor:
-    limit = layer.get("max_tokens", layer.get("max_values"))
+def _encoded(layer: Layer, ids: Tensor, vocabulary: ops.Vocabulary) -> Tensor:
+    limit = layer.read("max_tokens" if "max_tokens" in layer else "max_values", int, None)
     depth = limit if limit and layer.get("pad_to_max_tokens") else len(vocabulary.tokens)
     y, mode = encode(layer, ids, depth), output_mode(layer)
     if mode == "tf_idf":
         return ops.cast(y, layer.dtype) * _idf_weights(layer, len(vocabulary.tokens), depth)
-    return ops.cast(y, INT64) if mode != "int" and layer.writer.encodes_tokens_as_integers else y
+    return ops.cast(y, "int64") if mode != "int" and layer.writer.encodes_tokens_as_integers else y
 
 
 def _idf_weights(layer: Layer, size: int, depth: int) -> Tensor:
-    given = layer.get("idf_weights")
+    given = layer.read("idf_weights", list[float], None)
     if given is None or layer.stored:
         return layer.weight("idf_weights", (depth,), trainable=False)
+    if not 0 < len(given) <= size <= depth:
+        raise BadFileError(f"it has {len(given)} idf_weights for {size} tokens")
     # Special tokens that the given vocabulary left out get the mean weight.
     weights = np.pad(np.asarray(given, float), (max(size - len(given), 0), 0), constant_values=np.mean(given))
     return ops.constant(np.pad(weights, (0, depth - len(weights))), layer.dtype)

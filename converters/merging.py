@@ -3,11 +3,10 @@
 import operator
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from kerasimport import Layer, Tensor, converts, dialects, ops
+from kerasimport import Layer, Tensor, converts, ops
 from kerasimport.errors import BadFileError
-from kerasimport.support.structures import leaves
 
 T = TypeVar("T")
 _Masked = tuple[Tensor, Tensor | None]
@@ -23,14 +22,15 @@ _ELEMENTWISE: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 
 
 @converts(*_ELEMENTWISE, mask="own")
-def elementwise(layer: Layer, *inputs: Any) -> Tensor:
+def elementwise(layer: Layer, *inputs: ops.Operand) -> Tensor:
     return merge(layer, layer.class_name, _operands(layer, inputs))
 
 
-def _operands(layer: Layer, arguments: Sequence[Any]) -> list[Tensor]:
+def _operands(layer: Layer, arguments: Sequence[ops.Operand]) -> list[Tensor]:
     """Keras 3's HDF5 files may spread the list over several arguments. tf.keras allows constants."""
-    (first, *others) = arguments
-    given = first if isinstance(first, list | tuple) and not others else arguments
+    given = arguments[0] if len(arguments) == 1 and isinstance(arguments[0], list | tuple) else arguments
+    if not given:
+        raise BadFileError("it is called without inputs")
     return [x if isinstance(x, Tensor) else ops.constant(x, layer.dtype) for x in given]
 
 
@@ -52,7 +52,7 @@ def _fold(combine: Callable[[T, T], T], items: list[T]) -> T:
     """From the left, as Keras does. Many operands of different unknown sizes go by halves instead, since
     each step from the left would carry a formula of all the sizes before it.
     """
-    if len({leaves(item, Tensor)[0].shape for item in items}) <= _FEW_SHAPES:
+    if len({ops.tensors_in(item)[0].shape for item in items}) <= _FEW_SHAPES:
         return reduce(combine, items)
     half = len(items) // 2
     return combine(_fold(combine, items[:half]), _fold(combine, items[half:]))
@@ -80,7 +80,7 @@ def _skipping_masked(kind: str, operands: list[Tensor], masks: list[Tensor | Non
             operator.mul,
             [x if m is None else ops.where(m, x, 1) for x, m in zip(operands, kept, strict=True)],
         )
-        return y if None in kept else ops.where(_fold(operator.or_, leaves(kept, Tensor)), y, 0)
+        return y if None in kept else ops.where(_fold(operator.or_, ops.tensors_in(kept)), y, 0)
 
     def combine(left: _Masked, right: _Masked) -> _Masked:
         (y, seen), (operand, mask) = left, right
@@ -92,15 +92,15 @@ def _skipping_masked(kind: str, operands: list[Tensor], masks: list[Tensor | Non
 
 
 @converts("Concatenate", mask="own")
-def concatenate(layer: Layer, *inputs: Any) -> Tensor:
-    return join(layer, _operands(layer, inputs), layer.get("axis", -1))
+def concatenate(layer: Layer, *inputs: ops.Operand) -> Tensor:
+    return join(layer, _operands(layer, inputs), layer.read("axis", int, -1))
 
 
 def join(layer: Layer, inputs: list[Tensor], axis: int) -> Tensor:
     y, masks = ops.concatenate(inputs, axis), [layer.mask_of(x) for x in inputs]
     if not _any(masks) or layer.writer.loses_masks_of_lists:
         return layer.masked(y, None)
-    if axis % y.ndim == y.ndim - 1 and len(set(masks)) == 1 and leaves(masks, Tensor)[0].ndim < y.ndim:
+    if axis % y.ndim == y.ndim - 1 and len(set(masks)) == 1 and ops.tensors_in(masks)[0].ndim < y.ndim:
         return layer.masked(y, masks[0])
     cells = [
         ops.ones(x.shape, bool)
@@ -115,7 +115,7 @@ def join(layer: Layer, inputs: list[Tensor], axis: int) -> Tensor:
 
 
 @converts("Dot", mask="drop")
-def dot(layer: Layer, *inputs: Any) -> Tensor:
+def dot(layer: Layer, *inputs: ops.Operand) -> Tensor:
     operands, axes = _operands(layer, inputs), layer.ints("axes", 2)
     if len(operands) != 2:
         raise BadFileError(f"it needs 2 inputs, but gets {len(operands)}")
@@ -134,6 +134,6 @@ def dot(layer: Layer, *inputs: Any) -> Tensor:
 
 def batch_dot(layer: Layer, a: Tensor, b: Tensor, axes: Sequence[int]) -> Tensor:
     """The writer's own `K.batch_dot`, which differs between releases."""
-    pair = [axis % x.ndim for axis, x in zip(axes, (a, b), strict=True)]
-    y: Tensor = dialects.call(dialects.Context.of(layer), "K.batch_dot", [a, b, pair], {})
+    pair = [axis % max(x.ndim, 1) for axis, x in zip(axes, (a, b), strict=True)]
+    y: Tensor = layer.backend.call("K.batch_dot", a, b, pair)
     return y

@@ -1,8 +1,6 @@
 """Pooling over windows and over whole axes."""
 
 from kerasimport import Layer, Tensor, converts, ops
-from kerasimport.dialects.same_padding import unusual_pool
-from kerasimport.ops.spatial import Border, make_window
 
 from .windows import in_channels_last, same_padding, shown, warn_of_centring
 
@@ -15,22 +13,13 @@ def pooling(layer: Layer, x: Tensor) -> Tensor:
         sizes = x.shape[1:-1]
         size = layer.ints("pool_size", len(sizes))
         strides = layer.ints("strides", len(sizes), size)
-        border: Border = layer.choice("padding", ["valid", "same"], "valid")
+        border: ops.Border = layer.choice("padding", ["valid", "same"], "valid")
         if border == "same":
             fronts = [n - 2 if n > 2 and n % 2 else n - 1 for n in size]
-            border = same_padding(layer, make_window(size, strides, 1, "valid"), sizes, fronts)
-            warn_of_centring(layer, make_window(size, strides, 1, "valid"), sizes)
-        window = shown(layer, make_window(size, strides, 1, border), sizes)
-        if (y := unusual_pool(layer.writer, x, window, "Average" in layer.class_name)) is not None:
-            return y
-        if (
-            "Average" in layer.class_name
-            and border != "valid"
-            and len(sizes) < 3
-            and layer.writer.averages_padding
-        ):
-            return ops.average_pool(ops.pad(x, [(0, 0), *window.pads(sizes), (0, 0)]), size, strides)
-        return (ops.max_pool if "Max" in layer.class_name else ops.average_pool)(x, size, strides, border)
+            border = same_padding(layer, ops.make_window(size, strides, 1, "valid"), sizes, fronts)
+            warn_of_centring(layer, ops.make_window(size, strides, 1, "valid"), sizes)
+        window = shown(layer, ops.make_window(size, strides, 1, border), sizes)
+        return layer.backend.pool(x, window, "Average" in layer.class_name)
 
     return in_channels_last(layer, x, pool)
 

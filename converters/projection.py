@@ -24,7 +24,7 @@ def has_separate_lora(layer: Layer) -> bool:
 def with_lora(layer: Layer, name: str, weight: Tensor) -> Tensor:
     if not has_separate_lora(layer):
         return weight
-    rank = layer["lora_rank"]
+    rank = layer.count("lora_rank")
     down = layer.weight(f"lora_{name}_a", (*weight.shape[:-1], rank))
     up = layer.weight(f"lora_{name}_b", (rank, weight.shape[-1]))
-    return weight + (down @ up) * float((layer.get("lora_alpha") or rank) / rank)
+    return weight + (down @ up) * float((layer.read("lora_alpha", float, None) or rank) / rank)

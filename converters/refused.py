@@ -4,7 +4,6 @@ from typing import NoReturn
 
 from kerasimport import Layer, converts
 from kerasimport.errors import UnsupportedError
-from kerasimport.importer.converter import Converter
 
 REASONS = {
     "TFSMLayer": "it loads a SavedModel from another path, and a model file is never followed elsewhere",
@@ -17,11 +16,10 @@ REASONS = {
 }
 
 
-def _refusal(class_name: str, reason: str) -> Converter:
-    def refuse(layer: Layer, *args: object, **kwargs: object) -> NoReturn:
-        raise UnsupportedError(reason)
-
-    return converts(class_name, check=refuse)(refuse)
+def _refuse(layer: Layer) -> NoReturn:
+    raise UnsupportedError(REASONS[layer.class_name.rpartition(">")[2]])
 
 
-CONVERTERS = [_refusal(*pair) for pair in REASONS.items()]
+@converts(*REASONS, check=_refuse)
+def refused(layer: Layer, *args: object, **kwargs: object) -> NoReturn:
+    _refuse(layer)

@@ -1,23 +1,10 @@
 """Layers that rearrange, pad, crop or enlarge their input."""
 
-from typing import Any
-
 from kerasimport import Layer, Tensor, converts, ops
 from kerasimport.errors import BadFileError
 
-from .images import resized
+from .images import INTERPOLATIONS
 from .windows import in_channels_last, spatial_rank
-
-_INTERPOLATIONS = (
-    "nearest",
-    "bilinear",
-    "bicubic",
-    "lanczos3",
-    "lanczos5",
-    "area",
-    "gaussian",
-    "mitchellcubic",
-)
 
 
 @converts("Flatten", mask="drop")
@@ -37,26 +24,34 @@ def _with_mask_if_idle(layer: Layer, x: Tensor, y: Tensor, is_idle: bool) -> Ten
 
 @converts("Reshape", mask="own")
 def reshape(layer: Layer, x: Tensor) -> Tensor:
-    y = ops.reshape(x, (x.shape[0], *(-1 if size is None else size for size in layer["target_shape"])))
+    y = ops.reshape(
+        x,
+        (
+            x.shape[0],
+            *(-1 if size is None else size for size in layer.read("target_shape", list[int | None])),
+        ),
+    )
     return _with_mask_if_idle(layer, x, y, y.shape == x.shape)
 
 
 @converts("Permute", mask="own")
 def permute(layer: Layer, x: Tensor) -> Tensor:
-    order = [0, *layer["dims"]]
+    order = [0, *layer.ints("dims")]
     return _with_mask_if_idle(layer, x, ops.transpose(x, order), order == sorted(order))
 
 
 @converts("RepeatVector", mask="drop")
 def repeat_vector(layer: Layer, x: Tensor) -> Tensor:
-    return ops.repeat(x[:, None], layer["n"], axis=1)
+    return ops.repeat(x[:, None], layer.read("n", int), axis=1)
 
 
 @converts("ZeroPadding1D", "ZeroPadding2D", "ZeroPadding3D", mask="drop")
 def zero_padding(layer: Layer, x: Tensor) -> Tensor:
     saved, rank = layer["padding"], spatial_rank(layer)
     # Keras 1 accepts six numbers for three axes, but reads only the first three.
-    pairs = _pairs(saved[:3] if rank == 3 and layer.writer.reads_three_paddings_only else saved, rank)
+    pairs = _pairs(
+        layer.ints("padding")[:3] if rank == 3 and layer.writer.reads_three_paddings_only else saved, rank
+    )
     return in_channels_last(layer, x, lambda x: ops.pad(x, [(0, 0), *pairs, (0, 0)]))
 
 
@@ -70,7 +65,7 @@ def cropping(layer: Layer, x: Tensor) -> Tensor:
 @converts("UpSampling1D", "UpSampling2D", "UpSampling3D", mask="drop")
 def upsampling(layer: Layer, x: Tensor) -> Tensor:
     factors = layer.ints("size", spatial_rank(layer))
-    method = layer.choice("interpolation", _INTERPOLATIONS, "nearest")
+    method = layer.choice("interpolation", INTERPOLATIONS, "nearest")
 
     def enlarge(x: Tensor) -> Tensor:
         if method == "nearest":
@@ -78,19 +73,24 @@ def upsampling(layer: Layer, x: Tensor) -> Tensor:
         sizes = [size * factor for size, factor in zip(x.shape[1:-1], factors, strict=True)]
         if method == "bilinear" and not layer.writer.resizes_at_half_pixels:
             return ops.interpolate(x, sizes, "linear", "asymmetric")
-        return resized(layer, x, sizes, method)
+        return layer.backend.resize(x, sizes, method)
 
     return in_channels_last(layer, x, enlarge)
 
 
-def _pairs(saved: Any, rank: int) -> list[tuple[int, int]]:
+def _pairs(saved: object, rank: int) -> list[tuple[int, int]]:
     """(front, behind) for each axis, from any of the forms that Keras accepts."""
     if isinstance(saved, dict):
         sides = ["top_pad", "bottom_pad", "left_pad", "right_pad"][-2 * rank :]
         saved = [saved.get(side, 0) for side in sides]
-    amounts = [saved] * rank if isinstance(saved, int) else list(saved)
+    amounts = list(saved) if isinstance(saved, list | tuple) else [saved] * rank
     if len(amounts) == 2 * rank:
-        return list(zip(amounts[::2], amounts[1::2], strict=True))
-    if len(amounts) != rank:
+        amounts = list(zip(amounts[::2], amounts[1::2], strict=True))
+    pairs = []
+    for amount in amounts:
+        match amount:
+            case (int(front) as behind) | [int(front), int(behind)]:
+                pairs.append((front, behind))
+    if not len(pairs) == len(amounts) == rank:
         raise BadFileError(f"{saved!r:.60} does not give amounts for {rank} axes")
-    return [(amount, amount) if isinstance(amount, int) else (amount[0], amount[1]) for amount in amounts]
+    return pairs

@@ -1,11 +1,10 @@
 """Layers that only Keras 1 had."""
 
-from typing import Any
-
 from kerasimport import Layer, Tensor, converts, ops
+from kerasimport.errors import BadFileError
 
 from .activations import per_cell_weight
-from .lambda_layer import apply_function, check_function, with_saved_masks
+from .lambda_layer import apply_function, with_masks
 from .merging import batch_dot, join, merge
 
 _ELEMENTWISE_MODES = {"sum": "Add", "mul": "Multiply", "ave": "Average", "max": "Maximum"}
@@ -25,24 +24,26 @@ def _has_function(layer: Layer) -> bool:
 
 def _check_merge(layer: Layer) -> None:
     if _has_function(layer):
-        check_function(layer, "mode")
+        layer.code("mode").check()
 
 
 @converts("Merge", mask="own", inert=(*_MERGE_KEYS, "arguments"), check=_check_merge)
-def keras1_merge(layer: Layer, inputs: list[Tensor]) -> Any:
+def keras1_merge(layer: Layer, inputs: list[Tensor]) -> object:
     if _has_function(layer):
         y = apply_function(layer, "mode", inputs)
         masks = [layer.mask_of(x) for x in inputs]
         if layer.get("output_mask") is None or all(mask is None for mask in masks):
-            return layer.masked(y, None)
-        return with_saved_masks(layer, y, "output_mask", masks)
+            return with_masks(layer, y, None)
+        return with_masks(layer, y, layer.code("output_mask")(masks))
     mode = layer.choice("mode", [*_ELEMENTWISE_MODES, "concat", "dot", "cos"])
+    if not inputs or (mode in ("dot", "cos") and len(inputs) != 2):
+        raise BadFileError(f"it cannot merge {len(inputs)} inputs")
     if mode in _ELEMENTWISE_MODES:
         rank = max(x.ndim for x in inputs)  # Keras 1 broadcasts as numpy does, by adding axes in front.
         aligned = [layer.masked(x[(None,) * (rank - x.ndim)], layer.mask_of(x)) for x in inputs]
         return merge(layer, _ELEMENTWISE_MODES[mode], aligned)
     if mode == "concat":
-        return join(layer, inputs, layer.get("concat_axis", -1))
+        return join(layer, inputs, layer.read("concat_axis", int, -1))
     (a, b), axes = inputs, layer.ints("dot_axes", 2, -1)
     if mode == "dot":
         return batch_dot(layer, a, b, axes)
@@ -63,7 +64,7 @@ def highway(layer: Layer, x: Tensor) -> Tensor:
 
 @converts("MaxoutDense", mask="drop")
 def maxout_dense(layer: Layer, x: Tensor) -> Tensor:
-    pieces, units = layer["nb_feature"], layer.get("units", layer.get("output_dim"))
+    pieces, units = layer.count("nb_feature"), layer.read("units" if "units" in layer else "output_dim", int)
     y = ops.einsum("bi,piu->bpu", x, layer.weight("W", (pieces, x.shape[-1], units)))
     if layer.get("use_bias", layer.get("bias", True)):
         y = y + layer.weight("b", (pieces, units))

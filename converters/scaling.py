@@ -1,12 +1,6 @@
 """Rescaling and Normalization, and the Pipeline that chains preprocessing layers."""
 
-from typing import Any
-
-import numpy as np
-
 from kerasimport import Layer, Tensor, converts, ops
-from kerasimport.ir.sizes import product
-from kerasimport.ir.types import normalize_axes
 
 
 @converts("Rescaling", mask="own")
@@ -17,12 +11,11 @@ def rescaling(layer: Layer, x: Tensor) -> Tensor:
 @converts("Normalization", mask="own")
 def normalization(layer: Layer, x: Tensor) -> Tensor:
     """With adapted or given statistics, also inverted."""
-    axis = layer.get("axis", -1)
-    axes = () if axis is None else normalize_axes(axis, x.ndim)
+    axes = [] if layer.get("axis", -1) is None else sorted(layer.axes("axis", x.ndim, -1))
     shape = [x.shape[axis] for axis in axes]
     if layer.stored and not all(isinstance(size, int) for size in shape):  # It was adapted on its own.
         shape = list(layer.stored[0].shape)
-    kept = dict(zip(axes, shape, strict=True))
+    kept = dict(zip(axes, shape, strict=False))
     spread = [kept.get(axis, 1) for axis in range(min(axes, default=x.ndim), x.ndim)]
 
     def statistic(name: str) -> Tensor:
@@ -30,7 +23,10 @@ def normalization(layer: Layer, x: Tensor) -> Tensor:
             return ops.reshape(layer.weight(name, shape, trainable=False), spread)
         given = ops.constant(layer[name], layer.dtype)
         return ops.reshape(
-            given if np.size(layer[name]) == product(shape) else ops.broadcast_to(given, shape), spread
+            given
+            if ops.size_product(given.shape) == ops.size_product(shape)
+            else ops.broadcast_to(given, shape),
+            spread,
         )
 
     mean, deviation = statistic("mean"), ops.maximum(ops.sqrt(statistic("variance")), 1e-7)
@@ -45,7 +41,10 @@ def _with_mask_of(layer: Layer, x: Tensor, y: Tensor) -> Tensor:
 
 
 @converts("Pipeline", mask="own", autocast=False)
-def pipeline(layer: Layer, x: Any) -> Any:
-    for step in [layer.sublayer(f"layers/{place}", saved) for place, saved in enumerate(layer["layers"])]:
+def pipeline(layer: Layer, x: object) -> object:
+    for step in [
+        layer.sublayer(f"layers/{place}", saved)
+        for place, saved in enumerate(layer.read("layers", list[dict[str, object]]))
+    ]:
         x = step(x)
     return x

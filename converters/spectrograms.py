@@ -6,7 +6,6 @@ import numpy as np
 
 from kerasimport import Layer, Tensor, converts, ops
 from kerasimport.errors import ShapeError, UnsupportedError
-from kerasimport.ir import NDArray
 
 _EPSILON = 1e-7
 _LONGEST_TRANSFORM = 8192  # Its kernel then takes 270 MB.
@@ -32,9 +31,9 @@ def stft_spectrogram(layer: Layer, x: Tensor) -> Tensor:
 def _spectrum(layer: Layer, signals: Tensor) -> Tensor:
     """From (signal, time, 1) to (signal, frame, frequency)."""
     mode = layer.choice("mode", ["log", "magnitude", "psd", "real", "imag", "angle", "stft"])
-    length, padding = layer["frame_length"], layer.choice("padding", ["valid", "same"])
-    step = layer.get("frame_step") or length // 2
-    bins = (layer.get("fft_length") or 2 ** math.ceil(math.log2(length))) // 2 + 1
+    length, padding = layer.count("frame_length"), layer.choice("padding", ["valid", "same"])
+    step = layer.read("frame_step", int, None) or length // 2
+    bins = (layer.read("fft_length", int, None) or 2 ** math.ceil(math.log2(length))) // 2 + 1
 
     def part(name: str) -> Tensor:
         return ops.conv(signals, layer.weight(f"{name}_kernel", (length, 1, bins)), step, padding)
@@ -57,30 +56,34 @@ def _spectrum(layer: Layer, signals: Tensor) -> Tensor:
 @converts("MelSpectrogram", mask="drop", inert=("top_db", "min_power", "ref_power"))
 def mel_spectrogram(layer: Layer, x: Tensor) -> Tensor:
     """As in Keras, `top_db` counts from the loudest value of the whole batch, so rows interact."""
-    size = layer["fft_length"]
+    size = layer.count("fft_length")
     if size > _LONGEST_TRANSFORM:
         raise UnsupportedError(f"its fft_length is {size}; at most {_LONGEST_TRANSFORM} is supported")
     signals = ops.reshape(ops.cast(x, layer.dtype), (-1, x.shape[-1], 1))
     signals = ops.pad(signals, [(0, 0), (size // 2, size // 2), (0, 0)], "reflect")
     kernel = ops.constant(_fourier_kernel(layer, size), layer.dtype)
-    real, imaginary = ops.split(ops.conv(signals, kernel, layer["sequence_stride"]), 2)
-    y = (real * real + imaginary * imaginary) ** (layer["mag_exp"] / 2) @ _mel_bands(layer, size // 2 + 1)
+    real, imaginary = ops.split(ops.conv(signals, kernel, layer.count("sequence_stride")), 2)
+    y = (real * real + imaginary * imaginary) ** (layer.read("mag_exp", float) / 2) @ _mel_bands(
+        layer, size // 2 + 1
+    )
     if layer["power_to_db"]:
-        reference = max(abs(layer["ref_power"]), layer["min_power"])
-        y = (ops.log(ops.maximum(y, layer["min_power"])) - math.log(reference)) * (10 / math.log(10))
-        y = ops.maximum(y, ops.max(y) - layer["top_db"])
+        reference = max(abs(layer.read("ref_power", float)), layer.read("min_power", float))
+        y = (ops.log(ops.maximum(y, layer.read("min_power", float))) - math.log(reference)) * (
+            10 / math.log(10)
+        )
+        y = ops.maximum(y, ops.max(y) - layer.read("top_db", float))
     return ops.moveaxis(ops.reshape(y, (*x.shape[:-1], *y.shape[1:])), -1, -2)
 
 
-def _fourier_kernel(layer: Layer, size: int) -> NDArray:
+def _fourier_kernel(layer: Layer, size: int) -> np.ndarray:
     """Windowed cosines, then sines, as (size, 1, 2 * frequencies)."""
     centre = _WINDOW_CENTRES[layer.choice("window", _WINDOW_CENTRES)]
-    length = size if layer["window"] is None else min(layer.get("sequence_length") or size, size)
+    length = size if layer["window"] is None else min(layer.read("sequence_length", int, None) or size, size)
     period = length - 1 if length % 2 and layer.writer.has_symmetric_odd_windows else length
     window = centre - (1 - centre) * np.cos(2 * np.pi * np.arange(length) / max(period, 1))
     window = np.pad(window, ((size - length) // 2, (size - length + 1) // 2))
     angles = np.outer(np.arange(size), np.arange(size // 2 + 1)) * (2 * np.pi / size)
-    waves: NDArray = np.hstack([np.cos(angles), np.sin(angles)]) * window[:, None]
+    waves: np.ndarray = np.hstack([np.cos(angles), np.sin(angles)]) * window[:, None]
     return waves[:, None]
 
 
@@ -90,8 +93,8 @@ def _mel_bands(layer: Layer, frequencies: int) -> Tensor:
     def mels(hertz: Tensor | float) -> Tensor:
         return ops.log(ops.constant(hertz, "float64") / 700 + 1)
 
-    count, highest = layer["num_mel_bins"], layer["sampling_rate"] / 2
-    low, high = mels(layer["min_freq"]), mels(layer.get("max_freq") or int(highest))
+    count, highest = layer.count("num_mel_bins"), layer.read("sampling_rate", float) / 2
+    low, high = mels(layer.read("min_freq", float)), mels(layer.read("max_freq", float, None) or int(highest))
     places = mels(ops.arange(frequencies, "float64")[1:, None] * (highest / (frequencies - 1)))
     distances = (places - low) / (high - low) * (count + 1) - (ops.arange(count, "float64") + 1)
     return ops.cast(ops.pad(ops.maximum(1 - ops.abs(distances), 0), [(1, 0), (0, 0)]), layer.dtype)

@@ -1,21 +1,18 @@
 """TimeDistributed."""
 
-from typing import Any
-
 from kerasimport import Layer, Tensor, converts, ops
-from kerasimport.errors import UnsupportedError
-from kerasimport.ir import Graph
-from kerasimport.ir.rows import mixing_node
-from kerasimport.support.structures import leaves, replace_leaves
+from kerasimport.errors import ShapeError, UnsupportedError
 
 
 @converts("TimeDistributed", mask="own", autocast=False)
-def time_distributed(layer: Layer, inputs: Any) -> Any:
+def time_distributed(layer: Layer, inputs: object) -> object:
     """The inner layer runs once, on all steps as one batch."""
-    inner, first = layer.sublayer("layer", layer["layer"]), leaves(inputs, Tensor)[0]
+    inner, given = _inner(layer), ops.tensors_in(inputs)
+    if min((x.ndim for x in given), default=0) < 2:
+        raise ShapeError("its inputs need a time axis behind the batch")
     if inner.get("stateful"):
         raise UnsupportedError("its inner layer is stateful, so each step would depend on the one before")
-    steps, mask = first.shape[:2], layer.mask_of(first)
+    steps, mask = given[0].shape[:2], layer.mask_of(given[0])
 
     def folded(x: Tensor) -> Tensor:
         return ops.reshape(x, (steps[0] * steps[1], *x.shape[2:]))
@@ -37,21 +34,24 @@ def time_distributed(layer: Layer, inputs: Any) -> Any:
         y = ops.reshape(y, (*steps, *y.shape[1:]))
         return layer.masked(_holding(y, mask) if mask is not None and _loops_as_rnn(layer) else y, kept)
 
-    rows = replace_leaves(inputs, Tensor, fold)
+    rows = ops.map_tensors(fold, inputs)
     outputs = inner(rows)
-    if _mixes_rows(layer, rows, outputs) and (
-        layer.writer.time_distributed_steps or _steps_fixed_batch(layer)
-    ):
-        return _step_by_step(layer, inner, inputs, replace_leaves(outputs, Tensor, unfold))
-    return replace_leaves(outputs, Tensor, unfold)
+    mixes = ops.mixes_rows([rows, ops.map_tensors(layer.mask_of, rows)], outputs)
+    if mixes and (layer.writer.time_distributed_steps or _steps_fixed_batch(layer)):
+        return _step_by_step(layer, inner, inputs, ops.map_tensors(unfold, outputs))
+    return ops.map_tensors(unfold, outputs)
+
+
+def _inner(layer: Layer) -> Layer:
+    return layer.sublayer("layer", layer.read("layer", dict[str, object]))
 
 
 def _steps_fixed_batch(layer: Layer) -> bool:
     if not layer.batch_is_fixed:
         return False
     # TensorFlow 1 takes these for custom layers, since it exports them under v1 names only.
-    like_custom = layer["layer"]["class_name"].removesuffix("V1") in ("BatchNormalization", "GRU", "LSTM")
-    if not layer.sublayer("layer", layer["layer"]).is_built_in:
+    like_custom = _inner(layer).class_name.removesuffix("V1") in ("BatchNormalization", "GRU", "LSTM")
+    if not _inner(layer).is_built_in:
         return not layer.writer.time_distributed_steps
     return layer.writer.time_distributed_steps_fixed_batches or (
         like_custom and layer.writer.takes_v1_layers_for_custom
@@ -80,15 +80,9 @@ def _reads_inner_mask(layer: Layer) -> bool:
     return _hands_masks_through(layer) and not layer.writer.time_distributed_steps
 
 
-def _mixes_rows(layer: Layer, rows: Any, outputs: Any) -> bool:
-    given = leaves(rows, Tensor)
-    masks = leaves([layer.mask_of(x) for x in given], Tensor)
-    return mixing_node(Graph([*given, *masks], leaves(outputs, Tensor))) is not None
-
-
-def _step_by_step(layer: Layer, inner: Layer, inputs: Any, at_once: Any) -> Any:
+def _step_by_step(layer: Layer, inner: Layer, inputs: object, at_once: object) -> object:
     """Where Keras loops over time, batch statistics are those of one step. `at_once` gives the masks."""
-    count = leaves(inputs, Tensor)[0].shape[1]
+    count = ops.tensors_in(inputs)[0].shape[1]
     if not isinstance(count, int):
         raise UnsupportedError(
             "its inner layer takes statistics of each step's batch, and the steps are unknown"
@@ -99,9 +93,7 @@ def _step_by_step(layer: Layer, inner: Layer, inputs: Any, at_once: Any) -> Any:
             mask = layer.mask_of(x) if _hands_masks_through(layer) else None
             return layer.masked(x[:, step], None if mask is None else mask[:, step])
 
-        return leaves(inner(replace_leaves(inputs, Tensor, item)), Tensor)
+        return ops.tensors_in(inner(ops.map_tensors(item, inputs)))
 
     sequences = zip(*map(at, range(count)), strict=True)
-    return replace_leaves(
-        at_once, Tensor, lambda y: layer.masked(ops.stack(next(sequences), 1), layer.mask_of(y))
-    )
+    return ops.map_tensors(lambda y: layer.masked(ops.stack(next(sequences), 1), layer.mask_of(y)), at_once)

@@ -2,13 +2,9 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 from kerasimport import ConvolutionMode, Layer, Tensor, ops
-from kerasimport.dialects.same_padding import convolution_input
 from kerasimport.errors import ShapeError, UnsupportedError, UsageError
-from kerasimport.ir import Dim, Shape, Window
-from kerasimport.ops.spatial import Border, make_window
 
 
 def spatial_rank(layer: Layer) -> int:
@@ -47,7 +43,7 @@ def in_channels_last(layer: Layer, x: Tensor, function: Callable[[Tensor], Tenso
     return ops.moveaxis(y, -1, 1) if y.ndim == x.ndim else y
 
 
-def convolution_window(layer: Layer, sizes: Shape, theano_trims: bool = True) -> Window:
+def convolution_window(layer: Layer, sizes: ops.Shape, theano_trims: bool = True) -> ops.Window:
     """Theano pads 'same' evenly, and all but its separable convolution then trim the surplus output."""
     rank = len(sizes)
     geometry = (
@@ -57,8 +53,8 @@ def convolution_window(layer: Layer, sizes: Shape, theano_trims: bool = True) ->
     )
     if layer.class_name == "DepthwiseConv2D" and layer.writer.ignores_depthwise_dilation:
         geometry = (*geometry[:2], (1, 1))  # TF.js saves the dilation, but does not use it.
-    window = make_window(*geometry, "valid")
-    border: Border = layer.get("padding", "valid")
+    window = ops.make_window(*geometry, "valid")
+    border: ops.Border = layer.get("padding", "valid")
     if border == "full":
         border = [(reach - 1, reach - 1) for reach in window.reach]
     elif (
@@ -73,16 +69,10 @@ def convolution_window(layer: Layer, sizes: Shape, theano_trims: bool = True) ->
         warn_of_centring(layer, window, sizes)
     elif not isinstance(border, str):
         raise UnsupportedError(f"the padding {border!r} is not supported")
-    return shown(layer, make_window(*geometry, border), sizes)
+    return shown(layer, ops.make_window(*geometry, border), sizes)
 
 
-def bordered(layer: Layer, x: Tensor, window: Window) -> tuple[Tensor, Window]:
-    """A convolution's input and window. A border that no mode describes is put on here."""
-    padded = convolution_input(layer.writer, x, window)
-    return (x, window) if padded is None else (padded, replace(window, mode=ConvolutionMode.TRUNCATE))
-
-
-def warn_of_centring(layer: Layer, window: Window, sizes: Shape) -> None:
+def warn_of_centring(layer: Layer, window: ops.Window, sizes: ops.Shape) -> None:
     """Where 'same' windows leave cells over, some of TensorFlow's CPU kernels skip half of them in front."""
     axes = zip(sizes, window.strides, window.reach, strict=True)
     if all(((n - 1) % stride if isinstance(n, int) else stride - 1) <= reach for n, stride, reach in axes):
@@ -95,28 +85,30 @@ def warn_of_centring(layer: Layer, window: Window, sizes: Shape) -> None:
         )
 
 
-def same_padding(layer: Layer, window: Window, sizes: Shape, theano_fronts: Sequence[int]) -> Border:
+def same_padding(
+    layer: Layer, window: ops.Window, sizes: ops.Shape, theano_fronts: Sequence[int]
+) -> ops.Border:
     """Theano pads a fixed amount in front, which is not always what the Same mode does."""
     theano = tuple(
         (front, reach - 1 - front) for front, reach in zip(theano_fronts, window.reach, strict=True)
     )
-    usual = make_window(window.size, window.strides, window.dilation, "same").pads(sizes)
+    usual = ops.make_window(window.size, window.strides, window.dilation, "same").pads(sizes)
     differs = [front for front, _ in usual] != list(theano_fronts)
     return theano if differs and layer.writer.pads_like_theano else ConvolutionMode.SAME
 
 
-def shown(layer: Layer, window: Window, sizes: Shape) -> Window:
+def shown(layer: Layer, window: ops.Window, sizes: ops.Shape) -> ops.Window:
     layer.show(window=window, pads=window.pads(sizes), dropped=window.dropped(sizes))
     return window
 
 
-def sliding(window: Window) -> tuple[tuple[int, ...], Border, tuple[int, ...]]:
+def sliding(window: ops.Window) -> tuple[tuple[int, ...], ops.Border, tuple[int, ...]]:
     """A window as the strides, padding and dilation that `ops.conv` takes."""
     return window.strides, window.padding or window.mode, window.dilation
 
 
 def kernel_weight(
-    layer: Layer, name: str, size: Sequence[int], rows: Dim, columns: Dim, within: str | None = None
+    layer: Layer, name: str, size: Sequence[int], rows: ops.Dim, columns: ops.Dim, within: str | None = None
 ) -> Tensor:
     """Declare a kernel as its writer stored it, and give it as (window..., rows, columns), unflipped."""
     rank = len(size)
@@ -131,7 +123,7 @@ def kernel_weight(
     return ops.flip(kernel, range(rank)) if max(size) > 1 and layer.writer.flips_kernels else kernel
 
 
-def _keras1_kernel_1d(layer: Layer, name: str, length: int, rows: Dim, columns: Dim) -> Tensor:
+def _keras1_kernel_1d(layer: Layer, name: str, length: int, rows: ops.Dim, columns: ops.Dim) -> Tensor:
     late, early = (length, 1, rows, columns), (columns, rows, length, 1)
     stored = [tensor.shape for tensor in layer.stored[:1]]
     if stored == [early] and early != late:

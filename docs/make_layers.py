@@ -5,10 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from kerasimport.dialects.activations import OTHER_NAMES
-from kerasimport.dialects.table import functions
-from kerasimport.importer.converter import NAMED_FUNCTION, Converter
-from kerasimport.importer.registry import built_in_converters
+from kerasimport.importer.converter import Converter
+from kerasimport.importer.resolvers import built_in_converters
+from kerasimport.spec.namesakes import built_in_activations
 from kerasimport_converters.refused import REASONS
 
 PAGE = Path(__file__).with_name("layers.md")
@@ -44,9 +43,9 @@ def render() -> str:
         if classes := [name for name in names(converter, "class") if name not in REASONS]:
             note = " ".join((inspect.getdoc(converter.function) or "").partition("\n\n")[0].split())
             rows[_family(converter)].append(_row(_listed(classes), note))
-    named = {name for converter in converters for name in names(converter, "activation")} - {NAMED_FUNCTION}
-    named |= {name.rpartition(".")[2] for name in functions() if name.startswith("keras.activations.")}
-    activations = sorted({*named, *OTHER_NAMES} - {"threshold"})  # Which needs arguments.
+    activations = sorted(
+        {*built_in_activations(), *(name for each in converters for name in names(each, "activation"))}
+    )
     sections = [_table(heading, "Notes", lines) for heading, lines in rows.items()]
     sections += [f"## Activations\n\n{_listed(activations)}\n"]
     refusals = [_row(_listed([name]), f"{why[0].upper()}{why[1:]}.") for name, why in REASONS.items()]
@@ -59,7 +58,7 @@ def names(converter: Converter, kind: str) -> list[str]:
 
 
 def _family(converter: Converter) -> str:
-    module = converter.function.__module__.split(".")[1]
+    module = converter.function.__module__.removeprefix("kerasimport.").split(".")[1]
     return next((heading for heading, modules in FAMILIES.items() if module in modules), module)
 
 

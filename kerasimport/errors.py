@@ -49,6 +49,14 @@ class UnsupportedError(KerasImportError):
     exit_status = 4
 
 
+class MissingCodeError(UnsupportedError):
+    """The file names code that it does not hold. A converter for `key`, as ("class", NAME), would serve."""
+
+    def __init__(self, message: str, key: tuple[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.key = key
+
+
 class TooLittleMemoryError(UnsupportedError, MemoryError):
     """This machine cannot hold what is asked for."""
 

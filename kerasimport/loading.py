@@ -3,26 +3,73 @@
 import re
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from kerasimport.binding.choices import Choices, Matching
 from kerasimport.binding.opening import OpenedModel, open_model
 from kerasimport.binding.scope import Variable
 from kerasimport.binding.store import list_tensors
-from kerasimport.errors import BadFileError, KerasImportError, KerasImportWarning
-from kerasimport.formats.blobs import blaming, check_expansion
+from kerasimport.errors import (
+    BadFileError,
+    InternalError,
+    KerasImportError,
+    KerasImportWarning,
+    MissingCodeError,
+    UsageError,
+    owning_bugs,
+)
+from kerasimport.formats.blobs import check_expansion
 from kerasimport.formats.sources import Source, label_of
 from kerasimport.formats.tensors import StoredTensor
 from kerasimport.importer.bounds import check_tensors, weight_bytes
-from kerasimport.importer.imported import Imported, import_model
+from kerasimport.importer.info import Origin
 from kerasimport.importer.lowered import LoweredModel
+from kerasimport.importer.lowering import Lowering, Supplements, lower
 from kerasimport.importer.part import Part, Starts
-from kerasimport.importer.registry import Registry
+from kerasimport.importer.supplied import Supply, supplied_converters
 from kerasimport.limits import Limits
 from kerasimport.model import Model
+from kerasimport.spec.authorship import identify_writer
 from kerasimport.spec.bounds import check_config
+from kerasimport.spec.layers import ModelSpec
+from kerasimport.spec.models import read_model
+
+_WIDEST_COLUMN = 40
+
+
+@dataclass(frozen=True)
+class LoadOptions:
+    """The arguments of `load` that say how a file is read."""
+
+    weights: Source | None = None
+    backend: str | None = None
+    keras_version: str | None = None
+    converters: Supply = ()
+    defines: Mapping[str, object] | None = None
+    limits: Limits | None = None
+    match_weights: Matching | None = None
+    vocabulary_encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        for name, kind in (("defines", Mapping), ("limits", Limits), ("keras_version", str)):
+            if not isinstance(value := getattr(self, name), kind | None):
+                raise UsageError(f"{name}= takes a {kind.__name__}, not {value!r:.60}.")
+
+    def open(self, source: Source, hashed: bool = False) -> AbstractContextManager[OpenedModel]:
+        choices = Choices(self.match_weights, self.vocabulary_encoding)
+        return open_model(source, self.weights, self.limits or Limits(), choices, hashed)
+
+
+@dataclass(frozen=True)
+class Examination:
+    """What a file holds, found without reading any weight's values."""
+
+    saved: OpenedModel  # Once its store is closed, tensors have names and shapes, but cannot be read.
+    lowering: Lowering | None  # None for a file that holds weights only.
+    obstacle: KerasImportError | None = None  # What `load` would raise.
+    tensors: Mapping[Variable, StoredTensor] | None = None  # None for an architecture alone.
 
 
 def load(
@@ -31,8 +78,8 @@ def load(
     weights: Source | None = None,
     backend: str | None = None,
     keras_version: str | None = None,
-    converters: Any = (),
-    defines: Mapping[str, Any] | None = None,
+    converters: Supply = (),
+    defines: Mapping[str, object] | None = None,
     limits: Limits | None = None,
     match_weights: Matching | None = None,
     vocabulary_encoding: str | None = None,
@@ -53,105 +100,110 @@ def load(
         inputs, outputs: The layers at whose outputs the model starts and ends. The rest may be unimportable.
             A dict of inputs gives the shapes that then cannot be worked out.
     """
-    limits, label = limits or Limits(), label_of(source)
-    choices = Choices(match_weights, vocabulary_encoding)
-    with open_model(source, weights, limits, choices, hashed=True) as saved:
-        if saved.config is None:
-            raise _weights_only(saved, label)
-        part = Part.of(inputs, outputs)
-        imported = _import(saved, label, backend, keras_version, converters, defines, limits, part)
-        if imported.problems:
-            raise imported.error()
-        imported, pairs = _bind(imported, saved, limits)
-        values = None if pairs is None else {w.path: t.read().astype(w.dtype, copy=False) for w, t in pairs}
-        origin = replace(imported.origin, sha256=saved.sha256())
-    for message in imported.warnings:
+    options = LoadOptions(
+        weights, backend, keras_version, converters, defines, limits, match_weights, vocabulary_encoding
+    )
+    with owning_bugs("loading the model"), options.open(source, hashed=True) as saved:
+        found = _examine(saved, label_of(source), options, Part.of(inputs, outputs))
+        if found.obstacle:
+            raise found.obstacle
+        lowering, values = found.lowering, None
+        assert lowering is not None
+        if found.tensors is not None:
+            values = {
+                w.path: tensor.read().astype(w.dtype, copy=False) for w, tensor in found.tensors.items()
+            }
+        origin = Origin(
+            label_of(source), saved.container, tuple(map(Path.absolute, saved.files)), saved.sha256()
+        )
+    for message in lowering.warnings:
         warnings.warn(message, KerasImportWarning, stacklevel=2)
-    layers, doubts = tuple(imported.layers), tuple(imported.warnings)
-    return Model(LoweredModel(imported.network, values, layers, origin, doubts))
+    return Model(
+        LoweredModel(lowering.spec, lowering.network, values, lowering.layers, origin, lowering.warnings)
+    )
 
 
-@dataclass(frozen=True)
-class Examination:
-    """What a file holds, found without reading any weight's values."""
-
-    saved: OpenedModel  # Its store is closed: tensors have names and shapes, but cannot be read.
-    imported: Imported | None  # None for a file that holds weights only.
-    obstacle: KerasImportError | None  # What `load` would raise.
-
-
-def examine(
-    source: Source,
-    *,
-    weights: Source | None = None,
-    backend: str | None = None,
-    keras_version: str | None = None,
-    converters: Any = (),
-    defines: Mapping[str, Any] | None = None,
-    limits: Limits | None = None,
-    match_weights: Matching | None = None,
-    vocabulary_encoding: str | None = None,
-) -> Examination:
+def examine(source: Source, options: LoadOptions | None = None) -> Examination:
     """Go as far as `load` can without the weights' values. Only an unreadable file or config raises."""
-    limits, label = limits or Limits(), label_of(source)
-    with open_model(source, weights, limits, Choices(match_weights, vocabulary_encoding)) as saved:
-        if saved.config is None:
-            return Examination(saved, None, _weights_only(saved, label))
-        imported = _import(saved, label, backend, keras_version, converters, defines, limits)
-        if imported.problems:
-            return Examination(saved, imported, imported.error())
-        try:
-            imported, _ = _bind(imported, saved, limits)
-        except KerasImportError as error:
-            return Examination(saved, imported, error)
-        return Examination(saved, imported, None)
+    options = options or LoadOptions()
+    with owning_bugs("examining the model"), options.open(source) as saved:
+        return _examine(saved, label_of(source), options, Part())
 
 
-def _import(
-    saved: OpenedModel,
-    label: str,
-    backend: str | None,
-    keras_version: str | None,
-    converters: Any,
-    defines: Mapping[str, Any] | None,
-    limits: Limits,
-    part: Part | None = None,
-) -> Imported:
-    registry = Registry(converters)
-    with blaming(f"The config in {label}"):
-        check_config(saved.config, limits)
-        return import_model(saved, label, registry, limits, defines or {}, keras_version, backend, part)
+def _examine(saved: OpenedModel, label: str, options: LoadOptions, part: Part) -> Examination:
+    if saved.config is None:
+        return Examination(saved, None, _weights_only(saved, label))
+    given = Supplements(
+        supplied_converters(options.converters), options.defines or {}, options.limits or Limits()
+    )
+    lowering = lower(_read_spec(saved, options, given.limits), saved.store, given, part)
+    lowering = replace(lowering, warnings=saved.warnings + lowering.warnings)
+    if lowering.problems:
+        return Examination(saved, lowering, _refusal(lowering, label))
+    try:
+        return _bind(saved, lowering, label, given.limits)
+    except InternalError:
+        raise
+    except KerasImportError as error:
+        return Examination(saved, lowering, error)
 
 
-def _bind(
-    imported: Imported, saved: OpenedModel, limits: Limits
-) -> tuple[Imported, list[tuple[Variable, StoredTensor]] | None]:
-    """The model with shared weights tied, and each with its tensor. An architecture alone has None."""
-    with blaming(imported.origin.label):
-        stored = saved.store.bind(imported.scope) if saved.store else {}
-        imported = imported.tied(stored)
-        wanted = {weight.path for layer in imported.layers for weight in layer.weights}
-        declared = [weight for weight in imported.scope.declared() if weight.path in wanted]
-        pairs = [(weight, stored[weight.path]) for weight in declared if saved.store]
-    for weight, tensor in pairs:
+def _read_spec(saved: OpenedModel, options: LoadOptions, limits: Limits) -> ModelSpec:
+    check_config(saved.config, limits)
+    names = [tensor.name for tensor in saved.store.tensors()] if saved.store else []
+    writer = identify_writer(
+        saved.config, saved.keras_version, saved.backend, names, options.keras_version, options.backend
+    )
+    root = read_model(saved.config, writer, saved.store.layer_names() if saved.store else ())
+    return ModelSpec(root, writer, saved.training)
+
+
+def _bind(saved: OpenedModel, lowering: Lowering, label: str, limits: Limits) -> Examination:
+    """Tie the shared weights, and find each one's tensor."""
+    stored = saved.store.bind(lowering.scope) if saved.store else {}
+    lowering = lowering.tied(stored)
+    wanted = {weight.path for layer in lowering.layers for weight in layer.weights}
+    declared = [weight for weight in lowering.scope.declared() if weight.path in wanted]
+    tensors = {weight: stored[weight.path] for weight in declared if saved.store}
+    for weight, tensor in tensors.items():
         _check_dtype(weight, tensor)
-    size = weight_bytes(weight for weight, _ in pairs)
+    size = weight_bytes(tensors)
     limits.check("weight_bytes", size, "The size of the weights in bytes")
-    check_expansion(limits, size, saved.stored_bytes, imported.origin.label)
-    check_tensors(imported.network.whole_graph(), limits)
-    return imported, None if declared and not pairs else pairs
+    check_expansion(limits, size, saved.stored_bytes, label)
+    check_tensors(lowering.network.whole_graph(), limits)
+    return Examination(saved, lowering, None, None if declared and not tensors else tensors)
 
 
 def _check_dtype(weight: Variable, tensor: StoredTensor) -> None:
     # Quantised values mean nothing without their scale, and floats lose their fractions as integers.
-    if {weight.dtype.kind, tensor.dtype.kind} == {"f", "i"} and 1 in (
-        weight.dtype.itemsize,
-        tensor.dtype.itemsize,
-    ):
+    dtypes = (weight.dtype, tensor.dtype)
+    if {dtype.kind for dtype in dtypes} == {"f", "i"} and any(dtype.itemsize == 1 for dtype in dtypes):
         raise BadFileError(
             f"The weights do not fit the architecture: {weight.path!r} is {weight.dtype}, but the file holds "
             f"it as {tensor.dtype}. Use the architecture that was saved with them, after quantising."
         )
+
+
+def _refusal(lowering: Lowering, label: str) -> KerasImportError:
+    """One error that lists every problem."""
+    problems = lowering.problems
+    count = f"{len(problems)} layer{'s' * (len(problems) != 1)}"
+    names = min(max(len(problem.layer) for problem in problems), _WIDEST_COLUMN)
+    classes = min(max(len(problem.class_name) for problem in problems), _WIDEST_COLUMN)
+    lines = [f"{label} (Keras {lowering.spec.writer.release.name}) has {count} that cannot be imported:"]
+    lines += [f"  {p.layer:{names}}  {p.class_name:{classes}}  {p.error}" for p in problems]
+    if any(isinstance(problem.error, MissingCodeError) for problem in problems):
+        lines.append(
+            f"`kerasimport inspect {label} --scaffold > layers.py` writes a start; "
+            "pass it with --converters layers.py."
+        )
+    if lowering.network.activations:
+        lines.append("--outputs LAYER, or outputs=, takes only the part that leads to a layer.")
+    # A damaged file outranks a gap in what is supported.
+    first = min((problem.error for problem in problems), key=lambda error: error.exit_status)
+    error = type(first)("\n".join(lines))
+    error.__cause__ = first.__cause__
+    return error
 
 
 def _weights_only(saved: OpenedModel, label: str) -> BadFileError:

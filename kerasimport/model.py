@@ -46,7 +46,7 @@ class Model:
         return Model, (self.lowered,)
 
     def __repr__(self) -> str:
-        return f"<Model of {len(self.layers)} layers, from {self.lowered.origin.writer.release}>"
+        return f"<Model of {len(self.layers)} layers, from {self.lowered.spec.writer.release}>"
 
     @property
     def inputs(self) -> dict[str, TensorType]:

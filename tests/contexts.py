@@ -3,7 +3,6 @@
 import json
 
 import kerasimport
-from kerasimport.dialects import Context
 
 
 def load_around(function, keras_version, backend=None):
@@ -11,7 +10,7 @@ def load_around(function, keras_version, backend=None):
 
     @kerasimport.converts("Caller")
     def caller(layer, x):
-        function(Context.of(layer))
+        function(layer.backend.context)
         return x
 
     layer = {"class_name": "Caller", "config": {"name": "caller", "batch_input_shape": [None, 1]}}

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from kerasimport import Layer, Tensor, ops
-from kerasimport.errors import UnsupportedError
+from kerasimport.errors import BadFileError, UnsupportedError
+
+from .modes import quantization_settings
 
 _DEFAULT_QUANTIZER = {"class_name": "AbsMaxQuantizer", "config": {}}
 _LARGEST_FLOAT8 = 448.0
@@ -42,14 +44,19 @@ def round_inputs(
     layer: Layer, x: Tensor, axes: Sequence[int], by_default: bool
 ) -> tuple[Tensor, Tensor | None]:
     """The input as whole numbers, and the factor that it was multiplied by; or as it is, and None."""
-    settings = (layer.get("quantization_config") or {}).get("config", {})
-    quantizer = settings.get("activation_quantizer", _DEFAULT_QUANTIZER if by_default else None)
-    if quantizer is None:
-        return x, None
-    if quantizer["class_name"] != "AbsMaxQuantizer":
-        raise UnsupportedError(f"its inputs pass through the custom quantiser {quantizer['class_name']!r}")
-    low, high = quantizer["config"].get("value_range", (-127, 127))
-    factor = high / (ops.max(ops.abs(x), axes, keepdims=True) + quantizer["config"].get("epsilon", 1e-7))
+    match quantization_settings(layer).get(
+        "activation_quantizer", _DEFAULT_QUANTIZER if by_default else None
+    ):
+        case None:
+            return x, None
+        case {"class_name": "AbsMaxQuantizer", "config": dict(settings)}:
+            bounds, epsilon = settings.get("value_range", (-127, 127)), settings.get("epsilon", 1e-7)
+        case other:
+            raise UnsupportedError(f"its inputs pass through the custom quantiser {other!r:.80}")
+    if not (isinstance(bounds, list | tuple) and len(bounds) == 2):
+        raise BadFileError("its quantiser's value_range must be two numbers")
+    low, high = bounds
+    factor = high / (ops.max(ops.abs(x), axes, keepdims=True) + epsilon)
     return ops.clip(ops.round(x * factor), low, high), factor
 
 

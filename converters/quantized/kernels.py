@@ -8,10 +8,6 @@ import numpy as np
 
 from kerasimport import Layer, Tensor, ops
 from kerasimport.errors import BadFileError, ShapeError, UnsupportedError
-from kerasimport.importer.policies import lacks_policy
-from kerasimport.ir import Dim
-from kerasimport.ir.sizes import product
-from kerasimport.ir.types import format_shape
 
 from .codes import (
     packed_size,
@@ -22,7 +18,7 @@ from .codes import (
     unpack_bits,
     unpack_digits,
 )
-from .modes import Quantization
+from .modes import Quantization, lacks_policy
 
 _USUAL_HISTORY = 1024
 
@@ -32,9 +28,9 @@ class Projection:
     """How a layer multiplies its input by its kernel."""
 
     contract: Callable[[Tensor, Tensor], Tensor]
-    kernel_shape: Sequence[Dim]
-    bias_shape: Sequence[Dim] | None
-    scale_shape: Sequence[Dim]  # Of one value for each output unit, lined up with the output.
+    kernel_shape: Sequence[ops.Dim]
+    bias_shape: Sequence[ops.Dim] | None
+    scale_shape: Sequence[ops.Dim]  # Of one value for each output unit, lined up with the output.
     summed_axes: Sequence[int] = (-1,)  # Of the input.
     # Lines up with the output a tensor that has the input's axes, with size 1 on the summed ones.
     align: Callable[[Tensor], Tensor] = lambda x: x
@@ -42,10 +38,10 @@ class Projection:
     batch_kernel_axes: Sequence[int] = ()  # Those that both the input and the output have.
 
     def size_of(self, axes: Sequence[int]) -> int:
-        size = product([self.kernel_shape[axis] for axis in axes])
+        size = ops.size_product([self.kernel_shape[axis] for axis in axes])
         if not isinstance(size, int):
             raise ShapeError(
-                f"its kernel would have the shape {format_shape(self.kernel_shape)}, which is not fully known"
+                f"its kernel would have the shape {tuple(self.kernel_shape)}, which is not fully known"
             )
         return size
 
@@ -62,7 +58,7 @@ def quantized_product(layer: Layer, x: Tensor, projection: Projection, scheme: Q
     return y if bias is None else y + bias
 
 
-def holds_int4(layer: Layer, unpacked: Sequence[Dim]) -> bool:
+def holds_int4(layer: Layer, unpacked: Sequence[ops.Dim]) -> bool:
     """Whether the stored int8 is packed. A single column is not shortened, but keeps to four bits."""
     codes = next(tensor for tensor in layer.stored if tensor.dtype == np.int8)
     if codes.shape != tuple(unpacked):
@@ -87,7 +83,7 @@ def group_count(layer: Layer, scheme: Quantization, size: int, axis: int, copies
     return copies * packed_size(size, scheme.group_size or size)
 
 
-def _frozen(layer: Layer, name: str, shape: Sequence[Dim], dtype: str | None = None) -> Tensor:
+def _frozen(layer: Layer, name: str, shape: Sequence[ops.Dim], dtype: str | None = None) -> Tensor:
     return layer.weight(name, shape, dtype, trainable=False)
 
 

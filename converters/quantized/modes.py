@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from kerasimport import Layer
 from kerasimport.errors import UnsupportedError
-from kerasimport.importer.policies import is_time_distributed, lacks_policy, possible_policies
 
 _POLICY = re.compile(r"int8|float8|ternary|int4(/-?\d{1,9})?|(gptq|awq)/[2348]/-?\d{1,9}")
 
@@ -19,16 +18,16 @@ class Quantization:
 
 def quantization(layer: Layer) -> Quantization | None:
     """Raises for a mode that is not supported."""
-    settings = (layer.get("quantization_config") or {}).get("config", {})
+    settings = quantization_settings(layer)
     stored = _stored_mode(layer)
-    named = [name.rpartition("_from_")[0] for name in possible_policies(layer)]
+    named = [name.rpartition("_from_")[0] for name in layer.policies]
     if stored and lacks_policy(layer):
         found = Quantization(stored, group_size=0 if _count(layer, "int8", "uint8") > 1 else None)
     elif policy := next((name for name in named if bool(name) == bool(stored)), named[0]):
         found = _parsed(policy, settings.get("block_size"))
     else:
         return None
-    if is_time_distributed(layer):
+    if layer.attribute == "layer" and next(layer.parents()).class_name == "TimeDistributed":
         if found.mode == "float8":
             return Quantization("unrounded float8")
         layer.warn(
@@ -39,11 +38,21 @@ def quantization(layer: Layer) -> Quantization | None:
     return found
 
 
-def _parsed(policy: str, block_size: int | None) -> Quantization:
+def quantization_settings(layer: Layer) -> dict[str, object]:
+    settings = (layer.read("quantization_config", dict[str, object], None) or {}).get("config")
+    return settings if isinstance(settings, dict) else {}
+
+
+def lacks_policy(layer: Layer) -> bool:
+    """Whether it is a sublayer that only a converter describes, so that `quantize` left no trace of it."""
+    return "dtype" not in layer and any(each.attribute for each in (layer, *layer.parents()))
+
+
+def _parsed(policy: str, block_size: object) -> Quantization:
     if not _POLICY.fullmatch(policy):
         raise UnsupportedError(f"it is quantised to {policy:.40}, which is not supported; save it in floats")
     mode, *numbers = policy.split("/")
-    size = int(numbers[-1]) if numbers else block_size or -1
+    size = int(numbers[-1]) if numbers else block_size if isinstance(block_size, int) else -1
     bits = int(numbers[0]) if len(numbers) == 2 else None
     return Quantization(mode, bits, size if size > 0 else None)
 

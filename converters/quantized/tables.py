@@ -4,11 +4,10 @@ from dataclasses import dataclass, replace
 
 from kerasimport import Layer, Tensor, ops
 from kerasimport.errors import UnsupportedError
-from kerasimport.importer.policies import lacks_policy
 
 from .codes import packed_size, round_inputs, scale_groups, unpack_bits
 from .kernels import Projection, group_count, holds_int4, scaled_product
-from .modes import Quantization
+from .modes import Quantization, lacks_policy
 
 
 @dataclass(frozen=True)
@@ -41,14 +40,18 @@ class QuantizedTable:
         return y if factor is None else y / factor
 
     def _unpacked(self, codes: Tensor) -> Tensor:
-        return unpack_bits(codes, 4, self.layer["output_dim"]) if self.is_packed else codes
+        return unpack_bits(codes, 4, self.layer.read("output_dim", int)) if self.is_packed else codes
 
 
 def quantized_tables(layer: Layer, scheme: Quantization) -> tuple[QuantizedTable, QuantizedTable]:
     """The table for ids, and the one for the way back."""
     if scheme.mode not in ("int8", "int4"):
         raise UnsupportedError(f"Keras has no embedding that is quantised to {scheme.mode}")
-    count, width, is_tied = layer["input_dim"], layer["output_dim"], layer.get("tie_weights", True)
+    count, width, is_tied = (
+        layer.read("input_dim", int),
+        layer.read("output_dim", int),
+        layer.get("tie_weights", True),
+    )
     is_packed = scheme.mode == "int4" or (lacks_policy(layer) and holds_int4(layer, (count, width)))
     groups = [] if scheme.group_size is None else [group_count(layer, scheme, width, 1)]
     parts = [("", (count, packed_size(width, 1 + is_packed)), "int8"), ("_scale", (count, *groups), None)]

@@ -1,13 +1,11 @@
 """Bidirectional."""
 
 from collections.abc import Callable
-from typing import Any
 
 from kerasimport import Layer, Tensor, converts, ops
-from kerasimport.support.structures import leaves
+from kerasimport.errors import BadFileError
 
-from ..arguments import tensors_in
-from .loop import mask_in, mask_out, refuse_constants
+from .loop import mask_in, mask_out, refuse_constants, source_and_states
 
 _MERGES: dict[str | None, Callable[[Tensor, Tensor], list[Tensor]]] = {
     "concat": lambda a, b: [ops.concatenate([a, b])],
@@ -20,29 +18,29 @@ _MERGES: dict[str | None, Callable[[Tensor, Tensor], list[Tensor]]] = {
 
 @converts("Bidirectional", mask="own")
 def bidirectional(
-    layer: Layer, *inputs: Any, initial_state: Any = None, constants: Any = None
+    layer: Layer, *inputs: object, initial_state: object = None, constants: object = None
 ) -> Tensor | list[Tensor]:
     refuse_constants(layer, constants)
-    source, *states = leaves(inputs, Tensor)
-    states = states or tensors_in(initial_state, source.ndim - 1)
+    source, states = source_and_states(inputs, initial_state)
     mask = mask_in(layer, source, bool(states))
-    saved, own_backward = layer["layer"], layer.get("backward_layer")
-    sequences = saved["config"].get("return_sequences", False)
-    settings: dict[str, Any] = {}
+    loop = _settings(layer, "layer")
+    sequences = loop.get("return_sequences", False)
+    settings: dict[str, object] = {}
     # The inner layers are made once, and a later call may bring a mask.
     if (layer.writer.undoubted if mask is None else layer.writer).zeroes_masked_bidirectional_steps:
         settings["zero_output_for_mask"] = sequences
-    turned = {} if own_backward else {"go_backwards": not saved["config"].get("go_backwards", False)}
+    backward = "backward_layer" if layer.get("backward_layer") else "layer"
+    turned = {"go_backwards": not loop.get("go_backwards", False)} if backward == "layer" else {}
 
-    def run(side: str, saved: dict[str, Any], states: list[Tensor], **more: Any) -> list[Tensor]:
-        name = f"{side}_{saved['config'].get('name', 'layer').removeprefix(f'{side}_')}"
-        inner = layer.sublayer(f"{side}_layer", saved, name=name, **settings, **more)
-        return leaves(inner([layer.masked(source, None), *states], mask=mask), Tensor)
+    def run(side: str, key: str, states: list[Tensor], **more: object) -> list[Tensor]:
+        name = f"{side}_{str(_settings(layer, key).get('name', 'layer')).removeprefix(f'{side}_')}"
+        inner = layer.sublayer(f"{side}_layer", layer[key], name=name, **settings, **more)
+        return ops.tensors_in(inner([layer.masked(source, None), *states], mask=mask))
 
-    ahead, *forward_states = run("forward", saved, states[: len(states) // 2])
-    behind, *backward_states = run("backward", own_backward or saved, states[len(states) // 2 :], **turned)
+    ahead, *forward_states = run("forward", "layer", states[: len(states) // 2])
+    behind, *backward_states = run("backward", backward, states[len(states) // 2 :], **turned)
     if sequences:
-        time_major = saved["config"].get("time_major") and layer.writer.bidirectional_knows_time_major
+        time_major = loop.get("time_major") and layer.writer.bidirectional_knows_time_major
         behind = ops.flip(behind, 0 if time_major else 1)
     merged = _MERGES[layer.choice("merge_mode", _MERGES, "concat")](ahead, behind)
     outputs = [
@@ -51,3 +49,10 @@ def bidirectional(
         *backward_states,
     ]
     return outputs if len(outputs) > 1 else outputs[0]
+
+
+def _settings(layer: Layer, key: str) -> dict[str, object]:
+    match layer[key]:
+        case {"config": dict(settings)}:
+            return settings
+    raise BadFileError(f"its {key} has no settings")

@@ -1,10 +1,6 @@
 """ConvLSTM in one, two and three dimensions."""
 
-from typing import Any
-
 from kerasimport import Layer, Tensor, converts, ops
-from kerasimport.ir import Dim, Window
-from kerasimport.ops.recurrence import lstm_update
 
 from ..windows import (
     convolution_window,
@@ -18,11 +14,11 @@ from .loop import CELL_INERT, LOOP_INERT, recur, refuse_constants, sequence_and_
 
 @converts("ConvLSTM1D", "ConvLSTM2D", "ConvLSTM3D", mask="own", inert=LOOP_INERT + CELL_INERT)
 def conv_lstm(
-    layer: Layer, *inputs: Any, initial_state: Any = None, constants: Any = None
+    layer: Layer, *inputs: object, initial_state: object = None, constants: object = None
 ) -> Tensor | list[Tensor]:
     refuse_constants(layer, constants)
     x, _ = sequence_and_states(layer, inputs, initial_state)
-    channels_first, filters = is_channels_first(layer), layer["filters"]
+    channels_first, filters = is_channels_first(layer), layer.read("filters", int)
     channels, sizes = (x.shape[2], x.shape[3:]) if channels_first else (x.shape[-1], x.shape[2:-1])
     if "strides" not in layer:
         layer.warn("Keras 1 does not save this layer's `subsample`, so it is taken to be 1")
@@ -30,7 +26,7 @@ def conv_lstm(
     kernel, recurrent_kernel, bias = _weights(layer, window.size, channels, filters)
     cells = window.output_sizes(sizes)
     ones = (1,) * len(sizes)
-    border = same_padding(layer, Window(window.size, ones, ones), cells, [n // 2 for n in window.size])
+    border = same_padding(layer, ops.Window(window.size, ones, ones), cells, [n // 2 for n in window.size])
 
     def inward(tensor: Tensor, axis: int = 1) -> Tensor:
         return ops.moveaxis(tensor, axis, -1) if channels_first else tensor
@@ -43,7 +39,9 @@ def conv_lstm(
 
     def step(projected: Tensor, states: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
         gates = projected + ops.conv(states[0], recurrent_kernel, padding=border)
-        h, c = lstm_update(gates, states[1], activate, lambda gate: activate(gate, "recurrent_activation"))
+        h, c = ops.lstm_update(
+            gates, states[1], activate, lambda gate: activate(gate, "recurrent_activation")
+        )
         return h, [h, c]
 
     def run(
@@ -60,7 +58,7 @@ def conv_lstm(
     return recur(layer, inputs, initial_state, [shape, shape], run, can_zero=can_zero)
 
 
-def _weights(layer: Layer, size: tuple[int, ...], channels: Dim, filters: int) -> list[Tensor]:
+def _weights(layer: Layer, size: tuple[int, ...], channels: ops.Dim, filters: int) -> list[Tensor]:
     """The kernel, recurrent kernel and bias, with the gates in the order i, f, c, o."""
     if layer.writer.stores_gates_apart:
         gates = {

@@ -1,14 +1,10 @@
 """The RNN layer, which runs any cell or stack of cells."""
 
-from typing import Any
-
 from kerasimport import Layer, Tensor, converts, ops
-from kerasimport.importer.converter import MissingCodeError
-from kerasimport.ir import Dim
-from kerasimport.support.structures import leaves
+from kerasimport.errors import BadFileError, MissingCodeError
 
-from ..arguments import tensors_in
-from .cells import KINDS, BuiltInCell, read_cell
+from ..arguments import as_tensors
+from .cells import KINDS, read_cell
 from .loop import (
     CELL_INERT,
     LOOP_INERT,
@@ -25,17 +21,17 @@ _CELLS = {f"{name}Cell": kind for name, kind in KINDS.items()}
 
 @converts("RNN", mask="own", inert=(*LOOP_INERT, "cells"))
 def rnn(
-    layer: Layer, *inputs: Any, initial_state: Any = None, constants: Any = None
+    layer: Layer, *inputs: object, initial_state: object = None, constants: object = None
 ) -> Tensor | list[Tensor]:
     refuse_constants(layer, constants)
     x, given = sequence_and_states(layer, inputs, initial_state)
-    cells = _read_cells(layer, layer.sublayer("cell", layer["cell"]), x.shape[-1])
+    cells = _read_cells(layer, layer.sublayer("cell", layer.read("cell", dict[str, object])), x.shape[-1])
     order = list(range(len(cells)))
     if len(cells) > 1 and (given or layer.get("return_state")) and layer.writer.reverses_stacked_states:
         order.reverse()
     shapes = [shape for number in order for shape in cells[number].state_shapes]
     owners = [number for number in order for _ in cells[number].state_shapes]
-    masked = mask_in(layer, leaves(inputs, Tensor)[0], bool(given)) is not None
+    masked = mask_in(layer, ops.tensors_in(inputs)[0], bool(given)) is not None
     shows_first = len(cells) > 1 and masked and not layer.get("unroll") and layer.writer.repeats_first_cell
 
     def run(
@@ -56,7 +52,7 @@ def rnn(
     return recur(layer, inputs, initial_state, shapes, run, output_state=output_state)
 
 
-def _read_cells(layer: Layer, cell: Layer, features: Dim) -> list[BuiltInCell]:
+def _read_cells(layer: Layer, cell: Layer, features: ops.Dim) -> list[ops.RecurrentCell]:
     if cell.class_name in _CELLS and cell.is_built_in:
         warn_of_dropout(layer, cell)
         return [read_cell(cell, _CELLS[cell.class_name], features, within=None)]
@@ -65,18 +61,23 @@ def _read_cells(layer: Layer, cell: Layer, features: Dim) -> list[BuiltInCell]:
             f"its cell is a custom {cell.class_name}: the file holds its name, but not its code. "
             "Write a converter for this RNN layer (docs/custom-layers.md)"
         )
-    cells: list[BuiltInCell] = []
-    for number, saved in enumerate(cell["cells"]):
+    cells: list[ops.RecurrentCell] = []
+    for number, saved in enumerate(cell.read("cells", list[dict[str, object]])):
         width = cells[-1].state_shapes[0][0] if cells else features
         cells += _read_cells(layer, cell.sublayer(f"cells/{number}", saved), width)
+    if not cells:
+        raise BadFileError("its stack has no cells")
     return cells
 
 
 @converts(*_CELLS, mask="drop", inert=CELL_INERT)
-def single_step(layer: Layer, *inputs: Any, states: Any = None) -> list[Tensor]:
+def single_step(layer: Layer, *inputs: object, states: object = None) -> list[Tensor]:
     """A cell that is called by itself, on one step's input and the states."""
     warn_of_dropout(layer, layer)
-    x, *before = *leaves(inputs, Tensor), *tensors_in(states, 2)
-    cell = read_cell(layer, _CELLS[layer.class_name], x.shape[-1], within=None)
+    given, kind = [*ops.tensors_in(inputs), *as_tensors(states, 2)], _CELLS[layer.class_name]
+    if len(given) < 2 + (kind == "lstm") or not given[0].ndim:
+        raise BadFileError("it must be called with an input and its states")
+    x, *before = given
+    cell = read_cell(layer, kind, x.shape[-1], within=None)
     y, after = cell.step()(cell.project(x), [ops.cast(state, layer.dtype) for state in before])
     return [y, *after]

@@ -1,14 +1,12 @@
 """What every recurrent layer does around its cell: direction, masks, states and the choice of outputs."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from kerasimport import Layer, Tensor, ops
-from kerasimport.errors import BadFileError, UnsupportedError
-from kerasimport.ir import Shape
-from kerasimport.support.structures import leaves
+from kerasimport.errors import BadFileError, ShapeError, UnsupportedError
 
-from ..arguments import tensors_in
+from ..arguments import as_tensors
 
 # From (x, states, mask, reverse, hold) to the outputs in x's order and the last states, as `ops.rnn` does.
 Run: TypeAlias = Callable[[Tensor, list[Tensor], Tensor | None, bool, bool], tuple[Tensor, list[Tensor]]]
@@ -25,15 +23,22 @@ LOOP_INERT = (
 CELL_INERT = ("dropout", "recurrent_dropout", "implementation", "unit_forget_bias", "enable_caching_device")
 
 
-def refuse_constants(layer: Layer, constants: Any) -> None:
-    if layer.get("num_constants") or leaves(constants, Tensor) or leaves(constants, float):
+def refuse_constants(layer: Layer, constants: object) -> None:
+    if layer.get("num_constants") or as_tensors(constants, 0):
         raise UnsupportedError("it is called with constants, which only a custom cell can read")
 
 
-def sequence_and_states(layer: Layer, inputs: Any, initial_state: Any) -> tuple[Tensor, list[Tensor]]:
-    """The input, batch first, and any initial states: Keras 2 appends those to the inputs."""
-    x, *states = leaves(inputs, Tensor)
-    states = states or tensors_in(initial_state, x.ndim - 1)
+def source_and_states(inputs: object, initial_state: object) -> tuple[Tensor, list[Tensor]]:
+    """The input, and any initial states: Keras 2 appends those to the inputs."""
+    match ops.tensors_in(inputs):
+        case [x, *states] if x.ndim >= 3:
+            return x, states or as_tensors(initial_state, x.ndim - 1)
+    raise ShapeError("it needs an input with axes for the batch, the steps and the features")
+
+
+def sequence_and_states(layer: Layer, inputs: object, initial_state: object) -> tuple[Tensor, list[Tensor]]:
+    """As `source_and_states`, with the batch first."""
+    x, states = source_and_states(inputs, initial_state)
     return ops.moveaxis(x, 0, 1) if layer.get("time_major") else x, states
 
 
@@ -66,9 +71,9 @@ def start_from_state(outputs: Tensor, state: Tensor, mask: Tensor, reverse: bool
 
 def recur(
     layer: Layer,
-    inputs: Any,
-    initial_state: Any,
-    state_shapes: Sequence[Shape],
+    inputs: object,
+    initial_state: object,
+    state_shapes: Sequence[ops.Shape],
     run: Run,
     *,
     output_state: int | None = 0,
@@ -80,7 +85,7 @@ def recur(
         output_state: Which of the states is the cell's output, if any.
         can_zero: Whether the layer heeds `zero_output_for_mask`.
     """
-    (x, given), source = sequence_and_states(layer, inputs, initial_state), leaves(inputs, Tensor)[0]
+    (x, given), source = sequence_and_states(layer, inputs, initial_state), ops.tensors_in(inputs)[0]
     time_major, reverse = layer.get("time_major", False), bool(layer.get("go_backwards", False))
     mask = mask_in(layer, source, bool(given))
     mask = ops.moveaxis(mask, 0, 1) if time_major and mask is not None else mask

@@ -48,7 +48,7 @@ class Scope:
 
     @property
     def is_model(self) -> bool:
-        return self.spec.model is not None
+        return self.spec.graph is not None
 
     @property
     def is_node(self) -> bool:

@@ -104,7 +104,7 @@ class Judge:
     @property
     def _has_logits(self) -> bool:
         """Scores without an activation may be those of classes, unless the stored loss says otherwise."""
-        training = self._probe.model.origin.training
+        training = self._probe.model.spec.training
         return not training or "crossentropy" in str(training.get("loss")).lower()
 
     def _is_numeric(self, claim: Claim) -> bool:

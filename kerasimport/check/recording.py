@@ -81,7 +81,7 @@ def _from_executor(probe: Probe, activations: bool) -> Stored:
 def _from_keras(probe: Probe, keras: RealKeras, activations: bool) -> Stored:
     if (interpreter := shutil.which(keras.python)) is None:
         raise UsageError(f"{keras.python} is no program. Give the path of a Python that has Keras.")
-    network, release = probe.network, probe.model.origin.writer.release
+    network, release = probe.network, probe.model.spec.writer.release
     job = {
         "model": os.path.abspath(keras.model),
         "weights": keras.weights and os.path.abspath(keras.weights),

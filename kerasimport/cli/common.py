@@ -5,7 +5,7 @@ import functools
 import inspect
 import json
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TypeAlias, TypeVar, get_args
 
@@ -15,7 +15,7 @@ from kerasimport.binding.choices import Matching
 from kerasimport.errors import InternalError, KerasImportError
 from kerasimport.importer.part import Starts
 from kerasimport.limits import Limits
-from kerasimport.loading import load
+from kerasimport.loading import LoadOptions, load
 from kerasimport.model import Model
 from kerasimport.runtime.options import ENGINES, EngineOptions
 from kerasimport.support.printing import printable
@@ -92,17 +92,12 @@ def whole_number(text: str) -> int | None:
 
 
 @dataclass(frozen=True)
-class Loader:
+class Loader(LoadOptions):
     """The arguments of `load`, as the command line gave them."""
 
-    weights: Path | None
-    backend: str | None
-    keras_version: str | None
-    converters: tuple[str, ...]
-    defines: dict[str, object]
-    limits: Limits
-    match_weights: Matching | None
-    vocabulary_encoding: str | None
+    weights: Path | None = None
+    converters: tuple[str, ...] = ()
+    limits: Limits = field(default_factory=Limits)
 
     def load(self, path: Path) -> Model:
         """The model at `path`. Its warnings reach stderr through the command group."""

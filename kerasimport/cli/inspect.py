@@ -38,7 +38,7 @@ def command(
             raise click.UsageError("--scaffold goes with neither --json nor --plot.")
         _print_scaffold(path, loader)
         return
-    summary, files = inspect_file(path, **vars(loader))
+    summary, files = inspect_file(path, loader)
     for message in summary.warnings:
         warn(message)
     if plot:
@@ -60,8 +60,8 @@ def _style(line: str, role: str) -> str:
 def _print_scaffold(path: Path, loader: Loader) -> None:
     from kerasimport.inspection.scaffold import scaffold
 
-    found = examine(path, **vars(loader))
-    if found.imported is None:
+    found = examine(path, loader)
+    if found.lowering is None:
         assert found.obstacle
         raise found.obstacle
-    show(scaffold(found.imported).removesuffix("\n"))
+    show(scaffold(found.lowering).removesuffix("\n"))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import count
 from typing import Any, NoReturn, TypeVar
 
@@ -40,20 +39,6 @@ class Context:
     size_numbers: Iterator[int] = field(default_factory=count)  # To name the sizes that the data decides.
     follows_numpy: bool = False  # Within `np.*`, whichever backend the writer had.
     _caveats: dict[Tensor, tuple[str, bool]] = field(default_factory=dict, init=False)
-
-    @classmethod
-    def of(cls, layer: Any) -> Context:
-        builder = layer._builder
-        call_layer = partial(builder.call_unsaved, layer)
-        return cls(
-            layer.writer,
-            layer.dtype,
-            layer.training,
-            layer.warn,
-            builder.limits,
-            call_layer,
-            builder.size_numbers,
-        )
 
     def with_caveat(self, x: Tensor, message: str, fatal: bool = False) -> Tensor:
         """`x`, whose use in the layer's result deserves a warning, or a refusal if `fatal`."""

@@ -43,7 +43,7 @@ class OnnxFormat:
 
     def write(self, model: LoweredModel, target: Target, path: Path) -> Graph:
         graph, options, origin = target.graph(model.weights), target.options, model.origin
-        release = origin.writer.release
+        release = model.spec.writer.release
         metadata = {"keras_version": release.name, "keras_backend": release.backend, **source_hashes(origin)}
         if options.changes():
             metadata[OPTIONS_KEY] = options.as_json()

@@ -2,12 +2,15 @@
 
 from collections.abc import Container
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 from kerasimport import dialects
 from kerasimport.dialects.activations import activate
-from kerasimport.errors import UnsupportedError
+from kerasimport.errors import BadFileError, MissingCodeError, UnsupportedError
+from kerasimport.importer.code import SavedCode
 from kerasimport.importer.converter import Converter
+from kerasimport.importer.layer import Layer
+from kerasimport.ir import Tensor
 from kerasimport.spec.namesakes import has_activation, has_foreign_package, is_keras_module, tensorflow_has
 from kerasimport.spec.writer import Writer
 
@@ -24,16 +27,27 @@ class SavedActivation:
     def plain_name(self) -> str:
         return self.name.rpartition(">")[2] or self.name  # "<lambda>" has no package.
 
-    def is_built_in(self, writer: Writer) -> bool:
-        is_elsewhere = self.module and "activations" not in self.module.split(".")
-        return self.name == LAMBDA or (
-            not (self._is_foreign or is_elsewhere) and has_activation(writer, self.plain_name)
-        )
+    def converter(self, writer: Writer, defines: Container[str]) -> Converter | None:
+        """Keras's own, or else for a function that the user defines or that the table has."""
+        is_elsewhere = self._is_foreign or (self.module and "activations" not in self.module.split("."))
+        if self.plain_name not in defines:
+            if self.name == LAMBDA:
+                return Converter(_apply_lambda, ())
+            if not is_elsewhere and has_activation(writer, self.plain_name):
+                return Converter(lambda layer, x: activate(layer.backend.context, self.plain_name, x), ())
+        function = self._function(writer, defines)
+        return Converter(partial(self._apply, function), ()) if function else None
 
-    def built_in_converter(self) -> Converter:
-        return Converter(lambda layer, x: activate(dialects.Context.of(layer), self.plain_name, x), ())
+    def _apply(self, function: str, layer: Layer, x: Tensor) -> Tensor:
+        if function not in layer.defines and not self.module:
+            layer.warn(
+                f"the activation {self.name!r} is not Keras's, and the file does not say whose it is. "
+                f"Assumed: {function}, which --define {self.name}={function} confirms. If it was your own, "
+                "define it as that"
+            )
+        return _one_tensor(SavedCode.named(function, layer, layer.backend, layer.defines)(x))
 
-    def function(self, writer: Writer, defines: Container[str]) -> str | None:
+    def _function(self, writer: Writer, defines: Container[str]) -> str | None:
         """The name that the user defines for it, or else the function of the table that it seems to be."""
         if self.plain_name in defines:
             return self.plain_name
@@ -59,18 +73,41 @@ class SavedActivation:
         return has_foreign_package(self.name) or (bool(self.module) and not is_keras_module(self.module))
 
 
-def activation_of(saved: Any) -> SavedActivation | None:
+def activation_of(saved: object) -> SavedActivation | None:
     """None for an activation that is a layer."""
     match saved:
         case None:
             return SavedActivation("linear")
         case str(name):
             return SavedActivation(name)
-        case {"class_name": "function", "config": str(name)}:
-            module = saved.get("module", _UNKNOWN_MODULE) or "__main__"
+        case {"class_name": "function", "config": str(name), **others}:
+            module = others.get("module", _UNKNOWN_MODULE) or "__main__"
             return SavedActivation(name, "" if module == _UNKNOWN_MODULE else str(module))
         case {"class_name": "__lambda__"}:
             return SavedActivation(LAMBDA)
         case {"class_name": str()}:
             return None
     raise UnsupportedError(f"{saved!r:.60} is no activation")
+
+
+def _apply_lambda(layer: Layer, x: Tensor) -> Tensor:
+    saved = {key: layer.get(key) for key in ("activation", "recurrent_activation")}
+    keys = [
+        key
+        for key, each in saved.items()
+        if isinstance(each, dict) and each.get("class_name") == "__lambda__"
+    ]
+    if not keys:
+        message = f"its activation is a lambda: the file holds the name {LAMBDA!r}, but not its code"
+        raise MissingCodeError(message, ("activation", LAMBDA))
+    if saved[keys[0]] != saved[keys[-1]]:
+        raise UnsupportedError("two different lambdas as activations of one layer are not supported")
+    code = layer.code(keys[0])
+    code.check()
+    return _one_tensor(code(x))
+
+
+def _one_tensor(y: object) -> Tensor:
+    if not isinstance(y, Tensor):
+        raise BadFileError("its activation does not give one tensor")
+    return y

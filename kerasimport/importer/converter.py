@@ -1,49 +1,29 @@
 """The decorator that makes a function a converter."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
-from kerasimport.errors import UnsupportedError, UsageError
-
-if TYPE_CHECKING:
-    from kerasimport.importer.layer import Layer
+from kerasimport.errors import UsageError
+from kerasimport.importer.layer import Layer
 
 MaskRule: TypeAlias = Literal["keep", "drop", "own"]
-Key: TypeAlias = tuple[Literal["class", "layer", "activation"], str]
-
-# The class under which all of Keras 3's op nodes are converted.
-OP_NODE = "keras.ops"
-# The activation under which a function of the table, or one that the user defines, is converted.
-NAMED_FUNCTION = "<function>"
-
-
-class AbandonedError(Exception):
-    """A call has no outputs, for a reason that is already among the builder's problems."""
-
-
-class MissingCodeError(UnsupportedError):
-    """The file names code that it does not hold. A converter for `key` would stand in for it."""
-
-    def __init__(self, message: str, key: Key | None = None) -> None:
-        super().__init__(message)
-        self.key = key
+Key: TypeAlias = tuple[str, str]  # "class", "layer" or "activation", and a name.
 
 
 @dataclass(frozen=True, eq=False)
 class Converter:
     """A function from a layer and its arguments to its outputs, and what it applies to."""
 
-    function: Callable[..., Any]
+    function: Callable[..., object]
     keys: tuple[Key, ...]
     mask: MaskRule | None = None
     inert: frozenset[str] = frozenset()
     check: Callable[[Layer], object] | None = None
     autocast: bool = True
+    is_typed: bool = False  # Whether a call's arguments are checked against the function's annotations.
 
-    def __call__(self, layer: Layer, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, layer: Layer, /, *args: object, **kwargs: object) -> Any:
         return self.function(layer, *args, **kwargs)
 
 
@@ -55,7 +35,7 @@ def converts(
     inert: str | Iterable[str] = (),
     check: Callable[[Layer], object] | None = None,
     autocast: bool = True,
-) -> Callable[[Callable[..., Any]], Converter]:
+) -> Callable[[Callable[..., object]], Converter]:
     """Make `function(layer, *inputs, **call_arguments)` a converter. Nothing is registered globally.
 
     Args:

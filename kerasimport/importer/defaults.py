@@ -4,13 +4,15 @@ A saved layer spells out every setting. A declared one gives only those that its
 """
 
 import re
-from typing import Any
+from dataclasses import replace
 
+from kerasimport.spec.entries import Saved, entry_and_settings
 from kerasimport.spec.layers import LayerSpec
+from kerasimport.spec.models import read_layer
 from kerasimport.spec.writer import Writer
 
 # Converters supply the rest themselves.
-_DEFAULTS: dict[str, dict[str, Any]] = {
+_DEFAULTS: dict[str, Saved] = {
     r"(SimpleRNN|LSTM|GRU)(Cell)?|ConvLSTM\dD": {"activation": "tanh"},
     r"(Max|Average)Pooling\dD": {"pool_size": 2},
     r"UpSampling\dD": {"size": 2},
@@ -24,15 +26,26 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
 }
 
 
-def fill_defaults(spec: LayerSpec, writer: Writer) -> None:
+def declared_layer(layer: str | Saved, config: Saved, name: str, writer: Writer) -> LayerSpec:
+    """From a class's name or a saved layer, and the settings that add to or replace its own."""
+    saved, settings = entry_and_settings(
+        {"class_name": layer, "config": {}} if isinstance(layer, str) else layer
+    )
+    if config:
+        saved = saved | {"config": settings | config}
+    return _with_defaults(read_layer(saved, writer, name), writer)
+
+
+def _with_defaults(spec: LayerSpec, writer: Writer) -> LayerSpec:
     """Complete a layer and those in it, unless Keras saved them, which always adds "trainable"."""
-    if "trainable" not in spec.config:
-        spec.config = _defaults(spec.class_name, writer) | spec.config
-    for inner in spec.model.layers if spec.model else ():
-        fill_defaults(inner, writer)
+    graph = spec.graph and replace(
+        spec.graph, layers=tuple(_with_defaults(each, writer) for each in spec.layers)
+    )
+    defaults = {} if "trainable" in spec.config else _defaults(spec.class_name, writer)
+    return replace(spec, config={**defaults, **spec.config}, graph=graph)
 
 
-def _defaults(class_name: str, writer: Writer) -> dict[str, Any]:
+def _defaults(class_name: str, writer: Writer) -> Saved:
     found = next((dict(each) for names, each in _DEFAULTS.items() if re.fullmatch(names, class_name)), {})
     if re.fullmatch(r"ConvLSTM\dD", class_name):
         found["recurrent_activation"] = "sigmoid" if writer.conv_lstm_gates_with_sigmoid else "hard_sigmoid"

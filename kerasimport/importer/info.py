@@ -6,25 +6,31 @@ from pathlib import Path
 from typing import Any
 
 from kerasimport.binding.scope import Variable
-from kerasimport.errors import KerasImportError
 from kerasimport.ir import ConvolutionMode, DType, NDArray, Tensor, TensorType, Window
 from kerasimport.ir.network import Network
 from kerasimport.ir.sizes import product
-from kerasimport.spec.writer import Writer
+from kerasimport.spec.layers import LayerSpec
 
 
 @dataclass(frozen=True)
 class LayerInfo:
-    """One layer of a model. A layer inside a nested model or a wrapper is named by its path."""
+    """A layer's spec, with what lowering found out. Inside a model or a wrapper, its name is a path."""
 
+    spec: LayerSpec = field(repr=False, compare=False)
     name: str
-    class_name: str
     parent: str | None = None
     inputs: tuple[str, ...] = ()  # The layers and model inputs that feed it.
     outputs: tuple[TensorType, ...] = ()  # Of its first call.
     weights: tuple[Variable, ...] = ()  # Without those of the layers that are listed under it.
     settings: dict[str, Any] = field(default_factory=dict)  # What its converter read and worked out.
-    config: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    @property
+    def class_name(self) -> str:
+        return self.spec.class_name
+
+    @property
+    def config(self) -> Mapping[str, Any]:
+        return {} if self.spec.graph else self.spec.config
 
     @property
     def convolution_mode(self) -> ConvolutionMode | None:
@@ -55,23 +61,10 @@ class LayerInfo:
 
 
 @dataclass(frozen=True)
-class Problem:
-    """Why a layer cannot be imported."""
-
-    layer: str
-    class_name: str
-    error: KerasImportError
-    inputs: tuple[TensorType, ...] = ()
-    stored: tuple[tuple[str, tuple[int, ...]], ...] = ()  # The names and shapes of its tensors in the file.
-
-
-@dataclass(frozen=True)
 class Origin:
     """Where a model came from."""
 
     label: str
     container: str
-    writer: Writer
     files: tuple[Path, ...] = ()  # Absolute, so that they outlast a change of the working folder.
-    training: dict[str, Any] | None = None
     sha256: tuple[str, ...] = ()  # Of each source as it was loaded, the model's own first.

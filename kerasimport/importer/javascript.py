@@ -4,17 +4,18 @@ TF.js hands a layer its mask in one object of keywords that all later layers sha
 until a layer gets another, also behind layers that drop it, and in branches that never had it.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from enum import Enum
 from functools import reduce
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from kerasimport import ops
 from kerasimport.errors import UnsupportedError
+from kerasimport.importer.masks import Masks
 from kerasimport.importer.schedule import CallId, schedule
 from kerasimport.ir import Tensor
-from kerasimport.spec.keras1 import layer_entries
-from kerasimport.spec.layers import LayerSpec, ModelSpec, Ref
+from kerasimport.spec.entries import layer_entries
+from kerasimport.spec.layers import GraphSpec, LayerSpec, Ref
 from kerasimport.support.structures import leaves
 
 _RECURRENT = {"RNN", "SimpleRNN", "GRU", "LSTM", "ConvLSTM2D", "Bidirectional"}
@@ -36,24 +37,23 @@ Mask: TypeAlias = Tensor | _Garbled | None
 class JavaScriptMasks:
     """Keeps all masks to itself. A converter sees one only as the `mask` keyword."""
 
-    def __init__(self, made_masks: dict[Tensor, Tensor]) -> None:
+    def __init__(self, made_masks: Masks) -> None:
         self._made = made_masks  # Where converters leave theirs.
         self._masks: dict[Tensor, Mask] = {}
-        self._is_shared = (
-            False  # Until the first mask, or a nested model, each layer has keywords of its own.
-        )
+        # Until the first mask, or a nested model, each layer has keywords of its own.
+        self._is_shared = False
         self._in_force: Mask = None
         self._state_in_force = False
         self._last_given: list[Mask] = []
         self._last_made: Mask = None
 
-    def schedule(self, model: ModelSpec) -> Iterator[tuple[CallId, bool]]:
+    def schedule(self, graph: GraphSpec) -> Iterator[tuple[CallId, bool]]:
         """TF.js's order: depth first from each output, the last input first. Convert calls as they come."""
-        unneeded = [entry for entry in schedule(model) if not entry[1]]
-        calls = {(each.name, n): call for each in model.layers for n, call in enumerate(each.calls)}
-        seen = {(ref.layer, ref.call, ref.index) for ref in leaves(model.inputs, Ref)}
+        unneeded = [entry for entry in schedule(graph) if not entry[1]]
+        calls = {(each.name, n): call for each in graph.layers for n, call in enumerate(each.calls)}
+        seen = {(ref.layer, ref.call, ref.index) for ref in leaves(graph.inputs, Ref)}
         given: dict[CallId, list[Mask]] = {}
-        pending = [(ref, False) for ref in reversed(leaves(model.outputs, Ref))]
+        pending = [(ref, False) for ref in reversed(leaves(graph.outputs, Ref))]
         while pending:
             ref, is_ready = pending.pop()
             call = ref.layer, ref.call
@@ -71,13 +71,17 @@ class JavaScriptMasks:
         yield from unneeded
 
     def call(
-        self, spec: LayerSpec, args: list[Any], convert: Callable[[dict[str, Tensor]], Any], opens: bool
-    ) -> Any:
+        self,
+        spec: LayerSpec,
+        args: Sequence[object],
+        convert: Callable[[dict[str, Tensor]], object],
+        opens: bool,
+    ) -> object:
         """`convert` takes further keywords. `opens` says that the layer is the first of a Sequential."""
         inputs = leaves(args, Tensor)
         given = [self._masks.get(x) for x in inputs]
         self._take(given)
-        is_spliced = opens and spec.model is not None  # Its layers then count as the Sequential's own.
+        is_spliced = opens and spec.graph is not None  # Its layers then count as the Sequential's own.
         is_apart = not self._is_shared and not is_spliced
         keywords = self._keywords(spec, inputs)
         self._is_shared |= not is_spliced
@@ -89,8 +93,10 @@ class JavaScriptMasks:
         if is_apart:
             self._is_shared, self._in_force, self._state_in_force = False, None, False
         outputs = leaves(result, Tensor)
-        made = [self._made.pop(y, None) for y in outputs]
-        mask = self._last_made if is_spliced else _mask_behind(spec, inputs, given, made[0])
+        made = self._made.of(outputs[0])
+        for y in outputs:
+            self._made.set(y, None)
+        mask = self._last_made if is_spliced else _mask_behind(spec, inputs, given, made)
         self._masks |= dict.fromkeys(outputs, mask)
         self._last_given, self._last_made = given, mask
         return result
@@ -100,21 +106,22 @@ class JavaScriptMasks:
             self._is_shared, self._in_force = True, given[0]
 
     def _keywords(self, spec: LayerSpec, inputs: list[Tensor]) -> dict[str, Tensor]:
-        name, mask, x = spec.class_name, self._in_force, inputs[0]
+        name, mask = spec.class_name, self._in_force
         if name in _RECURRENT:
             if self._state_in_force:
                 raise UnsupportedError("TF.js would hand it the initial state of an RNN that ran before")
             self._state_in_force = self._is_shared and len(inputs) > 1
-        if mask is None:
+        if mask is None or not inputs:
             return {}
         if name == "TimeDistributed" and any(
-            inner in _RECURRENT or inner == "Softmax" for inner, _ in layer_entries(spec.config["layer"])
+            inner in _RECURRENT or inner == "Softmax" for inner, _ in layer_entries(spec.config.get("layer"))
         ):
             raise UnsupportedError("TF.js would hand the mask of all steps to its inner layer at each step")
         if name not in _RECURRENT and name != "Softmax":
             return {}
         if isinstance(mask, _Garbled):
             raise UnsupportedError("the mask of a merge reaches it, in which TF.js mixes up rows and steps")
+        x = inputs[0]
         sizes = mask.shape[-1], x.shape[-1]
         if name == "Softmax" and all(isinstance(n, int) and n > 1 for n in sizes) and sizes[0] != sizes[1]:
             return {}  # Only a TF.js whose Softmax ignores masks can have run this.

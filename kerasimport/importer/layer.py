@@ -2,117 +2,122 @@
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Protocol
 
 from numpy.typing import DTypeLike
 
 from kerasimport.binding.scope import Scope, Variable
-from kerasimport.errors import BadFileError, ShapeError, UnsupportedError
+from kerasimport.dialects import Context
 from kerasimport.formats.tensors import StoredTensor
-from kerasimport.importer.defaults import fill_defaults
-from kerasimport.ir import Dim, DType, Size, Tensor, TensorType
-from kerasimport.ir.arithmetic import as_dtype, cast
-from kerasimport.ir.primitives import Identity, Parameter
-from kerasimport.ir.types import format_shape
+from kerasimport.importer.backend import Backend
+from kerasimport.importer.code import SavedCode
+from kerasimport.importer.defaults import declared_layer
+from kerasimport.importer.diagnostics import Diagnostics
+from kerasimport.importer.masks import Masks
+from kerasimport.importer.policies import possible_policies
+from kerasimport.importer.scopes import Scopes
+from kerasimport.importer.settings import REQUIRED, Settings
+from kerasimport.importer.variables import Variables
+from kerasimport.ir import Dim, DType, Tensor, TensorType
+from kerasimport.ir.arithmetic import as_dtype
+from kerasimport.spec.entries import Saved
 from kerasimport.spec.layers import LayerSpec
-from kerasimport.spec.models import read_layer
-
-if TYPE_CHECKING:
-    from kerasimport.importer.builder import Builder
-
-T = TypeVar("T")
-_REQUIRED: Any = object()
+from kerasimport.spec.writer import Writer
 
 
-class Layer:
-    """One Keras layer: its config, its weights and its parts. Calling it converts one call.
+class Importer(Protocol):
+    """What the layers of one lowering share."""
+
+    writer: Writer
+    defines: Mapping[str, object]
+    batch_is_fixed: bool
+    scopes: Scopes
+    variables: Variables
+    masks: Masks
+    diagnostics: Diagnostics
+    results: dict[Scope, list[list[Tensor]]]  # The outputs of each call so far.
+
+    def call(
+        self, scope: Scope, dtype: DType, args: Sequence[object], kwargs: Mapping[str, object]
+    ) -> object:
+        """Convert one call. `dtype` is what the layer computes in if nothing else tells."""
+
+    def activate(self, layer: Layer, scope: Scope, saved: object, x: Tensor) -> Tensor: ...
+
+    def context(self, layer: Layer, scope: Scope) -> Context: ...
+
+    def is_built_in(self, spec: LayerSpec) -> bool: ...
+
+
+class Layer(Settings):
+    """One Keras layer in one call: its settings, its weights and its parts. Calling it converts a call.
 
     Attributes:
         name, class_name: As saved.
         path: The name, behind those of the models and wrappers around it.
-        writer: Answers what the Keras that wrote the file did.
+        attribute: Where its parent keeps it. Empty for a layer of a model.
+        writer: The facts about the Keras that wrote the file.
+        defines: The values that the user supplied for names that the file does not hold.
         dtype: The float type that the layer computes in.
-        training: Whether the call that is being converted was made with `training=True`.
-        given_mask: What that call names as its `mask` argument, in the dtype that it has there.
+        training: Whether the call was made with `training=True`.
+        given_mask: What the call names as its `mask` argument, in the dtype that it has there.
         batch_is_fixed: Whether the file gives the model a batch size, which some old layers heed.
     """
 
-    def __init__(self, builder: Builder, spec: LayerSpec, scope: Scope, dtype: DType) -> None:
-        self.name, self.class_name, self.path = spec.name, spec.class_name, scope.path
-        self.writer = builder.writer
-        self.dtype = dtype
-        self.training = False
-        self.given_mask: Tensor | None = None
-        self.batch_is_fixed = builder.batch_is_fixed
-        # The importer's side of the layer.
-        self._builder, self._spec, self._scope = builder, spec, scope
-        self._settings: dict[str, Any] = {}
-        self._keys_read: set[str] = set()
-        self._given_flags: Tensor | None = None  # `given_mask`, as it travels.
-        self._parts: dict[str, Layer] = {}
-        self._parameters: dict[str, Tensor] = {}
-        self._mask_read = False
+    def __init__(
+        self,
+        importer: Importer,
+        scope: Scope,
+        dtype: DType,
+        training: bool = False,
+        given_mask: Tensor | None = None,
+    ) -> None:
+        super().__init__(
+            scope.spec.config, importer.diagnostics.keys_read[scope], importer.diagnostics.shown[scope]
+        )
+        self.name, self.class_name, self.path, self.attribute = (
+            scope.name,
+            scope.class_name,
+            scope.path,
+            scope.attribute,
+        )
+        self.writer, self.defines, self.batch_is_fixed = (
+            importer.writer,
+            importer.defines,
+            importer.batch_is_fixed,
+        )
+        self.dtype, self.training, self.given_mask = dtype, training, given_mask
+        self._importer, self._scope = importer, scope
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._builder.call(self, list(args), kwargs)
-
-    # The config
-
-    def __contains__(self, key: str) -> bool:
-        return key in self._spec.config
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._spec.config)
-
-    def __getitem__(self, key: str) -> Any:
-        return self.get(key, _REQUIRED)
-
-    def get(self, key: str, default: Any = None) -> Any:
-        """A value of the config, or `default` if it is absent."""
-        self._keys_read.add(key)
-        if key in self._spec.config:
-            self._settings.setdefault(key, self._spec.config[key])
-            return self._spec.config[key]
-        if default is _REQUIRED:
-            raise BadFileError(f"its config has no {key!r}")
-        return default
-
-    def choice(self, key: str, options: Collection[T], default: T = _REQUIRED) -> T:
-        """A value of the config that must be one of `options`."""
-        value: T = self.get(key, default)
-        if value not in list(options):
-            raise UnsupportedError(
-                f"{key} is {value!r:.60}, which is not one of {', '.join(map(repr, options))}"
-            )
-        return value
-
-    def ints(self, key: str, count: int, default: Any = _REQUIRED) -> tuple[int, ...]:
-        """A value of the config that is one int for all axes, or one for each."""
-        value = self.get(key, default)
-        value = default if value is None and default is not _REQUIRED else value
-        values = value if isinstance(value, list | tuple) else [value] * count
-        if len(values) != count or not all(isinstance(n, int | float) and n == int(n) for n in values):
-            raise BadFileError(f"{key} must be {count} whole numbers, not {value!r:.60}")
-        return tuple(map(int, values))
+    def __call__(self, /, *args: object, **kwargs: object) -> Any:
+        return self._importer.call(self._scope, self.dtype, args, kwargs)
 
     @property
     def is_built_in(self) -> bool:
         """False for a class of the user's, even where it has the name of one of Keras's."""
-        return self._builder.registry.is_built_in(self._spec)
-
-    def show(self, **settings: Any) -> None:
-        """Add to the settings that `model.layers` and `inspect` show."""
-        self._settings.update(settings)
-
-    def warn(self, message: str) -> None:
-        self._builder.warn(self, message)
+        return self._importer.is_built_in(self._scope.spec)
 
     @property
-    def defines(self) -> Mapping[str, Any]:
-        """The values that the user supplied for names that the file does not hold."""
-        return self._builder.defines
+    def earlier_calls(self) -> int:
+        return len(self._importer.results.get(self._scope, ()))
+
+    @property
+    def policies(self) -> list[str]:
+        """The name of its dtype policy, or "". A `DTypePolicyMap` may leave several, the likeliest first."""
+        return possible_policies(self._scope)
+
+    @property
+    def backend(self) -> Backend:
+        """The functions whose numbers depend on the writer's backend."""
+        return Backend(self._importer.context(self, self._scope))
+
+    def code(self, key: str) -> SavedCode:
+        """The Python function that the setting `key` holds, as bytecode or by name."""
+        return SavedCode.read(self, key, self.backend, self.defines)
+
+    def warn(self, message: str) -> None:
+        self._importer.diagnostics.warn(self._scope, message)
 
     # Weights
 
@@ -128,91 +133,67 @@ class Layer:
 
         `within` names the attribute of an inner object that owns the weight, such as an RNN's "cell".
         """
-        sizes = tuple(operator.index(size) for size in shape if not isinstance(size, Size))
-        if len(sizes) != len(shape):
-            raise ShapeError(
-                f"its {name} would have the shape {format_shape(shape)}, which is not fully known"
-            )
-        if name not in self._parameters:
-            type = TensorType(self.dtype if dtype is None else as_dtype(dtype), sizes)
-            weight = Variable(name, self._builder.weight_path(self, name), sizes, type.dtype, trainable)
-            self._owner(within).variables.append(weight)
-            self._parameters[name] = Parameter(weight.path, type)()
-        if self._parameters[name].shape != sizes:
-            raise ShapeError(
-                f"its calls need {name} in two shapes: {self._parameters[name].shape} and {sizes}"
-            )
-        return self._parameters[name]
+        dtype = self.dtype if dtype is None else as_dtype(dtype)
+        return self._importer.variables.weight(self._scope, name, shape, dtype, trainable, within)
+
+    @property
+    def declared(self) -> list[Variable]:
+        """The weights that it and its sublayers have declared so far."""
+        return self._scope.declared()
 
     @property
     def stored(self) -> list[StoredTensor]:
         """The tensors that the file seems to hold for this layer, for what a config leaves unsaid."""
-        store = self._builder.store
-        return store.peek(self._scope) if store else []
+        return self._importer.variables.stored(self._scope)
 
     def vocabulary(self) -> list[str] | list[int] | None:
         """The vocabulary that the file keeps outside the config, special tokens included."""
-        store = self._builder.store
-        found = store.vocabulary(self._scope) if store else None
+        found = self._importer.variables.vocabulary(self._scope)
         if found and found.warning:
             self.warn(found.warning)
         return found.tokens if found else None
 
-    def _owner(self, attribute: str | None) -> Scope:
-        scope = self._scope
-        if attribute and not any(child.attribute == attribute for child in scope.children):
-            scope.children.append(
-                Scope(LayerSpec(self.name, self.class_name, {}), self.path, scope, attribute)
-            )
-        return next(child for child in scope.children if child.attribute == attribute) if attribute else scope
-
     # Parts
 
-    def sublayer(self, attribute: str, layer: str | Mapping[str, Any], /, **config: Any) -> Layer:
+    def sublayer(self, attribute: str, layer: str | Saved, /, **config: object) -> Layer:
         """The layer that Keras keeps in `self.<attribute>`. Declare sublayers in the order of `__init__`.
 
         `layer` is a class name, or a saved layer from the config. `config` adds to or replaces its settings.
         A layer in a list goes by the list's attribute and its position: "blocks/0".
         """
-        if attribute not in self._parts:
-            saved: dict[str, Any] = (
-                {"class_name": layer, "config": {}} if isinstance(layer, str) else dict(layer)
-            )
-            if config:
-                inner = saved.get("config") or {}
-                saved["config"] = ({"layers": inner} if isinstance(inner, list) else inner) | config
-            spec = read_layer(saved, self.writer, attribute.strip("_").replace("/", "_"))
-            fill_defaults(spec, self.writer)
-            self._builder.add_layer(spec, self, attribute, listed=not isinstance(layer, str))
-        return self._parts[attribute]
+        scopes = self._importer.scopes
+        if (part := scopes.parts[self._scope].get(attribute)) is None:
+            spec = declared_layer(layer, config, attribute.strip("_").replace("/", "_"), self.writer)
+            part = scopes.add(spec, self._scope, attribute, listed=not isinstance(layer, str))
+        return Layer(self._importer, part, self.dtype)
 
-    def activate(self, x: Tensor, activation: Any = _REQUIRED) -> Tensor:
-        """Apply an activation as Keras saves one: by default the config's `activation`."""
-        return self._builder.activate(
-            self, self.get("activation") if activation is _REQUIRED else activation, x
-        )
+    def parents(self) -> Iterator[Layer]:
+        """The layer or model that holds it, then the one that holds that, and so on."""
+        return (Layer(self._importer, scope, self.dtype) for scope in list(self._scope.ancestry())[1:])
+
+    def activate(self, x: Tensor, activation: object = REQUIRED) -> Tensor:
+        """Apply an activation as Keras saves one: by default the setting `activation`."""
+        saved = self.get("activation") if activation is REQUIRED else activation
+        return self._importer.activate(self, self._scope, saved, x)
 
     # Masks and state
 
     def mask_of(self, x: Tensor) -> Tensor | None:
         """The boolean mask that travels with an input: True where a step counts."""
-        self._mask_read = True
-        return self._builder.masks.get(x)
+        self._importer.masks.readers.add(self._scope)
+        return self._importer.masks.of(x)
 
     def masked(self, y: Tensor, mask: Tensor | None) -> Tensor:
         """`y` with `mask` travelling with it, or with no mask."""
-        carrier = Identity()(y)
-        if mask is not None:
-            self._builder.masks[carrier] = cast(mask, bool)
-        return carrier
+        return self._importer.masks.carrier(y, mask)
 
     def strip_mask(self, x: Tensor) -> None:
         """Take an input's mask away for the layers that run later, as Keras 3's MultiHeadAttention does."""
-        self._builder.strip_mask(x)
+        self._importer.masks.strip(x)
 
     def state(self, name: str, shape: Sequence[Dim]) -> Tensor:
         """A value that a stateful layer keeps between calls of the model. It starts at zero."""
-        return self._builder.state(self, name, TensorType(self.dtype, tuple(shape)))
+        return self._importer.variables.state(self._scope, name, TensorType(self.dtype, tuple(shape)))
 
     def update_state(self, state: Tensor, value: Tensor) -> None:
-        self._builder.update_state(state, value)
+        self._importer.variables.updates[state] = value

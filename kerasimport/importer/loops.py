@@ -3,9 +3,8 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from typing import Any
 
-from kerasimport.spec.layers import LayerSpec, ModelSpec
+from kerasimport.spec.layers import GraphSpec, LayerSpec
 
 _LOOP_VARIABLES = {"i", "j", "ii", "jj", "idx", "ind", "index"}
 LOOP_DOUBT = (
@@ -16,11 +15,11 @@ LOOP_DOUBT = (
 
 
 def lambdas_from_loops(
-    model: ModelSpec, sources: Mapping[str, str], defines: Mapping[str, Any]
+    graph: GraphSpec, sources: Mapping[str, str], defines: Mapping[str, object]
 ) -> Iterator[str]:
     """The names of such layers. `sources` has each Lambda's decoded function, below its closure's values."""
     groups: dict[str, list[LayerSpec]] = defaultdict(list)
-    for layer in model.layers:
+    for layer in graph.layers:
         if layer.name in sources:
             groups[repr([sources[layer.name], layer.config.get("arguments")])].append(layer)
     for group in groups.values():

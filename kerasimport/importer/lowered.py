@@ -12,12 +12,14 @@ from kerasimport.ir.network import Network
 from kerasimport.ir.rows import rows_interact
 from kerasimport.passes import bind_weights, optimize
 from kerasimport.passes.dtypes import change_dtype, change_network_dtype, float_dtype
+from kerasimport.spec.layers import ModelSpec
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LoweredModel:
     """What loading made of a file. `Model` is the front that users see of it."""
 
+    spec: ModelSpec
     network: Network
     values: Mapping[str, NDArray] | None  # By each variable's first path. An architecture alone has None.
     layers: tuple[LayerInfo, ...]

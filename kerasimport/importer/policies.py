@@ -1,15 +1,9 @@
 """Reads the settings that any layer may have: its dtype, and keys for training only."""
 
-from __future__ import annotations
-
 import re
-from typing import TYPE_CHECKING, Any
 
 from kerasimport.binding.scope import Scope
 from kerasimport.errors import UnsupportedError
-
-if TYPE_CHECKING:
-    from kerasimport.importer.layer import Layer
 
 _INERT_KEYS = frozenset(
     {"name", "trainable", "dtype", "autocast", "dynamic", "seed", "init", "lora_rank", "lora_alpha"}
@@ -19,10 +13,10 @@ _INERT_ENDINGS = ("_initializer", "_regularizer", "_constraint", "_init")
 
 
 def is_inert(key: str) -> bool:
-    return key in _INERT_KEYS or key.endswith(_INERT_ENDINGS)
+    return key in _INERT_KEYS or str(key).endswith(_INERT_ENDINGS)
 
 
-def policy_name(dtype: Any) -> str | None:
+def policy_name(dtype: object) -> str | None:
     """The name of a dtype or of a dtype policy, such as float64 or mixed_float16. Of a map, its default."""
     match dtype:
         case {"config": {"mode": str(mode), "source_name": str() | None as source}}:
@@ -34,25 +28,15 @@ def policy_name(dtype: Any) -> str | None:
     raise UnsupportedError(f"the dtype policy {dtype!r:.80} is not supported")
 
 
-def possible_policies(layer: Layer) -> list[str]:
+def possible_policies(scope: Scope) -> list[str]:
     """The name of the layer's policy. A `DTypePolicyMap` may leave several, the likeliest first.
 
     Its keys are the layers' paths, which depend on when Keras built each layer, and are not saved.
     """
-    match dtype := layer._spec.config.get("dtype"):
+    match dtype := scope.spec.config.get("dtype"):
         case {"config": {"policy_map": dict(entries)}}:
-            return [policy_name(_entry(entries, path) or dtype) or "" for path in _paths(layer._scope)]
+            return [policy_name(_entry(entries, path) or dtype) or "" for path in _paths(scope)]
     return [policy_name(dtype) or ""]
-
-
-def lacks_policy(layer: Layer) -> bool:
-    """Whether it is a sublayer that only a converter describes, so that `quantize` left no trace of it."""
-    return "dtype" not in layer and any(scope.attribute for scope in layer._scope.ancestry())
-
-
-def is_time_distributed(layer: Layer) -> bool:
-    scope = layer._scope
-    return scope.attribute == "layer" and bool(scope.parent and scope.parent.class_name == "TimeDistributed")
 
 
 def _paths(scope: Scope) -> list[str]:
@@ -64,7 +48,7 @@ def _paths(scope: Scope) -> list[str]:
     return paths[usual::-1] + paths[usual + 1 :]
 
 
-def _entry(entries: dict[str, Any], path: str) -> Any:
+def _entry(entries: dict[str, object], path: str) -> object:
     """A key is a path, or else a regular expression."""
     if path in entries:
         return entries[path]
@@ -73,4 +57,9 @@ def _entry(entries: dict[str, Any], path: str) -> Any:
         repeats, choices = len(re.findall(r"[*+{]", pattern)), len(re.findall(r"[|?]", pattern))
         if repeats > 3 or choices > 8 or re.search(r"\)[*+{]", pattern) or (repeats and len(path) > 200):
             raise UnsupportedError(f"its DTypePolicyMap has the key {pattern!r:.80}, which is too intricate")
-    return next((policy for pattern, policy in entries.items() if re.fullmatch(pattern, path)), None)
+    try:
+        return next((policy for pattern, policy in entries.items() if re.fullmatch(pattern, path)), None)
+    except re.error as error:
+        raise UnsupportedError(
+            f"its DTypePolicyMap has a key that is no regular expression: {error}"
+        ) from error

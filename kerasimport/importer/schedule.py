@@ -4,23 +4,23 @@ from graphlib import CycleError, TopologicalSorter
 from typing import TypeAlias
 
 from kerasimport.errors import BadFileError
-from kerasimport.spec.layers import ModelSpec, Ref
+from kerasimport.spec.layers import GraphSpec, Ref
 from kerasimport.support.structures import leaves
 
 CallId: TypeAlias = tuple[str, int]
 
 
-def schedule(model: ModelSpec) -> list[tuple[CallId, bool]]:
+def schedule(graph: GraphSpec) -> list[tuple[CallId, bool]]:
     """Every call after those that it reads, each with whether the outputs need it.
 
     The order is Keras's own, since in Keras 3 some calls change what later ones see.
     """
     reads = {
-        (layer.name, number): _calls_in([call.args, call.kwargs])
-        for layer in model.layers
+        (layer.name, number): _calls_in(call.refs)
+        for layer in graph.layers
         for number, call in enumerate(layer.calls)
     }
-    outputs, inputs = _calls_in(model.outputs), set(_calls_in(model.inputs))
+    outputs, inputs = _calls_in(graph.outputs), set(_calls_in(graph.inputs))
     for name, number in [*outputs, *(source for sources in reads.values() for source in sources)]:
         if (name, number) not in reads and (name, number) not in inputs:
             raise BadFileError(

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Callable, Iterator
-from typing import Any
+from dataclasses import replace
 
 from kerasimport.binding.scope import Scope
 from kerasimport.binding.store import WeightStore
-from kerasimport.spec.layers import LayerSpec, Ref
+from kerasimport.importer.signature import saved_shape
+from kerasimport.spec.entries import Saved, entry_and_settings
+from kerasimport.spec.layers import LayerSpec, ModelSpec, Ref
 
 # Layers that keep the rank and the channels, and have no weights that tell them.
 _TRANSPARENT = re.compile(
@@ -20,7 +22,28 @@ _RECURRENT = re.compile(r"(CuDNN|Unified)?(LSTM|GRU)|(Simple)?RNN|TimeDistribute
 _NORMALIZING = re.compile(r"(Batch|Layer|Group|RMS)?Normalization(V[12])?")
 
 
-def infer_input_shape(
+def with_input_shapes(
+    spec: ModelSpec, store: WeightStore | None, is_built_in: Callable[[LayerSpec], bool]
+) -> tuple[ModelSpec, list[str]]:
+    """The model, and a warning if the shape of its input is inferred."""
+    root, layers, warnings = spec.root, list(spec.graph.layers), []
+    for place, layer in enumerate(layers):
+        if not layer.is_input:
+            continue
+        shape = saved_shape(layer)
+        if root.class_name == "Sequential" and not place and not layer.config["batch_input_shape"]:
+            shape = _inferred_shape(root, store, is_built_in)
+            warning = (
+                f"The file does not record the input's shape. The first layers suggest {tuple(shape or ())}."
+            )
+            warnings += [warning] * bool(shape)
+        if shape:
+            shape = _with_adapted_sizes(shape, layer, root, store)
+            layers[place] = replace(layer, config={**layer.config, "batch_input_shape": shape})
+    return replace(spec, root=replace(root, graph=replace(spec.graph, layers=tuple(layers)))), warnings
+
+
+def _inferred_shape(
     model: LayerSpec, store: WeightStore | None, is_built_in: Callable[[LayerSpec], bool]
 ) -> list[int | None] | None:
     """Sizes that nothing fixes stay None. Gives None if not even the channels can be told."""
@@ -47,7 +70,7 @@ def infer_input_shape(
     return shape
 
 
-def with_adapted_sizes(
+def _with_adapted_sizes(
     shape: list[int | None], source: LayerSpec, model: LayerSpec, store: WeightStore | None
 ) -> list[int | None]:
     """tf.keras's `adapt` records an input of unknown sizes. A Normalization's mean has those of its axes."""
@@ -55,7 +78,7 @@ def with_adapted_sizes(
         return shape
     for scope, spec in _layers(model, _root(model)):
         if spec.class_name != "Normalization" or not any(
-            call.args == [Ref(source.name)] for call in spec.calls
+            call.refs == [Ref(source.name)] for call in spec.calls
         ):
             continue
         match spec.config.get("axis"), store.peek(scope):
@@ -74,9 +97,8 @@ def _root(model: LayerSpec) -> Scope:
 
 def _layers(model: LayerSpec, scope: Scope) -> Iterator[tuple[Scope, LayerSpec]]:
     """Each layer, with a scope that a store can look up."""
-    layers = model.model.layers if model.model else []
-    scope.children = [Scope(spec, spec.name, scope) for spec in layers]
-    return zip(scope.children, layers, strict=True)
+    scope.children = [Scope(spec, spec.name, scope) for spec in model.layers]
+    return zip(scope.children, model.layers, strict=True)
 
 
 def _chain(model: LayerSpec, scope: Scope) -> Iterator[tuple[Scope, LayerSpec]]:
@@ -88,12 +110,13 @@ def _chain(model: LayerSpec, scope: Scope) -> Iterator[tuple[Scope, LayerSpec]]:
             yield child, spec
 
 
-def _unwrap(scope: Scope) -> tuple[str, dict[str, Any], int]:
+def _unwrap(scope: Scope) -> tuple[str, Saved, int]:
     """The class and config inside any wrappers, and the number of time axes that those add."""
-    kind, config, steps = scope.class_name, scope.spec.saved.get("config") or {}, 0
+    kind, config, steps = scope.class_name, dict(scope.spec.config), 0
     while kind in ("TimeDistributed", "Bidirectional"):
         steps += kind == "TimeDistributed"
-        kind, config = config["layer"]["class_name"], config["layer"]["config"]
+        inner, config = entry_and_settings(config.get("layer"))
+        kind = inner["class_name"]
     return kind, config, steps
 
 
@@ -118,12 +141,12 @@ def _rank_of(kind: str) -> int:
     return 3 if _RECURRENT.fullmatch(kind) else 4 if _IMAGES.fullmatch(kind) else 0
 
 
-def _channels(kind: str, config: dict[str, Any], first_weight: tuple[int, ...]) -> int | None:
+def _channels(kind: str, config: Saved, first_weight: tuple[int, ...]) -> int | None:
     if kind in ("Dense", "Highway") or _RECURRENT.fullmatch(kind):
         return first_weight[0]
     if _NORMALIZING.fullmatch(kind):
         return first_weight[-1]
     if "Conv" in kind and len(first_weight) > 2:
-        groups: int = config.get("groups", 1)
+        groups = config["groups"] if isinstance(config.get("groups"), int) else 1
         return first_weight[-1] if kind.endswith("Transpose") else first_weight[-2] * groups
     return None

@@ -93,7 +93,7 @@ def tied_network(network: Network, aliases: Mapping[str, str]) -> Network:
     return network.rewrite(tie)
 
 
-def tied_layers(layers: list[LayerInfo], aliases: Mapping[str, str]) -> list[LayerInfo]:
+def tied_layers(layers: tuple[LayerInfo, ...], aliases: Mapping[str, str]) -> tuple[LayerInfo, ...]:
     """Each weight stands once, with the first layer that has it, so that it counts once."""
     further: dict[str, list[str]] = defaultdict(list)
     for alias, path in aliases.items():
@@ -104,4 +104,4 @@ def tied_layers(layers: list[LayerInfo], aliases: Mapping[str, str]) -> list[Lay
         own = [replace(w, aliases=tuple(further[w.path])) for w in layer.weights if w.path not in aliases]
         first = [{"shared_with": owners[aliases[w.path]]} for w in layer.weights if w.path in aliases]
         tied.append(replace(layer, weights=tuple(own), settings=layer.settings | dict(*first[:1])))
-    return tied
+    return tuple(tied)

@@ -9,10 +9,11 @@ from dataclasses import replace
 from functools import wraps
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
-from kerasimport.errors import BadFileError, KerasImportError, UnsupportedError, UsageError
-from kerasimport.importer.converter import AbandonedError, Converter
+from kerasimport.errors import BadFileError, InternalError, KerasImportError, UnsupportedError, UsageError
+from kerasimport.importer.converter import Converter
+from kerasimport.importer.diagnostics import AbandonedError
 
 ENTRY_POINT_GROUP = "kerasimport.converters"
 Supply: TypeAlias = Converter | ModuleType | str | os.PathLike[str] | Iterable["Supply"] | None
@@ -89,16 +90,16 @@ def _blaming_its_lines(converter: Converter) -> Converter:
     return replace(converter, function=_blaming(converter.function), check=check)
 
 
-def _blaming(function: Callable[..., Any]) -> Callable[..., Any]:
+def _blaming(function: Callable[..., object]) -> Callable[..., object]:
     code = getattr(function, "__code__", None)
     if code is None:
         return function
 
     @wraps(function)
-    def call(*args: Any, **kwargs: Any) -> Any:
+    def call(*args: object, **kwargs: object) -> object:
         try:
             return function(*args, **kwargs)
-        except AbandonedError:
+        except (AbandonedError, InternalError):
             raise
         except Exception as error:
             # A call that does not fit the signature never enters the function.

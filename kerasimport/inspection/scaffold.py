@@ -8,10 +8,11 @@ import re
 from collections.abc import Iterator
 from itertools import takewhile
 
-from kerasimport.errors import UnsupportedError
-from kerasimport.importer.converter import Key, MissingCodeError
-from kerasimport.importer.imported import Imported
-from kerasimport.importer.info import LayerInfo, Problem
+from kerasimport.errors import MissingCodeError, UnsupportedError
+from kerasimport.importer.converter import Key
+from kerasimport.importer.diagnostics import Problem
+from kerasimport.importer.info import LayerInfo
+from kerasimport.importer.lowering import Lowering
 from kerasimport.importer.policies import is_inert
 from kerasimport.ir.network import unique_name
 
@@ -25,11 +26,11 @@ _RESERVED = frozenset({"converts", "ops", "layer", "x", "inputs", *keyword.kwlis
 _LONGEST_COMMENT = 400
 
 
-def scaffold(imported: Imported) -> str:
+def scaffold(lowering: Lowering) -> str:
     """The text of a Python file. Its functions raise until they are finished."""
-    layers = {layer.name: layer for layer in imported.layers}
+    layers = {layer.name: layer for layer in lowering.layers}
     groups: dict[Key, list[Problem]] = {}
-    for problem in imported.problems:
+    for problem in lowering.problems:
         if isinstance(problem.error, UnsupportedError):
             groups.setdefault(_key(problem), []).append(problem)
     if not groups:

@@ -8,23 +8,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from kerasimport.binding.opening import OpenedModel, open_model
+from kerasimport.binding.opening import OpenedModel
 from kerasimport.binding.scope import Variable
 from kerasimport.errors import KerasImportError, UnsupportedError
 from kerasimport.formats.tensors import StoredTensor
 from kerasimport.importer.activations import activation_of
-from kerasimport.importer.imported import Imported
 from kerasimport.importer.info import LayerInfo
+from kerasimport.importer.lowering import Lowering
 from kerasimport.importer.signature import named_refs
 from kerasimport.inspection.receptive_field import Field, receptive_fields
 from kerasimport.inspection.training import Training, read_training
 from kerasimport.ir import Dim, Tensor, Window
 from kerasimport.ir.rows import rows_interact
 from kerasimport.ir.types import STRING
-from kerasimport.limits import Limits
-from kerasimport.loading import examine
+from kerasimport.loading import LoadOptions, examine
 from kerasimport.spec.layers import Ref
-from kerasimport.spec.models import read_model
 
 Sizes: TypeAlias = list[int | None]  # None is a size that is not known until the data arrives.
 
@@ -107,19 +105,19 @@ class Summary:
     warnings: list[str] = field(default_factory=list)
 
 
-def inspect_file(path: Path, **options: Any) -> tuple[Summary, list[Path]]:
-    """The summary, and the files that it comes from. `options` are those of `load`."""
+def inspect_file(path: Path, options: LoadOptions) -> tuple[Summary, list[Path]]:
+    """The summary, and the files that it comes from."""
     try:
-        found = examine(path, **options)
+        found = examine(path, options)
     except UnsupportedError as error:  # Such as a subclassed model.
-        with open_model(path, options.get("weights"), options.get("limits") or Limits()) as saved:
+        with options.open(path) as saved:
             return _summarize_container(str(path), saved, error), [path, *saved.files]
     files = [path, *found.saved.files]
-    if found.imported is None:
+    if found.lowering is None:
         return _summarize_container(str(path), found.saved), files
-    summary = _summarize(found.saved, found.imported, found.obstacle)
+    summary = _summarize(str(path), found.saved, found.lowering, found.obstacle)
     told = {"keras_version": found.saved.keras_version, "backend": found.saved.backend}
-    summary.inferred = [key for key, value in told.items() if not (value or options.get(key))]
+    summary.inferred = [key for key, value in told.items() if not (value or getattr(options, key))]
     return summary, files
 
 
@@ -141,20 +139,21 @@ def _summarize_container(label: str, saved: OpenedModel, problem: KerasImportErr
     )
 
 
-def _summarize(saved: OpenedModel, imported: Imported, obstacle: KerasImportError | None) -> Summary:
-    network, writer = imported.network, imported.origin.writer
+def _summarize(
+    label: str, saved: OpenedModel, lowering: Lowering, obstacle: KerasImportError | None
+) -> Summary:
+    network, writer = lowering.network, lowering.spec.writer
     fields = receptive_fields(network)
-    layers = _layers(saved, imported, fields)
+    layers = _layers(saved, lowering, fields)
     listed = {layer.name for layer in layers}
-    unlisted = "; ".join(f"{p.layer}: {p.error}" for p in imported.problems if p.layer not in listed)
-    misfit = None if imported.problems or obstacle is None else str(obstacle)
+    unlisted = "; ".join(f"{p.layer}: {p.error}" for p in lowering.problems if p.layer not in listed)
+    misfit = None if lowering.problems or obstacle is None else str(obstacle)
     # From the config, since the network has no outputs once a layer is at fault.
-    spec = read_model(saved.config, writer).model
-    assert spec is not None
-    weights = [weight for layer in imported.layers for weight in layer.weights]
+    spec = lowering.spec.graph
+    weights = [weight for layer in lowering.layers for weight in layer.weights]
     reaches = [Reach(name, field.steps, field.causal) for name, field in fields.items()]
     return Summary(
-        imported.origin.label,
+        label,
         saved.container,
         writer.release.name,
         writer.release.backend,
@@ -165,24 +164,24 @@ def _summarize(saved: OpenedModel, imported: Imported, obstacle: KerasImportErro
         outputs=_ports(spec.outputs, network.outputs, network.activations),
         parameters=sum(layer.parameters for layer in layers),
         trainable_parameters=None
-        if imported.problems
+        if lowering.problems
         else sum(math.prod(w.shape) for w in weights if w.trainable),
         stateful=bool(network.states),
-        rows_interact=None if imported.problems else bool(network.states) or rows_interact(network.graph()),
+        rows_interact=None if lowering.problems else bool(network.states) or rows_interact(network.graph()),
         receptive_field=max(reaches, key=lambda reach: reach.steps, default=None),
         training=read_training(saved.training),
         layers=layers,
         stored=_arrays(saved.store.tensors() if saved.store and misfit else ()),
-        warnings=imported.warnings,
+        warnings=list(lowering.warnings),
     )
 
 
-def _layers(saved: OpenedModel, imported: Imported, fields: dict[str, Field]) -> list[LayerSummary]:
-    problems = {problem.layer: str(problem.error) for problem in imported.problems}
-    scopes = {scope.path: scope for scope in reversed(list(imported.scope.walk()))}
-    parents = {layer.parent for layer in imported.layers}
+def _layers(saved: OpenedModel, lowering: Lowering, fields: dict[str, Field]) -> list[LayerSummary]:
+    problems = {problem.layer: str(problem.error) for problem in lowering.problems}
+    scopes = {scope.path: scope for scope in reversed(list(lowering.scope.walk()))}
+    parents = {layer.parent for layer in lowering.layers}
     summaries = []
-    for layer in imported.layers:
+    for layer in lowering.layers:
         weights = _arrays(layer.weights)
         # A layer that could not be converted declared nothing, but the file shows what it holds.
         if saved.store and not layer.outputs and layer.name not in parents and layer.name in scopes:
@@ -224,7 +223,7 @@ def _geometry(layer: LayerInfo) -> Geometry | None:
 
 def _ports(refs: Any, by_name: dict[str, Tensor], by_layer: dict[str, Tensor]) -> list[Port]:
     ports = []
-    for name, ref in named_refs(refs, {}):
+    for name, ref in named_refs(refs).items():
         tensor = by_name.get(name, by_layer.get(ref.layer) if ref == Ref(ref.layer) else None)
         type = (None, None) if tensor is None else (_dtype_name(tensor.dtype), _sizes(tensor.shape))
         ports.append(Port(name, ref.layer, *type))

@@ -1,6 +1,12 @@
 """The functions that converters are written with. Each builds nodes of the IR, so every engine runs it."""
 
+from kerasimport.ir import Dim, Operand, Shape, Window
 from kerasimport.ir.arithmetic import cast, constant, matmul
+from kerasimport.ir.primitives.text import Vocabulary
+from kerasimport.ir.sizes import ceil_divide
+from kerasimport.ir.sizes import maximum as largest_size
+from kerasimport.ir.sizes import minimum as smallest_size
+from kerasimport.ir.sizes import product as size_product
 from kerasimport.ops.activations import (
     clip,
     elu,
@@ -52,9 +58,9 @@ from kerasimport.ops.elementwise import (
     tan,
     where,
 )
-from kerasimport.ops.image import resize
+from kerasimport.ops.image import aspect_box, crop_centre, resize
 from kerasimport.ops.normalization import batch_norm, layer_norm, local_response_norm
-from kerasimport.ops.recurrence import rnn
+from kerasimport.ops.recurrence import RecurrentCell, lstm_update, rnn
 from kerasimport.ops.reduction import (
     all,
     any,
@@ -93,25 +99,34 @@ from kerasimport.ops.shaping import (
     zeros,
 )
 from kerasimport.ops.spatial import (
+    Border,
     average_pool,
     conv,
     conv_transpose,
     depthwise_conv,
     interpolate,
+    make_window,
     max_pool,
     pnorm_pool,
     upsample,
+    window_taps,
 )
+from kerasimport.ops.structures import map_tensors, mixes_rows, tensors_in
+from kerasimport.ops.text import bincount, hash_bins, hash_cross, lookup, standardize, tokenize
 
 __all__ = [
-    "abs", "all", "any", "arange", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctanh", "argmax",
-    "argmin", "average_pool", "batch_dot", "batch_norm", "broadcast_to", "cast", "ceil", "clip",
-    "concatenate", "constant", "conv", "conv_transpose", "cos", "cosh", "cumsum", "depthwise_conv", "einsum",
-    "elu", "equal", "erf", "exp", "expand_dims", "expm1", "flip", "floor", "full", "gelu", "hard_sigmoid",
-    "interpolate", "isinf", "isnan", "l2_normalize", "layer_norm", "leaky_relu", "local_response_norm", "log",
-    "log1p", "log_softmax", "logical_xor", "matmul", "max", "max_pool", "maximum", "mean", "min", "minimum",
-    "moveaxis", "not_equal", "one_hot", "ones", "pad", "pnorm_pool", "prod", "relu", "repeat", "reshape",
-    "resize", "rnn", "round", "selu", "sigmoid", "sign", "silu", "sin", "sinh", "softmax", "softplus",
-    "softsign", "split", "sqrt", "square", "squeeze", "stack", "stop_gradient", "sum", "take",
-    "take_along_axis", "tan", "tanh", "tile", "top_k", "transpose", "upsample", "var", "where", "zeros",
+    "Border", "Dim", "Operand", "RecurrentCell", "Shape", "Vocabulary", "Window", "abs", "all", "any",
+    "arange", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctanh", "argmax", "argmin", "aspect_box",
+    "average_pool", "batch_dot", "batch_norm", "bincount", "broadcast_to", "cast", "ceil", "ceil_divide",
+    "clip", "concatenate", "constant", "conv", "conv_transpose", "cos", "cosh", "crop_centre", "cumsum",
+    "depthwise_conv", "einsum", "elu", "equal", "erf", "exp", "expand_dims", "expm1", "flip", "floor", "full",
+    "gelu", "hard_sigmoid", "hash_bins", "hash_cross", "interpolate", "isinf", "isnan", "l2_normalize",
+    "largest_size", "layer_norm", "leaky_relu", "local_response_norm", "log", "log1p", "log_softmax",
+    "logical_xor", "lookup", "lstm_update", "make_window", "map_tensors", "matmul", "max", "max_pool",
+    "maximum", "mean", "min", "minimum", "mixes_rows", "moveaxis", "not_equal", "one_hot", "ones", "pad",
+    "pnorm_pool", "prod", "relu", "repeat", "reshape", "resize", "rnn", "round", "selu", "sigmoid", "sign",
+    "silu", "sin", "sinh", "size_product", "smallest_size", "softmax", "softplus", "softsign", "split",
+    "sqrt", "square", "squeeze", "stack", "standardize", "stop_gradient", "sum", "take", "take_along_axis",
+    "tan", "tanh", "tensors_in", "tile", "tokenize", "top_k", "transpose", "upsample", "var", "where",
+    "window_taps", "zeros",
 ]  # fmt: skip

@@ -1,12 +1,13 @@
 """Loops along axis 1 of (batch, time, ...) tensors."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeAlias
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
 from kerasimport.errors import ShapeError, UnsupportedError
-from kerasimport.ir import Graph, Tensor, TensorType
+from kerasimport.ir import Dim, Graph, Tensor, TensorType
 from kerasimport.ir.arithmetic import cast
-from kerasimport.ir.primitives import Input, Nonzero, Scan
+from kerasimport.ir.primitives import Activation, Cell, Input, Nonzero, Recurrent, Scan
 from kerasimport.ir.types import check_same_shape
 from kerasimport.ops.elementwise import where
 from kerasimport.ops.shaping import reshape, split, zeros
@@ -113,6 +114,50 @@ def _paired(after: Sequence[Tensor], before: Sequence[Tensor]) -> Iterable[tuple
     if len(after) != len(before):
         raise ShapeError(f"a step takes {len(before)} states, but gives {len(after)}")
     return zip(after, before, strict=True)
+
+
+@dataclass(frozen=True)
+class RecurrentCell:
+    """One of Keras's three cells, with its weights in Keras 2's layout."""
+
+    kind: Literal["simple", "gru", "lstm"]
+    kernel: Tensor
+    recurrent_kernel: Tensor
+    bias: Tensor  # Two rows for a GRU that resets after its recurrent product.
+    activation: Function
+    gate: Function
+
+    @property
+    def state_shapes(self) -> list[tuple[Dim]]:
+        return [(self.recurrent_kernel.shape[0],)] * (2 if self.kind == "lstm" else 1)
+
+    def project(self, x: Tensor) -> Tensor:
+        return x @ self.kernel + (self.bias[0] if self.bias.ndim == 2 else self.bias)
+
+    def step(self) -> Step:
+        recurrent_bias = self.bias[1] if self.bias.ndim == 2 else None
+        return cell_step(self.kind, self.recurrent_kernel, recurrent_bias, self.activation, self.gate)
+
+    def run(
+        self, x: Tensor, states: list[Tensor], mask: Tensor | None, reverse: bool, hold: bool
+    ) -> tuple[Tensor, list[Tensor]]:
+        """As `rnn`, but as one op wherever the activations allow."""
+        probe = Input("probe", TensorType(x.dtype, states[0].shape))()
+        activation, gate = _as_primitive(self.activation, probe), _as_primitive(self.gate, probe)
+        if activation is None or gate is None:
+            return rnn(self.step(), self.project(x), states, mask, reverse, hold)
+        cell = Cell(self.kind, activation, gate, reset_after=self.bias.ndim == 2)
+        masks = [] if mask is None else [mask]
+        op = Recurrent(cell, (reverse,), sequences=True, masked=bool(masks), hold=hold and bool(masks))
+        outputs, *last = op.apply(x, *masks, self.kernel, self.recurrent_kernel, self.bias, *states)
+        return outputs, last
+
+
+def _as_primitive(function: Function, probe: Tensor) -> Activation | None:
+    y = function(probe)
+    if y == probe:
+        return Activation("linear")
+    return y.node.op if isinstance(y.node.op, Activation) and y.node.inputs == (probe,) else None
 
 
 def _keep(kept: Tensor, new: Tensor, old: Tensor | int) -> Tensor:

@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 from kerasimport.errors import UsageError
-from kerasimport.spec.keras1 import layer_entries
+from kerasimport.spec.entries import layer_entries
 from kerasimport.spec.releases import MULTI_BACKEND, TF_KERAS, Release
 from kerasimport.spec.writer import Writer
 
@@ -16,7 +15,7 @@ _KERAS1_KEYS = {"input_dtype", "nb_filter", "border_mode", "W_regularizer", "inn
 
 
 def identify_writer(
-    config: Any,
+    config: object,
     stored_version: str | None,
     stored_backend: str | None,
     weight_names: Sequence[str],
@@ -52,7 +51,7 @@ def _numbers(version: str) -> tuple[int, ...]:
     return tuple(int(part or 0) for part in found.groups()) if found else ()
 
 
-def _possible_tensorflows(config: Any) -> list[str]:
+def _possible_tensorflows(config: object) -> list[str]:
     """Only TensorFlow 1 saves an initializer's dtype, and 1.15 is its first to save `ragged` for an input."""
     entries = list(layer_entries(config))
     initializers = [settings for name, settings in entries if name in ("Zeros", "GlorotUniform")]
@@ -65,7 +64,7 @@ def _possible_tensorflows(config: Any) -> list[str]:
     return [f"{_SHARED_NAME}1.{minor}" for minor in minors]
 
 
-def _possible_versions(config: Any) -> list[str]:
+def _possible_versions(config: object) -> list[str]:
     """The likeliest first."""
     entries = list(layer_entries(config))
     classes = {class_name for class_name, _ in entries}
@@ -83,7 +82,7 @@ def _possible_versions(config: Any) -> list[str]:
     return ["2.2.4", "2.2.4-tf"]
 
 
-def _possible_backends(version: str, config: Any, weight_names: Sequence[str]) -> list[str]:
+def _possible_backends(version: str, config: object, weight_names: Sequence[str]) -> list[str]:
     release = _release(version, "")
     if release not in MULTI_BACKEND:
         return ["tensorflow"] if release in TF_KERAS else _backends_of_keras3(config)
@@ -94,7 +93,7 @@ def _possible_backends(version: str, config: Any, weight_names: Sequence[str]) -
     return ["theano", "tensorflow"] if theano else ["tensorflow", "theano"]
 
 
-def _backends_of_keras3(config: Any) -> list[str]:
+def _backends_of_keras3(config: object) -> list[str]:
     """On PyTorch, Keras puts classes of its own in place of the usual optimizers, and saves their module."""
     match config:
         case {"compile_config": {"optimizer": {"module": str(module), "class_name": name}}}:

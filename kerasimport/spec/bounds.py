@@ -1,22 +1,20 @@
 """Refuses a config that is too large or too deep, before any work is spent on it."""
 
-from typing import Any
-
 from kerasimport.limits import Limits
 
 _INNER_LAYERS = frozenset({"layers", "layer", "cell", "cells"})
 
 
-def check_config(config: Any, limits: Limits) -> None:
+def check_config(config: object, limits: Limits) -> None:
     _check_layers(config, limits)
-    level, depth = [config], 0
+    level, depth = [config] if isinstance(config, dict | list) else [], 0
     while level:
         limits.check_depth(depth, "the config")
         items = (item for value in level for item in (value.values() if isinstance(value, dict) else value))
         level, depth = [item for item in items if isinstance(item, dict | list)], depth + 1
 
 
-def _check_layers(config: Any, limits: Limits) -> None:
+def _check_layers(config: object, limits: Limits) -> None:
     """Count calls as the import will make them: a model that is called twice counts twice."""
     pending, total = [(config, 1, 0)], -1
     while pending:

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from kerasimport.spec.layers import OP_LAYERS, Call, Ref
+from kerasimport.spec.entries import damaged
+from kerasimport.spec.layers import OP_LAYERS, CallSpec, Ref
+from kerasimport.spec.values import array_of
 from kerasimport.support.structures import leaves
 
 # What a layer's further arguments are called, where Keras 3 saved them by position.
@@ -25,54 +27,59 @@ _POSITIONS_AFTER_LISTS = {
 _FIRST_PARAMETERS = ("inputs", "sequences", "sequence", "x", "data")
 
 
-def read_call(node: Any, class_name: str, names: Container[str]) -> Call:
+def read_call(node: object, class_name: str, names: Container[str]) -> CallSpec:
     """One entry of `inbound_nodes`. `names` tells a reference from a list that only looks like one."""
-    if isinstance(node, dict) and node.keys() == {"args", "kwargs"} and isinstance(node["kwargs"], dict):
-        return Call(list(node["args"]), dict(node["kwargs"]))
-    kwargs: dict[str, Any] = {}
+    match node:
+        case {"args": [*args], "kwargs": dict(keywords), **others} if not others:
+            return CallSpec(args, keywords)
+    kwargs: dict[str, object] = {}
 
-    def argument(entry: Any) -> Any:
+    def argument(entry: object) -> object:
         match entry:
             case [str(layer), int(call), index, *rest]:
-                kwargs.update(*rest[:1] if rest and rest[0] else ())
-                if layer != "_CONSTANT_VALUE":
-                    return Ref(layer, call, int(index))
-                return index if class_name in OP_LAYERS else _array_of(index)
+                named = rest[0] or {} if rest else {}
+                if not isinstance(named, dict):
+                    raise damaged(f"{named!r:.60} is no call's keywords")
+                kwargs.update(named)
+                if layer == "_CONSTANT_VALUE":
+                    return index if class_name in OP_LAYERS else _array_of(index)
+                if isinstance(index, int):
+                    return Ref(layer, call, index)
             case dict():
                 return {key: argument(item) for key, item in entry.items()}
             case [*items]:
                 return [argument(item) for item in items]
-        raise ValueError(f"{entry!r:.60} is no reference to a tensor")
+        raise damaged(f"{entry!r:.60} is no reference to a tensor")
 
     first = argument(node)
     if isinstance(first, list) and len(first) == 1 and class_name not in OP_LAYERS:
         first = first[0]
-    return Call([first], read_refs(kwargs, names))
+    return CallSpec([first], read_refs(kwargs, names))
 
 
-def with_named_arguments(call: Call, class_name: str) -> Call:
+def with_named_arguments(call: CallSpec, class_name: str) -> CallSpec:
     """A call of a built-in layer as Keras 2 saves it: the inputs by position, and all else by name."""
     args, kwargs = call.args, dict(call.kwargs)
     if not args:
         args = [kwargs.pop(name) for name in _FIRST_PARAMETERS if name in kwargs]
     if len(args) < 2:
-        return Call(args, kwargs)
+        return CallSpec(args, kwargs)
     is_spread = all(isinstance(each, Ref | np.ndarray) for each in args)
     for classes, names in (_POSITIONS | ({} if is_spread else _POSITIONS_AFTER_LISTS)).items():
         if re.fullmatch(classes, class_name) and len(args) <= len(names) + 1:
-            return Call(args[:1], kwargs | dict(zip(names, args[1:], strict=False)))
-    return Call(args, kwargs)
+            return CallSpec(args[:1], kwargs | dict(zip(names, args[1:], strict=False)))
+    return CallSpec(args, kwargs)
 
 
-def _array_of(value: Any) -> Any:
+def _array_of(value: object) -> object:
     """A constant among the inputs, which as a list could not be told from a list of inputs."""
     if not isinstance(value, list) or leaves(value, str):
         return value
-    array = np.array(value)
+    array = array_of(value)
     return array.astype("int32") if array.dtype.kind == "i" else array
 
 
-def read_refs(value: Any, names: Container[str]) -> Any:
+def read_refs(value: object, names: Container[str]) -> Any:
     """`value`, with a Ref in place of each bare [layer, call, index]."""
     match value:
         case [str(layer), int(call), int(index)] if layer in names:

@@ -1,32 +1,46 @@
 """The inputs and outputs of a FeatureSpace, which no config spells out."""
 
-from typing import Any
-
-from kerasimport.spec.layers import LayerSpec, Ref
+from kerasimport.spec.entries import damaged
+from kerasimport.spec.layers import LayerSpec, Ref, Refs
 
 
 def is_feature_space(layer: LayerSpec) -> bool:
-    return layer.class_name == "FeatureSpace" and "features" in layer.config
+    return layer.class_name == "FeatureSpace" and isinstance(layer.config.get("features"), dict)
 
 
 def feature_inputs(layer: LayerSpec) -> list[LayerSpec]:
     """One column for each feature, in the order of their names."""
-    dtypes = {name: feature["config"]["dtype"] for name, feature in layer.config["features"].items()}
-    column = {"batch_input_shape": [None, 1], "ragged": False}
-    # Keras 3 says int32, but casts nothing when it calls the layer.
     return [
-        LayerSpec(name, "InputLayer", column | {"dtype": dtypes[name].replace("int32", "int64")})
-        for name in sorted(dtypes)
+        _column(name, layer.config["features"][name]) for name in sorted(layer.config["features"], key=str)
     ]
 
 
-def feature_outputs(layer: LayerSpec) -> Ref | dict[str, Ref]:
-    if layer.config["output_mode"] != "dict":
+def feature_outputs(layer: LayerSpec) -> Refs:
+    if layer.config.get("output_mode") != "dict":
         return Ref(layer.name)
-    names = sorted([*layer.config["features"], *crosses_of(layer.config["crosses"])])
-    return {name: Ref(layer.name, 0, index) for index, name in enumerate(names)}
+    crosses = layer.config.get("crosses") or []
+    names = [
+        *layer.config["features"],
+        *map(_cross_name, crosses if isinstance(crosses, list) else [crosses]),
+    ]
+    return {name: Ref(layer.name, 0, index) for index, name in enumerate(sorted(names))}
 
 
-def crosses_of(saved: list[dict[str, Any]] | None) -> dict[str, dict[str, Any]]:
-    """The settings of each cross, by its name."""
-    return {"_X_".join(cross["config"]["feature_names"]): cross["config"] for cross in saved or ()}
+def _column(name: object, feature: object) -> LayerSpec:
+    match feature:
+        case {"config": {"dtype": str(dtype)}} if isinstance(name, str):
+            # Keras 3 says int32, but casts nothing when it calls the layer.
+            config = {
+                "batch_input_shape": [None, 1],
+                "ragged": False,
+                "dtype": dtype.replace("int32", "int64"),
+            }
+            return LayerSpec(name, "InputLayer", config)
+    raise damaged(f"the feature {name!r:.60} has no dtype")
+
+
+def _cross_name(cross: object) -> str:
+    match cross:
+        case {"config": {"feature_names": [*names]}}:
+            return "_X_".join(map(str, names))
+    raise damaged(f"{cross!r:.60} is no cross of features")

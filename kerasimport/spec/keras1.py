@@ -1,7 +1,6 @@
 """Rewrites Keras 1's configs in Keras 2's spelling."""
 
-from collections.abc import Iterator
-from typing import Any
+from kerasimport.spec.entries import Saved, layer_entries
 
 _KEYS = {
     "nb_filter": "filters",
@@ -38,7 +37,7 @@ _BUILT_IN = _UNORDERED | frozenset(
 )
 
 
-def upgrade(model: Any) -> None:
+def upgrade(model: object) -> None:
     """Respell every layer in `model`, in place."""
     layers = list(layer_entries(model))
     for class_name, config in layers:
@@ -47,7 +46,7 @@ def upgrade(model: Any) -> None:
     _infer_orderings(layers[::-1])
 
 
-def _infer_orderings(layers: list[tuple[str, dict[str, Any]]]) -> None:
+def _infer_orderings(layers: list[tuple[str, Saved]]) -> None:
     """Take an unsaved ordering from the other layers. Where those disagree, the nearest gives a guess."""
     known = {
         place: config["data_format"] for place, (_, config) in enumerate(layers) if "data_format" in config
@@ -57,36 +56,19 @@ def _infer_orderings(layers: list[tuple[str, dict[str, Any]]]) -> None:
             continue
         # Padding usually stands just before the layer that it serves.
         nearest = known[min(known, key=lambda other: abs(other - place - 0.25))]
-        if set(known.values()) == {nearest}:
+        if all(ordering == nearest for ordering in known.values()):
             config["data_format"] = nearest
         else:
             config["likely_dim_ordering"] = "th" if nearest == "channels_first" else "tf"
 
 
-def layer_entries(value: Any) -> Iterator[tuple[str, dict[str, Any]]]:
-    """The class and config of every object in a saved config, at any depth."""
-    return ((entry["class_name"], entry["config"]) for entry in entries_in(value))
-
-
-def entries_in(value: Any) -> Iterator[dict[str, Any]]:
-    pending = [value]
-    while pending:
-        item = pending.pop()
-        if isinstance(item, dict):
-            if isinstance(item.get("class_name"), str) and isinstance(item.get("config"), dict):
-                yield item
-            pending += item.values()
-        elif isinstance(item, list):
-            pending += item
-
-
-def _respell(config: dict[str, Any]) -> None:
+def _respell(config: Saved) -> None:
     for old, new in _KEYS.items():
         if old in config:
             config[new] = config.pop(old)
     for keys in _KERNEL_SIZES:
         if keys[0] in config:
-            config["kernel_size"] = [config.pop(key) for key in keys]
+            config["kernel_size"] = [config.pop(key, None) for key in keys]
     if "dim_ordering" in config:
         ordering = config.pop("dim_ordering")
-        config["data_format"] = _DATA_FORMATS.get(ordering, ordering)
+        config["data_format"] = _DATA_FORMATS.get(str(ordering), ordering)

@@ -1,12 +1,15 @@
-"""The one description of layers and calls that every generation's config becomes."""
+"""The one description of a Keras model that every generation's config becomes."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
 
 from kerasimport.spec.namesakes import NAMESAKE, is_keras_module
 from kerasimport.spec.op_nodes import is_op_module
+from kerasimport.spec.writer import Writer
+from kerasimport.support.structures import leaves, replace_leaves
 
 # These keep the structure of their first argument; for other layers a list of one is that one.
 OP_LAYERS = ("TFOpLambda", "SlicingOpLambda", "InstanceMethod", "InstanceProperty", "ClassMethod")
@@ -24,23 +27,32 @@ class Ref:
     dtype: str | None = field(default=None, compare=False, repr=False)
 
 
-@dataclass
-class Call:
+Refs: TypeAlias = Ref | Sequence["Refs"] | Mapping[str, "Refs"]
+
+
+@dataclass(frozen=True)
+class CallSpec:
     """A layer's arguments, with a Ref in place of each tensor."""
 
-    args: list[Any]
-    kwargs: dict[str, Any] = field(default_factory=dict)
+    args: Sequence[object]
+    kwargs: Mapping[str, object] = field(default_factory=dict)
+
+    @property
+    def refs(self) -> list[Ref]:
+        return leaves([self.args, self.kwargs], Ref)
 
 
-@dataclass
+@dataclass(frozen=True, eq=False)
 class LayerSpec:
+    """An InputLayer's config holds `batch_input_shape`, which is None if the file does not tell."""
+
     name: str
     class_name: str
-    config: dict[str, Any]  # In Keras 2's spelling, where Keras 1 had another.
-    calls: list[Call] = field(default_factory=list)
+    config: Mapping[str, Any] = field(repr=False)  # In Keras 2's spelling, where Keras 1 had another.
+    calls: tuple[CallSpec, ...] = ()
     module: str = ""
-    saved: dict[str, Any] = field(default_factory=dict)  # The whole entry, with `build_config` and the like.
-    model: ModelSpec | None = None
+    saved: Mapping[str, Any] = field(default_factory=dict, repr=False)  # The whole entry.
+    graph: GraphSpec | None = field(default=None, repr=False)  # If it is a model.
 
     @property
     def is_input(self) -> bool:
@@ -67,12 +79,45 @@ class LayerSpec:
             return f"is from the module {self.module or '__main__'!r:.60}"
         return None if self.is_op else self.saved.get(NAMESAKE)
 
+    @property
+    def layers(self) -> tuple[LayerSpec, ...]:
+        return self.graph.layers if self.graph else ()
 
-@dataclass
+
+@dataclass(frozen=True, eq=False)
+class GraphSpec:
+    """The layers of a functional or a Sequential model, and where it starts and ends."""
+
+    layers: tuple[LayerSpec, ...]
+    inputs: Refs
+    outputs: Refs
+    doubts: Mapping[str, str] = field(default_factory=dict)  # What may be wrong with a layer's calls.
+
+    @property
+    def arguments(self) -> list[Ref]:
+        """Every tensor that a call reads."""
+        return [ref for layer in self.layers for call in layer.calls for ref in call.refs]
+
+    def with_arguments(self, new: Callable[[Ref], Ref]) -> GraphSpec:
+        def calls(layer: LayerSpec) -> tuple[CallSpec, ...]:
+            return tuple(CallSpec(*replace_leaves([c.args, c.kwargs], Ref, new)) for c in layer.calls)
+
+        return replace(self, layers=tuple(replace(layer, calls=calls(layer)) for layer in self.layers))
+
+    def with_refs(self, new: Callable[[Ref], Ref]) -> GraphSpec:
+        inputs, outputs = replace_leaves([self.inputs, self.outputs], Ref, new)
+        return replace(self.with_arguments(new), inputs=inputs, outputs=outputs)
+
+
+@dataclass(frozen=True, eq=False)
 class ModelSpec:
-    """An InputLayer's config holds `batch_input_shape`, which is None if the file does not tell."""
+    """A whole model, as the layer that holds all others, with who wrote it and how it was compiled."""
 
-    layers: list[LayerSpec]
-    inputs: Any  # A Ref, or a structure of them.
-    outputs: Any
-    doubts: dict[str, str] = field(default_factory=dict)  # What may be wrong with a layer's calls.
+    root: LayerSpec
+    writer: Writer
+    training: Mapping[str, Any] | None = field(default=None, repr=False)
+
+    @property
+    def graph(self) -> GraphSpec:
+        assert self.root.graph is not None
+        return self.root.graph

@@ -7,9 +7,8 @@ that Keras always saves for it and by whether the writing release had it.
 import re
 from collections.abc import Mapping
 from functools import cache
-from typing import Any
 
-from kerasimport.spec.keras1 import entries_in
+from kerasimport.spec.entries import Saved, entries_in
 from kerasimport.spec.releases import ALL, KERAS_3, MULTI_BACKEND, TENSORFLOW, TFJS, Releases, before, since
 from kerasimport.spec.writer import Writer
 
@@ -183,12 +182,16 @@ def has_foreign_package(name: str) -> bool:
     return name.rpartition(">")[0].lower() not in ("", *KERAS_PACKAGES)
 
 
+def built_in_activations() -> list[str]:
+    return "|".join(_ACTIVATIONS).split("|")
+
+
 def has_activation(writer: Writer, name: str) -> bool:
     had = next((had for names, had in _ACTIVATIONS.items() if re.fullmatch(names, name)), None)
     return had is not None and writer.may_be_among(had)
 
 
-def mark_namesakes(model: Any, writer: Writer) -> None:
+def mark_namesakes(model: object, writer: Writer) -> None:
     """Say in each entry, at any depth, why it cannot be the built-in layer that has its class's name."""
     entries = [entry for entry in entries_in(model) if _is_built_in_name(entry["class_name"])]
     # An architecture that somebody typed leaves out what Keras would have spelt out.
@@ -199,7 +202,7 @@ def mark_namesakes(model: Any, writer: Writer) -> None:
             entry[NAMESAKE] = why
 
 
-def _difference(class_name: str, config: Mapping[str, Any], writer: Writer) -> str | None:
+def _difference(class_name: str, config: Saved, writer: Writer) -> str | None:
     had, settings = _facts(class_name)
     if had and not writer.may_be_among(had):
         return f"Keras {writer.release.name} has no such layer"

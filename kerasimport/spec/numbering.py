@@ -1,14 +1,13 @@
 """Makes each reference count a layer's saved calls from 0, and finds the calls that a writer has lost."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import combinations, islice
-from typing import Any
 
 from kerasimport.errors import BadFileError
-from kerasimport.spec.keras1 import entries_in
-from kerasimport.spec.layers import LayerSpec, ModelSpec, Ref
+from kerasimport.spec.entries import damaged, entries_in, is_entry
+from kerasimport.spec.layers import GraphSpec, LayerSpec, Ref
 from kerasimport.spec.writer import Writer
 from kerasimport.support.structures import leaves, replace_leaves
 
@@ -18,35 +17,17 @@ _BY_HAND = (
 )
 
 
-def renumber_calls(model: ModelSpec, writer: Writer) -> None:
-    _drop_offsets(model, writer)
+def renumbered(graph: GraphSpec, writer: Writer) -> GraphSpec:
+    graph = _without_offsets(graph, writer)
     if writer.counts_calls_of_other_models:
-        _rank_calls(model)
+        graph = _with_ranked_calls(graph)
     if writer.refers_to_first_calls_only:
-        _refuse_unused_calls(model, writer)
+        graph = replace(graph, doubts=_doubt_later_calls(graph, writer))
     if writer.overwrites_shared_calls:
-        _check_overwritten_calls(model)
-    layers = {layer.name: layer for layer in model.layers}
-    if not all(layers[ref.layer].is_input for ref in leaves(model.inputs, Ref)) and writer.names_inner_inputs:
-        _start_at_inner_layers(model)
-
-
-def _renumbered(structure: Any, number: Callable[[Ref], int]) -> Any:
-    return replace_leaves(structure, Ref, lambda ref: replace(ref, call=number(ref)))
-
-
-def _renumber_arguments(model: ModelSpec, number: Callable[[Ref], int]) -> None:
-    _replace_arguments(model, lambda ref: replace(ref, call=number(ref)))
-
-
-def _replace_arguments(model: ModelSpec, function: Callable[[Ref], Ref]) -> None:
-    for layer in model.layers:
-        for call in layer.calls:
-            call.args, call.kwargs = replace_leaves([call.args, call.kwargs], Ref, function)
-
-
-def _arguments(model: ModelSpec) -> list[Ref]:
-    return leaves([[call.args, call.kwargs] for layer in model.layers for call in layer.calls], Ref)
+        graph = replace(graph, doubts=_doubt_overwritten_calls(graph))
+    inputs = {layer.name for layer in graph.layers if layer.is_input}
+    inner = [ref for ref in leaves(graph.inputs, Ref) if ref.layer not in inputs]
+    return _started_at(graph, inner) if inner and writer.names_inner_inputs else graph
 
 
 def _numbers(refs: list[Ref]) -> dict[str, set[int]]:
@@ -56,33 +37,41 @@ def _numbers(refs: list[Ref]) -> dict[str, set[int]]:
     return numbers
 
 
-def _drop_offsets(model: ModelSpec, writer: Writer) -> None:
+def _used(graph: GraphSpec) -> list[Ref]:
+    return leaves(graph.outputs, Ref) + graph.arguments
+
+
+def _without_offsets(graph: GraphSpec, writer: Writer) -> GraphSpec:
     """A nested model may count its own graph as call 0, so that its first real call is 1."""
-    nested = [layer for layer in model.layers if layer.model]
+    nested = [layer for layer in graph.layers if layer.graph]
     if not nested:
-        return
+        return graph
+
+    def shift(ref: Ref) -> Ref:
+        return replace(ref, call=ref.call - (ref.layer in shifted))
+
     if writer.offsets_nested_calls_in_outputs_only:
         shifted = {layer.name for layer in nested if layer.class_name != "Sequential"}
-        model.inputs = _renumbered(model.inputs, lambda ref: ref.call - (ref.layer in shifted))
+        graph = replace(graph, inputs=replace_leaves(graph.inputs, Ref, shift))
     else:
         # Every saved call is used, so the lowest number in use belongs to the first.
-        used = _numbers(leaves(model.outputs, Ref) + _arguments(model))
+        used = _numbers(_used(graph))
         shifted = {layer.name for layer in nested if 0 not in used[layer.name]}
-        _renumber_arguments(model, lambda ref: ref.call - (ref.layer in shifted))
-    model.outputs = _renumbered(model.outputs, lambda ref: ref.call - (ref.layer in shifted))
+        graph = graph.with_arguments(shift)
+    return replace(graph, outputs=replace_leaves(graph.outputs, Ref, shift))
 
 
-def _rank_calls(model: ModelSpec) -> None:
+def _with_ranked_calls(graph: GraphSpec) -> GraphSpec:
     """Arguments count every call that a layer ever had, in any model. Only the outputs count rightly."""
-    read, ends = _numbers(_arguments(model)), _numbers(leaves(model.outputs, Ref))
+    read, ends = _numbers(graph.arguments), _numbers(leaves(graph.outputs, Ref))
     readings = {
         layer.name: list(_readings(sorted(read[layer.name]), ends[layer.name], len(layer.calls)))
-        for layer in model.layers
+        for layer in graph.layers
         if layer.calls and read[layer.name]
     }
     as_saved = {name: {number: number for number in read[name]} for name in readings}
     has_other_models = any(as_saved[name] not in each for name, each in readings.items())
-    ranks = {}
+    ranks, doubts = {}, {}
     for name, each in readings.items():
         unclear = "the file does not tell which of its calls later layers read"
         if not each or (len(each) > 1 and has_other_models):
@@ -91,11 +80,14 @@ def _rank_calls(model: ModelSpec) -> None:
                 f"them across models. Save the model with a later Keras, or {_BY_HAND}."
             )
         if len(each) > 1:
-            model.doubts[name] = (
+            doubts[name] = (
                 f"if it was first called in another model, {unclear}. They are read as Keras would load them"
             )
         ranks[name] = as_saved[name] if len(each) > 1 else each[0]
-    _renumber_arguments(model, lambda ref: ranks.get(ref.layer, {}).get(ref.call, ref.call))
+    graph = graph.with_arguments(
+        lambda ref: replace(ref, call=ranks.get(ref.layer, {}).get(ref.call, ref.call))
+    )
+    return replace(graph, doubts=doubts)
 
 
 def _readings(numbers: list[int], ends: set[int], count: int) -> Iterator[dict[int, int]]:
@@ -110,42 +102,46 @@ def _readings(numbers: list[int], ends: set[int], count: int) -> Iterator[dict[i
             yield dict(zip(numbers, calls, strict=True))
 
 
-def _start_at_inner_layers(model: ModelSpec) -> None:
+def _started_at(graph: GraphSpec, inner: list[Ref]) -> GraphSpec:
     """A model that was cut out of another may name an ordinary layer as its input, and mean its output."""
-    typed = {ref: ref for ref in _arguments(model)}
-    layers = {layer.name: layer for layer in model.layers}
-    starts: dict[Ref, Ref] = {}
-    for ref in leaves(model.inputs, Ref):
-        if not layers[ref.layer].is_input:
-            config = {"batch_input_shape": typed[ref].shape, "dtype": typed[ref].dtype, "ragged": False}
-            name = f"{ref.layer}_output" + f"_{len(starts)}" * bool(starts)
-            model.layers.insert(len(starts), LayerSpec(name, "InputLayer", config))
-            starts[ref] = Ref(name)
+    typed = {ref: ref for ref in graph.arguments}
+    starts: dict[Ref, LayerSpec] = {}
+    for ref in inner:
+        if ref not in typed:
+            raise damaged(f"no layer reads the input {ref.layer!r:.60}")
+        config = {"batch_input_shape": typed[ref].shape, "dtype": typed[ref].dtype, "ragged": False}
+        name = f"{ref.layer}_output" + f"_{len(starts)}" * bool(starts)
+        starts[ref] = LayerSpec(name, "InputLayer", config)
     # Keras runs every call whose arguments it has, and its result then replaces an input's value.
-    computed = _computable(model)
-    given = {ref: start for ref, start in starts.items() if (ref.layer, ref.call) not in computed}
-    model.inputs = replace_leaves(model.inputs, Ref, lambda ref: starts.get(ref, ref))
-    _replace_refs(model, lambda ref: given.get(ref, ref))
-    # What led to those tensors is still in the file.
+    computed = _computable(graph)
+    given = {ref: Ref(start.name) for ref, start in starts.items() if (ref.layer, ref.call) not in computed}
+    inputs = replace_leaves(graph.inputs, Ref, lambda ref: Ref(starts[ref].name) if ref in starts else ref)
+    graph = replace(graph, layers=(*starts.values(), *graph.layers), inputs=inputs)
+    return _without_dead_calls(graph.with_refs(lambda ref: given.get(ref, ref)))
+
+
+def _without_dead_calls(graph: GraphSpec) -> GraphSpec:
+    calls = {(layer.name, n): call for layer in graph.layers for n, call in enumerate(layer.calls)}
     live: dict[str, set[int]] = defaultdict(set)
-    pending = leaves(model.outputs, Ref)
+    pending = leaves(graph.outputs, Ref)
     while pending:
         ref = pending.pop()
-        if ref.layer in layers and layers[ref.layer].calls and ref.call not in live[ref.layer]:
+        if call := calls.pop((ref.layer, ref.call), None):
             live[ref.layer].add(ref.call)
-            call = layers[ref.layer].calls[ref.call]
-            pending += leaves([call.args, call.kwargs], Ref)
-    for name, layer in layers.items():
-        layer.calls = [layer.calls[number] for number in sorted(live[name])]
-    _replace_refs(model, lambda ref: replace(ref, call=sum(n < ref.call for n in live[ref.layer])))
+            pending += call.refs
+    layers = [
+        replace(each, calls=tuple(each.calls[n] for n in sorted(live[each.name]))) for each in graph.layers
+    ]
+    graph = replace(graph, layers=tuple(layers))
+    return graph.with_refs(lambda ref: replace(ref, call=sum(n < ref.call for n in live[ref.layer])))
 
 
-def _computable(model: ModelSpec) -> set[tuple[str, int]]:
+def _computable(graph: GraphSpec) -> set[tuple[str, int]]:
     """The calls whose arguments all follow from the model's inputs."""
-    inputs = set(leaves(model.inputs, Ref))
+    inputs = set(leaves(graph.inputs, Ref))
     waiting = {
-        (layer.name, number): set(leaves([call.args, call.kwargs], Ref)) - inputs
-        for layer in model.layers
+        (layer.name, number): set(call.refs) - inputs
+        for layer in graph.layers
         for number, call in enumerate(layer.calls)
     }
     done: set[tuple[str, int]] = set()
@@ -156,69 +152,61 @@ def _computable(model: ModelSpec) -> set[tuple[str, int]]:
             return done
 
 
-def _replace_refs(model: ModelSpec, function: Callable[[Ref], Ref]) -> None:
-    model.inputs, model.outputs = replace_leaves([model.inputs, model.outputs], Ref, function)
-    _replace_arguments(model, function)
-
-
-def _unused_calls(model: ModelSpec) -> list[LayerSpec]:
+def _unused_calls(graph: GraphSpec) -> list[LayerSpec]:
     """The layers with a call that feeds nothing. Keras saves none, but for those that end in a loss."""
-    used = _numbers(leaves(model.outputs, Ref) + _arguments(model))
+    used = _numbers(_used(graph))
     return [
         layer
-        for layer in model.layers
+        for layer in graph.layers
         if layer.class_name not in ("AddLoss", "AddMetric")
         and not used[layer.name].issuperset(range(len(layer.calls)))
     ]
 
 
-def _refuse_unused_calls(model: ModelSpec, writer: Writer) -> None:
-    read = _numbers(_arguments(model))
+def _doubt_later_calls(graph: GraphSpec, writer: Writer) -> dict[str, str]:
+    read = _numbers(graph.arguments)
     cause = f"Keras {writer.release.name} saved each use of its results as a use of its first call"
-    for layer in _unused_calls(model):
+    for layer in _unused_calls(graph):
         if len(layer.calls) > 1:
             raise BadFileError(
                 f"The file has lost a part of the model's graph. Layer {layer.name!r} is called "
                 f"{len(layer.calls)} times, but {cause}. Save the model with Keras 3.3 or later, or "
                 f"{_BY_HAND}."
             )
-    for layer in model.layers:
-        if len(layer.calls) > 1 and read[layer.name]:
-            model.doubts[layer.name] = f"{cause}. If a layer read a later call, its results are lost"
+    doubted = [layer.name for layer in graph.layers if len(layer.calls) > 1 and read[layer.name]]
+    return dict.fromkeys(doubted, f"{cause}. If a layer read a later call, its results are lost")
 
 
-def _check_overwritten_calls(model: ModelSpec) -> None:
+def _doubt_overwritten_calls(graph: GraphSpec) -> dict[str, str]:
     """tf.keras writes one object for a layer that models share, so a nested model's calls replace ours."""
-    victims = _overwritten(model)
+    victims = _overwritten(graph)
     if not victims:
-        return
+        return {}
     cause = "Keras replaced its calls with those that it has in a nested model, which shares it"
     way_out = f"Save the model as .keras, or {_BY_HAND}"
-    counts = {layer.name: len(layer.calls) or 1 for layer in model.layers}
-    refs = leaves(model.outputs, Ref) + _arguments(model)
-    dangling = any(not 0 <= ref.call < counts.get(ref.layer, 0) for ref in refs)
-    if dangling or _unused_calls(model):
+    counts = {layer.name: len(layer.calls) or 1 for layer in graph.layers}
+    if any(not 0 <= ref.call < counts.get(ref.layer, 0) for ref in _used(graph)) or _unused_calls(graph):
         raise BadFileError(
-            f"The file has lost the place of layer {victims[0].name!r} in the model: {cause}. {way_out}."
+            f"The file has lost the place of layer {victims[0]!r} in the model: {cause}. {way_out}."
         )
-    for layer in victims:
-        model.doubts[layer.name] = f"{cause}. If it had other inputs here, the results are wrong. {way_out}"
+    return dict.fromkeys(victims, f"{cause}. If it had other inputs here, the results are wrong. {way_out}")
 
 
-def _overwritten(model: ModelSpec) -> list[LayerSpec]:
+def _overwritten(graph: GraphSpec) -> list[str]:
     """The layers that a later nested model holds too, with the very same calls."""
     later: set[str] = set()
     victims = []
-    for layer in reversed(model.layers):
+    for layer in reversed(graph.layers):
         if layer.calls and later and _shared_calls(layer.saved) in later:
-            victims.append(layer)
-        for entry in entries_in(layer.saved) if layer.model else ():
-            if "input_layers" in entry["config"]:
-                later.update(filter(None, map(_shared_calls, entry["config"]["layers"])))
+            victims.append(layer.name)
+        for entry in entries_in(layer.saved) if layer.graph else ():
+            match entry["config"]:
+                case {"input_layers": _, "layers": [*inner]}:
+                    later.update(filter(None, map(_shared_calls, filter(is_entry, inner))))
     return victims[::-1]
 
 
-def _shared_calls(entry: dict[str, Any]) -> str:
+def _shared_calls(entry: Mapping[str, object]) -> str:
     if "shared_object_id" not in entry or "module" in entry:
         return ""
     return repr([entry["shared_object_id"], entry.get("inbound_nodes")])

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Collection
-from typing import Any
+
+from kerasimport.spec.entries import Saved
 
 # In 3.8 these save no name among their settings, and neither need a custom layer.
 _OPS_WITH_SETTINGS = frozenset(
@@ -25,16 +26,19 @@ def is_op_module(module: object) -> bool:
     return bool(_OP_MODULE.fullmatch(str(module)))
 
 
-def mark_layers(model: Any, layer_names: Collection[str]) -> None:
+def mark_layers(model: object, layer_names: Collection[str]) -> None:
     """An .h5 file has a group for each of the model's layers, and none for its ops."""
     match model:
         case {"config": {"layers": list(entries), "input_layers": _}}:
             for entry in entries:
-                if entry.get("name") in layer_names and "trainable" not in (entry.get("config") or {}):
-                    entry[_IS_LAYER] = True
+                match entry:
+                    case {"config": {"trainable": _}}:
+                        pass
+                    case {"name": str(name)} if name in layer_names:
+                        entry[_IS_LAYER] = True
 
 
-def looks_like_op(saved: dict[str, Any], config: dict[str, Any]) -> bool:
+def looks_like_op(saved: Saved, config: Saved) -> bool:
     """An op lacks the `trainable` that nearly every layer's config has beside its name."""
     if saved["class_name"] in _LAYERS_WITHOUT_TRAINABLE or _IS_LAYER in saved:
         return False

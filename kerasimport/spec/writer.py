@@ -118,7 +118,7 @@ class Writer:
     conv_lstm_zeroes_masked_steps = Fact("a ConvLSTM's masked steps", KERAS_3)
     initial_state_hides_mask = Fact("the mask of an RNN with an initial state", KERAS_3)
     recurrent_layers_drop_mask = Fact("whether an RNN passes its mask on", since(3, 16))
-    hands_given_mask_on = Fact("the mask behind a call with mask=", ~(KERAS_3 & before(3, 11)))
+    hands_given_mask_on = Fact("the mask behind a call with mask=", ~(KERAS_3 & before(3, 11)) | TFJS)
     reverses_stacked_states = Fact("the order of stacked cells' states", before(2, 2, 3))
     repeats_first_cell = Fact("the masked steps of stacked cells", since(2, 2, 3) & _before_tf_keras(2, 2))
     bidirectional_knows_time_major = Fact("a time-major Bidirectional", since(2, 4))
@@ -251,6 +251,9 @@ class Writer:
     def undoubted(self) -> Writer:
         """The same answers, for a fact that must be asked before it is known to matter."""
         return replace(self, on_doubt=None) if self.on_doubt and self.rivals else self
+
+    def telling(self, on_doubt: Callable[[str, Release], object]) -> Writer:
+        return replace(self, on_doubt=on_doubt)
 
     def may_be_among(self, releases: Releases) -> bool:
         """Whether it is one of these, for all that the file tells."""

@@ -37,7 +37,7 @@ class Term:
 
 def loss_terms(outputs: Sequence[str], training: Mapping[str, object] | None, loss: object) -> list[Term]:
     """A term for each output that has a loss. `loss` replaces the stored one."""
-    stored = decode(dict(training or {}))
+    stored = {key: decode(value) for key, value in (training or {}).items()}
     losses = _per_output(stored.get("loss") if loss is None else loss, outputs, "loss")
     weights = _per_output(stored.get("loss_weights"), outputs, "loss weight")
     return [

@@ -91,16 +91,15 @@ class ScalarProblem:
 
 
 def loss_problem(model: LoweredModel, loss: object = None) -> ScalarProblem:
-    network, layers, origin = model.network, model.layers, model.origin
+    network, layers, spec = model.network, model.layers, model.spec
     parameters = _parameters(network)
     labels = [
-        (term, label_input(term, network))
-        for term in loss_terms(list(network.outputs), origin.training, loss)
+        (term, label_input(term, network)) for term in loss_terms(list(network.outputs), spec.training, loss)
     ]
     if not labels and not any(layer.class_name == "AddLoss" for layer in layers):
         raise UsageError('The file stores no loss. Name one, as in loss="categorical_crossentropy".')
-    parts = [term_value(term, tensor, network, origin.writer) for term, tensor in labels]
-    parts += penalties(network, layers, parameters, origin.writer)
+    parts = [term_value(term, tensor, network, spec.writer) for term, tensor in labels]
+    parts += penalties(network, layers, parameters, spec.writer)
     return ScalarProblem(network, sum(parts[1:], parts[0]), _trainable(layers, parameters), labels)
 
 

@@ -15,7 +15,7 @@ from samples import as_json, files_of, refusal, unpacked, written, zipped
 
 from kerasimport.cli import main
 from kerasimport.errors import BadFileError, UnsupportedError
-from kerasimport.loading import examine
+from kerasimport.loading import LoadOptions, examine
 
 KERAS, H5, SAVED = "k3_container_keras", "k215_container_h5", "k215_container_small_saved_model"
 JSON, TFJS, SHARDS = "k215_container_weights_h5", "k24_container_tfjs_quantized", "k3_container_shards"
@@ -125,7 +125,7 @@ def test_weights_only(tmp_path):
     refusal(unpacked(JSON, "weights.gz"), "weights only", "layers/conv1d/vars/0", "--weights")
     refusal(Case("k215_container_checkpoint").folder / "weights.index", "weights only", "kernel")
     found = examine(path)
-    assert (found.saved.config, found.imported, len(found.saved.store.tensors())) == (None, None, 16)
+    assert (found.saved.config, found.lowering, len(found.saved.store.tensors())) == (None, None, 16)
 
 
 def test_weights_and_architecture_swapped():
@@ -145,10 +145,10 @@ WEIGHTS_OF_SMALL = [
 def test_weights_of_another_architecture(weights):
     config = json.loads(Case(JSON).path.read_text())
     layers = config["config"]["layers"]
-    assert examine(as_json(config), weights=weights).obstacle is None
+    assert examine(as_json(config), LoadOptions(weights=weights)).obstacle is None
     layers[-1]["config"]["units"] = 7
     refusal(as_json(config), "do not fit", "'a'", "(4, 7)", "(4, 4)", weights=weights)
-    assert "do not fit" in str(examine(as_json(config), weights=weights).obstacle)
+    assert "do not fit" in str(examine(as_json(config), LoadOptions(weights=weights)).obstacle)
     layers[-1]["config"] |= {"units": 4, "use_bias": False}
     refusal(as_json(config), "do not fit", "'a'", weights=weights)
     layers[-1]["config"]["use_bias"] = True

@@ -14,7 +14,7 @@ from recorded_bytecode import X, architecture, function, layer
 import kerasimport
 from kerasimport import KerasImportError, converts
 from kerasimport.inspection.scaffold import scaffold
-from kerasimport.loading import examine
+from kerasimport.loading import LoadOptions, examine
 
 PAGE = Path(__file__).resolve().parents[2] / "docs" / "custom-layers.md"
 DOUBLING = "from kerasimport import converts\n\n@converts('Scale')\ndef scale(layer, x):\n    return x * 2\n"
@@ -132,7 +132,7 @@ def test_a_broken_entry_point_stops_only_the_loads_that_need_one(tmp_path, monke
 @pytest.mark.parametrize("name", ["k215_custom_layers_h5", "k3_custom_layers_keras"])
 def test_the_scaffold_lists_what_is_missing_and_raises_until_finished(name, file):
     path = Case(name).path
-    text = scaffold(examine(path).imported)
+    text = scaffold(examine(path).lowering)
     for wanted in (
         '"AttentionPooling"',
         '"TransformerBlock"',
@@ -151,7 +151,7 @@ def test_the_scaffold_lists_what_is_missing_and_raises_until_finished(name, file
 @pytest.mark.parametrize("name", ['a")\nimport os #', "'\"\\", "class", "层\r\u2028\x1b[0m", "ops", "9"])
 def test_names_from_the_file_stay_text_in_the_scaffold(name, file):
     model = architecture({"class_name": name, "config": {"name": name, name: name}})
-    text = scaffold(examine(model).imported)
+    text = scaffold(examine(model).lowering)
     tree = ast.parse(text)
     assert [type(node) for node in tree.body] == [ast.Expr, ast.ImportFrom, ast.FunctionDef]
     assert [type(node) for node in tree.body[2].body] == [ast.Raise]
@@ -175,7 +175,7 @@ def test_a_subclassed_model_is_explained():
 def test_a_declared_sublayer_takes_the_defaults_of_keras(class_name, given, spelled_out):
     declared = {"class_name": class_name, "config": given}
     converter = converts("Scale")(lambda layer, x: layer.sublayer("inner", declared)(x[..., None]))
-    inner = examine(custom(), converters=converter).imported.layers[-1]
+    inner = examine(custom(), LoadOptions(converters=converter)).lowering.layers[-1]
     assert (inner.class_name, inner.settings) == (class_name, inner.settings | spelled_out)
 
 

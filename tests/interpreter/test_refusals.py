@@ -120,7 +120,7 @@ def test_a_function_saved_by_name_is_asked_for():
 
 def test_refused_layers_show_their_source():
     names = ["refused_file", "refused_globals", "refused_with"]
-    layers = examine(architecture(*(layer(function("3.8", name), name) for name in names))).imported.layers
+    layers = examine(architecture(*(layer(function("3.8", name), name) for name in names))).lowering.layers
     assert [each.source for each in layers] == [
         "lambda x: (open('written.txt', 'w').write('x'), x)[1]",
         "lambda x: helper(x) / SCALE + backend_module.tanh(x)",
@@ -129,7 +129,7 @@ def test_refused_layers_show_their_source():
 
 
 def test_bytecode_is_not_among_the_shown_settings():
-    (shown,) = examine(architecture(layer(function("3.11", "refused_globals")))).imported.layers
+    (shown,) = examine(architecture(layer(function("3.11", "refused_globals")))).lowering.layers
     assert shown.settings["function"] == "<bytecode>"
 
 

@@ -28,6 +28,8 @@ def tensor(rng):
 def arguments(parameter, rng):
     if parameter.name == "step":
         return [rng.choice([lambda x, states: (x, states), lambda x, states: (x, [x])])]
+    if parameter.name == "window":
+        return [ops.make_window([2, 2], 1, 1, "same")]
     if parameter.name in ("parts", "states", "operands"):
         tensors = [tensor(rng) for _ in range(rng.randrange(3))]
         return tensors if parameter.name == "operands" else [tensors]
@@ -40,11 +42,16 @@ def arguments(parameter, rng):
     return [RIGHT[parameter.name] if parameter.name in RIGHT else tensor(rng)]
 
 
+def builds_nodes(name):
+    function = getattr(ops, name)
+    return inspect.isfunction(function) and "Tensor" in str(inspect.signature(function).return_annotation)
+
+
 def subscript(x, key, other=None):
     return x[key, other], x[slice(key, other)], x[::key]
 
 
-@pytest.mark.parametrize("name", [*ops.__all__, "subscript"])
+@pytest.mark.parametrize("name", [*filter(builds_nodes, ops.__all__), "subscript"])
 def test_an_op_builds_or_refuses(name):
     function, rng, built = getattr(ops, name, subscript), random.Random(0), 0
     parameters = inspect.signature(function).parameters.values()

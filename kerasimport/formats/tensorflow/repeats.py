@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from kerasimport.formats.contents import JsonObject
 from kerasimport.formats.tensorflow.schema import FunctionDef, MetaGraphDef
-from kerasimport.spec.keras1 import layer_entries
+from kerasimport.spec.entries import layer_entries
 
 _TRACE = re.compile(r"__inference_(.+)_layer_call_and_return_conditional_losses_\d+")
 _CALL = re.compile(r"(.+)/(Stateful)?PartitionedCall(_\d+)?")

@@ -1,20 +1,19 @@
 """The layers that Keras makes of a function that is applied to a symbolic tensor."""
 
-import base64
-import math
 import re
-from typing import Any
+from collections.abc import Mapping, Sequence
 
-import numpy as np
-
-from kerasimport import Layer, Tensor, converts, dialects
+from kerasimport import dialects
 from kerasimport.dialects import Context
-from kerasimport.dialects.values import check_elements, tensor
+from kerasimport.dialects.arguments import as_tensor
 from kerasimport.errors import BadFileError, UnsupportedError
-from kerasimport.importer.converter import OP_NODE
-from kerasimport.ir import NDArray
+from kerasimport.importer.converter import converts
+from kerasimport.importer.layer import Layer
+from kerasimport.importer.node_defs import attributes_of
+from kerasimport.ir import Tensor
 from kerasimport.support.structures import leaves, replace_leaves
 
+OP_NODE = "keras.ops"  # The class under which all of Keras 3's op nodes are converted.
 # Keras 3's op classes whose names are not those of their functions.
 _OP_FUNCTIONS = {
     "BatchNorm": "keras.ops.batch_normalization",
@@ -37,24 +36,27 @@ _OPERANDS_LOST = {
     "tf.__operators__.eq": "tf.equal",
     "tf.__operators__.ne": "tf.not_equal",
 }
-# Attributes of a NodeDef that only restate its operands' types and number, or concern failures and gradients.
-_RESTATING = re.compile(
-    r"T[a-z]*|T_threshold|TI|N|Index|SrcT|index_type|incompatible_shape_error|grad_[abxy]|_.*"
-)
-_DTYPES = {"DT_FLOAT": "float32", "DT_DOUBLE": "float64", "DT_HALF": "float16"}
 
 
-def _result(context: Context, result: Any) -> Any:
+def _result(context: Context, result: object) -> object:
     if not isinstance(result, list | tuple):
-        return context.settle(tensor(result))
+        return context.settle(as_tensor(result, "the result"))
     # Keras numbers the tensors of a nested result in order.
-    return context.settle([y for each in result for y in leaves(each, Tensor) or [tensor(each)]])
+    return context.settle(
+        [y for each in result for y in leaves(each, Tensor) or [as_tensor(each, "a result")]]
+    )
 
 
-def _apply(layer: Layer, name: str, args: Any, kwargs: Any, settings: Any = None) -> Any:
-    context = Context.of(layer)
+def _apply(
+    layer: Layer,
+    name: str,
+    args: Sequence[object],
+    kwargs: Mapping[str, object],
+    settings: Mapping[str, object] | None = None,
+) -> object:
+    context = layer.backend.context
     y = _result(context, dialects.call(context, name, args, kwargs, settings))
-    if any(y is x for x in args[:1]) and layer.mask_of(y) is not None:
+    if isinstance(y, Tensor) and any(y is x for x in args[:1]) and layer.mask_of(y) is not None:
         # Keras keeps a mask on its tensor, so an op that returns the very tensor passes the mask on.
         if name.endswith((".cast", ".convert_to_tensor")):
             return y
@@ -71,7 +73,7 @@ def _symbol(layer: Layer) -> str:
 
 
 @converts("TFOpLambda", "SlicingOpLambda", mask="own", autocast=False, check=_symbol)
-def op_lambda(layer: Layer, /, *args: Any, **kwargs: Any) -> Any:
+def op_lambda(layer: Layer, /, *args: object, **kwargs: object) -> object:
     name = _symbol(layer)
     if name in _OPERANDS_LOST and len(args) + len(kwargs.keys() - {"name", "optimize"}) < 2:
         raise UnsupportedError(
@@ -82,15 +84,19 @@ def op_lambda(layer: Layer, /, *args: Any, **kwargs: Any) -> Any:
 
 
 @converts("InstanceProperty", mask="drop", autocast=False)
-def instance_property(layer: Layer, x: Tensor) -> Any:
-    context = Context.of(layer)
-    return _result(context, dialects.tensor_attribute(context, x, layer["attr_name"]))
+def instance_property(layer: Layer, x: Tensor) -> object:
+    context = layer.backend.context
+    return _result(context, dialects.tensor_attribute(context, x, layer.read("attr_name", str)))
 
 
 @converts("InstanceMethod", mask="drop", autocast=False)
-def instance_method(layer: Layer, x: Tensor, args: Any = (), kwargs: Any = None) -> Any:
-    context = Context.of(layer)
-    return _result(context, dialects.tensor_method(context, x, layer["attr_name"], args, kwargs or {}))
+def instance_method(
+    layer: Layer, x: Tensor, args: list[object] | None = None, kwargs: dict[str, object] | None = None
+) -> object:
+    context = layer.backend.context
+    return _result(
+        context, dialects.tensor_method(context, x, layer.read("attr_name", str), args or (), kwargs or {})
+    )
 
 
 @converts(
@@ -106,7 +112,7 @@ def _op_function(layer: Layer) -> str:
 
 
 @converts(OP_NODE, mask="own", autocast=False, check=_op_function)
-def op_node(layer: Layer, /, *args: Any, **kwargs: Any) -> Any:
+def op_node(layer: Layer, /, *args: object, **kwargs: object) -> object:
     settings = {key: layer[key] for key in layer}
     # Some releases save the op's own dtype policy, which is no argument of the function.
     if isinstance(settings.get("dtype"), dict):
@@ -125,53 +131,11 @@ def _raw_op(layer: Layer) -> str:
 
 
 @converts("TensorFlowOpLayer", mask="drop", autocast=False, check=_raw_op)
-def graph_op(layer: Layer, inputs: Any) -> Any:
+def graph_op(layer: Layer, inputs: object) -> object:
     operands = list(inputs) if isinstance(inputs, list) else [inputs]
-    for place, value in sorted(
-        (int(place), value) for place, value in (layer.get("constants") or {}).items()
-    ):
-        operands.insert(place, value)
-    saved = layer["node_def"].get("attr", {})
-    attributes = {
-        key: _attribute(key, value) for key, value in saved.items() if not _RESTATING.fullmatch(key)
-    }
-    explicit = attributes.pop("explicit_paddings", None)
-    if explicit:
-        attributes["padding"] = list(zip(explicit[::2], explicit[1::2], strict=True))
-    return _apply(layer, _raw_op(layer), operands, attributes)
-
-
-def _array(saved: dict[str, Any]) -> NDArray:
-    """A TensorProto holds bytes, or a list whose last number stands for all that follow."""
-    dtype = np.dtype(_attribute("dtype", {"type": saved["dtype"]}).replace("string", "O"))
-    if dtype.kind not in "biuf" or dtype == "float16":
-        raise UnsupportedError(f"a constant of the dtype {saved['dtype']} is not supported")
-    shape = [int(dim.get("size", 0)) for dim in saved.get("tensorShape", {}).get("dim", [])]
-    if "tensorContent" in saved:
-        return np.frombuffer(base64.b64decode(saved["tensorContent"]), dtype).reshape(shape)
-    check_elements(shape)
-    numbers = next((value for key, value in saved.items() if key.endswith("Val")), [0])
-    places = np.minimum(np.arange(math.prod(shape)), len(numbers) - 1)
-    return np.array(numbers).astype(dtype)[places].reshape(shape)
-
-
-def _attribute(key: str, value: Any) -> Any:
-    """An AttrValue from protobuf's JSON form, where integers are text and text is base64."""
-    match value:
-        case {"i": number}:
-            return int(number)
-        case {"f": number}:
-            return float(number)
-        case {"b": flag}:
-            return bool(flag)
-        case {"s": text}:
-            return base64.b64decode(text).decode()
-        case {"type": str(name)}:
-            return _DTYPES.get(name, name.removeprefix("DT_").lower())
-        case {"tensor": dict(saved)}:
-            return _array(saved)
-        case {"shape": {"dim": list(dims)}}:
-            return [int(dim.get("size", 0)) for dim in dims]
-        case {"list": dict(lists)}:
-            return [_attribute(key, {kind: item}) for kind, items in lists.items() for item in items]
-    raise BadFileError(f"the attribute {key!r:.60} of its NodeDef cannot be read")
+    constants = layer.read("constants", dict[object, object], None) or {}
+    if not all(str(place).isdecimal() and len(str(place)) < 9 for place in constants):
+        raise BadFileError("its constants are not numbered")
+    for place in sorted(constants, key=lambda place: int(str(place))):
+        operands.insert(int(str(place)), constants[place])
+    return _apply(layer, _raw_op(layer), operands, attributes_of(layer["node_def"].get("attr", {})))

@@ -1,0 +1,228 @@
+"""Converts one call of one layer: its dtype, its masks and its arguments, around its converter."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from itertools import count
+
+from kerasimport.binding.scope import Scope
+from kerasimport.binding.store import WeightStore
+from kerasimport.dialects import Context
+from kerasimport.errors import UnsupportedError
+from kerasimport.importer.activations import activation_of
+from kerasimport.importer.arguments import (
+    check_arguments,
+    fitted,
+    model_inputs,
+    named_masks,
+    signature_of,
+    with_tensors,
+)
+from kerasimport.importer.converter import Converter
+from kerasimport.importer.diagnostics import Diagnostics
+from kerasimport.importer.layer import Layer
+from kerasimport.importer.masks import Masks
+from kerasimport.importer.part import Part
+from kerasimport.importer.policies import is_inert, possible_policies
+from kerasimport.importer.resolvers import Resolvers
+from kerasimport.importer.scopes import Scopes
+from kerasimport.importer.variables import Variables
+from kerasimport.importer.walk import Walk
+from kerasimport.ir import DType, Tensor
+from kerasimport.ir.arithmetic import as_dtype, cast
+from kerasimport.ir.nodes import in_layer
+from kerasimport.ir.types import FLOAT32
+from kerasimport.limits import Limits
+from kerasimport.spec.entries import Saved
+from kerasimport.spec.layers import GraphSpec, LayerSpec, ModelSpec, Ref
+from kerasimport.support.structures import leaves, replace_leaves
+
+_SIXTEEN_BITS = ("float16", "bfloat16", "mixed_float16", "mixed_bfloat16")
+
+
+class Calls:
+    """The `Importer` that layers call back into."""
+
+    def __init__(
+        self,
+        spec: ModelSpec,
+        store: WeightStore | None,
+        resolvers: Resolvers,
+        defines: Mapping[str, object],
+        limits: Limits,
+        part: Part,
+    ) -> None:
+        self.scopes, self.masks = Scopes(), Masks()
+        self.variables = Variables(self.scopes, store)
+        self.diagnostics = Diagnostics(self.variables)
+        self.writer, self.defines = spec.writer.telling(self.diagnostics.doubts.setdefault), defines
+        shapes = [layer.config["batch_input_shape"] for layer in spec.graph.layers if layer.is_input]
+        self.batch_is_fixed = any(isinstance(shape, list | tuple) and shape and shape[0] for shape in shapes)
+        self.results: dict[Scope, list[list[Tensor]]] = defaultdict(list)
+        self.walk = Walk(self, resolvers, part)
+        self._resolvers, self._limits = resolvers, limits
+        self._call_numbers, self._size_numbers = count(1), count(1)
+        self._training, self._depth = False, 0
+
+    def call(
+        self, scope: Scope, dtype: DType, args: Sequence[object], kwargs: Mapping[str, object]
+    ) -> object:
+        spec, inputs = scope.spec, leaves([args, kwargs], Tensor)
+        with (
+            self.diagnostics.blaming(scope, inputs),
+            in_layer(scope.path),
+            self._entering(kwargs.get("training")),
+        ):
+            args, kwargs = list(args), {name: value for name, value in kwargs.items() if name != "training"}
+            own = next(map(self.masks.of, leaves(args[:1], Tensor)), None)
+            given = flags = None
+            if not spec.applies_function:
+                args, kwargs = with_tensors([args, kwargs])
+                if args:
+                    args[0], given, flags = self._with_masks(args[0], kwargs.pop("mask", None))
+            layer = Layer(self, scope, self._compute_dtype(scope, inputs, dtype), self._training, given)
+            if spec.graph:
+                outputs = self._call_model(scope, spec.graph, dtype, args, kwargs)
+            else:
+                outputs = self._convert(layer, scope, self._resolvers.for_layer(scope), args, kwargs)
+                if flags is not None and not scope.attribute:
+                    self._withhold_mask(leaves(outputs, Tensor), flags, own)
+        self.results[scope].append(leaves(outputs, Tensor))
+        return outputs
+
+    def activate(self, layer: Layer, scope: Scope, saved: object, x: Tensor) -> Tensor:
+        if function := activation_of(saved):
+            y: Tensor = self._resolvers.for_activation(function)(layer, x)
+            return y
+        assert isinstance(saved, dict)
+        attribute = (
+            "recurrent_activation" if saved is scope.spec.config.get("recurrent_activation") else "activation"
+        )
+        inner = layer.sublayer(attribute, saved)
+        self.scopes.listed.discard(self.scopes.parts[scope][attribute])
+        return leaves(inner(x), Tensor)[0]
+
+    def context(self, layer: Layer, scope: Scope) -> Context:
+        call_layer = partial(self._call_unsaved, layer, scope)
+        return Context(
+            self.writer, layer.dtype, layer.training, layer.warn, self._limits, call_layer, self._size_numbers
+        )
+
+    def is_built_in(self, spec: LayerSpec) -> bool:
+        return self._resolvers.built_in.is_keras_class(spec)
+
+    def _call_unsaved(
+        self, parent: Layer, scope: Scope, saved: Saved, args: Sequence[object], kwargs: Mapping[str, object]
+    ) -> object:
+        """Call a layer that a function makes."""
+        layer = parent.sublayer(saved["class_name"].lower(), saved)
+        self.scopes.detach(self.scopes.parts[scope][layer.attribute])
+        is_masked = any(self.masks.of(x) is not None for x in leaves(args, Tensor))
+        if is_masked and self.writer.compiling_loses_inner_masks:
+            args = replace_leaves(args, Tensor, lambda x: layer.masked(x, None))
+        outputs = layer(*args, **kwargs)
+        if layer.declared:
+            raise UnsupportedError(f"its function makes a {layer.class_name} with weights that are not saved")
+        return outputs
+
+    def _call_model(
+        self, scope: Scope, graph: GraphSpec, dtype: DType, args: list[object], kwargs: dict[str, object]
+    ) -> object:
+        inputs = model_inputs(graph, self.writer, args, kwargs)
+        if scope.class_name != "Sequential":  # Whose InputLayer may be one that we made up.
+            for number, ref in enumerate(leaves(graph.inputs, Ref)):
+                x, source = inputs[number], self.scopes.parts[scope][ref.layer].spec
+                if source.is_input and (y := fitted(x, source, self.writer)) != x:
+                    inputs[number] = self.masks.carrier(y, self.masks.of(x) if y.ndim == x.ndim else None)
+        outputs = self.walk.through(scope, graph, inputs, dtype)
+        outputs = outputs[0] if isinstance(outputs, list) and len(outputs) == 1 else outputs
+        return replace_leaves(outputs, Tensor, self.masks.twin)
+
+    def _convert(
+        self, layer: Layer, scope: Scope, converter: Converter, args: list[object], kwargs: dict[str, object]
+    ) -> object:
+        masks = self.masks
+        if converter.check:
+            converter.check(layer)
+        others = [x for x in leaves([args, kwargs], Tensor) if x.dtype.kind == "f" and x.dtype != layer.dtype]
+        if converter.autocast and others and self.writer.casts_inputs:
+            casts = {x: masks.carrier(cast(x, layer.dtype), masks.of(x)) for x in others}
+            args, kwargs = replace_leaves([args, kwargs], Tensor, lambda x: casts.get(x, x))
+        mask = next(iter(leaves(list(map(masks.of, leaves(args[:1], Tensor))), Tensor)), None)
+        masks.readers.discard(scope)
+        if not scope.spec.applies_function and "mask" in signature_of(converter.function).parameters:
+            own = replace_leaves(args[:1], Tensor, layer.mask_of)
+            kwargs = ({"mask": own[0]} if leaves(own, Tensor) else {}) | kwargs
+        check_arguments(converter, args, kwargs)
+        result = converter(layer, *args, **kwargs)
+        if not leaves(result, Tensor):
+            raise UnsupportedError(f"it gives {result!r:.60} rather than a tensor")
+        if converter.mask is None and mask is not None and scope not in masks.readers:
+            raise UnsupportedError(
+                'a mask reaches it. Give its converter mask="keep" if the Keras layer passes masks on, or '
+                'mask="drop" if not; or read the mask with layer.mask_of(x)'
+            )
+        for key in layer:
+            if (
+                key not in self.diagnostics.keys_read[scope]
+                and key not in converter.inert
+                and not is_inert(key)
+            ):
+                layer.warn(f"the setting {key!r} is unknown, and was ignored")
+
+        def with_mask(y: Tensor) -> Tensor:
+            kept = {"keep": mask, "drop": None}.get(converter.mask or "", masks.of(y))
+            # With training=True, what is an identity here makes a new tensor in Keras.
+            is_same = kept is not None and kept is masks.of(y) and not layer.training
+            return masks.twin(y) if is_same else masks.carrier(y, kept)
+
+        return replace_leaves(result, Tensor, with_mask)
+
+    def _compute_dtype(self, scope: Scope, inputs: list[Tensor], inherited: DType) -> DType:
+        name = possible_policies(scope)[0].rpartition("_from_")[2]
+        if name in _SIXTEEN_BITS:
+            message = "Keras computed in 16 bits; this runs in float32, so results agree only loosely"
+            self.diagnostics.warn(scope, message)
+            return FLOAT32
+        if name in ("float32", "float64"):
+            return as_dtype(name)
+        return next((x.dtype for x in inputs if x.dtype.kind == "f"), inherited)
+
+    def _with_masks(self, argument: object, masks: object) -> tuple[object, Tensor | None, Tensor | None]:
+        """A call's first argument with the masks that the call names, and the first of those: as it is
+        given, and as it travels.
+        """
+        named = named_masks(argument, masks)
+        flags = [mask if mask is None else cast(mask, bool) for mask in named]
+        each = iter(flags)
+        masked = replace_leaves(
+            argument, Tensor, lambda x: x if (mask := next(each)) is None else self.masks.carrier(x, mask)
+        )
+        return masked, next(iter(leaves(named, Tensor)), None), next(iter(leaves(flags, Tensor)), None)
+
+    def _withhold_mask(self, outputs: list[Tensor], given: Tensor, own: Tensor | None) -> None:
+        """Early Keras 3 uses a call's `mask` within the layer only, and hands on the input's `own`."""
+        # Keras also saves the input's own mask as an argument, and then it makes no difference.
+        writer = self.writer if own is None else self.writer.undoubted
+        for y in outputs:
+            if self.masks.of(y) is given and not writer.hands_given_mask_on:
+                self.masks.set(y, own)
+
+    @contextmanager
+    def _entering(self, training: object) -> Iterator[None]:
+        """Hand `training` down to inner layers, and bound the work that nesting can multiply."""
+        self._limits.check("layers", next(self._call_numbers), "The number of layer calls")
+        self._limits.check("nesting", self._depth, "The nesting of layers")
+        outer = self._training
+        if not isinstance(training, bool | int | None):
+            raise UnsupportedError(f"it is called with training={training!r:.60}")
+        if training is not None and not (training and self.writer.predict_overrides_training):
+            self._training = bool(training)
+        self._depth += 1
+        try:
+            yield
+        finally:
+            self._depth -= 1
+            if self._training != outer and not self.writer.training_leaks_to_later_layers:
+                self._training = outer
