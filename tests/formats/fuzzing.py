@@ -30,12 +30,15 @@ from unittest import mock
 
 import h5py
 import numpy as np
+import onnx
 from cases import Case, all_cases
-from formats.mutations import ODD_VALUES, mutate_bytes, mutate_hdf5, mutate_json, mutate_message
+from formats.mutations import ODD_ARRAYS, ODD_VALUES, mutate_bytes, mutate_hdf5, mutate_json, mutate_message
 from samples import as_json, entries_of, files_of, load, zipped
 
-from kerasimport import KerasImportError, Limits, Tokenizer
+from kerasimport import KerasImportError, Limits, Tokenizer, verify
 from kerasimport.binding.opening import open_model
+from kerasimport.check.recording import RandomInputs, record
+from kerasimport.check.stored import read_stored
 from kerasimport.data.inputs import ReadOptions, open_inputs
 from kerasimport.data.table_layout import TableOptions
 from kerasimport.errors import DataError, InternalError
@@ -46,6 +49,7 @@ from kerasimport.formats.tensorflow.protobuf import parse
 from kerasimport.formats.vocabularies import read_vocabulary
 from kerasimport.ir import BATCH, TensorType
 from kerasimport.spec.layers import LayerSpec
+from kerasimport.support.staging import Destination
 
 DATA, INDEX = "variables/variables.data-00000-of-00001", "variables/variables.index"
 HDF5 = ["k215_container_h5", "k224_container_h5", "k3_container_h5", "k215_sharded_h5"]
@@ -78,6 +82,17 @@ TABLES = [
 TABLE_WORDS = [
     word.encode() for word in [*',;|\t "\n\r#.-0x²٣\x1f\x85', '""', "\n\n", "nan", "1e9999", "2020", "# "]
 ]
+NPY_WORDS = [b"9" * 20, b"\n", *b"0 -1 O V0 U0 ( ) [] { ' , \\ True".split()]
+RECORDED = ["k215_digits", "k215_container_h5", "k3tf_string_lookup"]
+EXPORT_OPTIONS = {
+    "input_shapes": {"image": [1, 8, None, 1]},
+    "inputs": ["image"],
+    "outputs": ["pool"],
+    "rename_inputs": {"image": "x"},
+    "rename_outputs": ["y"],
+    "inputs_as_nchw": ["x"],
+    "outputs_as_nchw": ["y"],
+}
 PATIENCE = 20  # CPU seconds, after which a run counts as a hang.
 
 cached_cases, cached_files = cache(all_cases), cache(files_of)
@@ -312,24 +327,7 @@ def arrays(rng):
             )
         return feed("x.h5", mutate_hdf5(memory.getvalue(), rng), rng)
     np.save(memory, x)
-    words = [
-        b"0",
-        b"-1",
-        b"9" * 20,
-        b"O",
-        b"V0",
-        b"U0",
-        b"(",
-        b")",
-        b"[]",
-        b"{",
-        b"'",
-        b",",
-        b"\n",
-        b"\\",
-        b"True",
-    ]
-    content = mutate_bytes(memory.getvalue(), rng, words, keep_size=rng.random() < 0.7, within=70)
+    content = mutate_bytes(memory.getvalue(), rng, NPY_WORDS, keep_size=rng.random() < 0.7, within=70)
     if suffix == ".npz":
         content = rng.choice(
             [zipped({"x.npy": content}), mutate_bytes(zipped({"x.npy": memory.getvalue()}), rng)]
@@ -352,6 +350,52 @@ def tokenizers(rng):
     tokenizer.texts_to_matrix(texts[: rng.randrange(3)], rng.choice(["binary", "freq", "tfidf"]))
 
 
+@cache
+def recorded(name, suffix):
+    model = Case(name).load()
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, f"record{suffix}")
+        record(model.lowered, RandomInputs(Limits(), 2, 0), Destination(path), None, activations=True)
+        return model, path.read_bytes()
+
+
+def records(rng):
+    suffix = rng.choice([".h5", ".npz"])
+    model, content = recorded(rng.choice(RECORDED), suffix)
+    if suffix == ".h5":
+        content = mutate_hdf5(content, rng)
+    elif rng.random() < 0.2:
+        content = mutate_bytes(content, rng, within=250)
+    else:
+        members, memory = entries_of(content), io.BytesIO()
+        np.save(memory, np.asarray(rng.choice(ODD_ARRAYS)))
+        name = rng.choice([*members, *members, "label_0.npy", "loss.npy", "input_7.npy"])
+        other = members.pop(rng.choice(list(members))) if rng.random() < 0.3 else members.get(name, b"")
+        members[name] = rng.choice([other, memory.getvalue(), mutate_bytes(other, rng, NPY_WORDS, True, 70)])
+        content = stored(members)
+    with file_of(f"record{suffix}", content) as path:
+        read_stored(path, model.lowered.network, Limits())
+        if rng.random() < 0.2:  # The export makes it slow.
+            verify(model, path)
+
+
+@cache
+def exported():
+    model = Case("k215_digits").load()
+    with tempfile.TemporaryDirectory() as folder:
+        model.to_onnx(Path(folder, "m.onnx"), **EXPORT_OPTIONS)
+        return model, onnx.load(Path(folder, "m.onnx"))
+
+
+def stored_options(rng):
+    model, file = exported()
+    options = as_json(EXPORT_OPTIONS | {"dtype": "float32", "opset": 17, "streaming": 0, "from_token_ids": 0})
+    text = rng.choice([mutate_json, mutate_json, mutate_bytes])(options, rng).decode("latin-1")
+    onnx.helper.set_model_props(file, {"kerasimport_options": text})
+    with file_of("m.onnx", file.SerializeToString()) as path:
+        verify(model, onnx=path)
+
+
 def configs(rng):
     case = rng.choice(cached_cases())
     has_weights = case.path.suffix in (".h5", ".keras", ".gz", ".zip") and rng.random() < 0.5
@@ -359,7 +403,7 @@ def configs(rng):
 
 
 OURS = [containers, hdf5_layouts, keras_archives, checkpoint_tables, checkpoint_bundles, saved_models, tfjs]
-OURS += [yaml, pickles, vocabularies, tables, arrays, tokenizers, configs]
+OURS += [yaml, pickles, vocabularies, tables, arrays, tokenizers, records, stored_options, configs]
 # `hdf5_bytes` is for libhdf5's parser, which a file can crash: it is fit only for a process of its own.
 TARGETS = {target.__name__: target for target in (*OURS, hdf5_bytes)}
 
