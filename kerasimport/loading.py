@@ -136,7 +136,7 @@ def _examine(saved: OpenedModel, label: str, options: LoadOptions, part: Part) -
     given = Supplements(
         supplied_converters(options.converters), options.defines or {}, options.limits or Limits()
     )
-    lowering = lower(_read_spec(saved, options, given.limits), saved.store, given, part)
+    lowering = lower(_read_spec(saved, options, given.limits), saved.store, given, part, label)
     lowering = replace(lowering, warnings=saved.warnings + lowering.warnings)
     if lowering.problems:
         return Examination(saved, lowering, _refusal(lowering, label))

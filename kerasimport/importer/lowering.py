@@ -56,14 +56,12 @@ class Lowering:
         )
 
 
-def lower(
-    spec: ModelSpec, store: WeightStore | None, given: Supplements, part: Part | None = None
-) -> Lowering:
+def lower(spec: ModelSpec, store: WeightStore | None, given: Supplements, part: Part, label: str) -> Lowering:
     """`store` tells what a config leaves unsaid, such as shapes and vocabularies."""
     resolvers = Resolvers(given.converters, spec.writer, given.defines)
     spec, inferred = with_input_shapes(spec, store, resolvers.built_in.is_keras_class)
-    calls = Calls(spec, store, resolvers, given.defines, given.limits, part or Part())
-    root, inputs, outputs = calls.scopes.add(spec.root), make_inputs(spec), {}
+    calls = Calls(spec, store, resolvers, given.defines, given.limits, part)
+    root, inputs, outputs = calls.scopes.add(spec.root), make_inputs(spec, label), {}
     with suppress(AbandonedError):
         results = leaves(calls.walk.through(root, spec.graph, list(inputs.values())), Tensor)
         outputs = dict(zip(named_refs(spec.graph.outputs), results, strict=True))

@@ -17,7 +17,7 @@ from kerasimport.spec.layers import GraphSpec, LayerSpec, ModelSpec, Ref, Refs
 from kerasimport.support.structures import leaves
 
 
-def make_inputs(spec: ModelSpec) -> dict[str, Tensor]:
+def make_inputs(spec: ModelSpec, label: str) -> dict[str, Tensor]:
     stateful = any(config.get("stateful") for _, config in layer_entries(spec.root.saved))
     inputs: dict[str, Tensor] = {}
     prefixes: set[str] = set()
@@ -26,7 +26,7 @@ def make_inputs(spec: ModelSpec) -> dict[str, Tensor]:
         try:
             inputs[name] = Input(name, _input_type(layer, prefix, stateful))()
         except KerasImportError as error:
-            raise type(error)(f"The input {layer.name!r} cannot be imported: {error}.") from error
+            raise type(error)(f"The input {layer.name!r} of {label} cannot be imported: {error}.") from error
     return inputs
 
 

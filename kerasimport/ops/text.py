@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from kerasimport.errors import ShapeError
+from kerasimport.errors import ShapeError, UnsupportedError
 from kerasimport.ir import Tensor
+from kerasimport.ir.arguments import as_int, as_list
 from kerasimport.ir.arithmetic import cast
 from kerasimport.ir.primitives.text import (
     Bincount,
@@ -29,7 +30,9 @@ def tokenize(
     x: Tensor, split: Literal["whitespace", "character"] | None, ngrams: Sequence[int], length: int | str
 ) -> Tensor:
     """Each text's n-grams along a new axis. `length` is fixed, or names the size that the longest decides."""
-    return Tokenize(split, tuple(ngrams), length)(x)
+    if split not in ("whitespace", "character", None):
+        raise UnsupportedError(f"the split {split!r:.60} is not supported")
+    return Tokenize(split, tuple(map(as_int, as_list(ngrams))), length)(x)
 
 
 def lookup(
@@ -48,6 +51,8 @@ def hash_bins(
 
 def hash_cross(features: Sequence[Tensor], bins: int) -> Tensor:
     """The bin of each combination, as `tf.sparse.cross_hashed` gives it."""
+    if not features:
+        raise ShapeError("a crossing needs at least one feature")
     return HashCross(bins)(*map(_as_keys, features))
 
 

@@ -14,7 +14,8 @@ WRONG = [0, -1, 9, -9, 2**70, 1.5, None, "x", [], [0], [-1, -1], [1, 2, 3], [[1]
 RIGHT = {
     "axis": -1, "axes": 1, "source": 0, "destination": -1, "shape": (2, -1), "order": None, "counts": [2],
     "sizes": (2, 2), "factors": (2, 2), "size": 2, "depth": 2, "count": 1, "slope": 0.1, "epsilon": 1e-3,
-    "dtype": "int32", "value": 1, "pads": [(1, 1)] * 2, "equation": "ab,bc->ac",
+    "dtype": "int32", "value": 1, "pads": [(1, 1)] * 2, "equation": "ab,bc->ac", "box": (1, 1),
+    "split": "whitespace", "ngrams": (1, 2), "length": 3,
 }  # fmt: skip
 
 
@@ -28,9 +29,11 @@ def tensor(rng):
 def arguments(parameter, rng):
     if parameter.name == "step":
         return [rng.choice([lambda x, states: (x, states), lambda x, states: (x, [x])])]
+    if parameter.name in ("activation", "gate"):
+        return [ops.tanh]
     if parameter.name == "window":
         return [ops.make_window([2, 2], 1, 1, "same")]
-    if parameter.name in ("parts", "states", "operands"):
+    if parameter.name in ("parts", "states", "features", "operands"):
         tensors = [tensor(rng) for _ in range(rng.randrange(3))]
         return tensors if parameter.name == "operands" else [tensors]
     if "Tensor" in str(parameter.annotation) or parameter.name == "x":
