@@ -1,5 +1,6 @@
 """From a file to a Model."""
 
+import math
 import re
 import warnings
 from collections.abc import Mapping, Sequence
@@ -23,7 +24,7 @@ from kerasimport.errors import (
 from kerasimport.formats.blobs import check_expansion
 from kerasimport.formats.sources import Source, label_of
 from kerasimport.formats.tensors import StoredTensor
-from kerasimport.importer.bounds import check_tensors, weight_bytes
+from kerasimport.importer.bounds import check_tensors
 from kerasimport.importer.info import Origin
 from kerasimport.importer.lowered import LoweredModel
 from kerasimport.importer.lowering import Lowering, Supplements, lower
@@ -37,6 +38,7 @@ from kerasimport.spec.layers import ModelSpec
 from kerasimport.spec.models import read_model
 
 _WIDEST_COLUMN = 40
+_ARCHITECTURES = (".json", ".yaml", ".yml")
 
 
 @dataclass(frozen=True)
@@ -104,7 +106,8 @@ def load(
         weights, backend, keras_version, converters, defines, limits, match_weights, vocabulary_encoding
     )
     with owning_bugs("loading the model"), options.open(source, hashed=True) as saved:
-        found = _examine(saved, label_of(source), options, Part.of(inputs, outputs))
+        label = label_of(source)
+        found = _examine(saved, label, options, Part.of(inputs, outputs))
         if found.obstacle:
             raise found.obstacle
         lowering, values = found.lowering, None
@@ -113,9 +116,7 @@ def load(
             values = {
                 w.path: tensor.read().astype(w.dtype, copy=False) for w, tensor in found.tensors.items()
             }
-        origin = Origin(
-            label_of(source), saved.container, tuple(map(Path.absolute, saved.files)), saved.sha256()
-        )
+        origin = Origin(label, saved.container, tuple(map(Path.absolute, saved.files)), saved.sha256())
     for message in lowering.warnings:
         warnings.warn(message, KerasImportWarning, stacklevel=2)
     return Model(
@@ -167,7 +168,7 @@ def _bind(saved: OpenedModel, lowering: Lowering, label: str, limits: Limits) ->
     tensors = {weight: stored[weight.path] for weight in declared if saved.store}
     for weight, tensor in tensors.items():
         _check_dtype(weight, tensor)
-    size = weight_bytes(tensors)
+    size = sum(math.prod(weight.shape) * weight.dtype.itemsize for weight in tensors)
     limits.check("weight_bytes", size, "The size of the weights in bytes")
     check_expansion(limits, size, saved.stored_bytes, label)
     check_tensors(lowering.network.whole_graph(), limits)
@@ -210,9 +211,7 @@ def _weights_only(saved: OpenedModel, label: str) -> BadFileError:
     tensors = saved.store.tensors() if saved.store else []
     path = Path(label)
     neighbours = path.parent.glob("*") if path in saved.files else ()
-    beside = [
-        file for file in neighbours if file.suffix.lower() in (".json", ".yaml", ".yml") and file != path
-    ]
+    beside = [file for file in neighbours if file.suffix.lower() in _ARCHITECTURES and file != path]
     likely = re.compile(rf"{re.escape(path.name.partition('.')[0])}\.|.*(model|arch|config)", re.IGNORECASE)
     beside.sort(key=lambda file: (not likely.match(file.name), file.name))
     lines = [

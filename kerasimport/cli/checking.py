@@ -9,7 +9,7 @@ import click
 
 from kerasimport.check.report import FailedCheckError, Report
 from kerasimport.check.suite import Entry
-from kerasimport.cli.common import Loader, complain, show, show_json, warn, with_options
+from kerasimport.cli.common import Loader, say, show, show_json, warn, with_options
 from kerasimport.errors import CheckError, KerasImportError, owning_bugs
 from kerasimport.export.options import ExportOptions
 from kerasimport.model import Model
@@ -37,9 +37,8 @@ def load_with(loader: Loader, entry: Entry, export: ExportOptions | None = None)
     """`export` tells the part that is needed, should the rest be unimportable."""
     export = export or ExportOptions()
     starts = {name: (export.input_shapes or {}).get(name) for name in export.inputs or ()}
-    return replace(loader, weights=loader.weights or entry.weights).load_for(
-        entry.model, starts, export.outputs
-    )
+    loader = replace(loader, weights=loader.weights or entry.weights)
+    return loader.load_for(entry.model, starts, export.outputs)
 
 
 class Tally:
@@ -73,24 +72,20 @@ class Tally:
                 show(f"        The import warned: {message}")
             _warn_of(report)
         if failure:
-            complain(failure)
+            say(f"Error: {failure}")
 
     def finish(self, skipped: Sequence[Path] = ()) -> None:
         """Print the totals. The lowest status of a failure wins: a wrong number outranks a bad file."""
         statuses = self._statuses
         if self._as_json:
-            show_json(
-                {"passed": not any(statuses), "results": self._results, "skipped": list(map(str, skipped))}
-            )
+            skipped_names = list(map(str, skipped))
+            show_json({"passed": not any(statuses), "results": self._results, "skipped": skipped_names})
         else:
             for path in skipped:
                 show(f"{'skipped':8}{path}: it has no stored outputs")
             counts = Counter(map(_verdict, statuses))
-            show(
-                f"{counts['ok']} ok, {counts['FAILED']} failed, {counts['ERROR']} with errors"
-                + f", {len(skipped)} skipped" * bool(skipped)
-                + "."
-            )
+            totals = f"{counts['ok']} ok, {counts['FAILED']} failed, {counts['ERROR']} with errors"
+            show(f"{totals}, {len(skipped)} skipped." if skipped else f"{totals}.")
         click.get_current_context().exit(min(filter(None, statuses), default=0))
 
 

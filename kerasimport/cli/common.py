@@ -47,10 +47,6 @@ def warn(text: str) -> None:
     say(f"Warning: {text}")
 
 
-def complain(error: object) -> None:
-    say(f"Error: {error}")
-
-
 def assignments(texts: Iterable[str]) -> dict[str, str]:
     """The pairs of a repeated NAME=VALUE option. For use in an option's callback."""
     pairs: dict[str, str] = {}

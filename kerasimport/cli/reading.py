@@ -142,15 +142,9 @@ class DataReader:
     def _options(self, model: Model) -> ReadOptions:
         columns = tuple(name.strip() for name in self.columns.split(",")) if self.columns else ()
         delimiter = DELIMITERS.get(self.delimiter or "")
+        skipped = self.skip_first, self.skip_last
         table = TableOptions(
-            delimiter,
-            self.decimal,
-            self.header,
-            columns,
-            self.encoding,
-            self.quotes,
-            self.skip_first,
-            self.skip_last,
+            delimiter, self.decimal, self.header, columns, self.encoding, self.quotes, *skipped
         )
         tokenizing = None
         if self.tokenizer:

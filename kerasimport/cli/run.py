@@ -104,10 +104,8 @@ def command(
             write_table(sys.stdout, results, printable if sys.stdout.isatty() else None)
             return
         destination = destination_of(output, path, "_results.csv", force)
-        jobs.save(
-            results,
-            destination.sparing(*model.lowered.origin.files, *feed.files, *map(Path, loader.converters)),
-        )
+        sources = *model.lowered.origin.files, *feed.files, *map(Path, loader.converters)
+        jobs.save(results, destination.sparing(*sources))
     say(f"Wrote {destination.path}: {printable(', '.join(job.names))} for {count:,} row{'s' * (count > 1)}.")
 
 

@@ -65,18 +65,12 @@ class ExportOptions:
         """Those that the file `label` records."""
         try:
             saved = json.loads(text)
-        except (ValueError, RecursionError) as error:
-            raise _unreadable(label, f"{error}.") from error
-        if not isinstance(saved, dict) or not saved.keys() <= {field.name for field in fields(cls)}:
-            raise _unreadable(label, f"{text!r:.100} is not what this release of kerasimport writes.")
-        try:
+            if not isinstance(saved, dict) or not saved.keys() <= {field.name for field in fields(cls)}:
+                raise ValueError(f"{text!r:.100} is not what this release of kerasimport writes")
             return cls(**saved)
-        except UsageError as error:
-            raise _unreadable(label, str(error)) from error
-
-
-def _unreadable(label: str, reason: str) -> BadFileError:
-    return BadFileError(f"{label} holds export options that cannot be read: {reason}")
+        except (ValueError, RecursionError, UsageError) as error:
+            reason = str(error).removesuffix(".")
+            raise BadFileError(f"{label} holds export options that cannot be read: {reason}.") from error
 
 
 def _holds(values: object, *kinds: type) -> bool:

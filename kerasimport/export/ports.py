@@ -8,6 +8,7 @@ from kerasimport.export.options import Renames
 from kerasimport.ir import Tensor
 from kerasimport.ir.network import Network
 from kerasimport.ir.primitives import Input, Transpose
+from kerasimport.support.structures import as_names
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ def channels_last(ndim: int) -> tuple[int, ...]:
 def find_names(names: Sequence[str] | None, known: Iterable[str], kind: str, hint: str = "") -> list[str]:
     """The names as `known` spells them. TensorFlow's `name:0` stands for `name`."""
     known = list(known)
-    found = [name if name in known else name.removesuffix(":0") for name in _listed(names)]
+    found = [name if name in known else name.removesuffix(":0") for name in as_names(names)]
     for name in found:
         if name not in known:
             hint = hint or f"The {kind}s are {', '.join(map(repr, known))}."
@@ -41,17 +42,13 @@ def find_names(names: Sequence[str] | None, known: Iterable[str], kind: str, hin
     return found
 
 
-def _listed(names: Sequence[str] | None) -> list[str]:
-    return [names] if isinstance(names, str) else list(names or ())
-
-
 def make_ports(
     tensors: dict[str, Tensor], renames: Renames | None, as_nchw: Sequence[str] | None, kind: str
 ) -> list[ExportPort]:
     if isinstance(renames, Mapping):
         new = dict(zip(find_names(list(renames), tensors, kind), renames.values(), strict=True))
     else:
-        names = _listed(renames) or list(tensors)
+        names = as_names(renames) or list(tensors)
         if len(names) != len(tensors):
             raise UsageError(
                 f"Give one new name for each {kind} ({', '.join(map(repr, tensors))}), not {len(names)}."

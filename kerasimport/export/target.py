@@ -60,10 +60,9 @@ def make_target(original: Network, options: ExportOptions) -> Target:
         originals = dict(zip(network.inputs, token_id_graph(original).outputs, strict=False))
     starts = find_names(options.inputs, network.activations | network.inputs, "input or layer", _SEE_LAYERS)
     ends = find_names(options.outputs, network.activations | network.outputs, "output or layer", _SEE_LAYERS)
-    shapes = options.input_shapes or {}
-    shapes = dict(
-        zip(find_names(list(shapes), [*network.inputs, *starts], "input"), shapes.values(), strict=True)
-    )
+    given = options.input_shapes or {}
+    shaped = find_names(list(given), [*network.inputs, *starts], "input")
+    shapes = dict(zip(shaped, given.values(), strict=True))
     if starts or ends:
         # An input that is cut away hands its sizes on to the layers at the cut.
         cut_away = {name: shape for name, shape in shapes.items() if starts and name not in starts}
@@ -84,18 +83,10 @@ def make_target(original: Network, options: ExportOptions) -> Target:
     network = _with_shapes(network, {name: shapes[name] for name in shapes if name in network.inputs})
     if streamed:
         _refuse_partial_strides(streamed, network, period)
-    inputs = make_ports(
-        {name: (original.activations | originals)[name] for name in network.inputs},
-        options.rename_inputs,
-        options.inputs_as_nchw,
-        "input",
-    )
-    outputs = make_ports(
-        {name: (original.activations | original.outputs)[name] for name in network.outputs},
-        options.rename_outputs,
-        options.outputs_as_nchw,
-        "output",
-    )
+    fed = {name: (original.activations | originals)[name] for name in network.inputs}
+    fetched = {name: (original.activations | original.outputs)[name] for name in network.outputs}
+    inputs = make_ports(fed, options.rename_inputs, options.inputs_as_nchw, "input")
+    outputs = make_ports(fetched, options.rename_outputs, options.outputs_as_nchw, "output")
     if options.rename_inputs or options.rename_outputs or starts:
         refuse_twins([port.name for port in inputs + outputs] + list(network.states))
     new_names = {old: port.name for old, port in zip(network.inputs, inputs, strict=True)}

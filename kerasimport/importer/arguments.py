@@ -1,29 +1,20 @@
 """Prepares a call's arguments. One that could change the numbers is either read or refused."""
 
-import inspect
-from functools import lru_cache
-from typing import Any, TypeGuard
+from typing import TypeGuard
 
 import numpy as np
 
 from kerasimport import ops
 from kerasimport.errors import BadFileError, UnsupportedError
-from kerasimport.importer.converter import Converter
+from kerasimport.importer.converter import Converter, signature_of
 from kerasimport.importer.policies import policy_name
 from kerasimport.ir import Operand, Tensor
 from kerasimport.spec.layers import GraphSpec, LayerSpec, Ref
 from kerasimport.spec.writer import Writer
 from kerasimport.support.kinds import conforms, spell
-from kerasimport.support.structures import leaves, replace_leaves
+from kerasimport.support.structures import leaves
 
 _EXACT_DTYPES = ("float32", "float64", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "bool")
-
-signature_of = lru_cache(maxsize=512)(inspect.signature)
-
-
-def with_tensors(arguments: object) -> Any:
-    """Keras makes a tensor of each array that a layer is called with."""
-    return replace_leaves(arguments, np.ndarray, ops.constant)
 
 
 def named_masks(argument: object, masks: object) -> list[Tensor | None]:

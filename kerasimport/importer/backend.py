@@ -31,9 +31,8 @@ class Backend:
         """`extra` is Keras's `output_padding`."""
         if crops := same_padding.transposed_crops(self.context.writer, window, extra):
             return ops.conv_transpose(x, kernel, window.strides, crops, window.dilation)
-        return ops.conv_transpose(
-            x, kernel, window.strides, window.padding or window.mode, window.dilation, extra
-        )
+        border = window.padding or window.mode
+        return ops.conv_transpose(x, kernel, window.strides, border, window.dilation, extra)
 
     def pool(self, x: Tensor, window: Window, averages: bool) -> Tensor:
         writer, border = self.context.writer, window.padding or window.mode

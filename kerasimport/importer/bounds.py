@@ -1,10 +1,8 @@
 """Refuses a model whose weights or tensors are too large, before any of them exists."""
 
 import math
-from collections.abc import Iterable
 from functools import cache
 
-from kerasimport.binding.scope import Variable
 from kerasimport.errors import ShapeError
 from kerasimport.ir import BATCH, Graph, Node, Size
 from kerasimport.ir.primitives import Constant, Conv, Parameter, Pool
@@ -14,10 +12,6 @@ from kerasimport.limits import Limits
 
 _SMALL = 8  # What each unknown size counts as.
 _CELL_COST = 1024  # Pooling takes a step for each cell of its window, however small the input.
-
-
-def weight_bytes(weights: Iterable[Variable]) -> int:
-    return sum(math.prod(weight.shape) * weight.dtype.itemsize for weight in weights)
 
 
 def check_tensors(graph: Graph, limits: Limits) -> None:
@@ -31,10 +25,8 @@ def check_tensors(graph: Graph, limits: Limits) -> None:
         for shape in _shapes(node):
             count = math.prod(size if isinstance(size, int) else estimate(size) for size in shape)
             if count > limits.tensor_elements:
-                what = (
-                    f"The number of elements in a tensor of layer {node.layer!r:.100}, {format_shape(shape)},"
-                )
-                limits.check("tensor_elements", count, what)
+                tensor = f"a tensor of layer {node.layer!r:.100}, {format_shape(shape)},"
+                limits.check("tensor_elements", count, f"The number of elements in {tensor}")
 
 
 def _shapes(node: Node) -> list[Shape]:

@@ -6,19 +6,15 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import count
 
+import numpy as np
+
+from kerasimport import ops
 from kerasimport.binding.scope import Scope
 from kerasimport.binding.store import WeightStore
 from kerasimport.dialects import Context
 from kerasimport.errors import UnsupportedError
 from kerasimport.importer.activations import activation_of
-from kerasimport.importer.arguments import (
-    check_arguments,
-    fitted,
-    model_inputs,
-    named_masks,
-    signature_of,
-    with_tensors,
-)
+from kerasimport.importer.arguments import check_arguments, fitted, model_inputs, named_masks
 from kerasimport.importer.converter import Converter
 from kerasimport.importer.diagnostics import Diagnostics
 from kerasimport.importer.layer import Layer
@@ -78,7 +74,7 @@ class Calls:
             own = next(map(self.masks.of, leaves(args[:1], Tensor)), None)
             given = flags = None
             if not spec.applies_function:
-                args, kwargs = with_tensors([args, kwargs])
+                args, kwargs = replace_leaves([args, kwargs], np.ndarray, ops.constant)  # As in Keras.
                 if args:
                     args[0], given, flags = self._with_masks(args[0], kwargs.pop("mask", None))
             layer = Layer(self, scope, self._compute_dtype(scope, inputs, dtype), self._training, given)
@@ -96,9 +92,8 @@ class Calls:
             y: Tensor = self._resolvers.for_activation(function)(layer, x)
             return y
         assert isinstance(saved, dict)
-        attribute = (
-            "recurrent_activation" if saved is scope.spec.config.get("recurrent_activation") else "activation"
-        )
+        is_gate = saved is scope.spec.config.get("recurrent_activation")
+        attribute = "recurrent_activation" if is_gate else "activation"
         inner = layer.sublayer(attribute, saved)
         self.scopes.listed.discard(self.scopes.parts[scope][attribute])
         return leaves(inner(x), Tensor)[0]
@@ -151,7 +146,7 @@ class Calls:
             args, kwargs = replace_leaves([args, kwargs], Tensor, lambda x: casts.get(x, x))
         mask = next(iter(leaves(list(map(masks.of, leaves(args[:1], Tensor))), Tensor)), None)
         masks.readers.discard(scope)
-        if not scope.spec.applies_function and "mask" in signature_of(converter.function).parameters:
+        if not scope.spec.applies_function and converter.takes_mask:
             own = replace_leaves(args[:1], Tensor, layer.mask_of)
             kwargs = ({"mask": own[0]} if leaves(own, Tensor) else {}) | kwargs
         check_arguments(converter, args, kwargs)
@@ -163,12 +158,9 @@ class Calls:
                 'a mask reaches it. Give its converter mask="keep" if the Keras layer passes masks on, or '
                 'mask="drop" if not; or read the mask with layer.mask_of(x)'
             )
+        known = self.diagnostics.keys_read[scope] | converter.inert
         for key in layer:
-            if (
-                key not in self.diagnostics.keys_read[scope]
-                and key not in converter.inert
-                and not is_inert(key)
-            ):
+            if key not in known and not is_inert(key):
                 layer.warn(f"the setting {key!r} is unknown, and was ignored")
 
         def with_mask(y: Tensor) -> Tensor:

@@ -31,12 +31,11 @@ class SavedCode:
         if not by_name:
             settings.show(**{key: "<bytecode>"})
         try:
-            return cls(
-                interpreter.read_function(saved, by_name, str(module or "")), settings, backend, defines
-            )
+            function = interpreter.read_function(saved, by_name, str(module or ""))
         except interpreter.UndecodedError as error:
             settings.show(**interpreter.describe_refused(error))
             raise
+        return cls(function, settings, backend, defines)
 
     @classmethod
     def named(

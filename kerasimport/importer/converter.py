@@ -1,14 +1,18 @@
 """The decorator that makes a function a converter."""
 
+import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal, TypeAlias
 
 from kerasimport.errors import UsageError
 from kerasimport.importer.layer import Layer
+from kerasimport.support.structures import as_names
 
 MaskRule: TypeAlias = Literal["keep", "drop", "own"]
 Key: TypeAlias = tuple[str, str]  # "class", "layer" or "activation", and a name.
+signature_of = lru_cache(maxsize=512)(inspect.signature)
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +26,10 @@ class Converter:
     check: Callable[[Layer], object] | None = None
     autocast: bool = True
     is_typed: bool = False  # Whether a call's arguments are checked against the function's annotations.
+
+    @property
+    def takes_mask(self) -> bool:
+        return "mask" in signature_of(self.function).parameters
 
     def __call__(self, layer: Layer, /, *args: object, **kwargs: object) -> Any:
         return self.function(layer, *args, **kwargs)
@@ -52,11 +60,6 @@ def converts(
         raise UsageError('Say what the function converts, as in @converts("MyLayer").')
     if mask not in (None, "keep", "drop", "own"):
         raise UsageError(f'mask must be "keep", "drop" or "own", not {mask!r}.')
-    keys: list[Key] = [("class", name) for name in class_names]
-    keys += [("layer", name) for name in _names(layer)]
-    keys += [("activation", name) for name in _names(activation)]
-    return lambda function: Converter(function, tuple(keys), mask, frozenset(_names(inert)), check, autocast)
-
-
-def _names(names: str | Iterable[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
+    targets = {"class": class_names, "layer": as_names(layer), "activation": as_names(activation)}
+    keys = tuple((kind, name) for kind, names in targets.items() for name in names)
+    return lambda function: Converter(function, keys, mask, frozenset(as_names(inert)), check, autocast)

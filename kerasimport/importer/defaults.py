@@ -28,9 +28,8 @@ _DEFAULTS: dict[str, Saved] = {
 
 def declared_layer(layer: str | Saved, config: Saved, name: str, writer: Writer) -> LayerSpec:
     """From a class's name or a saved layer, and the settings that add to or replace its own."""
-    saved, settings = entry_and_settings(
-        {"class_name": layer, "config": {}} if isinstance(layer, str) else layer
-    )
+    entry = {"class_name": layer, "config": {}} if isinstance(layer, str) else layer
+    saved, settings = entry_and_settings(entry)
     if config:
         saved = saved | {"config": settings | config}
     return _with_defaults(read_layer(saved, writer, name), writer)
@@ -38,9 +37,8 @@ def declared_layer(layer: str | Saved, config: Saved, name: str, writer: Writer)
 
 def _with_defaults(spec: LayerSpec, writer: Writer) -> LayerSpec:
     """Complete a layer and those in it, unless Keras saved them, which always adds "trainable"."""
-    graph = spec.graph and replace(
-        spec.graph, layers=tuple(_with_defaults(each, writer) for each in spec.layers)
-    )
+    layers = tuple(_with_defaults(each, writer) for each in spec.layers)
+    graph = spec.graph and replace(spec.graph, layers=layers)
     defaults = {} if "trainable" in spec.config else _defaults(spec.class_name, writer)
     return replace(spec, config={**defaults, **spec.config}, graph=graph)
 

@@ -57,15 +57,9 @@ class Diagnostics:
     def guesses(self, release: Release) -> Iterator[str]:
         """One warning for each guess about the writer that changed the numbers."""
         for subject, rival in self.doubts.items():
+            unknown, flag, guess, other = "Keras version", "keras-version", release.full_name, rival.full_name
             if rival.backend != release.backend:
                 unknown, flag, guess, other = "backend", "backend", release.backend, rival.backend
-            else:
-                unknown, flag, guess, other = (
-                    "Keras version",
-                    "keras-version",
-                    release.full_name,
-                    rival.full_name,
-                )
             yield (
                 f"The file does not say which {unknown} wrote it, and that decides {subject}. "
                 f"Assumed: {guess}. If it was another, such as {other}, pass --{flag} {other} "

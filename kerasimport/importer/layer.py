@@ -73,20 +73,11 @@ class Layer(Settings):
         training: bool = False,
         given_mask: Tensor | None = None,
     ) -> None:
-        super().__init__(
-            scope.spec.config, importer.diagnostics.keys_read[scope], importer.diagnostics.shown[scope]
-        )
-        self.name, self.class_name, self.path, self.attribute = (
-            scope.name,
-            scope.class_name,
-            scope.path,
-            scope.attribute,
-        )
-        self.writer, self.defines, self.batch_is_fixed = (
-            importer.writer,
-            importer.defines,
-            importer.batch_is_fixed,
-        )
+        notes = importer.diagnostics
+        super().__init__(scope.spec.config, notes.keys_read[scope], notes.shown[scope])
+        self.name, self.class_name, self.path = scope.name, scope.class_name, scope.path
+        self.attribute, self.batch_is_fixed = scope.attribute, importer.batch_is_fixed
+        self.writer, self.defines = importer.writer, importer.defines
         self.dtype, self.training, self.given_mask = dtype, training, given_mask
         self._importer, self._scope = importer, scope
 

@@ -24,10 +24,8 @@ def lambdas_from_loops(
             groups[repr([sources[layer.name], layer.config.get("arguments")])].append(layer)
     for group in groups.values():
         source = sources[group[0].name]
-        outside = {
-            *re.findall(r"^(\w+) = ", source, re.MULTILINE),
-            *re.findall(r"\w+", source) & defines.keys(),
-        }
+        closure = re.findall(r"^(\w+) = ", source, re.MULTILINE)
+        outside = {*closure, *re.findall(r"\w+", source) & defines.keys()}
         if len(group) < 2 or not outside:
             continue
         # Nobody computes the same thing twice from one input.

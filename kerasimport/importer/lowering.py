@@ -51,9 +51,8 @@ class Lowering:
         paths = {weight.path for layer in self.layers for weight in layer.weights}
         if not (aliases := find_aliases(self.scope, paths, stored, self.spec.writer)):
             return self
-        return replace(
-            self, network=tied_network(self.network, aliases), layers=tied_layers(self.layers, aliases)
-        )
+        network, layers = tied_network(self.network, aliases), tied_layers(self.layers, aliases)
+        return replace(self, network=network, layers=layers)
 
 
 def lower(spec: ModelSpec, store: WeightStore | None, given: Supplements, part: Part, label: str) -> Lowering:
@@ -75,10 +74,8 @@ def lower(spec: ModelSpec, store: WeightStore | None, given: Supplements, part: 
         {name: y for scope in listed for name, y in _activations(calls, scope)} | calls.walk.stand_ins,
         {name: mask for name, y in outputs.items() if (mask := calls.masks.of(y)) is not None},
     )
-    layers, problems = (
-        [_describe(calls, scope) for scope in listed],
-        tuple(calls.diagnostics.problems.values()),
-    )
+    layers = [_describe(calls, scope) for scope in listed]
+    problems = tuple(calls.diagnostics.problems.values())
     if part and not (problems and (part.lacking(network) or not (part.ends or outputs))):
         spec, network, problems = replace(spec, training=None), part.of_network(network), ()
         layers = _within(network, layers)
@@ -103,18 +100,12 @@ def _activations(calls: Calls, scope: Scope) -> Iterator[tuple[str, Tensor]]:
 def _describe(calls: Calls, scope: Scope) -> LayerInfo:
     assert scope.parent is not None
     siblings, results = calls.scopes.parts[scope.parent], calls.results[scope]
+    sources = [ref.layer for call in scope.spec.calls for ref in call.refs if ref.layer in siblings]
     return LayerInfo(
         scope.spec,
         scope.path,
         scope.parent.path or None,
-        inputs=tuple(
-            dict.fromkeys(
-                siblings[ref.layer].path
-                for call in scope.spec.calls
-                for ref in call.refs
-                if ref.layer in siblings
-            )
-        ),
+        inputs=tuple(siblings[name].path for name in dict.fromkeys(sources)),
         outputs=tuple(y.type for y in results[0]) if results else (),
         weights=tuple(_own_weights(scope, calls.scopes.listed)),
         settings=calls.diagnostics.shown[scope],

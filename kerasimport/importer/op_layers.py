@@ -42,9 +42,8 @@ def _result(context: Context, result: object) -> object:
     if not isinstance(result, list | tuple):
         return context.settle(as_tensor(result, "the result"))
     # Keras numbers the tensors of a nested result in order.
-    return context.settle(
-        [y for each in result for y in leaves(each, Tensor) or [as_tensor(each, "a result")]]
-    )
+    tensors = [y for each in result for y in leaves(each, Tensor) or [as_tensor(each, "a result")]]
+    return context.settle(tensors)
 
 
 def _apply(
@@ -94,9 +93,8 @@ def instance_method(
     layer: Layer, x: Tensor, args: list[object] | None = None, kwargs: dict[str, object] | None = None
 ) -> object:
     context = layer.backend.context
-    return _result(
-        context, dialects.tensor_method(context, x, layer.read("attr_name", str), args or (), kwargs or {})
-    )
+    result = dialects.tensor_method(context, x, layer.read("attr_name", str), args or (), kwargs or {})
+    return _result(context, result)
 
 
 @converts(

@@ -12,6 +12,7 @@ from kerasimport.ir.network import Network
 from kerasimport.ir.primitives import Input
 from kerasimport.ir.sizes import symbol
 from kerasimport.passes.cut import cut
+from kerasimport.support.structures import as_names
 
 GivenShape: TypeAlias = Sequence[int | None]
 Starts: TypeAlias = Sequence[str] | Mapping[str, GivenShape | None]
@@ -31,11 +32,11 @@ class Part:
     @classmethod
     def of(cls, inputs: Starts | None, outputs: Sequence[str] | None) -> "Part":
         """TensorFlow's `name:0` stands for `name`."""
-        shapes = inputs if isinstance(inputs, Mapping) else dict.fromkeys(_listed(inputs))
-        if others := [name for name in (*shapes, *_listed(outputs)) if not isinstance(name, str)]:
+        shapes = inputs if isinstance(inputs, Mapping) else dict.fromkeys(as_names(inputs))
+        if others := [name for name in (*shapes, *as_names(outputs)) if not isinstance(name, str)]:
             raise UsageError(f"inputs= and outputs= take the names of layers, not {others[0]!r:.60}.")
         starts = {name.removesuffix(":0"): shape for name, shape in shapes.items()}
-        return cls(starts, [name.removesuffix(":0") for name in _listed(outputs)])
+        return cls(starts, [name.removesuffix(":0") for name in as_names(outputs)])
 
     def __bool__(self) -> bool:
         return bool(self.starts or self.ends)
@@ -79,7 +80,3 @@ class Part:
             part.new_states,
             {name: part.outputs[f"in {name}"] for name in kept},
         )
-
-
-def _listed(names: Sequence[str] | None) -> list[str]:
-    return [names] if isinstance(names, str) else list(names or ())

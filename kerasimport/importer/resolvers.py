@@ -103,9 +103,8 @@ class Resolvers:
         for resolver in self._chain:
             if found := resolver.for_layer(keys, scope):
                 # Whoever stands in for a Lambda's function need not read what describes it.
-                return (
-                    replace(found, inert=found.inert | _FUNCTION_KEYS) if keys[-1][1] == "Lambda" else found
-                )
+                unread = _FUNCTION_KEYS if keys[-1][1] == "Lambda" else ()
+                return replace(found, inert=found.inert.union(unread)) if unread else found
         is_namesake = namesake and keys[-1] in self.built_in.table
         why = f" that has the name of a Keras layer, but {namesake}" if is_namesake else ""
         raise MissingCodeError(f"a custom layer{why}: the file holds its name, but not its code", keys[-1])
@@ -119,9 +118,8 @@ class Resolvers:
         raise MissingCodeError(message, keys[-1])
 
     def takes_as_built_in(self, scope: Scope) -> bool:
-        return self.built_in.is_keras_class(scope.spec) and not self._supplied.for_layer(
-            self._keys(scope), scope
-        )
+        is_keras_class = self.built_in.is_keras_class(scope.spec)
+        return is_keras_class and not self._supplied.for_layer(self._keys(scope), scope)
 
     def _keys(self, scope: Scope) -> list[Key]:
         spec = scope.spec

@@ -89,9 +89,8 @@ class Settings:
         """A setting that is one int for all of `count` axes, or one for each. Without a count, any number."""
         saved = self.get(key, default)
         value: Any = default if saved is None and default is not REQUIRED else saved
-        values = (
-            value if isinstance(value, list | tuple | range) else [value] * (1 if count is None else count)
-        )
+        is_list = isinstance(value, list | tuple | range)
+        values = value if is_list else [value] * (1 if count is None else count)
         if count not in (None, len(values)) or not all(conforms(n, float) and n % 1 == 0 for n in values):
             raise BadFileError(f"{key} must be {f'{count} ' * bool(count)}whole numbers, not {value!r:.60}")
         return tuple(map(int, values))

@@ -47,7 +47,7 @@ def _inferred_shape(
     model: LayerSpec, store: WeightStore | None, is_built_in: Callable[[LayerSpec], bool]
 ) -> list[int | None] | None:
     """Sizes that nothing fixes stay None. Gives None if not even the channels can be told."""
-    chain = dict(_chain(model, _root(model)))
+    chain = dict(_chain(model, Scope(model, "")))
     rank, channels_first = _rank(list(chain))
     shape: list[int | None] = [None] * rank
     for place, (scope, spec) in enumerate(chain.items()):
@@ -76,10 +76,8 @@ def _with_adapted_sizes(
     """tf.keras's `adapt` records an input of unknown sizes. A Normalization's mean has those of its axes."""
     if not store or None not in shape[1:] or source.config["ragged"]:
         return shape
-    for scope, spec in _layers(model, _root(model)):
-        if spec.class_name != "Normalization" or not any(
-            call.refs == [Ref(source.name)] for call in spec.calls
-        ):
+    for scope, spec in _layers(model, Scope(model, "")):
+        if spec.class_name != "Normalization" or [Ref(source.name)] not in [call.refs for call in spec.calls]:
             continue
         match spec.config.get("axis"), store.peek(scope):
             case [*axes], [mean, *_] if len(axes) == len(mean.shape) and all(type(n) is int for n in axes):
@@ -89,10 +87,6 @@ def _with_adapted_sizes(
                     sizes[axis] if n is None and sizes.get(axis, 1) > 1 else n for axis, n in enumerate(shape)
                 ]
     return shape
-
-
-def _root(model: LayerSpec) -> Scope:
-    return Scope(model, "")
 
 
 def _layers(model: LayerSpec, scope: Scope) -> Iterator[tuple[Scope, LayerSpec]]:
@@ -128,9 +122,8 @@ def _rank(chain: list[Scope]) -> tuple[int, bool]:
         if rank := _rank_of(kind) or (2 if steps else 0):
             return max(rank + steps - added, 2), config.get("data_format") == "channels_first"
         added += kind == "Embedding"
-        if not (
-            kind in ("Dense", "Embedding") or _TRANSPARENT.fullmatch(kind) or _NORMALIZING.fullmatch(kind)
-        ):
+        keeps_rank = _TRANSPARENT.fullmatch(kind) or _NORMALIZING.fullmatch(kind)
+        if not (keeps_rank or kind in ("Dense", "Embedding")):
             break
     return 2, False
 

@@ -24,7 +24,9 @@ def supplied_converters(given: Supply) -> list[Converter]:
     if given is None:
         return []
     if isinstance(given, Converter):
-        return [_blaming_its_lines(given)]
+        return [
+            replace(given, function=_blaming(given.function), check=given.check and _blaming(given.check))
+        ]
     if isinstance(given, str | os.PathLike):
         return _found_in(_run_file(Path(given)), os.fspath(given))
     if isinstance(given, ModuleType):
@@ -83,11 +85,6 @@ def _run_file(path: Path) -> ModuleType:
     finally:
         del sys.modules[module.__name__]
     return module
-
-
-def _blaming_its_lines(converter: Converter) -> Converter:
-    check = converter.check and _blaming(converter.check)
-    return replace(converter, function=_blaming(converter.function), check=check)
 
 
 def _blaming(function: Callable[..., object]) -> Callable[..., object]:

@@ -52,8 +52,7 @@ class Variables:
 
 
 def _inner_object(scope: Scope, attribute: str) -> Scope:
-    if not any(child.attribute == attribute for child in scope.children):
-        scope.children.append(
-            Scope(LayerSpec(scope.name, scope.class_name, {}), scope.path, scope, attribute)
-        )
-    return next(child for child in scope.children if child.attribute == attribute)
+    if inner := next((child for child in scope.children if child.attribute == attribute), None):
+        return inner
+    scope.children.append(Scope(LayerSpec(scope.name, scope.class_name, {}), scope.path, scope, attribute))
+    return scope.children[-1]

@@ -96,10 +96,8 @@ class Walk:
             return
         layer, parts = Layer(importer, scope, FLOAT32), importer.scopes.parts[scope]
         with suppress(AbandonedError), importer.diagnostics.blaming(scope):
-            has_converter = not spec.graph and not (
-                spec.class_name == "StackedRNNCells" and layer.is_built_in
-            )
-            if has_converter and (check := self._resolvers.for_layer(scope).check):
+            is_stack = spec.class_name == "StackedRNNCells" and layer.is_built_in
+            if not (spec.graph or is_stack) and (check := self._resolvers.for_layer(scope).check):
                 check(layer)
             for key, saved in spec.config.items():
                 if key in ("activation", "recurrent_activation") and (function := activation_of(saved)):

@@ -70,11 +70,10 @@ def _possible_versions(config: object) -> list[str]:
     classes = {class_name for class_name, _ in entries}
     keys = {key for _, settings in entries for key in settings}
     if "batch_shape" in keys or classes & {"__keras_tensor__", "DTypePolicy", "FloatDTypePolicy"}:
-        if classes & {"NotEqual"} and "quantization_config" not in keys:
-            return ["3.8.0", "3.3.3", "3.12.0"]
-        return (
-            ["3.16.0", "3.13.0"] if "quantization_config" in keys else ["3.12.0", "3.16.0", "3.8.0", "3.3.3"]
-        )
+        if "quantization_config" in keys:
+            return ["3.16.0", "3.13.0"]
+        newer = ["3.12.0", "3.16.0", "3.8.0", "3.3.3"]
+        return ["3.8.0", "3.3.3", "3.12.0"] if "NotEqual" in classes else newer
     if keys & _KERAS1_KEYS:
         return ["1.2.2"]
     if keys & {"ragged", "time_major", "groups"} or classes & {"Functional", "GlorotUniform"}:

@@ -13,11 +13,8 @@ def damaged(cause: str) -> BadFileError:
 
 
 def is_entry(value: object) -> TypeGuard[Saved]:
-    return (
-        isinstance(value, dict)
-        and isinstance(value.get("class_name"), str)
-        and isinstance(value.get("config"), dict)
-    )
+    fields = value if isinstance(value, dict) else {}
+    return isinstance(fields.get("class_name"), str) and isinstance(fields.get("config"), dict)
 
 
 def entry_and_settings(saved: object) -> tuple[Saved, Saved]:

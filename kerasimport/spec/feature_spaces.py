@@ -10,19 +10,16 @@ def is_feature_space(layer: LayerSpec) -> bool:
 
 def feature_inputs(layer: LayerSpec) -> list[LayerSpec]:
     """One column for each feature, in the order of their names."""
-    return [
-        _column(name, layer.config["features"][name]) for name in sorted(layer.config["features"], key=str)
-    ]
+    features = layer.config["features"]
+    return [_column(name, features[name]) for name in sorted(features, key=str)]
 
 
 def feature_outputs(layer: LayerSpec) -> Refs:
     if layer.config.get("output_mode") != "dict":
         return Ref(layer.name)
     crosses = layer.config.get("crosses") or []
-    names = [
-        *layer.config["features"],
-        *map(_cross_name, crosses if isinstance(crosses, list) else [crosses]),
-    ]
+    crossed = map(_cross_name, crosses if isinstance(crosses, list) else [crosses])
+    names = [*layer.config["features"], *crossed]
     return {name: Ref(layer.name, 0, index) for index, name in enumerate(sorted(names))}
 
 
@@ -30,12 +27,10 @@ def _column(name: object, feature: object) -> LayerSpec:
     match feature:
         case {"config": {"dtype": str(dtype)}} if isinstance(name, str):
             # Keras 3 says int32, but casts nothing when it calls the layer.
-            config = {
-                "batch_input_shape": [None, 1],
-                "ragged": False,
-                "dtype": dtype.replace("int32", "int64"),
-            }
-            return LayerSpec(name, "InputLayer", config)
+            dtype = dtype.replace("int32", "int64")
+            return LayerSpec(
+                name, "InputLayer", {"batch_input_shape": [None, 1], "ragged": False, "dtype": dtype}
+            )
     raise damaged(f"the feature {name!r:.60} has no dtype")
 
 

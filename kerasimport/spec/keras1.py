@@ -48,9 +48,7 @@ def upgrade(model: object) -> None:
 
 def _infer_orderings(layers: list[tuple[str, Saved]]) -> None:
     """Take an unsaved ordering from the other layers. Where those disagree, the nearest gives a guess."""
-    known = {
-        place: config["data_format"] for place, (_, config) in enumerate(layers) if "data_format" in config
-    }
+    known = {place: each["data_format"] for place, (_, each) in enumerate(layers) if "data_format" in each}
     for place, (class_name, config) in enumerate(layers):
         if class_name not in _UNORDERED or place in known or not known:
             continue

@@ -193,9 +193,9 @@ def has_activation(writer: Writer, name: str) -> bool:
 
 def mark_namesakes(model: object, writer: Writer) -> None:
     """Say in each entry, at any depth, why it cannot be the built-in layer that has its class's name."""
-    entries = [entry for entry in entries_in(model) if _is_built_in_name(entry["class_name"])]
+    entries = list(entries_in(model))
     # An architecture that somebody typed leaves out what Keras would have spelt out.
-    if not any("trainable" in entry["config"] for entry in entries_in(model)):
+    if not any("trainable" in entry["config"] for entry in entries):
         return
     for entry in entries:
         if not entry.get("module") and (why := _difference(entry["class_name"], entry["config"], writer)):
@@ -204,6 +204,8 @@ def mark_namesakes(model: object, writer: Writer) -> None:
 
 def _difference(class_name: str, config: Saved, writer: Writer) -> str | None:
     had, settings = _facts(class_name)
+    if not (had or settings or _BARE.fullmatch(class_name)):  # Keras has no class of this name.
+        return None
     if had and not writer.may_be_among(had):
         return f"Keras {writer.release.name} has no such layer"
     if class_name == "ELU" and writer.may_be_among(KERAS_3):
@@ -218,10 +220,6 @@ def _difference(class_name: str, config: Saved, writer: Writer) -> str | None:
     if _BARE.fullmatch(class_name) and (foreign := sorted(config.keys() - _BARE_KEYS)):
         return f"also the setting {foreign[0]!r:.60}"
     return None
-
-
-def _is_built_in_name(class_name: str) -> bool:
-    return any(_facts(class_name)) or bool(_BARE.fullmatch(class_name))
 
 
 @cache

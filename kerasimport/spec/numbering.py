@@ -140,27 +140,21 @@ def _computable(graph: GraphSpec) -> set[tuple[str, int]]:
     """The calls whose arguments all follow from the model's inputs."""
     inputs = set(leaves(graph.inputs, Ref))
     waiting = {
-        (layer.name, number): set(call.refs) - inputs
+        (layer.name, number): {(ref.layer, ref.call) for ref in call.refs if ref not in inputs}
         for layer in graph.layers
         for number, call in enumerate(layer.calls)
     }
     done: set[tuple[str, int]] = set()
-    while True:
-        known = len(done)
-        done.update(key for key, refs in waiting.items() if all((r.layer, r.call) in done for r in refs))
-        if len(done) == known:
-            return done
+    while ready := {key for key, refs in waiting.items() if refs <= done} - done:
+        done |= ready
+    return done
 
 
 def _unused_calls(graph: GraphSpec) -> list[LayerSpec]:
     """The layers with a call that feeds nothing. Keras saves none, but for those that end in a loss."""
     used = _numbers(_used(graph))
-    return [
-        layer
-        for layer in graph.layers
-        if layer.class_name not in ("AddLoss", "AddMetric")
-        and not used[layer.name].issuperset(range(len(layer.calls)))
-    ]
+    layers = [layer for layer in graph.layers if layer.class_name not in ("AddLoss", "AddMetric")]
+    return [layer for layer in layers if not used[layer.name].issuperset(range(len(layer.calls)))]
 
 
 def _doubt_later_calls(graph: GraphSpec, writer: Writer) -> dict[str, str]:
@@ -179,8 +173,7 @@ def _doubt_later_calls(graph: GraphSpec, writer: Writer) -> dict[str, str]:
 
 def _doubt_overwritten_calls(graph: GraphSpec) -> dict[str, str]:
     """tf.keras writes one object for a layer that models share, so a nested model's calls replace ours."""
-    victims = _overwritten(graph)
-    if not victims:
+    if not (victims := _overwritten(graph)):
         return {}
     cause = "Keras replaced its calls with those that it has in a nested model, which shares it"
     way_out = f"Save the model as .keras, or {_BY_HAND}"

@@ -1,6 +1,6 @@
 """Nested lists, tuples and dicts, as Keras uses them for arguments, inputs and outputs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -31,3 +31,8 @@ def replace_leaves(structure: Any, kind: type[T], function: Callable[[T], Any]) 
         items = [replace_leaves(item, kind, function) for item in structure]
         return tuple(items) if isinstance(structure, tuple) else items
     return structure
+
+
+def as_names(names: str | Iterable[str] | None) -> list[str]:
+    """One name, several or none."""
+    return [names] if isinstance(names, str) else list(names or ())

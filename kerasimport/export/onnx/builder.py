@@ -7,31 +7,23 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from itertools import chain
-from typing import TypeAlias, TypeVar
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from kerasimport.errors import UnsupportedError
 from kerasimport.export.onnx.layout import Layout, Value, canonical, memory_order, plain, stored_shape
-from kerasimport.ir import Dim, Graph, NDArray, Node, Op, Shape, Size, Tensor, TensorType
+from kerasimport.ir import Dim, Graph, NDArray, Node, Shape, Size, Tensor, TensorType
 from kerasimport.ir.found_sizes import size_finders
 from kerasimport.ir.primitives import Constant, constant_value
 from kerasimport.ir.sizes import Atom, new_atoms, symbol_name, symbols_in
+from kerasimport.support.registry import Registry
 
 Exporter: TypeAlias = Callable[..., Value | str | list[Value] | list[str]]
-Rule = TypeVar("Rule", bound=Exporter)
-RULES: dict[type[Op], Exporter] = {}
-
-
-def rule(*op_types: type[Op]) -> Callable[[Rule], Rule]:
-    """Register `function(builder, op, *tensors)`. It gives a Value, a name in the plain layout, or a list."""
-
-    def register(function: Rule) -> Rule:
-        RULES.update(dict.fromkeys(op_types, function))
-        return function
-
-    return register
+RULES = Registry[Exporter]()
+# Registers `function(builder, op, *tensors)`. It gives a Value, a name in the plain layout, or a list.
+rule = RULES.register
 
 
 @dataclass
@@ -80,9 +72,8 @@ class OnnxBuilder:
             try:
                 results = RULES[type(node.op)](self, node.op, *node.inputs)
             except UnsupportedError as error:
-                raise UnsupportedError(
-                    f"Layer {node.layer!r} cannot be exported: {str(error).rstrip('.')}."
-                ) from None
+                reason = str(error).rstrip(".")
+                raise UnsupportedError(f"Layer {node.layer!r} cannot be exported: {reason}.") from None
             each: Sequence[Value | str] = results if isinstance(results, list) else [results]
             for y, result in zip(node.outputs, each, strict=True):
                 self.bind(y, result if isinstance(result, Value) else Value(result, plain(y.ndim)))
@@ -152,10 +143,8 @@ class OnnxBuilder:
             if self.opset < 14:  # Reshape reads a 0 as "as before", unless it is told not to.
                 raise UnsupportedError("reshaping a tensor that may be empty needs opset 14 or later")
             return self.emit("Reshape", name, self.ints(after), allowzero=1)
-        sizes = [
-            0 if isinstance(n, Size) and before[axis : axis + 1] == (n,) else n
-            for axis, n in enumerate(after)
-        ]
+        kept = [isinstance(n, Size) and before[axis : axis + 1] == (n,) for axis, n in enumerate(after)]
+        sizes = [0 if is_kept else n for is_kept, n in zip(kept, after, strict=True)]
         if sum(isinstance(size, Size) for size in sizes) == 1:
             sizes = [-1 if isinstance(size, Size) else size for size in sizes]
         return self.emit("Reshape", name, self.ints(sizes))
@@ -186,9 +175,8 @@ class OnnxBuilder:
             name = self.reshape(name, stored_shape(x.shape, have), stored_shape(x.shape, fitted))
             have = fitted
         units = iter(place for place, axis in enumerate(have) if axis is None)
-        return self.emit(
-            "Transpose", name, perm=[next(units) if axis is None else have.index(axis) for axis in wanted]
-        )
+        places = [next(units) if axis is None else have.index(axis) for axis in wanted]
+        return self.emit("Transpose", name, perm=places)
 
     # Unknown sizes, each as a vector of one int64
 

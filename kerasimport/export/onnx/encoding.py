@@ -14,21 +14,8 @@ from kerasimport.export.onnx.builder import OnnxGraph, OnnxNode
 from kerasimport.ir import DType, NDArray, Size, TensorType
 from kerasimport.ir.types import STRING
 
-_ELEMENT_TYPES = {
-    "float32": 1,
-    "uint8": 2,
-    "int8": 3,
-    "uint16": 4,
-    "int16": 5,
-    "int32": 6,
-    "int64": 7,
-    "object": 8,
-    "bool": 9,
-    "float16": 10,
-    "float64": 11,
-    "uint32": 12,
-    "uint64": 13,
-}
+# In the order of TensorProto.DataType, which counts from 1.
+_ELEMENT_TYPES = "float32 uint8 int8 uint16 int16 int32 int64 object bool float16 float64 uint32 uint64"
 # The oldest IR version that allows each opset from this one on, so that the most runtimes read the file.
 _IR_VERSIONS = {13: 7, 15: 8, 19: 9, 21: 10, 23: 11, 24: 12, 25: 13, 28: 14}
 # For an attribute's Python type: the field and the type code of one value, then of a list of them.
@@ -47,10 +34,9 @@ def model_head(
 
 def graph(source: OnnxGraph, name: str, *, named_sizes: bool = False) -> bytes:
     """A graph without its initializers, which may follow it."""
-    inputs, outputs = (
-        [_value_info(*value, named_sizes) for value in v] for v in (source.inputs, source.outputs)
-    )
-    return _fields(1, map(_node, source.nodes)) + _field(2, name) + _fields(11, inputs) + _fields(12, outputs)
+    inputs = _fields(11, [_value_info(*value, named_sizes) for value in source.inputs])
+    outputs = _fields(12, [_value_info(*value, named_sizes) for value in source.outputs])
+    return _fields(1, map(_node, source.nodes)) + _field(2, name) + inputs + outputs
 
 
 def initializer(
@@ -93,7 +79,7 @@ def _value_info(name: str, type: TensorType, named_sizes: bool) -> bytes:
 
 
 def _element_type(dtype: DType) -> int:
-    return _ELEMENT_TYPES[dtype.name]
+    return _ELEMENT_TYPES.split().index(dtype.name) + 1
 
 
 def _entries(number: int, entries: Mapping[str, str]) -> bytes:

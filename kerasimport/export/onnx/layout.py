@@ -71,11 +71,8 @@ def after_reshape(before: Shape, layout: Layout, after: Shape) -> Layout | None:
         if order[order.index(old[0]) :][: len(old)] != old:
             return None
     replacement = {old[0]: new for old, new in groups}
-    return tuple(
-        new
-        for axis in canonical(before, layout)
-        for new in ([None] if axis is None else replacement.get(axis, []))
-    )
+    runs = ([None] if axis is None else replacement.get(axis, []) for axis in canonical(before, layout))
+    return tuple(new for run in runs for new in run)
 
 
 def _matching_runs(before: Shape, after: Shape) -> list[tuple[list[int], list[int]]] | None:

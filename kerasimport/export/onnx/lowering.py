@@ -42,11 +42,8 @@ def _is_composite(node: Node, opset: int) -> bool:
         case p.LayerNorm():
             return double or opset < 17
         case p.Recurrent(cell) as op:
-            weights = [
-                p.constant_value(w)
-                for each in op.unpack(node.inputs)[2]
-                for w in (each.kernel, each.recurrent_kernel, each.bias)
-            ]
+            trios = [(each.kernel, each.recurrent_kernel, each.bias) for each in op.unpack(node.inputs)[2]]
+            weights = [p.constant_value(weight) for trio in trios for weight in trio]
             native = {cell.activation.function, cell.gate_activation.function} <= _CELL_ACTIVATIONS
             return double or not native or any(w is None or not np.isfinite(w).all() for w in weights)
         case p.Interpolate(method=method):
@@ -103,9 +100,8 @@ def _spelled_out(node: Node, inputs: tuple[Tensor, ...]) -> Tensor | None:
         case p.Binary("floor_divide"), [a, b] if a.dtype.kind == "f":
             return ops.round((a - a % b) / b)
         case p.Gather(axis, wrap=False), [x, indices]:  # ONNX's wraps round, but fails past the end.
-            return p.Gather(axis)(
-                x, ops.where(indices < 0, ops.constant(x.shape[axis], indices.dtype), indices)
-            )
+            places = ops.where(indices < 0, ops.constant(x.shape[axis], indices.dtype), indices)
+            return p.Gather(axis)(x, places)
         case p.Reduce("prod", axes), [x] if x.dtype.kind == "i":
             return ops.reshape(_wrapping_product(x, axes), node.types[0].shape)
         case p.Where(), [condition, a, b] if a.dtype == BOOL:
@@ -116,9 +112,8 @@ def _spelled_out(node: Node, inputs: tuple[Tensor, ...]) -> Tensor | None:
             pool = replace(op, window=_unpadded(window))
             if function == "max":
                 return pool(_padded(x, window, -math.inf))
-            return pool(_padded(x, window, 0)) / pool(
-                _padded(ops.ones((1, *x.shape[1:-1], 1), x.dtype), window, 0)
-            )
+            total = pool(_padded(x, window, 0))
+            return total / pool(_padded(ops.ones((1, *x.shape[1:-1], 1), x.dtype), window, 0))
     return None
 
 

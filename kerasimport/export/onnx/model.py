@@ -42,12 +42,8 @@ class OnnxModel:
             file.writelines(self._chunks(places))
 
     def _chunks(self, places: Mapping[str, Mapping[str, str]]) -> Iterator[bytes | memoryview]:
-        parts: list[tuple[bytes, NDArray | None]] = [
-            (encoding.graph(self.graph, "model", named_sizes=True), None)
-        ]
-        parts += [
-            encoding.initializer(name, array, places.get(name)) for name, array in self.constants.items()
-        ]
+        weights = [encoding.initializer(name, x, places.get(name)) for name, x in self.constants.items()]
+        parts = [(encoding.graph(self.graph, "model", named_sizes=True), None), *weights]
         size = sum(len(head) + (0 if array is None else array.nbytes) for head, array in parts)
         opsets = {"": self.opset} | {node.domain: _ML_OPSET for node in _all_nodes(self.graph) if node.domain}
         yield encoding.model_head(opsets, ("kerasimport", VERSION), self.metadata, size)
@@ -63,11 +59,8 @@ class OnnxModel:
             for name, array in self.constants.items():
                 if array.nbytes >= _SMALLEST_EXTERNAL and array.dtype != STRING:
                     file.write(bytes(-file.tell() % _PAGE))
-                    places[name] = {
-                        "location": path.name,
-                        "offset": str(file.tell()),
-                        "length": str(array.nbytes),
-                    }
+                    offset, length = str(file.tell()), str(array.nbytes)
+                    places[name] = {"location": path.name, "offset": offset, "length": length}
                     file.write(encoding.raw(array))
         return places
 

@@ -52,16 +52,12 @@ def keep_nans_in_cells(graph: Graph) -> Graph:
             if not isinstance(op, p.Recurrent) or op.cell.activation.function == "tanh":
                 finite.add(node)  # So a model that starts from ids pays nothing.
         elif isinstance(op, p.Recurrent):
-            return _with_nans(
-                op, inputs, {x for x, old in zip(inputs, node.inputs, strict=True) if is_finite(old)}
-            )
+            safe = {x for x, old in zip(inputs, node.inputs, strict=True) if is_finite(old)}
+            return _with_nans(op, inputs, safe)
         return None
 
-    return (
-        graph.rewrite(rule)
-        if any(isinstance(node.op, p.Recurrent | p.Scan) for node in graph.nodes)
-        else graph
-    )
+    has_loops = any(isinstance(node.op, p.Recurrent | p.Scan) for node in graph.nodes)
+    return graph.rewrite(rule) if has_loops else graph
 
 
 def _with_nans(op: p.Recurrent, inputs: tuple[Tensor, ...], finite: set[Tensor]) -> list[Tensor]:

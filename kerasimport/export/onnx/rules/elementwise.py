@@ -9,36 +9,14 @@ from kerasimport.ir import Tensor
 from kerasimport.ir.primitives import Activation, Binary, Cast, Identity, StopGradient, Unary, Where
 
 # Where ONNX's name is not numpy's in title case.
-_NAMES = {
-    "absolute": "Abs",
-    "negative": "Neg",
-    "rint": "Round",
-    "isnan": "IsNaN",
-    "isinf": "IsInf",
-    "arcsin": "Asin",
-    "arccos": "Acos",
-    "arctan": "Atan",
-    "arcsinh": "Asinh",
-    "arccosh": "Acosh",
-    "arctanh": "Atanh",
-    "logical_not": "Not",
-    "logical_and": "And",
-    "logical_or": "Or",
-    "logical_xor": "Xor",
-    "subtract": "Sub",
-    "multiply": "Mul",
-    "divide": "Div",
-    "power": "Pow",
-    "maximum": "Max",
-    "minimum": "Min",
-    "less_equal": "LessOrEqual",
-    "linear": "Identity",
-    "gelu_tanh": "Gelu",
-}
+_NAMES = {"rint": "Round", "isnan": "IsNaN", "isinf": "IsInf", "less_equal": "LessOrEqual"}
+_NAMES |= {"linear": "Identity", "gelu_tanh": "Gelu"}
+_IN_THREE_LETTERS = ("absolute", "negative", "subtract", "multiply", "divide", "power", "maximum", "minimum")
 
 
 def onnx_name(function: str) -> str:
-    return _NAMES.get(function, function.title().replace("_", ""))
+    short = function[:3] if function in _IN_THREE_LETTERS else function.removeprefix("logical_")
+    return _NAMES.get(function, short.replace("arc", "a").title().replace("_", ""))
 
 
 def shared_layout(g: OnnxBuilder, operands: Sequence[Tensor]) -> Layout:
@@ -79,9 +57,7 @@ def unary(g: OnnxBuilder, op: Unary, x: Tensor) -> Value:
 def activation(g: OnnxBuilder, op: Activation, x: Tensor) -> Value:
     operands = [g.read(x, g.layout(x))]
     if op.function == "clip":
-        operands += [
-            g.constant(bound, x.dtype) if math.isfinite(bound) else "" for bound in (op.alpha, op.beta)
-        ]
+        operands += [g.constant(end, x.dtype) if math.isfinite(end) else "" for end in (op.alpha, op.beta)]
     attributes = {
         "alpha": op.alpha if op.function in ("leaky_relu", "elu", "hard_sigmoid") else None,
         "beta": op.beta if op.function == "hard_sigmoid" else None,

@@ -37,11 +37,9 @@ def recurrent(g: OnnxBuilder, op: Recurrent, *inputs: Tensor) -> list[Value]:
         g.graph.nodes[-1].outputs[0] = ""
 
     def pick(name: str, axis: int, number: int) -> str:
-        return (
-            g.emit("Squeeze", name, g.ints([axis]))
-            if count == 1
-            else g.emit("Gather", name, g.scalar(number), axis=axis)
-        )
+        if count == 1:
+            return g.emit("Squeeze", name, g.ints([axis]))
+        return g.emit("Gather", name, g.scalar(number), axis=axis)
 
     results = []
     for number, direction in enumerate(directions):
@@ -70,9 +68,8 @@ class _Packing:
     def pack(self, x: Tensor) -> str:
         g = self.g
         # No two keys are equal, since ONNX Runtime's CUDA kernel does not keep ties in order.
-        clock = g.emit(
-            "Unsqueeze", g.emit("Range", g.scalar(0), g.scalar(self.steps), g.scalar(1)), g.ints([1])
-        )
+        steps = g.emit("Range", g.scalar(0), g.scalar(self.steps), g.scalar(1))
+        clock = g.emit("Unsqueeze", steps, g.ints([1]))
         keys = g.emit("Sub", g.emit("Mul", self.ones, g.scalar(self.steps)), clock)
         _, times = g.emit_many("TopK", 2, keys, g.ints([self.steps]), axis=0)
         if g.layout(x) == time_major(3):
@@ -119,9 +116,7 @@ def _weights(g: OnnxBuilder, cell: Cell, directions: list[Direction[Tensor]]) ->
     kernels = [reordered(each.kernel).T for each in directions]
     recurrent_kernels = [reordered(each.recurrent_kernel).T for each in directions]
     biases = [reordered(each.bias) for each in directions]
-    both = [
-        bias.ravel() if cell.reset_after else np.concatenate([bias, np.zeros_like(bias)]) for bias in biases
-    ]
+    both = [b.ravel() if cell.reset_after else np.concatenate([b, np.zeros_like(b)]) for b in biases]
     return [g.constant(np.stack(weights)) for weights in (kernels, recurrent_kernels, both)]
 
 
@@ -133,10 +128,9 @@ def _activations(cell: Cell, directions: int) -> dict[str, object]:
         linear = activation.function == "linear"
         names.append("Affine" if linear else onnx_name(activation.function))
         # Each list holds values only for the activations that take them.
-        alphas += [1.0 if linear else activation.alpha] * (
-            names[-1] in ("Affine", "HardSigmoid", "LeakyRelu", "Elu")
-        )
-        betas += [0.0 if linear else activation.beta] * (names[-1] in ("Affine", "HardSigmoid"))
+        takes_beta = names[-1] in ("Affine", "HardSigmoid")
+        alphas += [1.0 if linear else activation.alpha] * (takes_beta or names[-1] in ("LeakyRelu", "Elu"))
+        betas += [0.0 if linear else activation.beta] * takes_beta
     return {"activations": names, "activation_alpha": alphas or None, "activation_beta": betas or None}
 
 

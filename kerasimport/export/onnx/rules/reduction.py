@@ -31,21 +31,16 @@ def matmul(g: OnnxBuilder, op: p.MatMul, a: Tensor, b: Tensor) -> Value | str:
     if spatial and is_permuted(a.shape, layout) and a.dtype == FLOAT32 and p.constant_value(b) is not None:
         # Between convolutions, a Dense is a convolution of size 1.
         layout = layout if layout[:2] == (0, a.ndim - 1) and len(layout) > 2 else channels_first(a.ndim)
-        return Value(
-            g.emit("Conv", g.read(a, layout), g.read(b, (1, 0, *[None] * (len(layout) - 2)))), layout
-        )
+        operands = g.read(a, layout), g.read(b, (1, 0, *[None] * (len(layout) - 2)))
+        return Value(g.emit("Conv", *operands), layout)
     return g.emit("MatMul", g.read(a), g.read(b))
 
 
 def _product_of_flattened(g: OnnxBuilder, a: Tensor, b: Tensor) -> str | None:
     """A Dense after a Flatten takes its input as it lies: its kernel's rows are reordered instead."""
     kernel = p.constant_value(b)
-    if (
-        kernel is None
-        or a.ndim != 2
-        or not isinstance(a.node.op, p.Reshape)
-        or a.node.inputs[0] not in g.values
-    ):
+    is_flattened = a.ndim == 2 and isinstance(a.node.op, p.Reshape) and a.node.inputs[0] in g.values
+    if kernel is None or not is_flattened:
         return None
     (x,) = a.node.inputs
     layout, cells = completed(g.layout(x), x.ndim), [size for size in x.shape[1:] if isinstance(size, int)]
@@ -53,9 +48,8 @@ def _product_of_flattened(g: OnnxBuilder, a: Tensor, b: Tensor) -> str | None:
         return None
     order = [axis - 1 for axis in layout[1:] if axis is not None]
     rows = kernel.reshape(*cells, kernel.shape[1]).transpose(*order, len(cells)).reshape(kernel.shape)
-    return g.emit(
-        "MatMul", g.reshape(g.read(x, layout), stored_shape(x.shape, layout), a.shape), g.constant(rows)
-    )
+    flat = g.reshape(g.read(x, layout), stored_shape(x.shape, layout), a.shape)
+    return g.emit("MatMul", flat, g.constant(rows))
 
 
 @rule(p.Reduce)
@@ -77,9 +71,7 @@ def reduce(g: OnnxBuilder, op: p.Reduce, x: Tensor) -> Value:
 @rule(p.ArgReduce)
 def arg_reduce(g: OnnxBuilder, op: p.ArgReduce, x: Tensor) -> Value:
     name, layout = in_own_layout(g, x)
-    y = g.emit(
-        {"argmax": "ArgMax", "argmin": "ArgMin"}[op.function], name, axis=layout.index(op.axis), keepdims=0
-    )
+    y = g.emit(f"Arg{op.function[3:].title()}", name, axis=layout.index(op.axis), keepdims=0)
     return Value(y, without(layout, (op.axis,)))
 
 
@@ -100,10 +92,8 @@ def sum_rows(g: OnnxBuilder, op: p.SumRows, rows: Tensor, targets: Tensor) -> st
 @rule(p.TopK)
 def top_k(g: OnnxBuilder, op: p.TopK, x: Tensor) -> list[Value]:
     name, layout = in_own_layout(g, x)
-    results = g.emit_many(
-        "TopK", 2, name, g.ints([op.count]), axis=layout.index(op.axis), largest=int(op.largest)
-    )
-    return [Value(result, layout) for result in results]
+    count, axis = g.ints([op.count]), layout.index(op.axis)
+    return [Value(y, layout) for y in g.emit_many("TopK", 2, name, count, axis=axis, largest=int(op.largest))]
 
 
 @rule(p.Softmax)
@@ -116,7 +106,5 @@ def softmax(g: OnnxBuilder, op: p.Softmax, x: Tensor) -> Value:
 @rule(p.LayerNorm)
 def layer_norm(g: OnnxBuilder, op: p.LayerNorm, x: Tensor, scale: Tensor, offset: Tensor) -> Value:
     layout = g.layout(x) if g.layout(x)[-1:] == (x.ndim - 1,) else plain(x.ndim)
-    y = g.emit(
-        "LayerNormalization", g.read(x, layout), g.read(scale), g.read(offset), axis=-1, epsilon=op.epsilon
-    )
-    return Value(y, layout)
+    operands = g.read(x, layout), g.read(scale), g.read(offset)
+    return Value(g.emit("LayerNormalization", *operands, axis=-1, epsilon=op.epsilon), layout)

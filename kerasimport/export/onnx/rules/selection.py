@@ -23,9 +23,8 @@ def suppress(g: OnnxBuilder, op: Suppress, boxes: Tensor, scores: Tensor) -> str
     before = g.emit("Gather", g.emit("Concat", g.ints([-1]), group, axis=0), places)
     # The first of each group notes its place under the group's number. All others write to a spare cell.
     cells = g.emit("Where", g.emit("Equal", group, before), g.scalar(rows * classes), group)
-    starts = g.emit(
-        "ScatterElements", g.emit("Expand", g.scalar(0), g.ints([rows * classes + 1])), cells, places
-    )
+    empty = g.emit("Expand", g.scalar(0), g.ints([rows * classes + 1]))
+    starts = g.emit("ScatterElements", empty, cells, places)
     rank = g.emit("Sub", places, g.emit("Gather", starts, group))
     padding = g.emit("Expand", g.scalar(-1), g.ints([rows * classes * count]))
     flat = g.emit("ScatterElements", padding, g.emit("Add", g.emit("Mul", group, g.scalar(count)), rank), box)

@@ -53,9 +53,8 @@ def slice_axis(g: OnnxBuilder, op: p.Slice, x: Tensor) -> Value:
     name, layout = in_own_layout(g, x)
     first, last = (0, END) if op.step > 0 else (-1, -END)
     bounds = first if op.start is None else op.start, last if op.stop is None else op.stop
-    return Value(
-        g.emit("Slice", name, *(g.ints([n]) for n in (*bounds, layout.index(op.axis), op.step))), layout
-    )
+    operands = [g.ints([n]) for n in (*bounds, layout.index(op.axis), op.step)]
+    return Value(g.emit("Slice", name, *operands), layout)
 
 
 @rule(p.Pad)
