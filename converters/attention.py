@@ -37,26 +37,18 @@ def multi_head_attention(
     if min(x.ndim for x in ops.tensors_in([query, value, key])) < 2:
         raise ShapeError("its inputs need an axis of features behind the batch")
     grouped = "num_query_heads" in layer
-    heads, width = (
-        (layer.count("num_query_heads"), layer.count("head_dim"))
-        if grouped
-        else (layer.count("num_heads"), layer.count("key_dim"))
-    )
+    heads, width = map(layer.count, ("num_query_heads", "head_dim") if grouped else ("num_heads", "key_dim"))
     shared_heads = layer.count("num_key_value_heads") if grouped else heads
     value_width = layer.read("value_dim", int, None) or width
 
     own_mask = layer.mask_of(query)
     if query_mask is not None and not grouped and layer.writer.attention_ignores_given_query_mask:
         query_mask = None
-    steps = [
-        _step_mask(layer, query, query_mask, -1),
-        _step_mask(layer, value, value_mask, -2),
-        _step_mask(layer, key, key_mask, -2),
-    ]
+    roles = (query, query_mask, -1), (value, value_mask, -2), (key, key_mask, -2)
+    steps = [_step_mask(layer, *role) for role in roles]
     masks = ops.tensors_in([*steps, None if attention_mask is None else ops.constant(attention_mask)])
-    masks += _position_masks(
-        query.shape[1], value.shape[1], use_causal_mask, layer.read("sliding_window", int, None)
-    )
+    window = layer.read("sliding_window", int, None)
+    masks += _position_masks(query.shape[1], value.shape[1], use_causal_mask, window)
 
     for x in () if grouped else (query, value, key):
         if x is not None and layer.mask_of(x) is not None and layer.writer.attention_strips_input_masks:

@@ -45,9 +45,8 @@ def augmentation(layer: Layer, x: object) -> object:
     # Keras 3 adds a batch axis to a lone image and takes it off again, which loses the mask.
     mask = layer.mask_of(x)
     lost = mask is not None and x.ndim == 3 and layer.writer.lone_images_lose_mask
-    return layer.masked(
-        ops.cast(x, layer.dtype) if layer.class_name in _CASTING else x, None if lost else mask
-    )
+    y = ops.cast(x, layer.dtype) if layer.class_name in _CASTING else x
+    return layer.masked(y, None if lost else mask)
 
 
 @converts("AutoContrast", mask="drop", inert=IMAGE_INERT)
@@ -56,9 +55,8 @@ def auto_contrast(layer: Layer, x: Tensor) -> Tensor:
     x, (bottom, top) = ops.cast(x, layer.dtype), _value_range(layer)
     # Keras takes these axes whatever the data format.
     low, high = ops.min(x, (-3, -2), keepdims=True), ops.max(x, (-3, -2), keepdims=True)
-    return ops.where(
-        high > low, (x - low) / ops.where(high > low, high - low, 1) * (top - bottom) + bottom, x
-    )
+    varies = high > low
+    return ops.where(varies, (x - low) / ops.where(varies, high - low, 1) * (top - bottom) + bottom, x)
 
 
 @converts("ContrastLimitedAdaptiveHistogramEqualization", mask="drop", inert=IMAGE_INERT)
@@ -99,9 +97,8 @@ def _tile_curves(levels: Tensor, grid: tuple[int, ...], clip_limit: float) -> Te
         kept = ops.minimum(counts, total * (clip_limit / _LEVELS))
         counts = kept + ops.sum(counts - kept, -1, keepdims=True) / _LEVELS
     running, darkest = ops.cumsum(counts, -1), counts[..., :1]
-    return ops.clip(
-        (running - darkest) * 255 / ops.where(ops.equal(darkest, total), 1, total - darkest), 0, 255
-    )
+    curves = (running - darkest) * 255 / ops.where(ops.equal(darkest, total), 1, total - darkest)
+    return ops.clip(curves, 0, 255)
 
 
 def _blend_tiles(levels: Tensor, curves: Tensor, grid: tuple[int, ...]) -> Tensor:

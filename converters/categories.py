@@ -5,8 +5,8 @@ import numpy as np
 from kerasimport import Layer, Tensor, converts, ops
 from kerasimport.errors import BadFileError, ShapeError, UnsupportedError
 
-_MODES = {"int": "int", "one_hot": "one_hot", "multi_hot": "multi_hot", "count": "count", "tf_idf": "tf_idf"}
-_OLD_MODES = {"binary": "multi_hot", "tf-idf": "tf_idf"}
+_MODES = {mode: mode for mode in ("int", "one_hot", "multi_hot", "count", "tf_idf")}
+_MODES |= {"binary": "multi_hot", "tf-idf": "tf_idf"}  # The older spellings.
 
 
 @converts("CategoryEncoding", mask="drop", inert="sparse", autocast=False)
@@ -63,8 +63,7 @@ def hashed_crossing(layer: Layer, features: list[Tensor]) -> Tensor:
 
 
 def output_mode(layer: Layer) -> str:
-    modes = _MODES | _OLD_MODES
-    return modes[layer.choice("output_mode", modes, "int")]
+    return _MODES[layer.choice("output_mode", _MODES, "int")]
 
 
 def encode(layer: Layer, ids: Tensor, depth: int, usual: str = "int64") -> Tensor:

@@ -11,7 +11,7 @@ from .windows import (
     in_channels_last,
     is_channels_first,
     kernel_weight,
-    known_channels,
+    saved_window,
     sliding,
 )
 
@@ -25,9 +25,9 @@ from .windows import (
 def convolution(layer: Layer, x: Tensor) -> Tensor:
     def convolve(x: Tensor) -> Tensor:
         window, groups = convolution_window(layer, x.shape[1:-1]), layer.count("groups", 1)
-        kernel = kernel_weight(
-            layer, "kernel", window.size, known_channels(x) // groups, layer.read("filters", int)
-        )
+        if not isinstance(channels := x.shape[-1], int):
+            raise ShapeError("the number of its input's channels is unknown")
+        kernel = kernel_weight(layer, "kernel", window.size, channels // groups, layer.read("filters", int))
         x, window = layer.backend.bordered(x, window)
         return add_bias(layer, ops.conv(x, kernel, *sliding(window), groups))
 
@@ -47,19 +47,16 @@ def separable(layer: Layer, x: Tensor) -> Tensor:
         if is_channels_first(layer) and layer.writer.misplaces_separable_bias:
             raise UnsupportedError("TF.js adds its bias along the wrong axis where the channels come first")
         y = _depthwise(layer, x, theano_trims=False)
-        kernel = kernel_weight(
-            layer, "pointwise_kernel", [1] * (x.ndim - 2), y.shape[-1], layer.read("filters", int)
-        )
+        point, filters = [1] * (x.ndim - 2), layer.read("filters", int)
+        kernel = kernel_weight(layer, "pointwise_kernel", point, y.shape[-1], filters)
         return add_bias(layer, ops.conv(y, kernel))
 
     return layer.activate(in_channels_last(layer, x, convolve))
 
 
 def _depthwise(layer: Layer, x: Tensor, theano_trims: bool = True) -> Tensor:
-    window, multiplier = (
-        convolution_window(layer, x.shape[1:-1], theano_trims),
-        layer.count("depth_multiplier", 1),
-    )
+    window = convolution_window(layer, x.shape[1:-1], theano_trims)
+    multiplier = layer.count("depth_multiplier", 1)
     if layer.writer.lays_kernels_out_by_data_format and is_channels_first(layer):
         stored = layer.weight("depthwise_kernel", (multiplier, x.shape[-1], *window.size))
         kernel = ops.transpose(stored, (2, 3, 1, 0))
@@ -82,9 +79,7 @@ def transposed(layer: Layer, x: Tensor) -> Tensor:
         extra = None if layer.get("output_padding") is None else layer.ints("output_padding", rank)
         kernel = kernel_weight(layer, "kernel", window.size, layer.read("filters", int), x.shape[-1])
         if window.padding and extra:
-            crop = [
-                (front, behind - more) for (front, behind), more in zip(window.padding, extra, strict=True)
-            ]
+            crop = [(front, back - more) for (front, back), more in zip(window.padding, extra, strict=True)]
             return add_bias(layer, ops.conv_transpose(x, kernel, window.strides, crop, window.dilation))
         y = layer.backend.conv_transpose(x, kernel, window, extra)
         if window.mode is ConvolutionMode.SAME and layer.writer.pads_like_theano:
@@ -112,12 +107,7 @@ def deconvolution(layer: Layer, x: Tensor) -> Tensor:
 
 
 def _transposed_window(layer: Layer, rank: int) -> ops.Window:
-    geometry = (
-        layer.ints("kernel_size", rank),
-        layer.ints("strides", rank, 1),
-        layer.ints("dilation_rate", rank, 1),
-    )
-    window = ops.make_window(*geometry, "valid")
+    window = saved_window(layer, rank)
     border = layer.choice("padding", ["valid", "same", "full"], "valid")
     if border == "full":
         window = replace(window, padding=tuple((reach - 1, reach - 1) for reach in window.reach))
@@ -134,9 +124,8 @@ def _scatter_to(layer: Layer, x: Tensor, kernel: Tensor, window: ops.Window, out
     if window.mode is ConvolutionMode.SAME and fronts != centred and layer.writer.pads_like_theano:
         fronts = centred
     crop = []
-    for size, output, front, stride, reach in zip(
-        x.shape[1:-1], outputs, fronts, window.strides, window.reach, strict=True
-    ):
+    axes = zip(x.shape[1:-1], outputs, fronts, window.strides, window.reach, strict=True)
+    for size, output, front, stride, reach in axes:
         behind = (size - 1) * stride + reach - front - output
         if not (isinstance(front, int) and isinstance(behind, int)):
             raise ShapeError("its output has a fixed size, but its input's size is unknown")

@@ -9,14 +9,8 @@ from .quantized.kernels import Projection
 from .quantized.modes import quantization
 from .quantized.tables import quantized_tables
 
-_EMBEDDING_INERT = (
-    "dropout",
-    "sparse",
-    "mask_zero",
-    "reverse_dtype",
-    "logit_soft_cap",
-    "quantization_config",
-)
+_OF_THE_WAY_BACK = ("reverse_dtype", "logit_soft_cap")
+_EMBEDDING_INERT = ("dropout", "sparse", "mask_zero", "quantization_config", *_OF_THE_WAY_BACK)
 
 
 @converts("Dense", "TimeDistributedDense", mask="keep", check=quantization)
@@ -55,9 +49,11 @@ def embedding(layer: Layer, x: Tensor, reverse: bool = False) -> Tensor:
         y = back.logits(ops.cast(x, layer.dtype)) if reverse else there.rows(x)
     else:
         y = _float_embedding(layer, x, reverse)
-    if reverse:
-        return _capped(layer, y)
-    return layer.masked(y, ops.not_equal(x, 0) if layer.get("mask_zero") else None)
+    if not reverse:
+        return layer.masked(y, ops.not_equal(x, 0) if layer.get("mask_zero") else None)
+    cap = layer.read("logit_soft_cap", float, None)
+    y = y if cap is None else ops.tanh(y / cap) * cap
+    return ops.cast(y, layer.get("reverse_dtype") or y.dtype)
 
 
 def _float_embedding(layer: Layer, x: Tensor, reverse: bool) -> Tensor:
@@ -66,18 +62,9 @@ def _float_embedding(layer: Layer, x: Tensor, reverse: bool) -> Tensor:
 
     count, width = layer.read("input_dim", int), layer.read("output_dim", int)
     table = declare("embeddings", count, width)
-    back = (
-        ops.transpose(table)
-        if layer.get("tie_weights", True)
-        else declare("reverse_embeddings", width, count)
-    )
+    is_tied = layer.get("tie_weights", True)
+    back = ops.transpose(table) if is_tied else declare("reverse_embeddings", width, count)
     return ops.cast(x, layer.dtype) @ back if reverse else ops.take(table, x, wrap=False)
-
-
-def _capped(layer: Layer, y: Tensor) -> Tensor:
-    cap = layer.read("logit_soft_cap", float, None)
-    y = y if cap is None else ops.tanh(y / cap) * cap
-    return ops.cast(y, layer.get("reverse_dtype") or y.dtype)
 
 
 @converts("Masking", mask="own")

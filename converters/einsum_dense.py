@@ -10,14 +10,10 @@ from .quantized.kernels import Projection
 from .quantized.modes import quantization
 
 _EQUATION = re.compile(r"(\.\.\.)?([a-zA-Z]+)(\.\.\.)?,([a-zA-Z]+)->(?:\.\.\.)?([a-zA-Z]+)(?:\.\.\.)?")
+_INERT = ("gptq_unpacked_column_size", "awq_unpacked_column_size")
 
 
-@converts(
-    "EinsumDense",
-    mask="drop",
-    inert=("gptq_unpacked_column_size", "awq_unpacked_column_size"),
-    check=quantization,
-)
+@converts("EinsumDense", mask="drop", inert=_INERT, check=quantization)
 def einsum_dense(layer: Layer, x: Tensor) -> Tensor:
     """The equation may have an ellipsis in front or behind."""
     equation = layer.read("equation", str)

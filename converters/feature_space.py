@@ -5,15 +5,11 @@ from typing import Any
 from kerasimport import Layer, Tensor, converts, ops
 from kerasimport.errors import BadFileError, ShapeError
 
+_INERT = ("crossing_dim", "hashing_dim", "num_discretization_bins")
 _BIN_COUNTS = ("vocabulary_size", "num_tokens", "num_bins")
 
 
-@converts(
-    "FeatureSpace",
-    mask="drop",
-    inert=("crossing_dim", "hashing_dim", "num_discretization_bins"),
-    autocast=False,
-)
+@converts("FeatureSpace", mask="drop", inert=_INERT, autocast=False)
 def feature_space(layer: Layer, columns: dict[str, Tensor]) -> Tensor | dict[str, Tensor]:
     """Also in a file of its own. Each feature is an input of one column."""
     features = {name: _settings(saved) for name, saved in layer.read("features", dict[str, object]).items()}
@@ -31,9 +27,8 @@ def feature_space(layer: Layer, columns: dict[str, Tensor]) -> Tensor | dict[str
     }
     values = {name: step(_as_fed(step, columns[name])) for name, step in steps.items()}
     for place, (name, cross) in enumerate(crosses.items()):
-        steps[name] = layer.sublayer(
-            f"crossers/{place}", "HashedCrossing", num_bins=cross.get("crossing_dim")
-        )
+        bins = cross.get("crossing_dim")
+        steps[name] = layer.sublayer(f"crossers/{place}", "HashedCrossing", num_bins=bins)
         values[name] = steps[name]([values.get(str(feature)) for feature in cross["feature_names"]])
     for place, (name, spec) in enumerate((features | crosses).items()):
         if spec.get("output_mode") == "one_hot":

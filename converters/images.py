@@ -7,27 +7,18 @@ from kerasimport.errors import ShapeError, UnsupportedError
 
 from . import javascript_crop
 from .core import warn_of_randomness
+from .windows import says_channels_first
 
-INTERPOLATIONS = (
-    "nearest",
-    "bilinear",
-    "bicubic",
-    "lanczos3",
-    "lanczos5",
-    "gaussian",
-    "mitchellcubic",
-    "area",
-)
+_COMMON_METHODS = ("nearest", "bilinear", "bicubic", "lanczos3", "lanczos5")
+INTERPOLATIONS = (*_COMMON_METHODS, "gaussian", "mitchellcubic", "area")  # The last are TensorFlow's alone.
 IMAGE_INERT = ("bounding_box_format", "data_format")
 
 
 @converts("Resizing", mask="drop", inert=(*IMAGE_INERT, "fill_value"))
 def resizing(layer: Layer, x: Tensor) -> Tensor:
     """Every interpolation, with antialiasing, cropping or padding to the aspect ratio."""
-    size, method = (
-        (layer.count("height"), layer.count("width")),
-        layer.choice("interpolation", INTERPOLATIONS, "bilinear"),
-    )
+    size = (layer.count("height"), layer.count("width"))
+    method = layer.choice("interpolation", INTERPOLATIONS, "bilinear")
     layer.choice("fill_mode", ["constant"], "constant")
     crop, pad, writer = layer.get("crop_to_aspect_ratio"), layer.get("pad_to_aspect_ratio"), layer.writer
 
@@ -51,10 +42,6 @@ def resizing(layer: Layer, x: Tensor) -> Tensor:
 @converts("CenterCrop", mask="drop", inert=IMAGE_INERT)
 def center_crop(layer: Layer, x: Tensor) -> Tensor:
     """An image that is too small is cropped to the aspect ratio and enlarged."""
-    return _center_crop(layer, x)
-
-
-def _center_crop(layer: Layer, x: Tensor) -> Tensor:
     size = (layer.count("height"), layer.count("width"))
 
     def crop(x: Tensor) -> Tensor:
@@ -74,16 +61,14 @@ def random_crop(layer: Layer, x: Tensor) -> Tensor:
     size, writer = (layer.count("height"), layer.count("width")), layer.writer
     warn_of_randomness(layer)
     if writer.random_crop_is_inert:
-        return _center_crop(layer, x) if layer.training else x
+        return center_crop(layer, x) if layer.training else x
 
     def crop(x: Tensor) -> Tensor:
         (height, width), box = x.shape[1:3], ops.aspect_box(x, size)
         if writer.random_crop_resizes_first:
-            covering = (
-                ops.largest_size(size[0], size[1] * height // width),
-                ops.largest_size(size[1], size[0] * width // height),
-            )
-            return ops.crop_centre(ops.resize(x, covering), size)
+            rows = ops.largest_size(size[0], size[1] * height // width)
+            columns = ops.largest_size(size[1], size[0] * width // height)
+            return ops.crop_centre(ops.resize(x, (rows, columns)), size)
         if writer.random_crop_cuts_without_resizing:
             top, left = (height - box[0]) // 2, (width - box[1]) // 2
             return ops.resize(x[:, top : top + size[0], left : left + size[1]], size)
@@ -98,6 +83,6 @@ def on_images(layer: Layer, x: Tensor, function: Callable[[Tensor], Tensor]) -> 
         return on_images(layer, x[None], function)[0]
     if x.ndim != 4:
         raise ShapeError(f"it needs images of rank 3 or 4, but gets {x.type}")
-    if layer.choice("data_format", ["channels_last", "channels_first", None], None) == "channels_first":
+    if says_channels_first(layer):
         return ops.moveaxis(function(ops.moveaxis(x, 1, -1)), -1, 1)
     return function(x)

@@ -8,20 +8,16 @@ def lambda_layer(layer: Layer, inputs: object) -> object:
     outputs = apply_function(layer, "function", inputs)
     if layer.get("mask") is not None:
         return with_masks(layer, outputs, layer.code("mask")(inputs, masks_of(layer, inputs)))
-    given = ops.tensors_in(inputs)
-    return ops.map_tensors(
-        lambda y: y if _keeps_mask(layer, y, y in given) else layer.masked(y, None), outputs
-    )
+    given, writer = ops.tensors_in(inputs), layer.writer
 
+    def finished(y: Tensor) -> Tensor:
+        """Where a mask is an attribute of its tensor, it stays on an input or on an inner layer's output."""
+        if layer.mask_of(y) is None or not writer.masks_stay_on_tensors:
+            return layer.masked(y, None)
+        is_lost = (y in given and writer.copies_returned_inputs) or writer.compiling_loses_inner_masks
+        return layer.masked(y, None) if is_lost else y
 
-def _keeps_mask(layer: Layer, y: Tensor, is_input: bool) -> bool:
-    """Where a mask is an attribute of its tensor, it stays on an input or on an inner layer's output."""
-    return (
-        layer.mask_of(y) is not None
-        and layer.writer.masks_stay_on_tensors
-        and not (is_input and layer.writer.copies_returned_inputs)
-        and not layer.writer.compiling_loses_inner_masks
-    )
+    return ops.map_tensors(finished, outputs)
 
 
 def apply_function(layer: Layer, key: str, inputs: object) -> object:

@@ -25,24 +25,16 @@ def locally_connected(layer: Layer, x: Tensor) -> Tensor:
 def _by_patches(layer: Layer, x: Tensor) -> Tensor:
     taps = ops.window_taps(x, convolution_window(layer, x.shape[1:-1]))
     patches = ops.stack(taps, axis=-1 if is_channels_first(layer) else -2)
-    shape = (
-        ops.size_product(patches.shape[1:-2]),
-        ops.size_product(patches.shape[-2:]),
-        layer.read("filters", int),
-    )
-    return _apply(patches, layer.weight("kernel", shape))
+    positions, cells = ops.size_product(patches.shape[1:-2]), ops.size_product(patches.shape[-2:])
+    return _apply(patches, layer.weight("kernel", (positions, cells, layer.read("filters", int))))
 
 
 def _by_full_kernel(layer: Layer, x: Tensor) -> Tensor:
     """The kernel joins every input to every output, but only the pairs within a window count."""
     window, filters = _centred_window(layer, x), layer.read("filters", int)
     sizes, cells = x.shape[1:-1], window.output_sizes(x.shape[1:-1])
-    shape = (
-        (x.shape[-1], *sizes, filters, *cells)
-        if is_channels_first(layer)
-        else (*x.shape[1:], *cells, filters)
-    )
-    kernel = layer.weight("kernel", shape)
+    first, last = (x.shape[-1], *sizes, filters, *cells), (*x.shape[1:], *cells, filters)
+    kernel = layer.weight("kernel", first if is_channels_first(layer) else last)
     sources, targets, real = _connections(layer, x, window)
     return _gathered(x, window, kernel, sources * _known(ops.size_product((*cells, filters))) + targets, real)
 
@@ -50,9 +42,8 @@ def _by_full_kernel(layer: Layer, x: Tensor) -> Tensor:
 def _by_sparse_kernel(layer: Layer, x: Tensor) -> Tensor:
     """The kernel lists the pairs within a window, sorted by output and then by input."""
     window = _centred_window(layer, x)
-    kernel = layer.weight(
-        "kernel", (_count_connections(x, window) * x.shape[-1] * layer.read("filters", int),)
-    )
+    joined = math.prod(int((cells >= 0).sum()) for cells in _cells_seen(x, window))
+    kernel = layer.weight("kernel", (joined * x.shape[-1] * layer.read("filters", int),))
     sources, targets, real = _connections(layer, x, window)
     pairs = targets * _known(ops.size_product(x.shape[1:])) + sources
     order = np.sort(pairs[np.broadcast_to(real, pairs.shape)])
@@ -80,10 +71,6 @@ def _cells_seen(x: Tensor, window: ops.Window) -> list[np.ndarray]:
     return seen
 
 
-def _count_connections(x: Tensor, window: ops.Window) -> int:
-    return math.prod(int((cells >= 0).sum()) for cells in _cells_seen(x, window))
-
-
 def _connections(layer: Layer, x: Tensor, window: ops.Window) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Flat input and output indices, and whether the input is real, by (position, tap, channel, filter)."""
     cell, real = np.zeros((1, 1), np.int64), np.ones((1, 1), bool)
@@ -91,11 +78,8 @@ def _connections(layer: Layer, x: Tensor, window: ops.Window) -> tuple[np.ndarra
         merged = (len(cell) * len(seen), -1)
         cell = (cell[:, None, :, None] * _known(size) + seen[:, None]).reshape(merged)
         real = (real[:, None, :, None] & (seen >= 0)[:, None]).reshape(merged)
-    channels, filters, area = (
-        _known(x.shape[-1]),
-        int(layer.read("filters", int)),
-        _known(ops.size_product(x.shape[1:-1])),
-    )
+    channels, filters = _known(x.shape[-1]), layer.read("filters", int)
+    area = _known(ops.size_product(x.shape[1:-1]))
     cell, channel = cell[..., None, None], np.arange(channels)[:, None]
     position, output = np.arange(len(cell))[:, None, None, None], np.arange(filters)
     if is_channels_first(layer):

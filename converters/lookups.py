@@ -67,11 +67,8 @@ def text_vectorization(layer: Layer, x: Tensor) -> Tensor:
         raise ShapeError(f"it takes strings, but gets {x.type}")
     if steps := layer.get("standardize"):
         x = ops.standardize(x, "lower" in steps, "strip" in steps)
-    split, ngrams, length = (
-        layer.get("split"),
-        layer.get("ngrams"),
-        layer.read("output_sequence_length", int, None),
-    )
+    split, ngrams = layer.get("split"), layer.get("ngrams")
+    length = layer.read("output_sequence_length", int, None)
     if split and x.ndim > 1:
         x = ops.reshape(x, x.shape[:-1])
     if split or ngrams:

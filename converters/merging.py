@@ -38,11 +38,11 @@ def merge(layer: Layer, kind: str, inputs: list[Tensor]) -> Tensor:
     masks = [layer.mask_of(x) for x in inputs]
     rank = max(x.ndim for x in inputs)
     operands = [x[:, *[None] * (rank - x.ndim)] if x.ndim else x for x in inputs]
-    if kind in ("Multiply", "Maximum", "Minimum") and _any(masks) and layer.writer.merges_skip_masked_values:
+    skips = kind in ("Multiply", "Maximum", "Minimum") and ops.tensors_in(masks)
+    if skips and layer.writer.merges_skip_masked_values:
         # An operand that Keras has to give more axes loses its mask on the way.
-        y = _skipping_masked(
-            kind, operands, [m if x.ndim == rank else None for x, m in zip(inputs, masks, strict=True)]
-        )
+        kept = [m if x.ndim == rank else None for x, m in zip(inputs, masks, strict=True)]
+        y = _skipping_masked(kind, operands, kept)
     else:
         y = _fold(_ELEMENTWISE[kind], operands)
     return layer.masked(y / len(inputs) if kind == "Average" else y, _merged_mask(layer, masks))
@@ -56,10 +56,6 @@ def _fold(combine: Callable[[T, T], T], items: list[T]) -> T:
         return reduce(combine, items)
     half = len(items) // 2
     return combine(_fold(combine, items[:half]), _fold(combine, items[half:]))
-
-
-def _any(masks: Sequence[Tensor | None]) -> bool:
-    return any(mask is not None for mask in masks)
 
 
 def _merged_mask(layer: Layer, masks: list[Tensor | None]) -> Tensor | None:
@@ -76,10 +72,8 @@ def _merged_mask(layer: Layer, masks: list[Tensor | None]) -> Tensor | None:
 def _skipping_masked(kind: str, operands: list[Tensor], masks: list[Tensor | None]) -> Tensor:
     kept = [None if mask is None else mask[..., None] for mask in masks]
     if kind == "Multiply":
-        y = _fold(
-            operator.mul,
-            [x if m is None else ops.where(m, x, 1) for x, m in zip(operands, kept, strict=True)],
-        )
+        factors = [x if m is None else ops.where(m, x, 1) for x, m in zip(operands, kept, strict=True)]
+        y = _fold(operator.mul, factors)
         return y if None in kept else ops.where(_fold(operator.or_, ops.tensors_in(kept)), y, 0)
 
     def combine(left: _Masked, right: _Masked) -> _Masked:
@@ -98,7 +92,7 @@ def concatenate(layer: Layer, *inputs: ops.Operand) -> Tensor:
 
 def join(layer: Layer, inputs: list[Tensor], axis: int) -> Tensor:
     y, masks = ops.concatenate(inputs, axis), [layer.mask_of(x) for x in inputs]
-    if not _any(masks) or layer.writer.loses_masks_of_lists:
+    if not ops.tensors_in(masks) or layer.writer.loses_masks_of_lists:
         return layer.masked(y, None)
     if axis % y.ndim == y.ndim - 1 and len(set(masks)) == 1 and ops.tensors_in(masks)[0].ndim < y.ndim:
         return layer.masked(y, masks[0])
@@ -121,13 +115,8 @@ def dot(layer: Layer, *inputs: ops.Operand) -> Tensor:
         raise BadFileError(f"it needs 2 inputs, but gets {len(operands)}")
     if layer.get("normalize", False):
         writer = layer.writer.undoubted  # The floor matters only for vectors that are all but zero.
-        floor = (
-            1e-7
-            if writer.floors_squared_norm_at_epsilon
-            else 1e-14
-            if writer.floors_norm_at_epsilon
-            else 1e-12
-        )
+        floor = 1e-14 if writer.floors_norm_at_epsilon else 1e-12
+        floor = 1e-7 if writer.floors_squared_norm_at_epsilon else floor
         operands = [ops.l2_normalize(x, axis, floor) for x, axis in zip(operands, axes, strict=True)]
     return batch_dot(layer, operands[0], operands[1], axes)
 

@@ -8,11 +8,8 @@ from kerasimport.errors import ShapeError, UnsupportedError
 
 @converts("LayerNormalization", mask="keep")
 def layer_normalization(layer: Layer, x: Tensor) -> Tensor:
-    axes, epsilon, rms = (
-        layer.axes("axis", x.ndim, -1),
-        layer.read("epsilon", float, 1e-3),
-        layer.get("rms_scaling", False),
-    )
+    axes, epsilon = layer.axes("axis", x.ndim, -1), layer.read("epsilon", float, 1e-3)
+    rms = layer.get("rms_scaling", False)
     shape = [x.shape[axis] for axis in axes]
     gamma = layer.weight("gamma", shape) if layer.get("scale", True) or rms else None
     beta = layer.weight("beta", shape) if layer.get("center", True) and not rms else None
@@ -48,9 +45,8 @@ def group_normalization(layer: Layer, x: Tensor) -> Tensor:
 
 @converts("UnitNormalization", mask="keep")
 def unit_normalization(layer: Layer, x: Tensor) -> Tensor:
-    return ops.l2_normalize(
-        x, layer.axes("axis", x.ndim, -1), 1e-24 if layer.writer.unit_norm_floors_the_norm else 1e-12
-    )
+    floor = 1e-24 if layer.writer.unit_norm_floors_the_norm else 1e-12
+    return ops.l2_normalize(x, layer.axes("axis", x.ndim, -1), floor)
 
 
 @converts("RMSNormalization", mask="drop")

@@ -4,12 +4,12 @@ from kerasimport import Layer, Tensor, converts, ops
 from kerasimport.errors import BadFileError
 
 from .images import INTERPOLATIONS
-from .windows import in_channels_last, spatial_rank
+from .windows import in_channels_last, says_channels_first, spatial_rank
 
 
 @converts("Flatten", mask="drop")
 def flatten(layer: Layer, x: Tensor) -> Tensor:
-    if layer.choice("data_format", ["channels_last", "channels_first", None], None) == "channels_first":
+    if says_channels_first(layer):
         x = ops.moveaxis(x, 1, -1) if x.ndim > 2 else x
     return ops.reshape(x, (x.shape[0], -1))
 
@@ -17,20 +17,14 @@ def flatten(layer: Layer, x: Tensor) -> Tensor:
 def _with_mask_if_idle(layer: Layer, x: Tensor, y: Tensor, is_idle: bool) -> Tensor:
     """Where there is nothing to move, JAX returns the very input, and a mask is an attribute of that."""
     mask = layer.mask_of(x)
-    return layer.masked(
-        y, mask if mask is not None and is_idle and layer.writer.idle_moves_keep_mask else None
-    )
+    keeps = mask is not None and is_idle and layer.writer.idle_moves_keep_mask
+    return layer.masked(y, mask if keeps else None)
 
 
 @converts("Reshape", mask="own")
 def reshape(layer: Layer, x: Tensor) -> Tensor:
-    y = ops.reshape(
-        x,
-        (
-            x.shape[0],
-            *(-1 if size is None else size for size in layer.read("target_shape", list[int | None])),
-        ),
-    )
+    sizes = [-1 if size is None else size for size in layer.read("target_shape", list[int | None])]
+    y = ops.reshape(x, (x.shape[0], *sizes))
     return _with_mask_if_idle(layer, x, y, y.shape == x.shape)
 
 
@@ -49,9 +43,8 @@ def repeat_vector(layer: Layer, x: Tensor) -> Tensor:
 def zero_padding(layer: Layer, x: Tensor) -> Tensor:
     saved, rank = layer["padding"], spatial_rank(layer)
     # Keras 1 accepts six numbers for three axes, but reads only the first three.
-    pairs = _pairs(
-        layer.ints("padding")[:3] if rank == 3 and layer.writer.reads_three_paddings_only else saved, rank
-    )
+    is_cut = rank == 3 and layer.writer.reads_three_paddings_only
+    pairs = _pairs(layer.ints("padding")[:3] if is_cut else saved, rank)
     return in_channels_last(layer, x, lambda x: ops.pad(x, [(0, 0), *pairs, (0, 0)]))
 
 

@@ -8,14 +8,8 @@ from .lambda_layer import apply_function, with_masks
 from .merging import batch_dot, join, merge
 
 _ELEMENTWISE_MODES = {"sum": "Add", "mul": "Multiply", "ave": "Average", "max": "Maximum"}
-_MERGE_KEYS = (
-    "concat_axis",
-    "dot_axes",
-    "output_shape",
-    "output_shape_type",
-    "output_mask",
-    "output_mask_type",
-)
+_OUTPUT_KEYS = ("output_shape", "output_shape_type", "output_mask", "output_mask_type")
+_INERT = ("concat_axis", "dot_axes", "arguments", *_OUTPUT_KEYS)
 
 
 def _has_function(layer: Layer) -> bool:
@@ -27,7 +21,7 @@ def _check_merge(layer: Layer) -> None:
         layer.code("mode").check()
 
 
-@converts("Merge", mask="own", inert=(*_MERGE_KEYS, "arguments"), check=_check_merge)
+@converts("Merge", mask="own", inert=_INERT, check=_check_merge)
 def keras1_merge(layer: Layer, inputs: list[Tensor]) -> object:
     if _has_function(layer):
         y = apply_function(layer, "mode", inputs)

@@ -22,12 +22,8 @@ def normalization(layer: Layer, x: Tensor) -> Tensor:
         if layer.get(name) is None:
             return ops.reshape(layer.weight(name, shape, trainable=False), spread)
         given = ops.constant(layer[name], layer.dtype)
-        return ops.reshape(
-            given
-            if ops.size_product(given.shape) == ops.size_product(shape)
-            else ops.broadcast_to(given, shape),
-            spread,
-        )
+        is_whole = ops.size_product(given.shape) == ops.size_product(shape)
+        return ops.reshape(given if is_whole else ops.broadcast_to(given, shape), spread)
 
     mean, deviation = statistic("mean"), ops.maximum(ops.sqrt(statistic("variance")), 1e-7)
     if layer.get("mean") is None:
@@ -42,9 +38,7 @@ def _with_mask_of(layer: Layer, x: Tensor, y: Tensor) -> Tensor:
 
 @converts("Pipeline", mask="own", autocast=False)
 def pipeline(layer: Layer, x: object) -> object:
-    for step in [
-        layer.sublayer(f"layers/{place}", saved)
-        for place, saved in enumerate(layer.read("layers", list[dict[str, object]]))
-    ]:
+    saved = layer.read("layers", list[dict[str, object]])
+    for step in [layer.sublayer(f"layers/{place}", each) for place, each in enumerate(saved)]:
         x = step(x)
     return x

@@ -63,14 +63,12 @@ def mel_spectrogram(layer: Layer, x: Tensor) -> Tensor:
     signals = ops.pad(signals, [(0, 0), (size // 2, size // 2), (0, 0)], "reflect")
     kernel = ops.constant(_fourier_kernel(layer, size), layer.dtype)
     real, imaginary = ops.split(ops.conv(signals, kernel, layer.count("sequence_stride")), 2)
-    y = (real * real + imaginary * imaginary) ** (layer.read("mag_exp", float) / 2) @ _mel_bands(
-        layer, size // 2 + 1
-    )
+    y = (real * real + imaginary * imaginary) ** (layer.read("mag_exp", float) / 2)
+    y = y @ _mel_bands(layer, size // 2 + 1)
     if layer["power_to_db"]:
-        reference = max(abs(layer.read("ref_power", float)), layer.read("min_power", float))
-        y = (ops.log(ops.maximum(y, layer.read("min_power", float))) - math.log(reference)) * (
-            10 / math.log(10)
-        )
+        least = layer.read("min_power", float)
+        reference = max(abs(layer.read("ref_power", float)), least)
+        y = (ops.log(ops.maximum(y, least)) - math.log(reference)) * (10 / math.log(10))
         y = ops.maximum(y, ops.max(y) - layer.read("top_db", float))
     return ops.moveaxis(ops.reshape(y, (*x.shape[:-1], *y.shape[1:])), -1, -2)
 

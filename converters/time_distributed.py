@@ -32,7 +32,9 @@ def time_distributed(layer: Layer, inputs: object) -> object:
             elif mask is not None:
                 kept = ops.any(mask, range(2, mask.ndim))
         y = ops.reshape(y, (*steps, *y.shape[1:]))
-        return layer.masked(_holding(y, mask) if mask is not None and _loops_as_rnn(layer) else y, kept)
+        if mask is not None and _steps_fixed_batch(layer) and layer.writer.time_distributed_masks_its_loop:
+            y = _holding(y, mask)
+        return layer.masked(y, kept)
 
     rows = ops.map_tensors(fold, inputs)
     outputs = inner(rows)
@@ -56,10 +58,6 @@ def _steps_fixed_batch(layer: Layer) -> bool:
     return layer.writer.time_distributed_steps_fixed_batches or (
         like_custom and layer.writer.takes_v1_layers_for_custom
     )
-
-
-def _loops_as_rnn(layer: Layer) -> bool:
-    return _steps_fixed_batch(layer) and layer.writer.time_distributed_masks_its_loop
 
 
 def _holding(y: Tensor, mask: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from kerasimport import ConvolutionMode, Layer, Tensor, ops
 from kerasimport.errors import ShapeError, UnsupportedError, UsageError
@@ -15,6 +16,10 @@ def spatial_rank(layer: Layer) -> int:
 def is_channels_first(layer: Layer) -> bool:
     if "data_format" not in layer and layer.writer.omits_dim_ordering and spatial_rank(layer) > 1:
         return _unsaved_ordering(layer) == "th"
+    return says_channels_first(layer)
+
+
+def says_channels_first(layer: Layer) -> bool:
     return layer.choice("data_format", ["channels_last", "channels_first", None], None) == "channels_first"
 
 
@@ -43,33 +48,29 @@ def in_channels_last(layer: Layer, x: Tensor, function: Callable[[Tensor], Tenso
     return ops.moveaxis(y, -1, 1) if y.ndim == x.ndim else y
 
 
+def saved_window(layer: Layer, rank: int) -> ops.Window:
+    """A convolution's window, as yet without a border."""
+    size, strides = layer.ints("kernel_size", rank), layer.ints("strides", rank, 1)
+    return ops.make_window(size, strides, layer.ints("dilation_rate", rank, 1), "valid")
+
+
 def convolution_window(layer: Layer, sizes: ops.Shape, theano_trims: bool = True) -> ops.Window:
     """Theano pads 'same' evenly, and all but its separable convolution then trim the surplus output."""
-    rank = len(sizes)
-    geometry = (
-        layer.ints("kernel_size", rank),
-        layer.ints("strides", rank, 1),
-        layer.ints("dilation_rate", rank, 1),
-    )
+    window = saved_window(layer, len(sizes))
     if layer.class_name == "DepthwiseConv2D" and layer.writer.ignores_depthwise_dilation:
-        geometry = (*geometry[:2], (1, 1))  # TF.js saves the dilation, but does not use it.
-    window = ops.make_window(*geometry, "valid")
+        window = replace(window, dilation=(1, 1))  # TF.js saves the dilation, but does not use it.
     border: ops.Border = layer.get("padding", "valid")
+    leaves_surplus = not theano_trims and any(n % 2 == 0 for n in window.reach)
     if border == "full":
         border = [(reach - 1, reach - 1) for reach in window.reach]
-    elif (
-        border == "same"
-        and not theano_trims
-        and any(n % 2 == 0 for n in window.reach)
-        and layer.writer.pads_like_theano
-    ):
+    elif border == "same" and leaves_surplus and layer.writer.pads_like_theano:
         border = [(reach // 2, reach // 2) for reach in window.reach]
     elif border == "same":
         border = same_padding(layer, window, sizes, [reach // 2 for reach in window.reach])
         warn_of_centring(layer, window, sizes)
     elif not isinstance(border, str):
         raise UnsupportedError(f"the padding {border!r} is not supported")
-    return shown(layer, ops.make_window(*geometry, border), sizes)
+    return shown(layer, ops.make_window(window.size, window.strides, window.dilation, border), sizes)
 
 
 def warn_of_centring(layer: Layer, window: ops.Window, sizes: ops.Shape) -> None:
@@ -89,12 +90,10 @@ def same_padding(
     layer: Layer, window: ops.Window, sizes: ops.Shape, theano_fronts: Sequence[int]
 ) -> ops.Border:
     """Theano pads a fixed amount in front, which is not always what the Same mode does."""
-    theano = tuple(
-        (front, reach - 1 - front) for front, reach in zip(theano_fronts, window.reach, strict=True)
-    )
     usual = ops.make_window(window.size, window.strides, window.dilation, "same").pads(sizes)
-    differs = [front for front, _ in usual] != list(theano_fronts)
-    return theano if differs and layer.writer.pads_like_theano else ConvolutionMode.SAME
+    if [front for front, _ in usual] == list(theano_fronts) or not layer.writer.pads_like_theano:
+        return ConvolutionMode.SAME
+    return [(front, reach - 1 - front) for front, reach in zip(theano_fronts, window.reach, strict=True)]
 
 
 def shown(layer: Layer, window: ops.Window, sizes: ops.Shape) -> ops.Window:
@@ -132,11 +131,4 @@ def _keras1_kernel_1d(layer: Layer, name: str, length: int, rows: ops.Dim, colum
 
 
 def add_bias(layer: Layer, y: Tensor) -> Tensor:
-    has_bias = layer.get("use_bias", True)
-    return y + layer.weight("bias", y.shape[-1:]) if has_bias else y
-
-
-def known_channels(x: Tensor) -> int:
-    if not isinstance(channels := x.shape[-1], int):
-        raise ShapeError("the number of its input's channels is unknown")
-    return channels
+    return y + layer.weight("bias", y.shape[-1:]) if layer.get("use_bias", True) else y

@@ -11,7 +11,8 @@ from kerasimport.version import VERSION
 
 if TYPE_CHECKING:
     from kerasimport import ops
-    from kerasimport.check import Report, verify
+    from kerasimport.check.report import Report
+    from kerasimport.check.verification import verify
     from kerasimport.data.tokenizer import Tokenizer
     from kerasimport.importer.converter import converts
     from kerasimport.importer.layer import Layer
@@ -31,13 +32,13 @@ _HOMES = {
     "Layer": "importer.layer",
     "Limits": "limits",
     "Model": "model",
-    "Report": "check",
+    "Report": "check.report",
     "Tensor": "ir",
     "Tokenizer": "data.tokenizer",
     "converts": "importer.converter",
     "load": "loading",
     "ops": "ops",
-    "verify": "check",
+    "verify": "check.verification",
 }
 
 

@@ -34,9 +34,8 @@ def unpack_digits(packed: Tensor, base: int, per_byte: int, size: int, axis: int
 
 def scale_groups(codes: Tensor, scale: Tensor, zero: Tensor, groups: Tensor, axis: int) -> Tensor:
     """`groups` gives, for each position along `axis`, the index of its scale and zero point."""
-    scales, zeros = (
-        ops.take(each, groups, axis, wrap=False) for each in (scale, ops.cast(zero, scale.dtype))
-    )
+    zero = ops.cast(zero, scale.dtype)
+    scales, zeros = (ops.take(each, groups, axis, wrap=False) for each in (scale, zero))
     return (ops.cast(codes, scale.dtype) - zeros) * scales
 
 
@@ -44,9 +43,8 @@ def round_inputs(
     layer: Layer, x: Tensor, axes: Sequence[int], by_default: bool
 ) -> tuple[Tensor, Tensor | None]:
     """The input as whole numbers, and the factor that it was multiplied by; or as it is, and None."""
-    match quantization_settings(layer).get(
-        "activation_quantizer", _DEFAULT_QUANTIZER if by_default else None
-    ):
+    default = _DEFAULT_QUANTIZER if by_default else None
+    match quantization_settings(layer).get("activation_quantizer", default):
         case None:
             return x, None
         case {"class_name": "AbsMaxQuantizer", "config": dict(settings)}:

@@ -20,6 +20,8 @@ from .codes import (
 )
 from .modes import Quantization, lacks_policy
 
+ProductAndBias = tuple[Tensor, Tensor | None]
+
 _USUAL_HISTORY = 1024
 
 
@@ -97,29 +99,24 @@ def _scales(layer: Layer, shape: Sequence[int], dtype: str) -> tuple[Tensor, Ten
     return scale, _frozen(layer, "kernel_zero" if is_early else "zero_point", shape, dtype)
 
 
-def _int8(
-    layer: Layer, x: Tensor, projection: Projection, scheme: Quantization
-) -> tuple[Tensor, Tensor | None]:
-    codes, bias = _frozen(layer, "kernel", projection.kernel_shape, "int8"), _bias(layer, projection)
-    scale = _frozen(layer, "kernel_scale", projection.scale_shape)
+def _int8(layer: Layer, x: Tensor, projection: Projection, scheme: Quantization) -> ProductAndBias:
+    return _scaled_by_channel(layer, x, _frozen(layer, "kernel", projection.kernel_shape, "int8"), projection)
+
+
+def _scaled_by_channel(layer: Layer, x: Tensor, codes: Tensor, projection: Projection) -> ProductAndBias:
+    bias, scale = _bias(layer, projection), _frozen(layer, "kernel_scale", projection.scale_shape)
     return scaled_product(layer, x, codes, scale, projection), bias
 
 
-def _early_int4(layer: Layer, x: Tensor, projection: Projection) -> tuple[Tensor, Tensor | None]:
+def _early_int4(layer: Layer, x: Tensor, projection: Projection) -> ProductAndBias:
     axis = next(iter(projection.summed_kernel_axes), 0)
     shape, size = list(projection.kernel_shape), projection.size_of([axis])
     shape[axis] = packed_size(size, 2)
-    codes, bias = (
-        unpack_bits(_frozen(layer, "kernel", shape, "int8"), 4, size, axis),
-        _bias(layer, projection),
-    )
-    scale = _frozen(layer, "kernel_scale", projection.scale_shape)
-    return scaled_product(layer, x, codes, scale, projection), bias
+    codes = unpack_bits(_frozen(layer, "kernel", shape, "int8"), 4, size, axis)
+    return _scaled_by_channel(layer, x, codes, projection)
 
 
-def _int4(
-    layer: Layer, x: Tensor, projection: Projection, scheme: Quantization
-) -> tuple[Tensor, Tensor | None]:
+def _int4(layer: Layer, x: Tensor, projection: Projection, scheme: Quantization) -> ProductAndBias:
     """The kernel is stored as a matrix, reshaped without regard to which axes are summed."""
     if not layer.writer.has_grouped_int4:
         return _early_int4(layer, x, projection)
@@ -137,9 +134,7 @@ def _int4(
     return y if factor is None else y / projection.align(factor), bias
 
 
-def _calibrated(
-    layer: Layer, x: Tensor, projection: Projection, scheme: Quantization
-) -> tuple[Tensor, Tensor | None]:
+def _calibrated(layer: Layer, x: Tensor, projection: Projection, scheme: Quantization) -> ProductAndBias:
     """GPTQ and AWQ."""
     is_early = layer.writer.transposes_calibrated_kernels
     if is_early and sum(tensor.dtype == np.uint8 for tensor in layer.stored) == 1:
@@ -190,21 +185,15 @@ def _stored_bits(layer: Layer, rows: int, columns: int) -> int:
     return fitting[0] if fitting else 8
 
 
-def _ternary(
-    layer: Layer, x: Tensor, projection: Projection, scheme: Quantization
-) -> tuple[Tensor, Tensor | None]:
+def _ternary(layer: Layer, x: Tensor, projection: Projection, scheme: Quantization) -> ProductAndBias:
     rows, columns = projection.size_of([0]), projection.size_of([1])
-    packed, bias = (
-        _frozen(layer, "kernel", (rows, packed_size(columns, 5)), "uint8"),
-        _bias(layer, projection),
-    )
+    packed = _frozen(layer, "kernel", (rows, packed_size(columns, 5)), "uint8")
+    bias = _bias(layer, projection)
     kernel = ops.cast(unpack_digits(packed, 3, 5, columns) - 1, layer.dtype)
     return x @ kernel * _frozen(layer, "kernel_scale", ()), bias
 
 
-def _float8(
-    layer: Layer, x: Tensor, projection: Projection, scheme: Quantization
-) -> tuple[Tensor, Tensor | None]:
+def _float8(layer: Layer, x: Tensor, projection: Projection, scheme: Quantization) -> ProductAndBias:
     """The weights stay floats, and are rounded at each call."""
     kernel = layer.weight("kernel", projection.kernel_shape)
     bias = None if projection.bias_shape is None else layer.weight("bias", projection.bias_shape)

@@ -25,9 +25,8 @@ class QuantizedTable:
         codes, scale = (ops.take(each, ids, wrap=False) for each in (self.codes, self.scale))
         if self.zero is None or self.groups is None:
             return ops.cast(self._unpacked(codes), self.layer.dtype) / scale[..., None]
-        return scale_groups(
-            self._unpacked(codes), scale, ops.take(self.zero, ids, wrap=False), self.groups, -1
-        )
+        codes, zero = self._unpacked(codes), ops.take(self.zero, ids, wrap=False)
+        return scale_groups(codes, scale, zero, self.groups, -1)
 
     def logits(self, x: Tensor) -> Tensor:
         codes = self._unpacked(self.codes)
@@ -47,11 +46,7 @@ def quantized_tables(layer: Layer, scheme: Quantization) -> tuple[QuantizedTable
     """The table for ids, and the one for the way back."""
     if scheme.mode not in ("int8", "int4"):
         raise UnsupportedError(f"Keras has no embedding that is quantised to {scheme.mode}")
-    count, width, is_tied = (
-        layer.read("input_dim", int),
-        layer.read("output_dim", int),
-        layer.get("tie_weights", True),
-    )
+    count, width = layer.read("input_dim", int), layer.read("output_dim", int)
     is_packed = scheme.mode == "int4" or (lacks_policy(layer) and holds_int4(layer, (count, width)))
     groups = [] if scheme.group_size is None else [group_count(layer, scheme, width, 1)]
     parts = [("", (count, packed_size(width, 1 + is_packed)), "int8"), ("_scale", (count, *groups), None)]
@@ -60,7 +55,7 @@ def quantized_tables(layer: Layer, scheme: Quantization) -> tuple[QuantizedTable
     table = QuantizedTable(layer, is_packed, *tensors)
     if groups:
         table = replace(table, groups=layer.weight("g_idx", (width,), "int32", False))
-    if is_tied:
+    if layer.get("tie_weights", True):
         return table, table
     if groups and layer.stored and layer.stored[-1].dtype.kind == "f":  # As Keras 3.14 and 3.15 store them.
         parts[-1] = ("_zero", (count, *groups), None)

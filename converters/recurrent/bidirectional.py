@@ -5,7 +5,7 @@ from collections.abc import Callable
 from kerasimport import Layer, Tensor, converts, ops
 from kerasimport.errors import BadFileError
 
-from .loop import mask_in, mask_out, refuse_constants, source_and_states
+from .loop import mask_in, mask_out, read_arguments
 
 _MERGES: dict[str | None, Callable[[Tensor, Tensor], list[Tensor]]] = {
     "concat": lambda a, b: [ops.concatenate([a, b])],
@@ -20,8 +20,7 @@ _MERGES: dict[str | None, Callable[[Tensor, Tensor], list[Tensor]]] = {
 def bidirectional(
     layer: Layer, *inputs: object, initial_state: object = None, constants: object = None
 ) -> Tensor | list[Tensor]:
-    refuse_constants(layer, constants)
-    source, states = source_and_states(inputs, initial_state)
+    source, states, _ = read_arguments(layer, inputs, initial_state, constants)
     mask = mask_in(layer, source, bool(states))
     loop = _settings(layer, "layer")
     sequences = loop.get("return_sequences", False)
@@ -43,11 +42,8 @@ def bidirectional(
         time_major = loop.get("time_major") and layer.writer.bidirectional_knows_time_major
         behind = ops.flip(behind, 0 if time_major else 1)
     merged = _MERGES[layer.choice("merge_mode", _MERGES, "concat")](ahead, behind)
-    outputs = [
-        *(layer.masked(y, mask_out(layer, source) if sequences else None) for y in merged),
-        *forward_states,
-        *backward_states,
-    ]
+    outputs = [layer.masked(y, mask_out(layer, source) if sequences else None) for y in merged]
+    outputs += forward_states + backward_states
     return outputs if len(outputs) > 1 else outputs[0]
 
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from kerasimport import Layer, Tensor, converts, ops
 
-from .loop import CELL_INERT, LOOP_INERT, recur, refuse_constants, sequence_and_states
+from .loop import CELL_INERT, LOOP_INERT, read_arguments, recur
 
 Kind = Literal["simple", "gru", "lstm"]
 KINDS: dict[str, Kind] = {"SimpleRNN": "simple", "GRU": "gru", "LSTM": "lstm"}
@@ -40,18 +40,16 @@ def read_cell(layer: Layer, kind: Kind, features: ops.Dim, within: str | None) -
 def recurrent(
     layer: Layer, *inputs: object, initial_state: object = None, constants: object = None
 ) -> Tensor | list[Tensor]:
-    refuse_constants(layer, constants)
-    x, _ = sequence_and_states(layer, inputs, initial_state)
-    cell = read_cell(layer, KINDS[layer.class_name.removeprefix("Unified")], x.shape[-1], within="cell")
-    return recur(layer, inputs, initial_state, cell.state_shapes, cell.run)
+    call = read_arguments(layer, inputs, initial_state, constants)
+    cell = read_cell(layer, KINDS[layer.class_name.removeprefix("Unified")], call.x.shape[-1], within="cell")
+    return recur(layer, call, cell.state_shapes, cell.run)
 
 
 @converts("CuDNNGRU", "CuDNNLSTM", mask="own", inert="unit_forget_bias")
 def cudnn(
     layer: Layer, *inputs: object, initial_state: object = None, constants: object = None
 ) -> Tensor | list[Tensor]:
-    refuse_constants(layer, constants)
-    features = sequence_and_states(layer, inputs, initial_state)[0].shape[-1]
+    call = read_arguments(layer, inputs, initial_state, constants)
     kind, units = KINDS[layer.class_name.removeprefix("CuDNN")], layer.read("units", int)
     gates = len(_GATES[kind])
 
@@ -60,8 +58,8 @@ def cudnn(
         blocks = ops.split(layer.weight(name, (rows, gates * units)), gates)
         return ops.concatenate([ops.transpose(ops.reshape(block, (units, rows))) for block in blocks])
 
-    kernel, recurrent_kernel = matrix("kernel", features), matrix("recurrent_kernel", units)
+    kernel, recurrent_kernel = matrix("kernel", call.x.shape[-1]), matrix("recurrent_kernel", units)
     bias = ops.reshape(layer.weight("bias", (2 * gates * units,)), (2, -1))
     bias = bias if kind == "gru" else ops.sum(bias, 0)
     cell = ops.RecurrentCell(kind, kernel, recurrent_kernel, bias, ops.tanh, ops.sigmoid)
-    return recur(layer, inputs, initial_state, cell.state_shapes, cell.run)
+    return recur(layer, call, cell.state_shapes, cell.run)

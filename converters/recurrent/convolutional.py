@@ -1,24 +1,19 @@
 """ConvLSTM in one, two and three dimensions."""
 
+from functools import partial
+
 from kerasimport import Layer, Tensor, converts, ops
 
-from ..windows import (
-    convolution_window,
-    is_channels_first,
-    kernel_weight,
-    same_padding,
-    sliding,
-)
-from .loop import CELL_INERT, LOOP_INERT, recur, refuse_constants, sequence_and_states
+from ..windows import convolution_window, is_channels_first, kernel_weight, same_padding, sliding
+from .loop import CELL_INERT, LOOP_INERT, read_arguments, recur
 
 
 @converts("ConvLSTM1D", "ConvLSTM2D", "ConvLSTM3D", mask="own", inert=LOOP_INERT + CELL_INERT)
 def conv_lstm(
     layer: Layer, *inputs: object, initial_state: object = None, constants: object = None
 ) -> Tensor | list[Tensor]:
-    refuse_constants(layer, constants)
-    x, _ = sequence_and_states(layer, inputs, initial_state)
-    channels_first, filters = is_channels_first(layer), layer.read("filters", int)
+    call = read_arguments(layer, inputs, initial_state, constants)
+    x, channels_first, filters = call.x, is_channels_first(layer), layer.read("filters", int)
     channels, sizes = (x.shape[2], x.shape[3:]) if channels_first else (x.shape[-1], x.shape[2:-1])
     if "strides" not in layer:
         layer.warn("Keras 1 does not save this layer's `subsample`, so it is taken to be 1")
@@ -39,9 +34,7 @@ def conv_lstm(
 
     def step(projected: Tensor, states: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
         gates = projected + ops.conv(states[0], recurrent_kernel, padding=border)
-        h, c = ops.lstm_update(
-            gates, states[1], activate, lambda gate: activate(gate, "recurrent_activation")
-        )
+        h, c = ops.lstm_update(gates, states[1], activate, partial(activate, key="recurrent_activation"))
         return h, [h, c]
 
     def run(
@@ -55,7 +48,7 @@ def conv_lstm(
 
     shape = (filters, *cells) if channels_first else (*cells, filters)
     can_zero = bool(layer.get("zero_output_for_mask")) and layer.writer.conv_lstm_zeroes_masked_steps
-    return recur(layer, inputs, initial_state, [shape, shape], run, can_zero=can_zero)
+    return recur(layer, call, [shape, shape], run, can_zero=can_zero)
 
 
 def _weights(layer: Layer, size: tuple[int, ...], channels: ops.Dim, filters: int) -> list[Tensor]:

@@ -5,16 +5,7 @@ from kerasimport.errors import BadFileError, MissingCodeError
 
 from ..arguments import as_tensors
 from .cells import KINDS, read_cell
-from .loop import (
-    CELL_INERT,
-    LOOP_INERT,
-    mask_in,
-    recur,
-    refuse_constants,
-    sequence_and_states,
-    start_from_state,
-    warn_of_dropout,
-)
+from .loop import CELL_INERT, LOOP_INERT, mask_in, read_arguments, recur, start_from_state, warn_of_dropout
 
 _CELLS = {f"{name}Cell": kind for name, kind in KINDS.items()}
 
@@ -23,15 +14,14 @@ _CELLS = {f"{name}Cell": kind for name, kind in KINDS.items()}
 def rnn(
     layer: Layer, *inputs: object, initial_state: object = None, constants: object = None
 ) -> Tensor | list[Tensor]:
-    refuse_constants(layer, constants)
-    x, given = sequence_and_states(layer, inputs, initial_state)
+    source, given, x = call = read_arguments(layer, inputs, initial_state, constants)
     cells = _read_cells(layer, layer.sublayer("cell", layer.read("cell", dict[str, object])), x.shape[-1])
     order = list(range(len(cells)))
     if len(cells) > 1 and (given or layer.get("return_state")) and layer.writer.reverses_stacked_states:
         order.reverse()
     shapes = [shape for number in order for shape in cells[number].state_shapes]
     owners = [number for number in order for _ in cells[number].state_shapes]
-    masked = mask_in(layer, ops.tensors_in(inputs)[0], bool(given)) is not None
+    masked = mask_in(layer, source, bool(given)) is not None
     shows_first = len(cells) > 1 and masked and not layer.get("unroll") and layer.writer.repeats_first_cell
 
     def run(
@@ -49,7 +39,7 @@ def rnn(
         return x, [state for number in order for state in last[number]]
 
     output_state = None if shows_first else owners.index(len(cells) - 1)
-    return recur(layer, inputs, initial_state, shapes, run, output_state=output_state)
+    return recur(layer, call, shapes, run, output_state=output_state)
 
 
 def _read_cells(layer: Layer, cell: Layer, features: ops.Dim) -> list[ops.RecurrentCell]:

@@ -1,7 +1,7 @@
 """What every recurrent layer does around its cell: direction, masks, states and the choice of outputs."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from kerasimport import Layer, Tensor, ops
 from kerasimport.errors import BadFileError, ShapeError, UnsupportedError
@@ -11,35 +11,26 @@ from ..arguments import as_tensors
 # From (x, states, mask, reverse, hold) to the outputs in x's order and the last states, as `ops.rnn` does.
 Run: TypeAlias = Callable[[Tensor, list[Tensor], Tensor | None, bool, bool], tuple[Tensor, list[Tensor]]]
 
-LOOP_INERT = (
-    "unroll",
-    "dropout",
-    "recurrent_dropout",
-    "dropout_W",
-    "dropout_U",
-    "use_cudnn",
-    "enable_caching_device",
-)
-CELL_INERT = ("dropout", "recurrent_dropout", "implementation", "unit_forget_bias", "enable_caching_device")
+_DROPOUTS = ("dropout", "recurrent_dropout")
+LOOP_INERT = (*_DROPOUTS, "dropout_W", "dropout_U", "unroll", "use_cudnn", "enable_caching_device")
+CELL_INERT = (*_DROPOUTS, "implementation", "unit_forget_bias", "enable_caching_device")
 
 
-def refuse_constants(layer: Layer, constants: object) -> None:
+class Arguments(NamedTuple):
+    source: Tensor
+    states: list[Tensor]  # The initial ones, if any.
+    x: Tensor  # The source with the batch first.
+
+
+def read_arguments(layer: Layer, inputs: object, initial_state: object, constants: object) -> Arguments:
+    """Keras 2 appends the initial states to the inputs."""
     if layer.get("num_constants") or as_tensors(constants, 0):
         raise UnsupportedError("it is called with constants, which only a custom cell can read")
-
-
-def source_and_states(inputs: object, initial_state: object) -> tuple[Tensor, list[Tensor]]:
-    """The input, and any initial states: Keras 2 appends those to the inputs."""
     match ops.tensors_in(inputs):
         case [x, *states] if x.ndim >= 3:
-            return x, states or as_tensors(initial_state, x.ndim - 1)
+            states = states or as_tensors(initial_state, x.ndim - 1)
+            return Arguments(x, states, ops.moveaxis(x, 0, 1) if layer.get("time_major") else x)
     raise ShapeError("it needs an input with axes for the batch, the steps and the features")
-
-
-def sequence_and_states(layer: Layer, inputs: object, initial_state: object) -> tuple[Tensor, list[Tensor]]:
-    """As `source_and_states`, with the batch first."""
-    x, states = source_and_states(inputs, initial_state)
-    return ops.moveaxis(x, 0, 1) if layer.get("time_major") else x, states
 
 
 def mask_in(layer: Layer, x: Tensor, has_initial_state: bool) -> Tensor | None:
@@ -56,7 +47,7 @@ def mask_out(layer: Layer, x: Tensor) -> Tensor | None:
 
 
 def warn_of_dropout(layer: Layer, cell: Layer) -> None:
-    if layer.training and any(cell.get(key) for key in ("dropout", "recurrent_dropout")):
+    if layer.training and any(cell.get(key) for key in _DROPOUTS):
         layer.warn(
             "Keras applies dropout, as it is called with training=True; here it runs deterministically"
         )
@@ -71,8 +62,7 @@ def start_from_state(outputs: Tensor, state: Tensor, mask: Tensor, reverse: bool
 
 def recur(
     layer: Layer,
-    inputs: object,
-    initial_state: object,
+    call: Arguments,
     state_shapes: Sequence[ops.Shape],
     run: Run,
     *,
@@ -85,7 +75,7 @@ def recur(
         output_state: Which of the states is the cell's output, if any.
         can_zero: Whether the layer heeds `zero_output_for_mask`.
     """
-    (x, given), source = sequence_and_states(layer, inputs, initial_state), ops.tensors_in(inputs)[0]
+    source, given, x = call
     time_major, reverse = layer.get("time_major", False), bool(layer.get("go_backwards", False))
     mask = mask_in(layer, source, bool(given))
     mask = ops.moveaxis(mask, 0, 1) if time_major and mask is not None else mask
@@ -101,13 +91,11 @@ def recur(
         raise BadFileError(f"it has {len(state_shapes)} states, but is given {len(given)}")
 
     shapes = [(x.shape[0], *shape) for shape in state_shapes]
-    kept = (
-        [layer.state(f"state_{n}", shape) for n, shape in enumerate(shapes)] if layer.get("stateful") else []
-    )
+    kept_shapes = shapes if layer.get("stateful") else []
+    kept = [layer.state(f"state_{n}", shape) for n, shape in enumerate(kept_shapes)]
     first = [_for_each_row(ops.cast(state, layer.dtype), x) for state in given or kept]
-    outputs, last = run(
-        ops.cast(x, layer.dtype), first or [ops.zeros(s, layer.dtype) for s in shapes], mask, reverse, hold
-    )
+    x = ops.cast(x, layer.dtype)
+    outputs, last = run(x, first or [ops.zeros(s, layer.dtype) for s in shapes], mask, reverse, hold)
     for state, value in zip(kept, last, strict=False):
         layer.update_state(state, value)
 
@@ -116,11 +104,10 @@ def recur(
         final = last[output_state]  # Which spares the back ends the other steps' outputs.
     elif output_state is not None and mask is not None and hold and _repeats_state(layer):
         outputs, final = start_from_state(outputs, first[output_state], mask, reverse), last[output_state]
+    y = final
     if layer.get("return_sequences", False):
         y = ops.flip(outputs, 1) if reverse else outputs
         y = layer.masked(ops.moveaxis(y, 1, 0) if time_major else y, mask_out(layer, source))
-    else:
-        y = final
     return [y, *last] if layer.get("return_state", False) else y
 
 

@@ -31,11 +31,8 @@ class DtypeCost:
 
     def add_outputs(self, claims: Sequence[Claim]) -> None:
         for name, _, got, expected in claims:
-            if (
-                got.dtype != expected.dtype
-                and got.dtype.kind == expected.dtype.kind == "f"
-                and not misfit(got, expected)
-            ):
+            is_converted = got.dtype != expected.dtype and got.dtype.kind == expected.dtype.kind == "f"
+            if is_converted and not misfit(got, expected):
                 change = self._changes[name]
                 change.dtype = got.dtype.name
                 change.measured = max(change.measured, float(differences(got, expected).max(initial=0)))

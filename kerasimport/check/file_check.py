@@ -73,9 +73,8 @@ class _FileCheck:
         executed = probe.fetch(port.tensor for port in ports)
         if any(map(has_substance, executed)):
             self._obstacle = None
-        claims = [
-            Claim(port.name, port.tensor, *pair) for port, *pair in zip(ports, results, executed, strict=True)
-        ]
+        trios = zip(ports, results, executed, strict=True)
+        claims = [Claim(port.name, port.tensor, got, expected) for port, got, expected in trios]
         self._cost.add_outputs(claims)
         outputs = self._compare_outputs(probe, stored, claims)
         before = self._compare_operands(probe, claims)
@@ -97,9 +96,8 @@ class _FileCheck:
             e for e in outputs if e.reference == "stored" or e.name not in stored or not e.passed
         ]
         if self._obstacle:
-            report.outputs.append(
-                Comparison(self._wiring.outputs[0].name, "ONNX", "numpy", False, self._obstacle)
-            )
+            first = self._wiring.outputs[0].name
+            report.outputs.append(Comparison(first, "ONNX", "numpy", False, self._obstacle))
         report.before_activation += self._before.values()
         report.labels += self._labels.values()
         self._cost.tell(report, label, list(self._labels.values()))
@@ -208,6 +206,4 @@ class _FileCheck:
             batch([x.take(range(start, start + rows), axis=0, mode="wrap") for x in inputs])
             for start in range(0, count, rows)
         ]
-        return [
-            np.concatenate([np.atleast_1d(y) for y in parts])[:count] for parts in zip(*turns, strict=True)
-        ]
+        return [np.concatenate(list(map(np.atleast_1d, ys)))[:count] for ys in zip(*turns, strict=True)]

@@ -60,14 +60,10 @@ def random_data(
     sizes = wiring.sizes()
     if _takes_any_rows(model, wiring):
         sizes.pop("batch", None)
+    # What float16 costs outside the working range is of no interest.
+    tensors, has_states = wiring.computed(model.network), wiring.has_states
     probe = random_probe(
-        model,
-        wiring.computed(model.network),
-        limits,
-        graph=graph,
-        sizes=sizes,
-        random_states=wiring.has_states,
-        working_range_only=is_half,  # What float16 costs elsewhere is of no interest.
+        model, tensors, limits, graph=graph, sizes=sizes, random_states=has_states, working_range_only=is_half
     )
     return FileData("seeded random inputs", [probe])
 

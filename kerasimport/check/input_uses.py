@@ -64,9 +64,8 @@ def _operand_uses(node: Node, uses: dict[Tensor, Use]) -> Iterator[tuple[Tensor,
             yield operands[0], onward, max(int(constant.max()), 0)
         case p.Binary("add" | "subtract"):
             is_computed = all(p.constant_value(x) is None for x in operands)
-            yield from (
-                (x, Use(is_added=is_computed or onward.is_added, is_flag=onward.is_flag), 0) for x in operands
-            )
+            use = Use(is_added=is_computed or onward.is_added, is_flag=onward.is_flag)
+            yield from ((x, use, 0) for x in operands)
         case p.Binary("multiply") if constant is not None and constant.size == 1 and onward.is_added:
             yield operands[0], Use(is_flag=abs(constant.item()) >= _SMALLEST_MASK), 0
         case p.Scan(body):

@@ -208,9 +208,8 @@ def _pooled_where_wild(reach: NDArray, widest: float) -> NDArray:
 
 def _by_row(tensor: Tensor, values: NDArray) -> tuple[NDArray, str]:
     """The values, with the axis along which they ought to vary in front; and words for that axis."""
-    return (
-        (values, "in every row") if has_rows(tensor) and len(values) > 1 else (values.ravel(), "throughout")
-    )
+    is_by_row = has_rows(tensor) and len(values) > 1
+    return (values, "in every row") if is_by_row else (values.ravel(), "throughout")
 
 
 def _sameness(tensor: Tensor, expected: NDArray) -> str | None:

@@ -34,9 +34,8 @@ def load_model(keras: ModuleType, path: str, weights: "str | None") -> Any:
         model = keras.models.model_from_yaml(Path(path).read_text(encoding="utf-8"))
     else:
         accepted = inspect.signature(keras.models.load_model).parameters
-        model = keras.models.load_model(
-            path, **{key: False for key in ("compile", "safe_mode") if key in accepted}
-        )
+        unchecked = {key: False for key in ("compile", "safe_mode") if key in accepted}
+        model = keras.models.load_model(path, **unchecked)
     if weights:
         model.load_weights(weights)
     return model

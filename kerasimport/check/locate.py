@@ -40,11 +40,7 @@ def first_missing_layer(
     asked = usual if tolerance.is_default else Judge(probe, pair, tolerance, claims).comparisons()
     present = {a.name: b for a, b in zip(usual, asked, strict=True) if a.passed or b.passed}
     # A constant result says nothing of the layers before it.
-    found = [
-        claim.tensor
-        for claim in claims
-        if claim.name in present and claim.expected.min() != claim.expected.max()
-    ]
+    found = [y for name, y, _, values in claims if name in present and values.min() != values.max()]
     cleared = set(Graph(network.sources, found).nodes)
     suspects = [name for name, y in layers.items() if name not in present and y.node not in cleared]
     # A layer of whose shape the file has nothing, such as a padding, is likelier fused than wrong.
@@ -56,9 +52,8 @@ def first_missing_layer(
         if name == suspect:
             later = {name: layers[name] for name in suspects[suspects.index(name) :][:_LONGEST_FOLD]}
             return _as_folded(probe, later, index, tolerance, notes)
-    return (
-        Comparison(suspects[0], *pair, False, "has no tensor of its shape in the file") if suspects else None
-    )
+    absence = "has no tensor of its shape in the file"
+    return Comparison(suspects[0], *pair, False, absence) if suspects else None
 
 
 def _layers_before(probe: Probe, outputs: Sequence[Tensor]) -> dict[str, Tensor]:
@@ -91,9 +86,8 @@ def _as_folded(
     atol: NDArray | float | None = tolerance.atol
     if atol is None:  # That rounding does not explain it is known already.
         atol = own_allowance(best.tensor, best.expected, probe.term_size(best.tensor), tolerance.precision)
-    result = compare(
-        claims[0].name, ("ONNX", probe.engine), best.got, best.expected, atol, tolerance.rtol or 0
-    )
+    pair = ("ONNX", probe.engine)
+    result = compare(claims[0].name, pair, best.got, best.expected, atol, tolerance.rtol or 0)
     return None if result.passed else result
 
 
@@ -149,20 +143,16 @@ def nearest(expected: NDArray, candidates: Sequence[NDArray]) -> NDArray | None:
     """The candidate that comes closest in any layout, in that layout."""
     if not expected.size:
         return None
-    places = np.unravel_index(
-        np.random.default_rng(0).integers(expected.size, size=_SAMPLE), expected.shape or (1,)
-    )
+    cells = np.random.default_rng(0).integers(expected.size, size=_SAMPLE)
+    places = np.unravel_index(cells, expected.shape or (1,))
     sample = np.atleast_1d(expected)[places].astype(np.float64)
 
     def distance(view: NDArray) -> float:
         with np.errstate(invalid="ignore"):
             return float(np.nan_to_num(np.abs(np.atleast_1d(view)[places] - sample), posinf=1e30).sum())
 
-    alike = [
-        x
-        for x in candidates
-        if x.size == expected.size and (x.dtype.kind == "f") == (expected.dtype.kind == "f")
-    ]
+    is_float = expected.dtype.kind == "f"
+    alike = [x for x in candidates if x.size == expected.size and (x.dtype.kind == "f") == is_float]
     return min((view for x in alike for view in _layouts(x, expected.shape)), key=distance, default=None)
 
 

@@ -109,9 +109,8 @@ class OnnxFile:
         import onnx
 
         listed = {value.name for value in model.graph.output}
-        model.graph.output.extend(
-            onnx.ValueInfoProto(name=name) for name in dict.fromkeys(names) if name not in listed
-        )
+        further = [name for name in dict.fromkeys(names) if name not in listed]
+        model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in further)
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             path = Path(folder) / "exposed.onnx"
             # onnx refuses a location that exists in the working folder, wherever the model goes.

@@ -28,7 +28,8 @@ _KINDS_FOR_ANY_MODEL = 3
 _LIVELY = 0.5
 
 _PICTURES = [Noise("signed picture"), Noise("picture"), Noise("picture", 255)]
-_FITTED = [Noise("normal", fit="scaling"), Noise("uniform", fit="scaling"), Noise("normal", fit="weights")]
+_SCALED = [Noise("normal", fit="scaling"), Noise("uniform", fit="scaling")]
+_FITTED = {"scaling": _SCALED, "weights": [Noise("normal", fit="weights")]}
 _USUAL = [Noise("normal"), Noise("uniform"), Noise("tame"), Noise("bits"), Noise("normal", 0.1)]
 # These reach clips, thresholds and epsilons that usual values leave alone.
 _OUTLYING = [Noise("normal", 5, "scaling"), Noise("normal", 0.003, "scaling"), Noise("normal", 25, "scaling")]
@@ -72,9 +73,8 @@ def random_probe(
             if is_free:
                 found["batch"] = min(max(affordable // len(search.kinds), 2), most_rows or _MOST_ROWS)
             if trials := list(search.trials(found, affordable // found["batch"], can_mix)):
-                return _probe_of(
-                    model, tensors, _chosen(trials, working_range_only)[: None if can_mix else 1]
-                )
+                chosen = _chosen(trials, working_range_only)
+                return _probe_of(model, tensors, chosen if can_mix else chosen[:1])
     raise DataError(
         f"Cannot make random inputs for {model.origin.label}: {search.obstacle}. Give real inputs, or sizes "
         "that work with --input-shape; `convert --no-check` needs neither."
@@ -97,12 +97,8 @@ class _Search:
         self.kinds = self._likely_kinds()
 
     def _likely_kinds(self) -> list[Noise]:
-        telling = [
-            fit for fit, ranges in self._ranges.items() if not all(each.is_standard for each in ranges)
-        ]
-        scaled, weighted = (
-            [kind for kind in _FITTED if kind.fit == fit and fit in telling] for fit in ("scaling", "weights")
-        )
+        telling = {fit for fit, ranges in self._ranges.items() if not all(r.is_standard for r in ranges)}
+        scaled, weighted = (kinds * (fit in telling) for fit, kinds in _FITTED.items())
         pictures = _PICTURES * any(x.ndim == 4 for x in self._graph.inputs)
         if pictures and scaled:
             pictures = [Noise("signed picture", fit="scaling"), *reversed(pictures)]

@@ -29,12 +29,7 @@ class Noise:
 
 
 def draw(
-    rng: np.random.Generator,
-    x: Tensor,
-    shape: tuple[int, ...],
-    use: Use,
-    kind: Noise,
-    into: ValueRange,
+    rng: np.random.Generator, x: Tensor, shape: tuple[int, ...], use: Use, kind: Noise, into: ValueRange
 ) -> NDArray:
     values: NDArray
     is_tame = kind.pattern == "tame"

@@ -16,7 +16,6 @@ from kerasimport.check.random_inputs import random_probe
 from kerasimport.check.stored import Arrays, Stored, recordings, without_objects, write_stored
 from kerasimport.errors import KerasImportWarning, UnsupportedError, UsageError
 from kerasimport.importer.lowered import LoweredModel
-from kerasimport.ir import NDArray
 from kerasimport.ir.types import STRING
 from kerasimport.limits import Limits
 from kerasimport.spec.releases import MULTI_BACKEND, TF_KERAS
@@ -99,7 +98,7 @@ def _from_keras(probe: Probe, keras: RealKeras, activations: bool) -> Stored:
         _run([os.path.abspath(interpreter), str(shutil.copy(_SCRIPT, folder))], folder, backend | os.environ)
         facts = json.loads((folder / "facts.json").read_text(encoding="utf-8"))
         with np.load(folder / "results.npz") as archive:
-            results = [_with_objects(archive[f"arr_{number}"]) for number in range(len(archive.files))]
+            results = [y.astype(STRING) if y.dtype.kind == "U" else y for y in archive.values()]
     outputs, layers = results[: facts["outputs"]], results[facts["outputs"] :]
     if len(outputs) != len(network.outputs):
         raise UnsupportedError(
@@ -107,9 +106,8 @@ def _from_keras(probe: Probe, keras: RealKeras, activations: bool) -> Stored:
         )
     author = f"Keras {facts['version']} on {facts['backend']}"
     messages = facts["warnings"]
-    if not facts["version"].startswith(f"{max(release.version[0], 1)}.") or (
-        release in MULTI_BACKEND and facts["backend"] != release.backend
-    ):
+    is_other_backend = release in MULTI_BACKEND and facts["backend"] != release.backend
+    if is_other_backend or not facts["version"].startswith(f"{max(release.version[0], 1)}."):
         messages.append(f"{release} wrote the model, and {author} may compute other numbers than that did.")
     for message in messages:
         warnings.warn(message, KerasImportWarning, stacklevel=2)
@@ -123,28 +121,15 @@ def _from_keras(probe: Probe, keras: RealKeras, activations: bool) -> Stored:
 
 def _run(command: list[str], folder: Path, environment: dict[str, str]) -> None:
     try:
-        done = subprocess.run(
-            command,
-            cwd=folder,
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-        )
+        done = subprocess.run(command, cwd=folder, env=environment, input=b"", capture_output=True)
     except OSError as error:
         raise UsageError(f"Cannot start {command[0]}: {error.strerror}.") from error
     if done.returncode or not (folder / "facts.json").exists():
         failure = folder / "failure.txt"
-        text = failure.read_text(encoding="utf-8") if failure.exists() else done.stderr
+        text = (
+            failure.read_text(encoding="utf-8") if failure.exists() else done.stderr.decode(errors="replace")
+        )
         lines = text.strip().splitlines() or [f"It ended with the status {done.returncode}."]
         shown = lines[:_LINES_SHOWN] if failure.exists() else lines[-_LINES_SHOWN:]
-        raise UnsupportedError(
-            "\n  ".join(
-                [f"{command[0]} could not run the model with Keras:", *(line[:300] for line in shown)]
-            )
-        )
-
-
-def _with_objects(array: NDArray) -> NDArray:
-    return array.astype(STRING) if array.dtype.kind == "U" else array
+        heading = f"{command[0]} could not run the model with Keras:"
+        raise UnsupportedError("\n  ".join([heading, *(line[:300] for line in shown)]))

@@ -13,6 +13,9 @@ from kerasimport.importer.lowered import LoweredModel
 from kerasimport.support.printing import printable
 from kerasimport.support.structures import replace_leaves
 
+_NO_PROOF = "That is no proof: check on inputs that make it vary."
+_PROOF_BEFORE = "Only what stands before its last activation shows anything."
+
 
 @dataclass
 class Report:
@@ -87,14 +90,8 @@ class Report:
     def warn_of_blind_spots(self) -> None:
         unproven = self._unproven
         for name, reason in {each.name: each.blind for each in reversed(self._judged) if each.blind}.items():
-            self.warnings.append(
-                f"On these inputs {name!r} {reason}, so other weights could agree with it too. "
-                + (
-                    "That is no proof: check on inputs that make it vary."
-                    if name in unproven
-                    else "Only what stands before its last activation shows anything."
-                )
-            )
+            doubt = f"On these inputs {name!r} {reason}, so other weights could agree with it too."
+            self.warnings.append(f"{doubt} {_NO_PROOF if name in unproven else _PROOF_BEFORE}")
 
     def __bool__(self) -> bool:
         return self.passed
@@ -111,8 +108,7 @@ class Report:
         """The lines between the heading and the verdict."""
         before = [replace(each, name=f"before {each.name}") for each in self.before_activation]
         yield from _table("output", self.outputs + before)
-        for each in self.labels:
-            yield _agreement(each)
+        yield from map(_agreement, self.labels)
         if self.layers:
             agreeing = sum(each.passed for each in self.layers)
             yield f"{agreeing} of {len(self.layers)} stored layer activations agree."
@@ -146,9 +142,8 @@ class Report:
 
 def report_on(model: LoweredModel) -> Report:
     """A report in which nothing is compared yet."""
-    return Report(
-        model.origin.label, "no data", warnings=[*model.warnings], import_warnings=[*model.warnings]
-    )
+    warned = model.warnings
+    return Report(model.origin.label, "no data", warnings=[*warned], import_warnings=[*warned])
 
 
 class FailedCheckError(CheckError):

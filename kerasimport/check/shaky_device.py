@@ -12,7 +12,7 @@ from kerasimport.ir import Graph, NDArray, Node, Op
 from kerasimport.ir import primitives as p
 from kerasimport.ir.primitives.elementwise import COMPARISONS, FLOAT_FUNCTIONS, ROUNDINGS
 from kerasimport.kernels.table import Kernel
-from kerasimport.runtime.cpu.fusion import Product
+from kerasimport.runtime.cpu.fusion import Product, is_depthwise
 from kerasimport.runtime.cpu.products import product_kernel
 from kerasimport.runtime.device import Device
 
@@ -50,9 +50,8 @@ class ShakyDevice(Device):
         if node.types[0].dtype.kind != "f" or not _rounds(op):
             return exact
         # Sums are kept in float32 at least, and their error grows with the root of their length.
-        step = (
-            self._precision.step + min(self._precision, FLOAT32).step * math.sqrt(terms := _terms(node)) / 8
-        )
+        terms = _terms(node)
+        step = self._precision.step + min(self._precision, FLOAT32).step * math.sqrt(terms) / 8
         to_shake = [x.dtype.kind == "f" and self._needs_shaking(x.node.op, terms > 0) for x in node.inputs]
         shake = self._shake if isinstance(op, p.Conv | p.MatMul | p.Activation) else self._shake_unmasked
         keeps_whole = isinstance(op, p.Binary | p.Reduce | p.CumSum | p.MatMul)
@@ -126,12 +125,7 @@ def _drawn(centre: float, quarter_octaves: int) -> NDArray:
 def _quick_convolution(node: Node) -> Callable[..., NDArray] | None:
     """The tuned kernel of a depthwise convolution, which is many times faster than the plain one."""
     op = node.op
-    if (
-        not isinstance(op, p.Conv)
-        or node.inputs[1].shape[-2:] != (1, op.groups)
-        or 0 in node.types[0].shape
-        or node.inputs[0].ndim > 5
-    ):
+    if not isinstance(op, p.Conv) or 0 in node.types[0].shape or not is_depthwise(op, *node.inputs[:2]):
         return None
     return lambda x, kernel, bias=None: product_kernel(Product(op, bias))(x, kernel)
 

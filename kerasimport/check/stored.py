@@ -195,25 +195,15 @@ def _from_npz(path: Path, network: Network, limits: Limits) -> Stored:
     labels = _take(arrays, list(network.outputs), "label", numbered=True)
     loss = arrays.pop("loss") if labels and "loss" in arrays else None
     strays = [] if is_ours else _stray_outputs(arrays, inputs, outputs, network)
-    activations = {
-        unquote(key.removeprefix(_ACTIVATIONS)) if is_ours else key: y
-        for key, y in arrays.items()
-        if key not in strays
-    }
+    rest = {key: y for key, y in arrays.items() if key not in strays}
+    activations = {unquote(key.removeprefix(_ACTIVATIONS)) if is_ours else key: y for key, y in rest.items()}
     if not outputs and not set(activations) & set(network.activations):
         raise DataError(
             f"it holds no `output_0` and no {' or '.join(map(repr, network.outputs))}, "
             "so there is nothing to compare"
         )
-    return Stored(
-        inputs,
-        outputs,
-        activations,
-        labels,
-        _loss(loss),
-        None if author is None else str(author),
-        strays=strays,
-    )
+    recorded_by = None if author is None else str(author)
+    return Stored(inputs, outputs, activations, labels, _loss(loss), recorded_by, strays=strays)
 
 
 def _stray_outputs(rest: Arrays, inputs: Arrays, outputs: Arrays, network: Network) -> list[str]:
@@ -272,10 +262,9 @@ def _take(arrays: Arrays, names: list[str], kind: str, *, numbered: bool) -> Arr
     """Remove the arrays for `names` from `arrays`, by name or by number."""
     # Keras itself names inputs `input_1`, `input_2`. Only `input_0` tells that keys are numbers.
     first = f"{kind}_0"
-    if not numbered and (first not in arrays or first in names):
-        by_name = {name: arrays.pop(name) for name in names if name in arrays}
-        if by_name:
-            return by_name
+    may_be_named = not numbered and (first not in arrays or first in names)
+    if may_be_named and (by_name := {name: arrays.pop(name) for name in names if name in arrays}):
+        return by_name
     keys = {int(found[1]): key for key in arrays if (found := re.fullmatch(rf"{kind}_(\d{{1,9}})", key))}
     if max(keys, default=0) >= len(names):
         raise DataError(f"it holds `{keys[max(keys)]}`, but the model has {_count(names, kind)}")

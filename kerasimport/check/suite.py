@@ -76,9 +76,8 @@ def _models(kinds: dict[Path, str | None]) -> Iterator[Entry]:
     weights = {_prefix(path): path for path, kind in kinds.items() if kind == "weights"}
     for path in (path for path, kind in kinds.items() if kind == "architecture"):
         # Deeplearning4j's tests save each model twice: whole, and as architecture and weights.
-        if _prefix(path) not in map(_prefix, whole) and (
-            _prefix(path) in weights or path.stem.endswith("model")
-        ):
+        is_repeat = _prefix(path) in map(_prefix, whole)
+        if not is_repeat and (_prefix(path) in weights or path.stem.endswith("model")):
             yield Entry(path, weights.get(_prefix(path)))
 
 

@@ -1,5 +1,6 @@
 """Checks a model without writing anything."""
 
+import os
 import tempfile
 from pathlib import Path
 
@@ -13,16 +14,54 @@ from kerasimport.check.stored import Stored, read_stored
 from kerasimport.check.stored_check import check_executor
 from kerasimport.check.tolerance import Tolerance
 from kerasimport.check.wiring import wire_file, wire_target
-from kerasimport.errors import UnsupportedError, UsageError
+from kerasimport.errors import UnsupportedError, UsageError, owning_bugs
 from kerasimport.export.onnx_format import SOURCE_KEY, source_hashes
 from kerasimport.export.options import ExportOptions
 from kerasimport.export.pipeline import write_draft
 from kerasimport.importer.lowered import LoweredModel
 from kerasimport.limits import Limits
+from kerasimport.model import Model
 from kerasimport.runtime.options import EngineOptions
 
 
-def run_checks(
+def verify(
+    model: Model,
+    stored: str | os.PathLike[str] | None = None,
+    *,
+    onnx: str | os.PathLike[str] | None = None,
+    inputs: object = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+    gradients: bool = False,
+    limits: Limits | None = None,
+    engine: str = "numpy",
+    threads: int | None = None,
+    device: int | None = None,
+    precision: str | None = None,
+) -> Report:
+    """Check `model` and its ONNX export against stored Keras outputs. See `report.passed`.
+
+    Args:
+        stored: Deeplearning4j's `inputs_and_outputs.h5`, an `.npz`, or what `kerasimport record` wrote.
+            Without it, `onnx` and `gradients` are checked on seeded random inputs.
+        onnx: An existing export, of any tool, to check in place of a fresh one.
+        inputs: What `predict` takes, to check `onnx` on in place of random inputs.
+        rtol, atol: An element passes within `atol + rtol * |expected|`. By default each has its own bound.
+        gradients: Also compare the gradients with central differences.
+        engine, threads, device, precision: What runs the stored inputs, as in `Model.predict`.
+    """
+    if not isinstance(model, Model):
+        raise UsageError(f"verify takes what kerasimport.load returns, not {model!r:.60}.")
+    if not isinstance(limits, Limits | None):
+        raise UsageError(f"limits takes a kerasimport.Limits, not {limits!r:.60}.")
+    samples = inputs if isinstance(inputs, Samples | None) else Samples("the given inputs", [inputs])
+    stored, onnx = (None if path is None else Path(path) for path in (stored, onnx))
+    tolerance, options = Tolerance(rtol, atol), EngineOptions(engine, threads, device, precision)
+    with owning_bugs("checking the model"):
+        return _check(model.lowered, stored, samples, onnx, tolerance, gradients, limits or Limits(), options)
+
+
+def _check(
     model: LoweredModel,
     stored_path: Path | None,
     samples: Samples | None,
@@ -47,9 +86,8 @@ def run_checks(
         data = stored_data(probe, stored, label, wiring) if probe and stored else None
         if samples:
             data = sample_data(model, samples, wiring)
-        check_file(
-            report, data or random_data(model, wiring, limits, is_half=file.is_half), file, wiring, tolerance
-        )
+        data = data or random_data(model, wiring, limits, is_half=file.is_half)
+        check_file(report, data, file, wiring, tolerance)
         hashes = {source.get(SOURCE_KEY) for source in (file.metadata, source_hashes(model.origin))}
         if None not in hashes and len(hashes) > 1:
             report.warnings.append(f"{onnx_path} was exported from another file than {report.model}.")
@@ -82,6 +120,5 @@ def _check_own_export(report: Report, probe: Probe, stored: Stored, label: str, 
         except UnsupportedError as error:
             report.warnings.append(f"The ONNX export is not checked. {error}")
             return
-        check_file(
-            report, FileData(label, [probe], stored), file, wire_target(target, probe.network), tolerance
-        )
+        data = FileData(label, [probe], stored)
+        check_file(report, data, file, wire_target(target, probe.network), tolerance)

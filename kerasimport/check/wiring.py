@@ -50,10 +50,8 @@ class Wiring:
     def takes(self, arrays: Sequence[NDArray], *, any_rows: bool) -> bool:
         if self.chunker and self.chunker.length(arrays) < self.chunker.unit:
             return False
-        return all(
-            _fits(shape[any_rows:], array.shape[any_rows:])
-            for shape, array in zip(self.shapes, arrays, strict=True)
-        )
+        pairs = zip(self.shapes, arrays, strict=True)
+        return all(_fits(shape[any_rows:], array.shape[any_rows:]) for shape, array in pairs)
 
     @property
     def rows(self) -> int | None:
@@ -97,11 +95,9 @@ def wire_file(file: OnnxFile, network: Network) -> Wiring:
             raise CheckError(f"{file.label} was exported from another model: its inputs or outputs differ.")
         return wire_target(target, network)
     has_states = bool(network.states) and len(file.inputs) == len(network.sources)
-    next_states = {f"{name}_next": y for name, y in network.new_states.items()}
+    next_states = {f"{name}_next": y for name, y in network.new_states.items() if has_states}
     inputs = _ports(file.label, "input", file.inputs, network.inputs | (network.states if has_states else {}))
-    outputs = _ports(
-        file.label, "output", file.outputs, network.outputs | (next_states if has_states else {})
-    )
+    outputs = _ports(file.label, "output", file.outputs, network.outputs | next_states)
     shapes = [_in_model_order(port, value.shape) for port, value in zip(inputs, file.inputs, strict=True)]
     return Wiring(inputs, outputs, shapes, has_states)
 
@@ -118,10 +114,8 @@ def _ports(label: str, kind: str, values: list[Declared], tensors: dict[str, Ten
         port = ExportPort(name, tensors[name])
         known = [n if isinstance(n, int) else None for n in tensors[name].shape]
         moved = replace(port, channels_first=True)
-        only_moved_fits = len(known) == len(value.shape) > 2 and not _fits(value.shape[1:], known[1:])
-        ports.append(
-            moved if only_moved_fits and _fits(_in_model_order(moved, value.shape)[1:], known[1:]) else port
-        )
+        misfits = len(known) == len(value.shape) > 2 and not _fits(value.shape[1:], known[1:])
+        ports.append(moved if misfits and _fits(_in_model_order(moved, value.shape)[1:], known[1:]) else port)
     return ports
 
 

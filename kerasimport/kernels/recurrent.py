@@ -80,10 +80,9 @@ def _step(xp: Namespace, cell: Cell, directions: list[Direction[NDArray]]) -> St
         seen = h @ weights + bias if cell.reset_after else h @ weights[..., : 2 * units]
         gates = gate(x[..., : 2 * units] + seen[..., : 2 * units])
         update, reset = gates[..., :units], gates[..., units:]
-        memory = (
-            reset * seen[..., 2 * units :] if cell.reset_after else (reset * h) @ weights[..., 2 * units :]
-        )
-        return [update * h + (1 - update) * act(x[..., 2 * units :] + memory)]
+        late = slice(2 * units, None)
+        memory = reset * seen[..., late] if cell.reset_after else (reset * h) @ weights[..., late]
+        return [update * h + (1 - update) * act(x[..., late] + memory)]
 
     bias = xp.stack([each.bias[1:] for each in directions]) if cell.reset_after else None
     return {"simple": simple, "lstm": lstm, "gru": gru}[cell.kind]

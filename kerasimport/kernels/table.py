@@ -2,25 +2,16 @@
 
 from collections.abc import Callable
 from types import ModuleType
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
-from kerasimport.ir import NDArray, Op
+from kerasimport.ir import NDArray
+from kerasimport.support.registry import Registry
 
 Namespace: TypeAlias = ModuleType  # numpy or CuPy.
+GpuArray: TypeAlias = Any  # CuPy's, which has no annotations and need not be installed.
 Kernel: TypeAlias = Callable[..., NDArray | tuple[NDArray, ...]]
-K = TypeVar("K", bound=Kernel)
 
-KERNELS: dict[type[Op], Kernel] = {}
-
-
-def kernel(*op_types: type[Op]) -> Callable[[K], K]:
-    """Register `function(xp, op, *arrays)`.
-
-    The op's sizes are all known. A kernel that takes `out` may write into it; it can be an operand.
-    """
-
-    def register(function: K) -> K:
-        KERNELS.update(dict.fromkeys(op_types, function))
-        return function
-
-    return register
+KERNELS = Registry[Kernel]()
+# Registers `function(xp, op, *arrays)`. The op's sizes are all known. A kernel that takes `out` may write
+# into it; it can be an operand.
+kernel = KERNELS.register

@@ -15,9 +15,8 @@ def fold_affine(graph: Graph) -> Graph:
             case Binary("add" | "multiply" as function) if (value := constant_value(inputs[1])) is not None:
                 x = inputs[0]
                 if x.dtype.kind == "f" and x.shape == node.types[0].shape and np.isfinite(value).all():
-                    return _absorb(
-                        x, function, value.reshape((1,) * (x.ndim - value.ndim) + value.shape), shared
-                    )
+                    aligned = value.reshape((1,) * (x.ndim - value.ndim) + value.shape)
+                    return _absorb(x, function, aligned, shared)
         return None
 
     return graph.rewrite(rule)
@@ -35,28 +34,20 @@ def _absorb(x: Tensor, function: str, value: NDArray, shared: set[Tensor], depth
     if len(weights) != len(operands) - 1 or not x.ndim or value.size != value.shape[-1]:
         return None
     channels = value.reshape(-1)
+    # Only a product's offset is a bias. Others stay apart, since merging them may lose digits.
+    is_bias = isinstance(operands[0].node.op, MatMul)
     with in_layer(x.node.layer):
         match op, function:
             case Conv() | ConvTranspose(), "add":
-                bias = channels + sum(weights[1:], np.zeros(_filters(op, weights[0]), x.dtype))
+                filters = weights[0].shape[-2 if isinstance(op, ConvTranspose) else -1]
+                bias = channels + sum(weights[1:], np.zeros(filters, x.dtype))
                 return op(*operands[:2], Constant(bias)())
             case Conv() | ConvTranspose() | MatMul(), "multiply":
                 kernel = weights[0] * (channels[:, None] if isinstance(op, ConvTranspose) else channels)
                 return op(operands[0], Constant(kernel)(), *(Constant(b * channels)() for b in weights[1:]))
-            case Binary("add"), "add" if _follows_a_product(operands[0]):
+            case Binary("add"), "add" if is_bias:
                 return op(operands[0], Constant(weights[0] + channels)())
-            case Binary("add"), "multiply" if operands[0].shape == x.shape and _follows_a_product(
-                operands[0]
-            ):
+            case Binary("add"), "multiply" if operands[0].shape == x.shape and is_bias:
                 scaled = _absorb(operands[0], function, value, shared, depth + 1)
                 return None if scaled is None else op(scaled, Constant(weights[0] * channels)())
     return None
-
-
-def _filters(op: Conv | ConvTranspose, kernel: NDArray) -> int:
-    return int(kernel.shape[-2 if isinstance(op, ConvTranspose) else -1])
-
-
-def _follows_a_product(x: Tensor) -> bool:
-    """Whether an offset of `x` is a bias. Other offsets stay apart, since merging them may lose digits."""
-    return isinstance(x.node.op, MatMul)

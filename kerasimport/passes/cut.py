@@ -19,9 +19,8 @@ def cut(network: Network, inputs: dict[str, Tensor] | None, outputs: dict[str, T
     """The part between these tensors. Without `inputs`, it starts at those of its own that it needs."""
     starts = network.inputs if inputs is None else inputs
     states = _states_read(network, starts.values(), outputs.values())
-    graph = Graph(
-        [*starts.values(), *states.values()], [*outputs.values(), *(network.new_states[n] for n in states)]
-    )
+    ends = [*outputs.values(), *(network.new_states[name] for name in states)]
+    graph = Graph([*starts.values(), *states.values()], ends)
     _refuse_other_inputs(graph)
     unread = [name for name, x in starts.items() if not graph.uses[x]]
     if inputs is None:

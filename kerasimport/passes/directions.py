@@ -15,9 +15,8 @@ def pair_directions(graph: Graph) -> Graph:
         if node not in partners or not isinstance(node.op, Recurrent):
             return joined.get(node)
         backward = partners[node]
-        results = replace(node.op, reverse=(False, True)).apply(
-            *inputs, *backward.inputs[1 + node.op.masked :]
-        )
+        both = replace(node.op, reverse=(False, True))
+        results = both.apply(*inputs, *backward.inputs[1 + node.op.masked :])
         joined[backward] = results[len(node.types) :]
         return results[: len(node.types)]
 
@@ -32,10 +31,9 @@ def _partners(graph: Graph) -> dict[Node, Node]:
         if isinstance(node.op, Recurrent) and len(node.op.reverse) == 1:
             x, mask, (direction,) = node.op.unpack(node.inputs)
             key = (replace(node.op, reverse=()), x, mask, direction.recurrent_kernel.shape)
+            own = node.inputs[1 + node.op.masked :]
             if not direction.reverse:
                 waiting[key] = node
-            elif key in waiting and all(
-                broadcast_constant(own) is not None for own in node.inputs[1 + node.op.masked :]
-            ):
+            elif key in waiting and all(broadcast_constant(each) is not None for each in own):
                 partners[waiting.pop(key)] = node
     return partners

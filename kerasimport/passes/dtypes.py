@@ -56,9 +56,8 @@ def change_dtype(graph: Graph, dtype: DType) -> Graph:
                 return p.Cast(target)(*inputs)
             case p.Scan():
                 body = change_dtype(op.body, dtype)
-                carried = [
-                    _cast(y, x.dtype) for x, y in zip(body.inputs[: op.carries], body.outputs, strict=False)
-                ]
+                pairs = zip(body.inputs[: op.carries], body.outputs, strict=False)
+                carried = [_cast(y, x.dtype) for x, y in pairs]
                 body = Graph(body.inputs, [*carried, *body.outputs[op.carries :]])
                 return replace(op, body=body).apply(*map(_cast, inputs, [x.dtype for x in body.inputs]))
         if op.on_host:
@@ -128,14 +127,11 @@ def _become_integers(graph: Graph) -> set[Tensor]:
     found: set[Tensor] = set()
     for node in reversed(graph.nodes):
         op = node.op
+        ends_as_id = op.on_host or (isinstance(op, p.Cast) and op.dtype.kind in "iu")
         if isinstance(op, p.Scan):
             inside = _become_integers(op.body)
             found.update(x for x, inner in zip(node.inputs, op.body.inputs, strict=True) if inner in inside)
-        elif (
-            op.on_host
-            or (isinstance(op, p.Cast) and op.dtype.kind in "iu")
-            or (isinstance(op, _KEEPS_WIDE) and node.outputs[0] in found)
-        ):
+        elif ends_as_id or (isinstance(op, _KEEPS_WIDE) and node.outputs[0] in found):
             found.update(x for x in node.inputs if x.dtype.kind == "f")
     return found
 

@@ -14,10 +14,8 @@ from kerasimport.support.structures import leaves, replace_leaves
 
 def bind_sizes(tensors: Sequence[Tensor], shapes: Sequence[Sequence[int]]) -> dict[str, int]:
     """The value of each symbol, given the real shapes of `tensors`."""
-    axes = [
-        pair for x, shape in zip(tensors, shapes, strict=True) for pair in zip(x.shape, shape, strict=True)
-    ]
-    return {name: got for size, got in axes if (name := symbol_name(size))}
+    pairs = (zip(x.shape, shape, strict=True) for x, shape in zip(tensors, shapes, strict=True))
+    return {name: got for axes in pairs for size, got in axes if (name := symbol_name(size))}
 
 
 def resolve(value: Any, sizes: Mapping[str, Dim]) -> Any:
@@ -31,10 +29,8 @@ def has_unknowns(op: Op) -> bool:
 
 def specialize(graph: Graph, sizes: Mapping[str, Dim]) -> Graph:
     """`graph` for these sizes. Every op checks its operands again, so data that does not fit fails here."""
-    return graph.rewrite(
-        lambda node, inputs: specialize_node(node, inputs, sizes),
-        [specialize_input(x, sizes) for x in graph.inputs],
-    )
+    sources = [specialize_input(x, sizes) for x in graph.inputs]
+    return graph.rewrite(lambda node, inputs: specialize_node(node, inputs, sizes), sources)
 
 
 def specialize_input(x: Tensor, sizes: Mapping[str, Dim]) -> Tensor:

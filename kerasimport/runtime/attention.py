@@ -36,11 +36,8 @@ def attend_in_blocks(graph: Graph, scores_at_once: int) -> Graph:
 
     def rule(node: Node, inputs: tuple[Tensor, ...]) -> Tensor | None:
         # Weights that something else reads must be whole anyway.
-        if (
-            isinstance(node.op, p.MatMul)
-            and graph.uses[node.inputs[0]] == 1
-            and p.constant_value(inputs[1]) is None
-        ):
+        is_private_product = isinstance(node.op, p.MatMul) and graph.uses[node.inputs[0]] == 1
+        if is_private_product and p.constant_value(inputs[1]) is None:
             return Attention(node.op(*inputs)).in_blocks(scores_at_once)
         return None
 
@@ -72,9 +69,8 @@ class Attention:
         if largest <= 2 * scores_at_once:
             return None
         slabs, axis = self._slabs, self._result.tensor.ndim - 2
-        size = max(
-            scores_at_once * slabs // largest, math.ceil(_FEWEST_QUERIES * slabs / self._result.length)
-        )
+        fewest = math.ceil(_FEWEST_QUERIES * slabs / self._result.length)
+        size = max(scores_at_once * slabs // largest, fewest)
         blocks, rest = divmod(slabs, size)
         if blocks < 2:
             return None

@@ -56,7 +56,7 @@ def predict_lazily(model: Predictor, x: object, options: EngineOptions) -> list[
     arrays = [da.asarray(value) for value in in_order(x, model.inputs)]
     split = not model.rows_interact
     sizes = _check(arrays, model.inputs, split)
-    rows = _row_blocks(arrays) if split else None
+    rows = max((array.chunks[0] for array in arrays), key=len) if split else None  # The finest split.
     arrays = [_in_blocks(array, rows) for array in arrays]
     if rows and len(rows) > 1:
         options = replace(options, threads=options.threads or 1)  # Dask already runs a task on each core.
@@ -91,12 +91,6 @@ def _check(arrays: Sequence[Array], inputs: Mapping[str, TensorType], split: boo
     fitted = zip(inputs.values(), fitted_shapes(shapes, inputs), strict=True)
     axes = [pair for expected, shape in fitted for pair in zip(expected.shape, shape, strict=True)]
     return {name: got for size, got in axes if (name := symbol_name(size))}
-
-
-def _row_blocks(arrays: Sequence[Array]) -> tuple[int, ...]:
-    """The rows of each block: those of the most finely split input."""
-    rows: tuple[int, ...] = max((array.chunks[0] for array in arrays), key=len)
-    return rows
 
 
 def _in_blocks(array: Any, rows: tuple[int, ...] | None) -> Any:

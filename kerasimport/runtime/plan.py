@@ -41,10 +41,8 @@ class Plan:
         for node in graph.nodes:
             results = [slot[y] for y in node.outputs]
             if isinstance(node.op, Constant):
-                value = node.op.value
-                self._constants[results[0] - len(graph.inputs)] = (
-                    value if value.dtype == STRING else device.constant(value)
-                )
+                place, value = results[0] - len(graph.inputs), node.op.value
+                self._constants[place] = value if value.dtype == STRING else device.constant(value)
                 continue
             function = _kernel(node, device)
             overwrite = slot[reusable[node]] if node in reusable and _takes_out(function) else None
@@ -78,10 +76,8 @@ def _kernel(node: Node, device: Device) -> Kernel:
 
 def _on_host(device: Device, node: Node, *operands: NDArray) -> tuple[NDArray, ...]:
     """Strings never leave the host, so an op that touches them runs there."""
-    arrays = [
-        value if x.dtype == STRING else device.download(value)
-        for x, value in zip(node.inputs, operands, strict=True)
-    ]
+    given = zip(node.inputs, operands, strict=True)
+    arrays = [value if x.dtype == STRING else device.download(value) for x, value in given]
     results = KERNELS[type(node.op)](np, node.op, *arrays)
     pairs = zip(results if isinstance(results, tuple) else (results,), node.types, strict=True)
     return tuple(

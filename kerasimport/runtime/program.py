@@ -51,6 +51,5 @@ def _handed_on(graph: Graph, finders: list[Tensor]) -> list[Tensor]:
             varying.update(node.outputs)
     computed = varying.difference(graph.inputs).union(finders)
     later = Graph([*graph.inputs, *computed], graph.outputs).uses
-    return list(
-        dict.fromkeys([*finders, *(y for node in stage for y in node.outputs if y in computed and later[y])])
-    )
+    needed = [y for node in stage for y in node.outputs if y in computed and later[y]]
+    return list(dict.fromkeys([*finders, *needed]))

@@ -33,9 +33,8 @@ class Stream:
             self._period = 1
         self._network = network
         self._advance = open_runner(network.graph())
-        self._peek = cache(
-            lambda: open_runner(network.graph([*network.outputs.values(), *network.states.values()]))
-        )
+        unadvanced = [*network.outputs.values(), *network.states.values()]
+        self._peek = cache(lambda: open_runner(network.graph(unadvanced)))
         self._axes = [time_axes(x.shape)[:1] for x in network.inputs.values()]
         self.reset()
 
@@ -43,9 +42,8 @@ class Stream:
         """Forget the past, so that the next chunk starts a new sequence."""
         self._states: list[NDArray] | None = None
         self._rows: list[int] = []
-        self._pending: list[
-            NDArray
-        ] = []  # Steps that do not yet fill a stride, and so have changed no state.
+        # Steps that do not yet fill a stride, and so have changed no state.
+        self._pending: list[NDArray] = []
 
     @holds_off_forks
     def step(self, chunk: object) -> Any:

@@ -60,16 +60,16 @@ def check_gradients(
     constants = [np.array(value) for value in runner(stopped)(values)] if stopped else []
     evaluate = runner([problem.value], stopped)
     differentiate = runner(problem.gradient_graph().outputs[1:])
-    rng, checks = np.random.default_rng(seed), []
-    centre = float(evaluate([*values, *constants])[0])
+
+    def current_value() -> float:
+        return float(evaluate([*values, *constants])[0])
+
+    def current_gradient(number: int) -> NDArray:
+        return differentiate(values)[number]
+
+    rng, checks, centre = np.random.default_rng(seed), [], current_value()
     for number, ((name, value), gradient) in enumerate(zip(nudged, differentiate(values), strict=True)):
-        slopes = _Slopes(
-            value,
-            np.array(gradient),
-            centre,
-            lambda: float(evaluate([*values, *constants])[0]),
-            partial(lambda at: differentiate(values)[at], number),
-        )
+        slopes = _Slopes(value, np.array(gradient), centre, current_value, partial(current_gradient, number))
         checks.append(slopes.check(name, _sample(gradient, rng, samples)))
     return checks
 
@@ -125,9 +125,8 @@ class _Slopes:
         # Masking has a gradient of its own at exactly the mask value. A wrong rule is wrong beside it too.
         with self._moved(index, steps[0]):
             beside = float(self.differentiate()[index])
-        return (
-            None if abs(numeric - beside) <= TOLERANCE * scale < abs(beside - computed) else (error, numeric)
-        )
+        is_right_beside = abs(numeric - beside) <= TOLERANCE * scale < abs(beside - computed)
+        return None if is_right_beside else (error, numeric)
 
     @contextmanager
     def _moved(self, index: tuple[int, ...], step: float) -> Iterator[float]:

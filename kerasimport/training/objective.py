@@ -73,17 +73,14 @@ def term_value(term: Term, labels: Tensor, network: Network, writer: Writer) -> 
         kept = network.masks.get(term.output)
         if ignored is not None:
             kept = ops.not_equal(labels, ignored) & (True if kept is None else kept)
-        if kept is None:
-            return (ops.sum(values) if reduction == "sum" else ops.mean(values)) * term.weight
-        kept = ops.broadcast_to(
-            ops.reshape(kept, kept.shape + (1,) * (values.ndim - kept.ndim)), values.shape
-        )
+        if kept is not None:
+            kept = ops.reshape(kept, kept.shape + (1,) * (values.ndim - kept.ndim))
+            kept = ops.broadcast_to(kept, values.shape)
+            values = ops.where(kept, values, 0)
     except ShapeError as error:
-        raise DataError(
-            f"The loss {term.function!r} does not fit output {term.output!r}: {error}."
-        ) from error
-    values = ops.where(kept, values, 0)
-    if reduction != "sum" and writer.averages_loss_over_kept_steps:
+        misfit = f"The loss {term.function!r} does not fit output {term.output!r}"
+        raise DataError(f"{misfit}: {error}.") from error
+    if kept is not None and reduction != "sum" and writer.averages_loss_over_kept_steps:
         return ops.sum(values) / ops.maximum(ops.sum(kept), 1) * term.weight
     return (ops.sum(values) if reduction == "sum" else ops.mean(values)) * term.weight
 

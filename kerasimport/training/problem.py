@@ -64,12 +64,12 @@ class ScalarProblem:
 
     def feed(self, x: object, y: object, as_array: AsArray = np.asarray) -> list[NDArray]:
         """An array for each source."""
-        network = self.network
+        network, outputs = self.network, self.network.outputs
         arrays = arrange(x, {name: tensor.type for name, tensor in network.inputs.items()}, as_array)
         sizes = bind_sizes(list(network.inputs.values()), [array.shape for array in arrays])
         labels = self._labels_by_output(y) if self.labels else {}
         fitted = [
-            _fit_labels(term, labels[term.output], t, resolve(t.shape, sizes), network, as_array)
+            _fit_labels(term, labels[term.output], outputs[term.output], resolve(t.shape, sizes), as_array)
             for term, t in self.labels
         ]
         return [*arrays, *zero_states(network, arrays), *fitted]
@@ -78,12 +78,8 @@ class ScalarProblem:
         """There may be labels for every output, or only for those that have a loss."""
         needed = {term.output: tensor.type for term, tensor in self.labels}
         everything = {name: tensor.type for name, tensor in self.network.outputs.items()}
-        complete = (
-            len(everything) > len(needed)
-            and isinstance(y, Mapping | list | tuple)
-            and len(y) == len(everything)
-        )
-        types = everything if complete else needed
+        is_complete = isinstance(y, Mapping | list | tuple) and len(y) == len(everything) > len(needed)
+        types = everything if is_complete else needed
         if y is not None:
             with suppress(DataError):
                 return dict(zip(types, in_order(y, types), strict=True))
@@ -93,9 +89,8 @@ class ScalarProblem:
 def loss_problem(model: LoweredModel, loss: object = None) -> ScalarProblem:
     network, layers, spec = model.network, model.layers, model.spec
     parameters = _parameters(network)
-    labels = [
-        (term, label_input(term, network)) for term in loss_terms(list(network.outputs), spec.training, loss)
-    ]
+    terms = loss_terms(list(network.outputs), spec.training, loss)
+    labels = [(term, label_input(term, network)) for term in terms]
     if not labels and not any(layer.class_name == "AddLoss" for layer in layers):
         raise UsageError('The file stores no loss. Name one, as in loss="categorical_crossentropy".')
     parts = [term_value(term, tensor, network, spec.writer) for term, tensor in labels]
@@ -141,32 +136,22 @@ def _is_place(index: object) -> bool:
 
 
 def _parameters(network: Network) -> dict[str, Tensor]:
-    return {
-        node.op.path: node.outputs[0]
-        for node in network.whole_graph().nodes
-        if isinstance(node.op, Parameter)
-    }
+    nodes = network.whole_graph().nodes
+    return {node.op.path: node.outputs[0] for node in nodes if isinstance(node.op, Parameter)}
 
 
 def _trainable(layers: Sequence[LayerInfo], parameters: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    paths = [weight.path for layer in layers for weight in layer.weights if weight.trainable]
-    return {
-        path: parameters[path] for path in paths if path in parameters and parameters[path].dtype.kind == "f"
-    }
+    paths = [w.path for layer in layers for w in layer.weights if w.trainable and w.path in parameters]
+    return {path: parameters[path] for path in paths if parameters[path].dtype.kind == "f"}
 
 
 def _fit_labels(
-    term: Term,
-    value: object,
-    expected: Tensor,
-    shape: tuple[int, ...],
-    network: Network,
-    as_array: AsArray,
+    term: Term, value: object, output: Tensor, shape: tuple[int, ...], as_array: AsArray
 ) -> NDArray:
     try:
         if hasattr(given := as_array(value), "get"):
             value = given.get()  # Labels on a GPU are checked on the host, too.
-        labels = np.asarray(value, expected.dtype)
+        labels = np.asarray(value, output.dtype)
     except (TypeError, ValueError, OverflowError, RuntimeError) as error:
         raise DataError(f"The labels of {term.output!r} are no array of numbers: {error}.") from error
     # As in Keras, a last axis of 1 is optional.
@@ -177,8 +162,7 @@ def _fit_labels(
             f"The labels of {term.output!r} must have shape {format_shape(shape)}, "
             f"not {format_shape(labels.shape)}."
         )
-    sizes = network.outputs[term.output].shape
-    if term.is_sparse and isinstance(classes := sizes[term.settings.get("axis", -1)], int):
+    if term.is_sparse and isinstance(classes := output.shape[term.settings.get("axis", -1)], int):
         wrong = labels[~((labels >= 0) & (labels < classes)) & (labels != term.settings.get("ignore_class"))]
         if wrong.size:
             raise DataError(f"The label {wrong[0]:g} of {term.output!r} is outside 0 to {classes - 1}.")

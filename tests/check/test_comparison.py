@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 import kerasimport
-from kerasimport import passes
-from kerasimport.check import verify
+from kerasimport import passes, verify
 from kerasimport.check.comparison import compare
 from kerasimport.check.tolerance import Tolerance
 from kerasimport.ir import Graph

@@ -10,7 +10,7 @@ import pytest
 from onnx import numpy_helper
 
 import kerasimport
-from kerasimport.check import verify
+from kerasimport import verify
 from kerasimport.training.problem import ScalarProblem
 
 STORED = "verify model.h5 inputs_and_outputs.h5"

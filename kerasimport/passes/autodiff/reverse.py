@@ -2,28 +2,18 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias, TypeVar
+from typing import TypeAlias
 
 from kerasimport import ops
 from kerasimport.errors import UnsupportedError
-from kerasimport.ir import Graph, Node, Op, Tensor, in_layer
+from kerasimport.ir import Graph, Node, Tensor, in_layer
+from kerasimport.support.registry import Registry
 
 Derivative: TypeAlias = Callable[..., Iterable[Tensor | None]]
-Rule = TypeVar("Rule", bound=Derivative)
-RULES: dict[type[Op], Derivative] = {}
-
-
-def rule(*op_types: type[Op]) -> Callable[[Rule], Rule]:
-    """Register `function(back, op, *operands)`. It gives each operand's gradient, or None where that is zero.
-
-    A gradient may keep the result's shape where the operand was broadcast to it.
-    """
-
-    def register(function: Rule) -> Rule:
-        RULES.update(dict.fromkeys(op_types, function))
-        return function
-
-    return register
+RULES = Registry[Derivative]()
+# Registers `function(back, op, *operands)`. It gives each operand's gradient, or None where that is zero.
+# A gradient may keep the result's shape where the operand was broadcast to it.
+rule = RULES.register
 
 
 @dataclass(frozen=True)

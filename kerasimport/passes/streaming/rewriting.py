@@ -36,10 +36,8 @@ class Chunked:
         self._lengths: dict[str, Dim] = {}
 
     def build(self) -> "Chunked":
-        inputs = {
-            name: self._input(name, x, axis)
-            for (name, x), axis in zip(self.whole.inputs.items(), self.axes, strict=True)
-        }
+        timed = zip(self.whole.inputs.items(), self.axes, strict=True)
+        inputs = {name: self._input(name, x, axis) for (name, x), axis in timed}
         results = self.graph.rewrite(self._rewrite, [*inputs.values(), *self.whole.states.values()]).outputs
         if 2 in self.axes and not self._slides:
             raise UnsupportedError("no layer steps along the last axis, so it holds features")
@@ -51,9 +49,8 @@ class Chunked:
         if self.period > 1:  # An index out of range is the one way to make a graph fail.
             guard = ops.take(ops.constant([1]), ops.constant(TIME % self.period))
             new_states = {name: state * ops.cast(guard, state.dtype) for name, state in new_states.items()}
-        self.network = Network(
-            inputs, outputs, self._states, {name: new_states[name] for name in self._states}
-        )
+        new_states = {name: new_states[name] for name in self._states}
+        self.network = Network(inputs, outputs, self._states, new_states)
         return self
 
     def _input(self, name: str, x: Tensor, axis: int | None) -> Tensor:
@@ -166,9 +163,8 @@ class Chunked:
                 continue
             name, state = self._state(node, f"state_{number}", value.shape, value)
             if not is_zero(value):
-                flag, started = self._state(
-                    node, f"started_{number}", value.shape[:1] + (1,) * (value.ndim - 1), value
-                )
+                shape = value.shape[:1] + (1,) * (value.ndim - 1)
+                flag, started = self._state(node, f"started_{number}", shape, value)
                 self._new_states[flag] = ops.ones(started.shape, started.dtype)
                 state = ops.where(started > 0, state, value)
             names.append(name)

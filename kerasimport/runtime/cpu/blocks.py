@@ -19,7 +19,7 @@ _SHORTEST_RUN = 2048
 
 def cuts(length: int, elements: int, work: int, block: int = BLOCK_ELEMENTS) -> list[slice]:
     """Even slices of an axis, along which lie `elements` and `work` in all."""
-    threads = thread_share() if work >= _WORTH_A_THREAD else 1
+    threads = thread_share.get() if work >= _WORTH_A_THREAD else 1
     count = min(math.ceil(max(elements, 1) / block / threads) * threads, max(length, 1))
     return [slice(length * part // count, length * (part + 1) // count) for part in range(count)]
 

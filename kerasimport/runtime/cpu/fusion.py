@@ -48,13 +48,17 @@ def join_siblings(graph: Graph) -> Graph:
     return graph.rewrite(rule) if members else graph
 
 
+def is_depthwise(op: Conv, x: Tensor, kernel: Tensor) -> bool:
+    return kernel.shape[-2:] == (1, op.groups) and x.ndim <= 5
+
+
 def fuse_products(graph: Graph) -> Graph:
     def rule(node: Node, inputs: tuple[Tensor, ...]) -> Tensor | None:
         op, values = node.op, [constant_value(x) for x in inputs]
         if node.types[0].dtype not in (np.float32, np.float64) or 0 in node.types[0].shape:
             return None
         if isinstance(op, Conv) and all(value is not None for value in values[1:]):
-            plain = op.groups == 1 or (inputs[1].shape[-2:] == (1, op.groups) and inputs[0].ndim <= 5)
+            plain = op.groups == 1 or is_depthwise(op, *inputs[:2])
             return Product(op, next(iter(values[2:]), None))(*inputs[:2]) if plain else None
         if isinstance(op, MatMul) and values[1] is not None and inputs[1].ndim == 2:
             return Product(op)(*inputs)

@@ -39,9 +39,8 @@ def lstm(op: Recurrent, *inputs: NDArray) -> tuple[NDArray, ...]:
     kept = kept_steps(np, mask, directions)
     counts = [1] * steps if kept is None else kept.mean((1, 2, 3)).tolist()
     one = np.ones_like(divisors)
-    for time, (item, before, h, share) in enumerate(
-        zip(np.moveaxis(projected, 2, 0), history, history[1:], counts, strict=False)
-    ):
+    moments = zip(np.moveaxis(projected, 2, 0), history, history[1:], counts, strict=False)
+    for time, (item, before, h, share) in enumerate(moments):
         old_c = c.copy() if share < 1 else c
         np.matmul(before, weights, gates)
         gates += item

@@ -15,21 +15,15 @@ _BLAS_BUFFER = 33 * 2**20  # A little more than numpy's OpenBLAS maps for each p
 
 @cache
 def prepare_memory(threads: int | None) -> None:
-    _keep_freed_memory()
+    # Make glibc reuse buffers, rather than give them back and fault their pages in again at every layer. It
+    # keeps freed blocks of up to the largest size that it has seen freed, if that is below 32 MiB.
+    with suppress(MemoryError):
+        np.empty(31 * 2**20, "uint8")
     if sys.platform == "linux":
         import resource
 
         if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
             _claim_blas_buffers(threads)
-
-
-def _keep_freed_memory() -> None:
-    """Make glibc reuse buffers, rather than give them back and fault their pages in again at every layer.
-
-    It keeps freed blocks of up to the largest size that it has seen freed, if that is below 32 MiB.
-    """
-    with suppress(MemoryError):
-        np.empty(31 * 2**20, "uint8")
 
 
 def _claim_blas_buffers(threads: int | None) -> None:

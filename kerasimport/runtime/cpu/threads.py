@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_share: ContextVar[int] = ContextVar("threads", default=1)  # How many threads the running call may use.
+thread_share: ContextVar[int] = ContextVar("threads", default=1)  # How many threads the running call may use.
 
 
 class _BlasLimit:
@@ -49,21 +49,17 @@ _blas = _BlasLimit()
 def using_threads(threads: int | None) -> Iterator[int]:
     """Let `for_each` use this many threads, by default as many as BLAS may. BLAS itself gets one."""
     allowed = _blas.enter()
-    token = _share.set(threads or allowed)
+    token = thread_share.set(threads or allowed)
     try:
-        yield _share.get()
+        yield thread_share.get()
     finally:
-        _share.reset(token)
+        thread_share.reset(token)
         _blas.leave()
-
-
-def thread_share() -> int:
-    return _share.get()
 
 
 def for_each(function: Callable[[T], object], items: Sequence[T]) -> None:
     """Call `function` on every item. The calling thread takes part, and no item spreads any further."""
-    helpers = min(_share.get(), len(items)) - 1
+    helpers = min(thread_share.get(), len(items)) - 1
     if helpers < 1:
         for item in items:
             function(item)
@@ -71,7 +67,7 @@ def for_each(function: Callable[[T], object], items: Sequence[T]) -> None:
     pending = list(reversed(items))
 
     def drain() -> None:
-        _share.set(1)
+        thread_share.set(1)
         try:
             while True:
                 try:

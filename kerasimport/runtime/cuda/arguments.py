@@ -6,7 +6,7 @@ import numpy as np
 
 from kerasimport.ir import NDArray
 from kerasimport.ir.primitives import Activation
-from kerasimport.runtime.cuda.arrays import GpuArray
+from kerasimport.kernels.table import GpuArray
 
 # In the order of `Function` in common.cuh.
 ACTIVATIONS = (

@@ -10,8 +10,7 @@ from ctypes import POINTER, byref, c_float, c_int, c_longlong, c_size_t, c_void_
 from typing import NamedTuple
 
 from kerasimport.errors import UnsupportedError
-from kerasimport.kernels.table import Namespace
-from kerasimport.runtime.cuda.arrays import GpuArray
+from kerasimport.kernels.table import GpuArray, Namespace
 from kerasimport.runtime.cuda.requirements import GpuFullError
 
 # CUBLAS_COMPUTE_32F, and its _FAST_TF32 and _FAST_16F. All three read, sum and write float32.
@@ -48,10 +47,8 @@ def layout(x: GpuArray) -> MatrixPlace | None:
     """Of a float32 array of rank 2 or 3, or None if cuBLAS cannot read it where it is."""
     (rows, columns), (down, across) = x.shape[-2:], [stride // 4 for stride in x.strides[-2:]]
     step = x.strides[0] // 4 if x.ndim == 3 and x.shape[0] > 1 else 0
-    for transposed, lines, pitch, length, inner in (
-        (False, rows, down, columns, across),
-        (True, columns, across, rows, down),
-    ):
+    ways = (False, rows, down, columns, across), (True, columns, across, rows, down)
+    for transposed, lines, pitch, length, inner in ways:
         pitch = pitch if lines > 1 else length
         if (inner == 1 or length == 1) and length <= pitch < 2**31 and step >= 0:
             return MatrixPlace(x.data.ptr, transposed, pitch, step)

@@ -1,7 +1,7 @@
 """What a tuned kernel works with: a GPU, one model's precision, and a place to report bad indices."""
 
 from kerasimport.errors import DataError
-from kerasimport.runtime.cuda.arrays import GpuArray
+from kerasimport.kernels.table import GpuArray
 from kerasimport.runtime.cuda.gpu import Gpu
 
 

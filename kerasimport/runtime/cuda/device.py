@@ -7,9 +7,8 @@ import numpy as np
 from kerasimport.ir import Graph, NDArray, Node
 from kerasimport.ir import primitives as p
 from kerasimport.ir.types import STRING
-from kerasimport.kernels.table import Kernel
+from kerasimport.kernels.table import GpuArray, Kernel
 from kerasimport.runtime.cuda import tuned  # noqa: F401  Fills the table.
-from kerasimport.runtime.cuda.arrays import GpuArray
 from kerasimport.runtime.cuda.context import KernelContext
 from kerasimport.runtime.cuda.fusion import fuse
 from kerasimport.runtime.cuda.table import tuned_kernel
@@ -65,6 +64,5 @@ class CudaDevice(Device):
     def _only_launches(self, node: Node) -> bool:
         if isinstance(node.op, p.Scan):
             return self.can_record(self.prepare(node.op.body))
-        return not node.op.on_host and (
-            isinstance(node.op, _ONLY_LAUNCH) or tuned_kernel(self._context, node) is not None
-        )
+        is_known = isinstance(node.op, _ONLY_LAUNCH)
+        return not node.op.on_host and (is_known or tuned_kernel(self._context, node) is not None)

@@ -52,17 +52,15 @@ class Gpu:
     def turn(self) -> Iterator[None]:
         """Make this GPU current, for one thread at a time. Its work is done when the block ends."""
         cuda = self.cupy.cuda
+        failures = cuda.memory.OutOfMemoryError, cuda.runtime.CUDARuntimeError, cuda.driver.CUDADriverError
+
         try:
             with self._lock, cuda.Device(self.number):
                 try:
                     yield
                 finally:
                     cuda.get_current_stream().synchronize()
-        except (
-            cuda.memory.OutOfMemoryError,
-            cuda.runtime.CUDARuntimeError,
-            cuda.driver.CUDADriverError,
-        ) as error:
+        except failures as error:
             if means_full_gpu(str(error)):
                 # Its frames would keep the run's arrays alive.
                 raise GpuFullError.of(self.number, error) from error.with_traceback(None)
@@ -73,10 +71,8 @@ class Gpu:
 
     def launch_blocks(self, name: str, blocks: int, threads: int, *arguments: object) -> None:
         """Python's numbers become C's int and float, and None a null pointer."""
-        typed = tuple(
-            [_SCALARS[type(value)](value) if type(value) in _SCALARS else value for value in arguments]
-        )
-        self._kernel(name)((blocks,), (threads,), typed)
+        typed = [_SCALARS[type(value)](value) if type(value) in _SCALARS else value for value in arguments]
+        self._kernel(name)((blocks,), (threads,), tuple(typed))
 
     def launch(self, name: str, threads: int, *arguments: object) -> None:
         """Launch at least this many threads."""
@@ -86,7 +82,7 @@ class Gpu:
 def open_gpu(device: int | None) -> Gpu:
     """By default, the GPU that is current in CuPy."""
     cupy = _import_cupy()
-    _check_machine(cupy, device)
+    check_machine(device, cupy.cuda.runtime.runtimeGetVersion() // 1000)
     number = current_gpu() if device is None else device
     with _opening:
         return _shared_gpu(cupy, number)
@@ -98,12 +94,8 @@ def current_gpu() -> int:
     try:
         return int(cupy.cuda.runtime.getDevice())
     except cupy.cuda.runtime.CUDARuntimeError as error:
-        _check_machine(cupy, None)
+        check_machine(None, cupy.cuda.runtime.runtimeGetVersion() // 1000)
         raise UnsupportedError(f"CUDA does not start: {error}") from error
-
-
-def _check_machine(cupy: Namespace, device: int | None) -> None:
-    check_machine(device, cupy.cuda.runtime.runtimeGetVersion() // 1000)
 
 
 def _import_cupy() -> Namespace:

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kerasimport.kernels.table import Namespace
-from kerasimport.runtime.cuda.arrays import GpuArray
+from kerasimport.kernels.table import GpuArray, Namespace
 from kerasimport.runtime.cuda.gpu import Gpu
 from kerasimport.runtime.plan import Plan
 

@@ -8,7 +8,7 @@ import numpy as np
 from kerasimport.ir import Graph
 from kerasimport.ir.rows import rows_interact
 from kerasimport.ir.types import STRING
-from kerasimport.runtime.cuda.arrays import GpuArray
+from kerasimport.kernels.table import GpuArray
 from kerasimport.runtime.cuda.context import KernelContext
 from kerasimport.runtime.cuda.device import CudaDevice
 from kerasimport.runtime.cuda.gpu import open_gpu

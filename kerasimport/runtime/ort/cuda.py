@@ -72,9 +72,8 @@ def cuda_session(model: str | bytes, options: "SessionOptions", engine: EngineOp
             model, options, providers=[(PROVIDER, settings)], enable_fallback=0
         )
     except Exception as error:  # Its error classes have no common base.
-        raise fault_of_machine(error, runtime.__version__, device or 0) or _not_started(
-            f"{error}\n{complaints.getvalue()}"
-        ) from error
+        failure = _not_started(f"{error}\n{complaints.getvalue()}")
+        raise fault_of_machine(error, runtime.__version__, device or 0) or failure from error
     if PROVIDER not in session.get_providers():  # A library that does not load is only logged.
         raise _not_started(complaints.getvalue() or "its log gives the cause.")
     _warn_of_ops_on_the_cpu(session)

@@ -52,10 +52,8 @@ class OnnxRunner:
             except Exception as error:  # Its errors share no base class.
                 invalid = AssertionError if is_ours else BadFileError
                 kind = UnsupportedError if "NOT_IMPLEMENTED" in str(error) else invalid
-                raise fault_of_machine(error, self._version) or kind(
-                    f"ONNX Runtime {self._version} cannot load the model: {error}"
-                ) from error
-        self.input_names: list[str] = [value.name for value in self.session.get_inputs()]
+                failure = kind(f"ONNX Runtime {self._version} cannot load the model: {error}")
+                raise fault_of_machine(error, self._version) or failure from error
         self._declared = {value.name: tuple(value.shape) for value in self.session.get_inputs()}
         self.output_names: list[str] = [value.name for value in self.session.get_outputs()]
 
@@ -69,7 +67,7 @@ class OnnxRunner:
             return cls(path, engine, is_ours=True)
 
     def __call__(self, inputs: Sequence[NDArray]) -> list[NDArray]:
-        feed = dict(zip(self.input_names, inputs, strict=True))
+        feed = dict(zip(self._declared, inputs, strict=True))
         for name, x in feed.items():
             if not x.size and x.shape != self._declared[name]:  # A recurrent node would end the process.
                 raise DataError(
@@ -78,6 +76,5 @@ class OnnxRunner:
         try:
             return list(self.session.run(None, feed))
         except Exception as error:  # Its errors share no base class.
-            raise fault_of_machine(error, self._version, self._gpu) or DataError(
-                f"ONNX Runtime cannot run the model on this data: {error}"
-            ) from error
+            failure = DataError(f"ONNX Runtime cannot run the model on this data: {error}")
+            raise fault_of_machine(error, self._version, self._gpu) or failure from error

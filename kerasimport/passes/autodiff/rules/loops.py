@@ -31,15 +31,11 @@ def through_time(back: Backward, op: Scan, *inputs: Tensor) -> Gradients:
         results = op.body.rewrite(inputs=operands).outputs
         found = backpropagate(list(zip(results, [*carries[:count], *items[stepped:]], strict=True)), operands)
         gradients = [or_zeros(g, x) for g, x in zip(found, operands, strict=True)]
-        totals = [
-            total if g is None else total + g
-            for total, g in zip(carries[count:], found[stepped:], strict=True)
-        ]
+        sums = zip(carries[count:], found[stepped:], strict=True)
+        totals = [total if g is None else total + g for total, g in sums]
         return [*gradients[:count], *totals], gradients[count:stepped]
 
     _, before = scan(forwards, firsts, sequences, op.reverse)
-    nothing = [ops.zeros(x.shape, x.dtype) for x in invariants]
-    last, steps = scan(
-        backwards, [*given[:count], *nothing], [*before, *sequences, *given[count:]], not op.reverse
-    )
+    totals = [*given[:count], *(ops.zeros(x.shape, x.dtype) for x in invariants)]
+    last, steps = scan(backwards, totals, [*before, *sequences, *given[count:]], not op.reverse)
     return [*last[:count], *steps, *last[count:]]

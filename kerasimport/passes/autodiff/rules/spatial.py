@@ -19,14 +19,12 @@ def conv(back: Backward, op: Conv, x: Tensor, kernel: Tensor, *bias: Tensor) -> 
     window, g, rank = op.window, back.g, len(op.window.size)
     # Each output goes back to its window's last cell, and a convolution with the mirrored kernel spreads it.
     spread = g
-    for axis, (size, pads, reach) in enumerate(
-        zip(x.shape[1:-1], window.pads(x.shape[1:-1]), window.reach, strict=True), 1
-    ):
-        spread = scatter(spread, axis, reach - 1, window.strides[axis - 1], size + sum(pads) + reach - 1)
+    axes = zip(x.shape[1:-1], window.pads(x.shape[1:-1]), window.reach, window.strides, strict=True)
+    for axis, (size, pads, reach, stride) in enumerate(axes, 1):
+        spread = scatter(spread, axis, reach - 1, stride, size + sum(pads) + reach - 1)
     grouped = ops.reshape(ops.flip(kernel, range(rank)), (*kernel.shape[:-1], op.groups, -1))
-    mirrored = ops.reshape(
-        ops.transpose(grouped, [*range(rank), -1, -2, -3]), (*window.size, -1, x.shape[-1])
-    )
+    swapped = ops.transpose(grouped, [*range(rank), -1, -2, -3])
+    mirrored = ops.reshape(swapped, (*window.size, -1, x.shape[-1]))
     dx = _unpadded(ops.conv(spread, mirrored, dilation=window.dilation, groups=op.groups), x, window)
     return [dx, _kernel_gradient(x, g, window, op.groups), *[g] * len(bias)]
 
@@ -69,7 +67,5 @@ def pool(back: Backward, op: Pool, x: Tensor) -> Gradients:
 
 
 def _unpadded(g: Tensor, x: Tensor, window: Window) -> Tensor:
-    sizes = x.shape[1:-1]
-    return g[
-        :, *(slice(front, front + size) for (front, _), size in zip(window.pads(sizes), sizes, strict=True))
-    ]
+    axes = zip(window.pads(x.shape[1:-1]), x.shape[1:-1], strict=True)
+    return g[:, *(slice(front, front + size) for (front, _), size in axes)]

@@ -2,8 +2,7 @@
 
 from kerasimport.ir import Node
 from kerasimport.ir.primitives import Binary
-from kerasimport.kernels.table import Kernel
-from kerasimport.runtime.cuda.arrays import GpuArray
+from kerasimport.kernels.table import GpuArray, Kernel
 from kerasimport.runtime.cuda.context import KernelContext
 from kerasimport.runtime.cuda.table import tuned
 

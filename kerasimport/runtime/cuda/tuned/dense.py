@@ -5,9 +5,8 @@ import math
 from kerasimport.ir import NDArray, Node
 from kerasimport.ir.primitives import MatMul
 from kerasimport.kernels.reduction import as_rows
-from kerasimport.kernels.table import Kernel
+from kerasimport.kernels.table import GpuArray, Kernel
 from kerasimport.runtime.cuda.arguments import LINEAR, by_value, pack_width
-from kerasimport.runtime.cuda.arrays import GpuArray
 from kerasimport.runtime.cuda.blas import layout
 from kerasimport.runtime.cuda.context import KernelContext
 from kerasimport.runtime.cuda.fusion import Finish
@@ -61,6 +60,5 @@ def _finish(
     else:
         x, pitch = context.dense(x), channels
     width = pack_width(math.gcd(channels, pitch), y, x, bias, residual)
-    context.launch(
-        "finish", y.size // width, y, x, bias, residual, width, y.size, channels, pitch, activation
-    )
+    settings = width, y.size, channels, pitch, activation
+    context.launch("finish", y.size // width, y, x, bias, residual, *settings)

@@ -2,9 +2,8 @@
 
 from kerasimport.ir import Node
 from kerasimport.ir.primitives import Concat, Gather, TakeAlong
-from kerasimport.kernels.table import Kernel
+from kerasimport.kernels.table import GpuArray, Kernel
 from kerasimport.runtime.cuda.arguments import by_value
-from kerasimport.runtime.cuda.arrays import GpuArray
 from kerasimport.runtime.cuda.context import KernelContext
 from kerasimport.runtime.cuda.table import count, tuned
 

@@ -6,9 +6,8 @@ from typing import NamedTuple
 from kerasimport.ir import NDArray, Node
 from kerasimport.ir.primitives import Recurrent
 from kerasimport.kernels.reduction import as_rows
-from kerasimport.kernels.table import Kernel
+from kerasimport.kernels.table import GpuArray, Kernel
 from kerasimport.runtime.cuda.arguments import ACTIVATIONS, by_value
-from kerasimport.runtime.cuda.arrays import GpuArray
 from kerasimport.runtime.cuda.context import KernelContext
 from kerasimport.runtime.cuda.table import count, tuned
 from kerasimport.runtime.cuda.tuned.dense import add_bias

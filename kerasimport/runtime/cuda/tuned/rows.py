@@ -2,8 +2,7 @@
 
 from kerasimport.ir import Node
 from kerasimport.ir.primitives import LayerNorm, Softmax
-from kerasimport.kernels.table import Kernel
-from kerasimport.runtime.cuda.arrays import GpuArray
+from kerasimport.kernels.table import GpuArray, Kernel
 from kerasimport.runtime.cuda.context import KernelContext
 from kerasimport.runtime.cuda.table import tuned
 
@@ -12,25 +11,19 @@ WARP = 32
 
 @tuned(Softmax)
 def softmax(context: KernelContext, op: Softmax, node: Node) -> Kernel | None:
-    if op.axis != node.types[0].ndim - 1:
-        return None
-
     def run(x: GpuArray, out: GpuArray | None = None) -> GpuArray:
         return _by_row(context, "softmax", x, out, x.shape[-1], op.log)
 
-    return run
+    return run if op.axis == node.types[0].ndim - 1 else None
 
 
 @tuned(LayerNorm)
 def layer_norm(context: KernelContext, op: LayerNorm, node: Node) -> Kernel | None:
-    if any(factor.shape != node.types[0].shape[-1:] for factor in node.inputs[1:]):
-        return None
-
     def run(x: GpuArray, scale: GpuArray, offset: GpuArray, out: GpuArray | None = None) -> GpuArray:
         factors = context.dense(scale), context.dense(offset)
         return _by_row(context, "layer_norm", x, out, *factors, x.shape[-1], float(op.epsilon))
 
-    return run
+    return run if all(factor.shape == node.types[0].shape[-1:] for factor in node.inputs[1:]) else None
 
 
 def _by_row(context: KernelContext, name: str, x: GpuArray, out: GpuArray, *settings: object) -> GpuArray:

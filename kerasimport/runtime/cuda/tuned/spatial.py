@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from kerasimport.ir import Dim, NDArray, Node, Window
 from kerasimport.ir.primitives import Conv, ConvTranspose, Pool
 from kerasimport.kernels.reduction import as_rows
-from kerasimport.kernels.table import Kernel
+from kerasimport.kernels.table import GpuArray, Kernel
 from kerasimport.runtime.cuda.arguments import by_value, pack_width
-from kerasimport.runtime.cuda.arrays import GpuArray
 from kerasimport.runtime.cuda.context import KernelContext
 from kerasimport.runtime.cuda.fusion import Depthwise
 from kerasimport.runtime.cuda.table import count, tuned
@@ -21,9 +20,7 @@ def conv(context: KernelContext, op: Conv, node: Node) -> Kernel:
     """`fuse` has taken the bias out."""
     shape, window, groups = node.types[0].shape, op.window, op.groups
     geometry = _sliding(window, node)
-    is_pointwise = (
-        count(window.size) == 1 and count(window.strides) == 1 and shape[:-1] == node.inputs[0].shape[:-1]
-    )
+    is_pointwise = count(window.size + window.strides) == 1 and shape[:-1] == node.inputs[0].shape[:-1]
 
     def by_group(matrix: GpuArray) -> GpuArray:
         return matrix if groups == 1 else matrix.reshape(len(matrix), groups, -1).transpose(1, 0, 2)
@@ -74,9 +71,8 @@ def depthwise(context: KernelContext, op: Depthwise, node: Node) -> Kernel:
         y, operands = context.result(shape), [context.dense(each) for each in (x, weights, bias)]
         filters, multiplier = y.shape[-1], y.shape[-1] // op.groups
         width = pack_width(filters, *operands) if multiplier == 1 else 1
-        context.launch(
-            "depthwise", y.size // width, y, *operands, width, y.size, filters, multiplier, *settings
-        )
+        sizes = width, y.size, filters, multiplier
+        context.launch("depthwise", y.size // width, y, *operands, *sizes, *settings)
         return y
 
     return run
