@@ -1,5 +1,7 @@
 """Activation functions, whose defaults differ from one namespace to the next."""
 
+from collections.abc import Callable
+
 from kerasimport import ops
 from kerasimport.dialects.arguments import Axes
 from kerasimport.dialects.context import ArgumentError, Context
@@ -102,9 +104,8 @@ def leaky_relu(x: Tensor, alpha: float = 0.2) -> Tensor:
     return ops.leaky_relu(x, alpha)
 
 
-@define("{K,keras.ops,keras.activations}.elu")
-def elu(x: Tensor, alpha: float = 1.0) -> Tensor:
-    return ops.elu(x, alpha)
+define("{K,keras.ops,keras.activations}.elu")(ops.elu)
+define("{tf.nn,keras.activations}.gelu", x="features")(ops.gelu)
 
 
 @define("{keras.ops,keras.activations}.celu")
@@ -115,16 +116,8 @@ def celu(x: Tensor, alpha: float = 1.0) -> Tensor:
 
 @define("tf.nn.{silu,swish}")
 def swish(features: Tensor, beta: Operand = 1.0) -> Tensor:
-    return (
-        ops.silu(features)
-        if isinstance(beta, int | float) and beta == 1
-        else features * ops.sigmoid(features * beta)
-    )
-
-
-@define("{tf.nn,keras.activations}.gelu", x="features")
-def gelu(x: Tensor, approximate: bool = False) -> Tensor:
-    return ops.gelu(x, approximate)
+    is_plain = isinstance(beta, int | float) and beta == 1
+    return ops.silu(features) if is_plain else features * ops.sigmoid(features * beta)
 
 
 @define("keras.ops.gelu")
@@ -167,9 +160,10 @@ def squareplus(x: Tensor, b: Operand = 4) -> Tensor:
     return (y + ops.sqrt(ops.square(y) + b)) / 2
 
 
-@define("{tf.nn,tf.math,T.nnet}.softmax tf.raw_ops.Softmax", x="logits c", axis="dim")
-def softmax(x: Tensor, axis: int | None = None) -> Tensor:
-    return ops.softmax(x, -1 if axis is None else axis)
+@define("{tf.nn,tf.math,T.nnet}.softmax tf.raw_ops.Softmax", ops.softmax, x="logits c", axis="dim")
+@define("tf.{nn,math}.log_softmax tf.raw_ops.LogSoftmax", ops.log_softmax, x="logits", axis="dim")
+def along_axis(function: Callable[..., Tensor], x: Tensor, axis: int | None = None) -> Tensor:
+    return function(x, -1 if axis is None else axis)
 
 
 @define("K.softmax")
@@ -178,20 +172,11 @@ def backend_softmax(x: Tensor, axis: Axes = (-1,)) -> Tensor:
         raise ArgumentError(
             "axis=None is not supported: it is the last axis in some releases, and all in others"
         )
-    return joint_softmax(x, axis)
+    return over_axes(ops.softmax, x, axis)
 
 
-@define("tf.{nn,math}.log_softmax tf.raw_ops.LogSoftmax", axis="dim")
-def log_softmax(logits: Tensor, axis: int | None = None) -> Tensor:
-    return ops.log_softmax(logits, -1 if axis is None else axis)
-
-
-@define("{keras.ops,keras.activations}.softmax")
-def joint_softmax(x: Tensor, axis: Axes = (-1,)) -> Tensor:
+@define("{keras.ops,keras.activations}.softmax", ops.softmax)
+@define("{keras.ops,keras.activations}.log_softmax", ops.log_softmax)
+def over_axes(function: Callable[..., Tensor], x: Tensor, axis: Axes = (-1,)) -> Tensor:
     """Here None stands for all axes."""
-    return ops.softmax(as_float(x), axis or range(x.ndim))
-
-
-@define("{keras.ops,keras.activations}.log_softmax")
-def joint_log_softmax(x: Tensor, axis: Axes = (-1,)) -> Tensor:
-    return ops.log_softmax(as_float(x), axis or range(x.ndim))
+    return function(as_float(x), axis or range(x.ndim))

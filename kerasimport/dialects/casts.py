@@ -36,9 +36,8 @@ def cast(context: Context, x: Operand, dtype: DTypeName) -> Operand:
         return x.astype(dtype_of(dtype))
     y = converted(context, x, dtype_of(dtype)) if isinstance(x, Tensor) else tensor(x, dtype)
     if dtype in ("float16", "bfloat16"):
-        return context.with_caveat(
-            y, "Keras computed in 16 bits; this runs in float32, so results agree only loosely"
-        )
+        message = "Keras computed in 16 bits; this runs in float32, so results agree only loosely"
+        return context.with_caveat(y, message)
     return y
 
 
@@ -59,14 +58,10 @@ def convert(
     return tensor(value, dtype)
 
 
-def _define_conversion(name: str, dtype: str | None) -> None:
-    @define(name)
-    def conversion(context: Context, x: Operand) -> Tensor:
-        return tensor(x, dtype or context.dtype)
-
-
-_define_conversion("tf.to_float", "float32")
-_define_conversion("tf.to_double", "float64")
-_define_conversion("tf.to_int32", "int32")
-_define_conversion("tf.to_int64", "int64")
-_define_conversion("K.cast_to_floatx", None)
+@define("tf.to_float", "float32")
+@define("tf.to_double", "float64")
+@define("tf.to_int32", "int32")
+@define("tf.to_int64", "int64")
+@define("K.cast_to_floatx", None)
+def convert_to(dtype: str | None, context: Context, x: Operand) -> Tensor:
+    return tensor(x, dtype or context.dtype)

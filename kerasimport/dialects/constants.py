@@ -1,9 +1,8 @@
 """`np.*` and `math.*`, which Lambda code uses on constants and on shapes."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -14,8 +13,8 @@ from kerasimport.dialects.known import as_ints, known, known_value
 from kerasimport.dialects.like_numpy import call_like_numpy
 from kerasimport.dialects.selection import true_places
 from kerasimport.dialects.table import define
-from kerasimport.dialects.values import check_elements, dtype_of, is_symbolic, tensor
-from kerasimport.errors import ShapeError, UnsupportedError
+from kerasimport.dialects.values import check_elements, dtype_of, is_symbolic, on_constants, tensor
+from kerasimport.errors import UnsupportedError
 from kerasimport.ir import DType, NDArray, Operand, Tensor
 from kerasimport.support.structures import leaves
 
@@ -53,50 +52,32 @@ def _on_sizes(context: Context, name: str, args: Sequence[object], kwargs: Mappi
     return result if value is None else value
 
 
-def _computed(name: str, function: Callable[..., Any], *args: object, **kwargs: object) -> Any:
-    try:
-        with np.errstate(all="ignore"):
-            return function(*args, **kwargs)
-    except (ValueError, TypeError, IndexError, ArithmeticError) as error:
-        raise ShapeError(f"{name} fails on these constants: {error}") from None
+def _in_numpy(name: str, context: Context, *args: object, **kwargs: object) -> object:
+    if name == "where" and len(args) == 1 and not kwargs:
+        return nonzero(as_operand(args[0], "the condition"))
+    if is_symbolic([args, list(kwargs.values())]):
+        return _on_sizes(context, name, args, kwargs)
+    for result in leaves(_as_tensors(context, name, args, kwargs), Tensor):
+        check_elements(as_ints(result.shape))
+    if "dtype" in kwargs:
+        kwargs["dtype"] = _numpy_dtype(kwargs["dtype"])
+    with on_constants(f"np.{name}"):
+        return getattr(np, name)(*args, **kwargs)
 
 
-def _define_numpy(name: str) -> None:
-    @define(f"np.{name}")
-    def function(context: Context, *args: object, **kwargs: object) -> object:
-        if name == "where" and len(args) == 1 and not kwargs:
-            return nonzero(as_operand(args[0], "the condition"))
-        if is_symbolic([args, list(kwargs.values())]):
-            return _on_sizes(context, name, args, kwargs)
-        for result in leaves(_as_tensors(context, name, args, kwargs), Tensor):
-            check_elements(as_ints(result.shape))
-        if "dtype" in kwargs:
-            kwargs["dtype"] = _numpy_dtype(kwargs["dtype"])
-        return _computed(f"np.{name}", getattr(np, name), *args, **kwargs)
-
-
-def _define_math(name: str, in_keras: str) -> None:
-    @define(f"math.{name}")
-    def function(context: Context, *args: object) -> object:
-        if is_symbolic(args):
-            along_rows = {"axis": 0, "dtype": getattr(args[0], "dtype", None)} if name == "prod" else {}
-            y = _on_sizes(context, in_keras, args, along_rows)
-            return (
-                known(ops.cast(as_tensor(y, "a size"), "int64"), "a size") if name in ("floor", "ceil") else y
-            )
-        if name == "prod":
-            return _computed("math.prod", np.prod, *args, axis=0).tolist()
-        return _computed(f"math.{name}", getattr(math, name), *args)
+def _in_math(name: str, context: Context, *args: object) -> object:
+    if is_symbolic(args):
+        along_rows = {"axis": 0, "dtype": getattr(args[0], "dtype", None)} if name == "prod" else {}
+        y = _on_sizes(context, _MATH[name], args, along_rows)
+        return known(ops.cast(as_tensor(y, "a size"), "int64"), "a size") if name in ("floor", "ceil") else y
+    function = getattr(np if name == "prod" else math, name)
+    with on_constants(f"math.{name}"):
+        return function(*args, axis=0).tolist() if name == "prod" else function(*args)
 
 
 @define("np.nonzero")
 def nonzero(a: Operand) -> tuple[NDArray, ...]:
     return tuple(true_places(a).T)
-
-
-@define("np.argwhere")
-def argwhere(a: Operand) -> NDArray:
-    return true_places(a)
 
 
 @define("np.flatnonzero")
@@ -106,23 +87,24 @@ def flatnonzero(a: Operand) -> NDArray:
 
 @define("np.{array,asarray}", x="object a")
 def array(x: Operand, dtype: object = None) -> object:
+    wanted = _numpy_dtype(dtype)
     if is_symbolic(x):
-        return tensor(x, _numpy_dtype(dtype))
-    made = _computed("np.array", np.array, x, _numpy_dtype(dtype))
+        return tensor(x, wanted)
+    with on_constants("np.array"):
+        made = np.array(x, wanted)
     if made.dtype.kind not in "biuf":
         raise UnsupportedError(f"np.array of {x!r:.60} is not supported: it must hold numbers")
     return made[()]
 
 
-def _define_scalar(dtype: str) -> None:
-    @define(f"np.{dtype}")
-    def scalar(x: Operand) -> object:
-        return array(x, dtype)
+def _scalar(dtype: str, x: Operand) -> object:
+    return array(x, dtype)
 
 
+define("np.argwhere", condition="a")(true_places)
 for _name in _LIKE_KERAS.split():
-    _define_numpy(_name)
-for _name, _in_keras in _MATH.items():
-    _define_math(_name, _in_keras)
+    define(f"np.{_name}", _name)(_in_numpy)
+for _name in _MATH:
+    define(f"math.{_name}", _name)(_in_math)
 for _name in ("bool", "float32", "float64", "int8", "int16", "int32", "int64", "uint8", "uint16"):
-    _define_scalar(_name)
+    define(f"np.{_name}", _name)(_scalar)

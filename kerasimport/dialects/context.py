@@ -1,7 +1,5 @@
 """What a function may need to know of the layer that calls it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import count

@@ -165,11 +165,10 @@ def keras_decode(
     if context.writer.has_early_ctc_decode:
         raise UnsupportedError("ctc_decode is supported from Keras 3.4 on, which changed its results")
     logits = _rows_first(floats(inputs), False)
-    if context.writer.undoubted.ctc_runs_tensorflow_kernels:
-        blank = -1 if mask_index is None else mask_index
-    else:
-        blank = -1 if mask_index is None else _blank_from_front(mask_index)
+    if not context.writer.undoubted.ctc_runs_tensorflow_kernels:
+        _blank_from_front(mask_index or 0)
         sequence_lengths = ops.sum(_within(sequence_lengths, logits.shape[1]), 1)
+    blank = -1 if mask_index is None else mask_index
     decoded, cost = _greedy(logits, sequence_lengths, blank, merge_repeated)
     return ops.cast(decoded, "int32")[None], cost
 
@@ -177,22 +176,20 @@ def keras_decode(
 def _logarithms(context: Context, probabilities: Tensor) -> Tensor:
     if context.writer.computes_with_theano:
         raise UnsupportedError("Theano's CTC is not supported")
-    return ops.log(
-        _rows_first(probabilities, False) + (1e-8 if context.writer.has_own_ctc_epsilon else EPSILON)
-    )
+    epsilon = 1e-8 if context.writer.has_own_ctc_epsilon else EPSILON
+    return ops.log(_rows_first(probabilities, False) + epsilon)
 
 
-def _rows_first(logits: Tensor, time_major: bool) -> Tensor:
-    x = logits
+def _rows_first(x: Tensor, time_major: bool) -> Tensor:
     if x.ndim != 3:
         raise ShapeError(f"CTC needs scores of rank 3, not {format_shape(x.shape)}")
     return ops.moveaxis(x, 0, 1) if time_major else x
 
 
 def _blank_from_front(mask_index: int) -> int:
-    if (blank := mask_index) < 0:
+    if mask_index < 0:
         raise UnsupportedError("a mask_index below 0 is supported only on TensorFlow")
-    return blank
+    return mask_index
 
 
 def _lengths(lengths: Tensor) -> Tensor:

@@ -84,7 +84,8 @@ _UNARY: dict[str, Callable[[Tensor], Tensor]] = {
     "{tf,K,keras.ops}.stop_gradient tf.raw_ops.StopGradient": ops.stop_gradient,
     "{tf,K}.identity keras.ops.copy tf.raw_ops.Identity Tensor.copy": lambda x: x,
 }
-_BINARY: dict[str, Callable[[Any, Any], Tensor]] = {
+_Binary = Callable[[Any, Any], Tensor]
+_BINARY: dict[str, _Binary] = {
     "{tf,tf.math,tf.__operators__,keras.ops}.add tf.raw_ops.{Add,AddV2}": operator.add,
     "{tf,tf.math,keras.ops}.subtract tf.sub tf.raw_ops.Sub": operator.sub,
     "{tf,tf.math,keras.ops}.multiply tf.mul tf.raw_ops.Mul": operator.mul,
@@ -110,25 +111,19 @@ _BINARY: dict[str, Callable[[Any, Any], Tensor]] = {
 }
 
 
-def _define_binary(names: str, function: Callable[[Any, Any], Tensor]) -> None:
-    def in_tensorflow(context: Context, x: Operand, y: Operand) -> Tensor:
-        return function(*operands(*as_in_tensorflow(context, x, y)))
+def _in_tensorflow(function: _Binary, context: Context, x: Operand, y: Operand) -> Tensor:
+    return function(*operands(*as_in_tensorflow(context, x, y)))
 
-    def in_keras(context: Context, x1: Operand, x2: Operand) -> Tensor:
-        return function(*fitting(context, *operands(x1, x2)))
 
-    for name in expand(names):
-        define(name, y="a")(in_keras if name.startswith("keras.") else in_tensorflow)
+def _in_keras(function: _Binary, context: Context, x1: Operand, x2: Operand) -> Tensor:
+    return function(*fitting(context, *operands(x1, x2)))
 
 
 define_unary(_UNARY)
 for _names, _function in _BINARY.items():
-    _define_binary(_names, _function)
-
-
-@define("tf.{,math.}scalar_mul")
-def scalar_mul(scalar: Operand, x: Operand) -> Tensor:
-    return on_tensors("*", scalar, x)
+    _of_keras = {name for name in expand(_names) if name.startswith("keras.")}
+    define(" ".join(_of_keras), _function, y="a")(_in_keras)
+    define(" ".join({*expand(_names)} - _of_keras), _function, y="a")(_in_tensorflow)
 
 
 @define("tf.{,math.}atan2 keras.ops.arctan2 tf.raw_ops.Atan2", y="x1", x="x2")
@@ -139,14 +134,11 @@ def arctan2(y: Operand, x: Operand) -> Tensor:
     return ops.where(ops.equal(run, 0), ops.sign(rise) * (math.pi / 2), angle)
 
 
-@define("tf.__operators__.eq")
-def tensor_equals(self: Operand, other: Operand) -> Tensor:
-    return on_tensors("==", self, other)
-
-
-@define("tf.__operators__.ne")
-def tensor_differs(self: Operand, other: Operand) -> Tensor:
-    return on_tensors("!=", self, other)
+@define("tf.__operators__.eq", "==")
+@define("tf.__operators__.ne", "!=")
+@define("tf.{,math.}scalar_mul", "*", self="scalar", other="x")
+def as_operator(symbol: str, self: Operand, other: Operand) -> Tensor:
+    return on_tensors(symbol, self, other)
 
 
 @define("tf.{,math.}{add_n,accumulate_n}")

@@ -95,10 +95,7 @@ def sparse_to_dense(
     for axis, size in enumerate(output_shape):  # The lookup refuses an index that lies outside.
         cells = cells * size + ops.take(ops.arange(size), indices[:, axis], wrap=False)
     numbers = ops.arange(indices.shape[0], "int32")[:, None] + 1
-    entries = [
-        ops.reshape(tensor(default_value, sparse_values.dtype), [1]),
-        ops.broadcast_to(sparse_values, indices.shape[:1]),
-    ]
-    return ops.take(
-        ops.concatenate(entries), ops.reshape(SumRows(product(output_shape))(numbers, cells), output_shape)
-    )
+    default = ops.reshape(tensor(default_value, sparse_values.dtype), [1])
+    table = ops.concatenate([default, ops.broadcast_to(sparse_values, indices.shape[:1])])
+    owners = SumRows(product(output_shape))(numbers, cells)
+    return ops.take(table, ops.reshape(owners, output_shape))

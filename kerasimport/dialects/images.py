@@ -18,6 +18,8 @@ from kerasimport.ir.arithmetic import as_float
 from kerasimport.ir.types import normalize_axes
 from kerasimport.ops.spatial import make_window, window_taps
 
+_SIDES = ("top", "left", "bottom", "right")
+
 
 def batched(images: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:
     """TensorFlow's image functions also take one image without a batch axis."""
@@ -106,34 +108,29 @@ def _margins(
     raise ArgumentError("each axis needs two of its front margin, its back margin and its target size")
 
 
-def _define_framing(verb: str, noun: str, sign: int) -> None:
-    spelling = {side: f"{side}_{noun}" for side in ("top", "left", "bottom", "right")}
+@define("keras.ops.image.pad_images", 1, **{side: f"{side}_padding" for side in _SIDES})
+@define("keras.ops.image.crop_images", -1, **{side: f"{side}_cropping" for side in _SIDES})
+def frame(
+    sign: int,
+    images: Tensor,
+    top: Dim | None = None,
+    left: Dim | None = None,
+    *,  # Releases disagree on the order of the rest.
+    bottom: Dim | None = None,
+    right: Dim | None = None,
+    target_height: Dim | None = None,
+    target_width: Dim | None = None,
+    data_format: str | None = None,
+) -> Tensor:
+    def framed(x: Tensor) -> Tensor:
+        _, height, width, _ = x.shape
+        rows = _margins(top, bottom, height, target_height, sign)
+        columns = _margins(left, right, width, target_width, sign)
+        if sign > 0:
+            return ops.pad(x, [(0, 0), rows, columns, (0, 0)])
+        return crop(x, rows[0], columns[0], height - sum(rows), width - sum(columns))
 
-    @define(f"keras.ops.image.{verb}_images", **spelling)
-    def frame(
-        images: Tensor,
-        top: Dim | None = None,
-        left: Dim | None = None,
-        *,  # Releases disagree on the order of the rest.
-        bottom: Dim | None = None,
-        right: Dim | None = None,
-        target_height: Dim | None = None,
-        target_width: Dim | None = None,
-        data_format: str | None = None,
-    ) -> Tensor:
-        def framed(x: Tensor) -> Tensor:
-            _, height, width, _ = x.shape
-            rows = _margins(top, bottom, height, target_height, sign)
-            columns = _margins(left, right, width, target_width, sign)
-            if sign > 0:
-                return ops.pad(x, [(0, 0), rows, columns, (0, 0)])
-            return crop(x, rows[0], columns[0], height - sum(rows), width - sum(columns))
-
-        return on_images(images, data_format, framed)
-
-
-_define_framing("pad", "padding", 1)
-_define_framing("crop", "cropping", -1)
+    return on_images(images, data_format, framed)
 
 
 @define("tf.image.resize_{,image_}with_crop_or_pad")
@@ -165,15 +162,10 @@ def preprocess_input(x: Tensor, data_format: str | None = None, mode: str = "caf
     return apply(x, data_format, lambda y: imagenet.scaled(y, mode, partial(tensor, dtype=y.dtype)))
 
 
-def _define_preprocessing(families: str, mode: str) -> None:
-    @define(f"keras.applications.{{{families}}}.preprocess_input")
-    def preprocess(x: Tensor, data_format: str | None = None, *, mode: str = mode) -> Tensor:
-        return preprocess_input(x, data_format, mode) if mode else x
-
-
-_define_preprocessing("resnet,resnet50,vgg16,vgg19", "caffe")
-_define_preprocessing(
-    "inception_resnet_v2,inception_v3,mobilenet,mobilenet_v2,nasnet,resnet_v2,xception", "tf"
-)
-_define_preprocessing("densenet", "torch")
-_define_preprocessing("convnext,efficientnet,efficientnet_v2", "")
+@define("keras.applications.{resnet,resnet50,vgg16,vgg19}.preprocess_input", "caffe")
+@define("keras.applications.{inception_resnet_v2,inception_v3,xception}.preprocess_input", "tf")
+@define("keras.applications.{mobilenet,mobilenet_v2,nasnet,resnet_v2}.preprocess_input", "tf")
+@define("keras.applications.densenet.preprocess_input", "torch")
+@define("keras.applications.{convnext,efficientnet,efficientnet_v2}.preprocess_input", "")
+def preprocess_for(usual: str, x: Tensor, data_format: str | None = None, *, mode: str = "") -> Tensor:
+    return preprocess_input(x, data_format, mode or usual) if mode or usual else x

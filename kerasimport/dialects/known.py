@@ -196,14 +196,10 @@ def _binary(function: str, a: _Item, b: _Item) -> object:
     a, b = (int(item) if isinstance(item, float) and item.is_integer() else item for item in (a, b))
     if function == "divide" and isinstance(a, Size) and isinstance(b, int) and b > 0:
         return _Ratio(a, b)
+    size: Any
     size, factor = (a, b) if isinstance(a, Size) else (b, a)
     # Only a short binary fraction, such as 0.5 or 1.25, multiplies exactly.
-    if (
-        function == "multiply"
-        and isinstance(size, Size)
-        and isinstance(factor, float)
-        and factor % 2**-8 == 0
-    ):
+    if function == "multiply" and isinstance(factor, float) and factor % 2**-8 == 0:
         above, below = factor.as_integer_ratio()
         return _Ratio(size * above, below)
     if isinstance(a, float) or isinstance(b, float):

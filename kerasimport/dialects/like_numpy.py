@@ -23,16 +23,15 @@ _ORDERS = {
     "{zeros,ones}{,_like}": "_ _ order",
     "size ndim": "_ axis",
 }
+_THEANO_ORDERS = {
+    "sum prod mean": "_ _ dtype keepdims",
+    "std var": "_ _ ddof keepdims",
+    "max min all any argmax argmin": "_ _ keepdims",
+    "round": "_ mode",
+    "ravel": "_",
+}
 _ORDER_OF = by_name(_ORDERS)
-_IN_THEANO = _ORDER_OF | by_name(
-    {
-        "sum prod mean": "_ _ dtype keepdims",
-        "std var": "_ _ ddof keepdims",
-        "max min all any argmax argmin": "_ _ keepdims",
-        "round": "_ mode",
-        "ravel": "_",
-    }
-)
+_IN_THEANO = _ORDER_OF | by_name(_THEANO_ORDERS)
 # Theano's functions of these names have numpy's `dtype` and `ddof`.
 _ENTRIES = {name: f"T.{name}" for name in ("sum", "mean", "std", "var")}
 _OPERAND = ("a", "A", "arr", "array", "arrays", "m", "tup")
@@ -50,14 +49,13 @@ def call_like_numpy(
     operands += [keywords.pop(key) for key in _OPERAND if key in keywords and not operands]
     if name in ("dot", "outer", "append"):
         operands += [keywords.pop(key) for key in ("b", "values") if key in keywords]
-    said = {
-        key: value
-        for key, value in keywords.items()
-        if value is not None
-        and not (key in _DEFAULTS and isinstance(value, str | bool) and value in _DEFAULTS[key])
-    }
-    if "axis" in keywords:
-        said["axis"] = keywords["axis"]  # None is not always its default.
+    said = {key: value for key, value in keywords.items() if not _is_default(key, value)}
     if theano and name in ("clip", "squeeze", "max", "min"):
         return invoke(context, f"T.{name}", operands, said)
     return invoke(context, _ENTRIES.get(name, f"keras.ops.{name}"), operands, said)
+
+
+def _is_default(key: str, value: object) -> bool:
+    if value is None:
+        return key != "axis"  # None is not always its default.
+    return isinstance(value, str | bool) and value in _DEFAULTS.get(key, ())

@@ -189,14 +189,10 @@ def _probabilities(y: Tensor, axis: int) -> Tensor:
     return ops.clip(y / ops.sum(y, axis, keepdims=True), EPSILON, 1 - EPSILON)
 
 
-def _define_error(names: str, loss: Callable[[Losses, Tensor, Tensor], Tensor]) -> None:
-    @define(f"keras.{{losses,metrics}}.{{{names}}}")
-    def error(context: Context, y_true: Operand, y_pred: Tensor) -> Tensor:
-        return loss(Losses(context.writer), tensor(y_true, floats(y_pred).dtype), y_pred)
-
-
-_define_error("mean_squared_error,mse,MSE", Losses.mean_squared_error)
-_define_error("mean_absolute_error,mae,MAE", Losses.mean_absolute_error)
+@define("keras.{losses,metrics}.{mean_squared_error,mse,MSE}", Losses.mean_squared_error)
+@define("keras.{losses,metrics}.{mean_absolute_error,mae,MAE}", Losses.mean_absolute_error)
+def error(loss: Callable[..., Tensor], context: Context, y_true: Operand, y_pred: Tensor) -> Tensor:
+    return loss(Losses(context.writer), tensor(y_true, floats(y_pred).dtype), y_pred)
 
 
 @define("tf.nn.sigmoid_cross_entropy_with_logits")

@@ -17,21 +17,16 @@ def concatenate_last(inputs: list[Operand], axis: int = -1) -> Tensor:
     return concatenate(inputs, axis)
 
 
-def _define_merge(name: str, combine: Callable[[Tensor, Tensor], Tensor], reads_masks: bool = False) -> None:
-    @define(f"keras.layers.{name}")
-    def merge(context: Context, inputs: list[Tensor]) -> Tensor:
-        if reads_masks and context.writer.merge_functions_read_masks:
-            y: Tensor = context.call_layer({"class_name": name.title(), "config": {}}, [inputs], {})
-            return y
-        if len({part.ndim for part in inputs}) != 1:
-            raise UnsupportedError("a merge function on tensors of different ranks is not supported")
-        y = reduce(combine, inputs)
-        return y / len(inputs) if name == "average" else y
-
-
-_define_merge("add", operator.add)
-_define_merge("average", operator.add)
-_define_merge("subtract", operator.sub)
-_define_merge("multiply", operator.mul, reads_masks=True)
-_define_merge("maximum", ops.maximum, reads_masks=True)
-_define_merge("minimum", ops.minimum, reads_masks=True)
+@define("keras.layers.add", "Add", operator.add)
+@define("keras.layers.average", "Average", operator.add)
+@define("keras.layers.subtract", "Subtract", operator.sub)
+@define("keras.layers.multiply", "Multiply", operator.mul)
+@define("keras.layers.maximum", "Maximum", ops.maximum)
+@define("keras.layers.minimum", "Minimum", ops.minimum)
+def merge(layer: str, combine: Callable[..., Tensor], context: Context, inputs: list[Tensor]) -> object:
+    if layer in ("Multiply", "Maximum", "Minimum") and context.writer.merge_functions_read_masks:
+        return context.call_layer({"class_name": layer, "config": {}}, [inputs], {})
+    if len({part.ndim for part in inputs}) != 1:
+        raise UnsupportedError("a merge function on tensors of different ranks is not supported")
+    y = reduce(combine, inputs)
+    return y / len(inputs) if layer == "Average" else y

@@ -3,7 +3,7 @@
 import math
 from functools import cache
 
-from kerasimport.dialects.positions import expand
+from kerasimport.dialects.positions import by_name, expand
 from kerasimport.dialects.table import functions
 from kerasimport.dialects.values import DTypeName
 
@@ -26,17 +26,9 @@ _EMPTY_MODULES = ("tf.compat", "tf1.compat", "tf.contrib", "theano")
 
 _DTYPES = "bool float16 float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64"
 _RESIZE_METHODS = "bilinear bicubic area lanczos3 lanczos5 gaussian mitchellcubic"
-CONSTANTS: dict[str, str | float | None] = {
-    **{
-        f"{module}.{name}": DTypeName(name)
-        for module in ("tf", "tf.dtypes", "np")
-        for name in _DTYPES.split()
-    },
-    **{
-        f"{module}.{name}": getattr(math, name)
-        for module in ("np", "math")
-        for name in ("pi", "e", "inf", "nan")
-    },
+_CONSTANTS: dict[str, str | float | None] = {
+    **{f"{{tf,tf.dtypes,np}}.{name}": DTypeName(name) for name in _DTYPES.split()},
+    **{f"{{np,math}}.{name}": getattr(math, name) for name in ("pi", "e", "inf", "nan")},
     **{f"tf.image.ResizeMethod.{name.upper()}": name for name in _RESIZE_METHODS.split()},
     "tf.image.ResizeMethod.NEAREST_NEIGHBOR": "nearest",
     "tf.bfloat16": DTypeName("bfloat16"),
@@ -44,12 +36,13 @@ CONSTANTS: dict[str, str | float | None] = {
     "tf.string": DTypeName("string"),
     "np.bool_": DTypeName("bool"),
     "np.int": DTypeName("int64"),
-    **dict.fromkeys(["tf.double", "np.double", "np.float"], DTypeName("float64")),
-    **dict.fromkeys(["tf.newaxis", "np.newaxis", "keras.ops.newaxis"]),
-    **dict.fromkeys(["np.Inf", "np.infty"], math.inf),
+    "{tf,np}.double np.float": DTypeName("float64"),
+    "{tf,np,keras.ops}.newaxis": None,
+    "np.{Inf,infty}": math.inf,
     "np.NaN": math.nan,
     "math.tau": math.tau,
 }
+CONSTANTS = by_name(_CONSTANTS)
 
 
 def canonical(name: str) -> str | None:

@@ -15,6 +15,7 @@ from kerasimport.dialects.values import (
     check_elements,
     fitting,
     is_symbolic,
+    on_constants,
     operands,
     overflows_tensor,
     tensor,
@@ -29,14 +30,15 @@ def absolute(x: Tensor) -> Tensor:
     return x if x.dtype.kind in "bu" else ops.abs(x)
 
 
-_OPERATORS: dict[str, Callable[..., Any]] = {
+_NUMPY = np.ndarray | np.generic
+OPERATORS: dict[str, Callable[..., Any]] = {
     "+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv, "//": operator.floordiv,
     "%": operator.mod, "**": operator.pow, "@": operator.matmul, "&": operator.and_, "|": operator.or_,
     "^": operator.xor, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
     "==": operator.eq, "!=": operator.ne, "neg": operator.neg, "pos": operator.pos, "~": operator.invert,
     "abs": operator.abs,
 }  # fmt: skip
-_ON_TENSORS: dict[str, Callable[..., Tensor]] = _OPERATORS | {
+_ON_TENSORS: dict[str, Callable[..., Tensor]] = OPERATORS | {
     "^": ops.logical_xor, "==": ops.equal, "!=": ops.not_equal, "pos": lambda x: x, "abs": absolute,
 }  # fmt: skip
 
@@ -51,7 +53,7 @@ def operate(context: Context, symbol: str, *given: object) -> Any:
         return subscript(x, key)
     if symbol == "/2":
         symbol = "//" if all(as_tensor(value, "an operand").dtype.kind != "f" for value in given) else "/"
-    if symbol not in _OPERATORS:
+    if symbol not in OPERATORS:
         raise UnsupportedError(f"the operator {symbol} is not supported on tensors")
     if not is_symbolic(given):
         return _on_arrays(symbol, *given)
@@ -88,14 +90,11 @@ def _indexes_like_numpy(context: Context) -> bool:
 def as_in_tensorflow(context: Context, *values: Operand) -> list[Operand]:
     """TensorFlow gives numpy's floats the dtype of the integer tensor beside them, and so cuts them off."""
     dtypes = [value.dtype for value in values if isinstance(value, Tensor)]
-    cut = {
-        n: x for n, x in enumerate(values) if isinstance(x, np.ndarray | np.generic) and x.dtype.kind == "f"
-    }
+    cut = {n: x for n, x in enumerate(values) if isinstance(x, _NUMPY) and x.dtype.kind == "f"}
     if len(dtypes) != 1 or dtypes[0].kind not in "iu" or not cut or context.writer.computes_with_theano:
         return list(values)
-    if context.writer.operators_promote_dtypes and not _on_tensorflow(
-        context, "cuts numpy's floats off beside integers"
-    ):
+    oddity = "cuts numpy's floats off beside integers"
+    if context.writer.operators_promote_dtypes and not _on_tensorflow(context, oddity):
         return list(values)
     return [cut[n].astype(dtypes[0]) if n in cut else value for n, value in enumerate(values)]
 
@@ -119,20 +118,16 @@ def on_tensors(symbol: str, *values: Operand) -> Tensor:
 
 def subscript(x: object, key: object) -> object:
     if isinstance(x, list | tuple):
-        return _picked(x, _plain_key(key))
+        place = _plain_key(key)
+        with on_constants("an index"):
+            return x[place]
     items = tuple(_key_item(item) for item in (key if isinstance(key, tuple) else [key]))
     bounds = [(item.start, item.stop) if isinstance(item, slice) else item for item in items]
-    if isinstance(x, np.ndarray | np.generic) and not is_symbolic(bounds):
+    if isinstance(x, _NUMPY) and not is_symbolic(bounds):
         check_elements([x.size, *(np.size(item) for item in items if isinstance(item, list | np.ndarray))])
-        return _picked(np.asarray(x), items)
+        with on_constants("an index"):
+            return np.asarray(x)[items]
     return as_tensor(x, "what is indexed")[items]
-
-
-def _picked(constant: Any, key: object) -> object:
-    try:
-        return constant[key]
-    except (IndexError, ValueError) as error:
-        raise ShapeError(str(error)) from None
 
 
 def _plain_key(key: object) -> int | slice:
@@ -141,7 +136,7 @@ def _plain_key(key: object) -> int | slice:
     return as_int(key, "an index")
 
 
-def _key_item(item: object) -> object:
+def _key_item(item: object) -> Any:
     if isinstance(item, slice):
         start, stop = (n if n is None else as_size(n, "a slice's bound") for n in (item.start, item.stop))
         return slice(start, stop, None if item.step is None else as_int(item.step, "a slice's step"))
@@ -161,14 +156,14 @@ def _on_sizes(symbol: str, *values: object) -> object:
             return symbol == "=="
         raise UnsupportedError(f"{symbol} on shapes with unknown sizes is not supported")
     if symbol in ("+", "-", "*", "//", "%", "neg") and all(isinstance(n, int | Size) for n in values):
-        return _OPERATORS[symbol](*values)
+        return OPERATORS[symbol](*values)
     result = on_tensors(symbol, *(as_operand(value, "an operand") for value in values))
     value = known_value(result) if result.ndim == 0 and result.dtype.kind != "f" else None
     return result if value is None else value
 
 
 def _on_arrays(symbol: str, *values: object) -> object:
-    try:
+    with on_constants(symbol):
         arrays = [np.asarray(value) for value in values]
         if any(array.dtype.kind not in "biuf" for array in arrays):
             if symbol in ("==", "!="):
@@ -178,7 +173,4 @@ def _on_arrays(symbol: str, *values: object) -> object:
             check_elements([arrays[0].size, arrays[1].size // max(arrays[0].shape[-1], 1)])
         else:
             check_elements(np.broadcast_shapes(*(array.shape for array in arrays)))
-        with np.errstate(all="ignore"):
-            return _OPERATORS[symbol](*values)
-    except (ValueError, TypeError, IndexError, ArithmeticError) as error:
-        raise ShapeError(f"{symbol} fails on these constants: {error}") from None
+        return OPERATORS[symbol](*values)

@@ -41,9 +41,8 @@ def convert_image_dtype(image: Tensor, dtype: DType, saturate: object = False) -
 def standardize(image: AtLeast3D) -> Tensor:
     x, axes = floats(image), (-3, -2, -1)
     least = 1 / ops.sqrt(ops.constant(sizes.product(x.shape[-3:]), x.dtype))
-    return (x - ops.mean(x, axes, keepdims=True)) / ops.maximum(
-        ops.sqrt(ops.var(x, axes, keepdims=True)), least
-    )
+    centred = x - ops.mean(x, axes, keepdims=True)
+    return centred / ops.maximum(ops.sqrt(ops.var(x, axes, keepdims=True)), least)
 
 
 @define("{tf,keras.ops}.image.rgb_to_hsv tf.raw_ops.RGBToHSV", images="image")

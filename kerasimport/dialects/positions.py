@@ -38,6 +38,8 @@ _ORDERS = {
     "tf.convert_to_tensor": "_ _ _ name",
     "tf.fill tf.ones tf.zeros": "_ _ name layout",
     "tf.image.rgb_to_{grayscale,hsv}": "_ name",
+    "tf.image.non_max_suppression": "_ _ _ _ _ name",
+    "tf.image.non_max_suppression_with_scores": "_ _ _ _ _ _ name",
     "tf.image.resize_{area,bicubic,bilinear,nearest_neighbor}": "_ _ _ name half_pixel_centers",
     "tf.linspace": "_ _ _ name axis",
     "tf.matrix_transpose tf.linalg.{matrix_transpose,transpose}": "_ name conjugate",

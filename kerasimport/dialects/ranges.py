@@ -1,7 +1,7 @@
 """Evenly spaced numbers. How many a range of floats holds is decided by each library's roundings."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Literal
 
 import numpy as np
@@ -18,20 +18,26 @@ from kerasimport.ir.arithmetic import as_float, promote
 from kerasimport.support.structures import leaves
 
 
-def _range(
-    context: Context, bounds: Sequence[Operand | None], dtype: DType | None, in_tensorflow: bool
+@define("tf.range tf.raw_ops.Range", True, stop="limit", step="delta")
+@define("{keras.ops,T}.arange", False)
+def arange(
+    in_tensorflow: bool,
+    context: Context,
+    start: Operand,
+    stop: Operand | None = None,
+    step: Operand | None = 1,
+    dtype: DType | None = None,
 ) -> Tensor:
-    """From start, stop and step. If not `in_tensorflow`, the writer's backend decides."""
-    start, stop, stride = bounds
-    given = [*((0, start) if stop is None else (start, stop)), 1 if stride is None else stride]
+    """If not `in_tensorflow`, the writer's backend decides."""
+    given = [*((0, start) if stop is None else (start, stop)), 1 if step is None else step]
     dtype = dtype or as_tensor(given, "a range").dtype
     numbers = [known(each, "the length of a range") for each in given]
     if numbers[2] == 0:
         raise ShapeError("the step of a range cannot be zero")
     if leaves(numbers, Size) or all(number % 1 == 0 for number in leaves(numbers, float)):
-        first, end, step = as_size(numbers[0]), as_size(numbers[1]), as_int(numbers[2], "the step of a range")
-        steps = ops.arange(sizes.maximum(-((first - end) // step), 0))
-        steps = steps if step == 1 else steps * step
+        first, end, gap = as_size(numbers[0]), as_size(numbers[1]), as_int(numbers[2], "the step of a range")
+        steps = ops.arange(sizes.maximum(-((first - end) // gap), 0))
+        steps = steps if gap == 1 else steps * gap
         return ops.cast(steps if first == 0 else steps + first, dtype)
     if dtype.kind != "f":
         raise ArgumentError(f"a range of fractions is not supported with the dtype {dtype}")
@@ -61,28 +67,6 @@ def _count(bounds: Iterable[float]) -> int:
     return max(math.ceil(length), 0)
 
 
-@define("tf.range tf.raw_ops.Range")
-def tensorflow_range(
-    context: Context,
-    start: Operand,
-    limit: Operand | None = None,
-    delta: Operand | None = 1,
-    dtype: DType | None = None,
-) -> Tensor:
-    return _range(context, [start, limit, delta], dtype, in_tensorflow=True)
-
-
-@define("{keras.ops,T}.arange")
-def arange(
-    context: Context,
-    start: Operand,
-    stop: Operand | None = None,
-    step: Operand | None = 1,
-    dtype: DType | None = None,
-) -> Tensor:
-    return _range(context, [start, stop, step], dtype, in_tensorflow=False)
-
-
 @define("K.arange")
 def backend_arange(
     context: Context,
@@ -93,8 +77,8 @@ def backend_arange(
 ) -> Tensor:
     """On TensorFlow the default dtype does nothing, and any other is a cast of the finished range."""
     if context.writer.arange_counts_in_its_dtype:
-        return arange(context, start, stop, step, dtype)
-    y = tensorflow_range(context, start, stop, step)
+        return arange(False, context, start, stop, step, dtype)
+    y = arange(True, context, start, stop, step)
     return y if dtype == "int32" else tensor(y, dtype)
 
 
@@ -117,7 +101,5 @@ def linspace(
 
 @define("tf.linspace")
 def tensorflow_linspace(start: Tensor, stop: Tensor, num: Dim, *, axis: int = 0) -> Tensor:
-    wide_integers = start.dtype.name in ("int32", "int64")
-    return linspace(
-        start, stop, num, dtype=np.dtype("float64") if wide_integers else floats(start).dtype, axis=axis
-    )
+    dtype = np.dtype("float64") if start.dtype.name in ("int32", "int64") else floats(start).dtype
+    return linspace(start, stop, num, dtype=dtype, axis=axis)

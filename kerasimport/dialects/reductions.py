@@ -39,12 +39,8 @@ def _typed_mean(x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
 def _product(x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
     """Integers go through a scan where they can, since ONNX Runtime's own product does not wrap round."""
     y, axes = ops.prod(x, axis, keepdims), normalize_axes(axis, x.ndim)
-    lengths = [x.shape[each] for each in axes]
-    if (
-        x.dtype.kind not in "iu"
-        or known_value(y) is not None
-        or not all(isinstance(n, int) and n for n in lengths)
-    ):
+    can_scan = all(isinstance(x.shape[each], int) and x.shape[each] for each in axes)
+    if x.dtype.kind not in "iu" or known_value(y) is not None or not can_scan:
         return y
     for each in axes:
         x = slice_axis(_cumprod(x, each), each, -1, None)
@@ -101,28 +97,22 @@ _REDUCTIONS: dict[str, _Reduce] = {
 }
 
 
-def _define_reduction(names: str, reduce: _Reduce) -> None:
-    @define(names, **_SPELLING)
-    def reduction(context: Context, x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
-        if axis == () and context.writer.computes_with_theano:
-            raise ArgumentError("axis=[] is not supported on Theano, where its meaning varies")
-        return reduce(x, axis, keepdims)
+def _apply(reduce: _Reduce, context: Context, x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    if axis == () and context.writer.computes_with_theano:
+        raise ArgumentError("axis=[] is not supported on Theano, where its meaning varies")
+    return reduce(x, axis, keepdims)
 
 
 for _names, _reduce in _REDUCTIONS.items():
-    _define_reduction(_names, _reduce)
+    define(_names, _reduce, **_SPELLING)(_apply)
 
 
-def _define_test(name: str, reduce: _Reduce) -> None:
-    @define(f"K.{name}")
-    def test(context: Context, x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
-        y, writer = reduce(x, axis, keepdims), context.writer
-        as_numbers = writer.any_and_all_may_give_uint8 and not writer.undoubted.computes_with_theano
-        return ops.cast(y, "uint8") if as_numbers else y
-
-
-_define_test("any", ops.any)
-_define_test("all", ops.all)
+@define("K.any", ops.any)
+@define("K.all", ops.all)
+def truth(reduce: _Reduce, context: Context, x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    y, writer = reduce(x, axis, keepdims), context.writer
+    as_numbers = writer.any_and_all_may_give_uint8 and not writer.undoubted.computes_with_theano
+    return ops.cast(y, "uint8") if as_numbers else y
 
 
 @define("K.mean")
@@ -131,17 +121,13 @@ def backend_mean(context: Context, x: Tensor, axis: Axes = None, keepdims: bool 
     return (_typed_mean if typed else ops.mean)(x, axis, keepdims)
 
 
-def _define_extreme(name: str, reduce: _Reduce, combine: Callable[[Tensor, Tensor], Tensor]) -> None:
-    @define(f"keras.ops.{{,a}}{name}", x="a")
-    def extreme(
-        x: Tensor, axis: Axes = None, keepdims: bool = False, initial: Operand | None = None
-    ) -> Tensor:
-        y = reduce(x, axis, keepdims)
-        return y if initial is None else combine(y, tensor(initial, y.dtype))
-
-
-_define_extreme("max", ops.max, ops.maximum)
-_define_extreme("min", ops.min, ops.minimum)
+@define("keras.ops.{,a}max", ops.max, x="a")
+@define("keras.ops.{,a}min", ops.min, x="a")
+def extreme(
+    reduce: _Reduce, x: Tensor, axis: Axes = None, keepdims: bool = False, initial: Operand | None = None
+) -> Tensor:
+    y, combine = reduce(x, axis, keepdims), ops.maximum if reduce is ops.max else ops.minimum
+    return y if initial is None else combine(y, tensor(initial, y.dtype))
 
 
 @define("{keras.ops,T}.prod", x="a input")

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kerasimport import ops
 from kerasimport.dialects.arguments import AtLeast3D, AtLeast4D
@@ -16,18 +15,9 @@ from kerasimport.dialects.table import define
 from kerasimport.dialects.values import only
 from kerasimport.dialects.windows import with_channels_last
 from kerasimport.errors import UnsupportedError
-from kerasimport.ir import Dim, Shape, Tensor
+from kerasimport.ir import Dim, NDArray, Shape, Tensor
 from kerasimport.ir.primitives.spatial import Coordinates
-from kerasimport.ops.image import (
-    BICUBIC_STEPS,
-    aspect_box,
-    check_sizes,
-    crop_centre,
-    pad_to_aspect,
-    resize,
-    resize_bicubic_like_torch,
-    resize_for_rounding,
-)
+from kerasimport.ops import image as imaging
 
 Method: TypeAlias = str | int
 _NUMBERED_METHODS: dict[Method, str] = {0: "bilinear", 1: "nearest", 2: "bicubic", 3: "area"}
@@ -41,10 +31,10 @@ def _resized(
     coordinates: Coordinates = "half_pixel",
 ) -> Tensor:
     name = _NUMBERED_METHODS.get(method, str(method))
-    return batched(images, lambda x: resize(x, size, name, antialias=antialias, coordinates=coordinates))
+    return batched(images, lambda x: ops.resize(x, size, name, antialias=antialias, coordinates=coordinates))
 
 
-def _float32_sizes(images: Tensor, size: Shape) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+def _float32_sizes(images: Tensor, size: Shape) -> tuple[NDArray, NDArray]:
     """The present and the wanted size, in float32, since TensorFlow's rounding decides the result."""
     what = "the size of an image that keeps its aspect ratio"
     present, wanted = as_ints(images.shape[-3:-1], what), as_ints(size, what)
@@ -115,25 +105,22 @@ def resize_with_pad(
     return pad(y if method == "nearest" else ops.cast(y, "float32"), top, left, target_height, target_width)
 
 
-def _define_resize(function: str, op: str, method: str) -> None:
-    @define(f"tf.image.resize_{function} tf.raw_ops.Resize{op}")
-    def resize_op(
-        context: Context,
-        images: AtLeast3D,
-        size: Shape,
-        align_corners: bool = False,
-        *,
-        half_pixel_centers: bool = False,
-    ) -> Tensor:
-        if half_pixel_centers:
-            return _resized(images, size, method)
-        return _resized_from_corner(context, images, size, method, align_corners)
-
-
-_define_resize("bilinear", "Bilinear", "bilinear")
-_define_resize("nearest_neighbor", "NearestNeighbor", "nearest")
-_define_resize("bicubic", "Bicubic", "bicubic")
-_define_resize("area", "Area", "area")
+@define("tf.image.resize_bilinear tf.raw_ops.ResizeBilinear", "bilinear")
+@define("tf.image.resize_nearest_neighbor tf.raw_ops.ResizeNearestNeighbor", "nearest")
+@define("tf.image.resize_bicubic tf.raw_ops.ResizeBicubic", "bicubic")
+@define("tf.image.resize_area tf.raw_ops.ResizeArea", "area")
+def resize_op(
+    method: str,
+    context: Context,
+    images: AtLeast3D,
+    size: Shape,
+    align_corners: bool = False,
+    *,
+    half_pixel_centers: bool = False,
+) -> Tensor:
+    if half_pixel_centers:
+        return _resized(images, size, method)
+    return _resized_from_corner(context, images, size, method, align_corners)
 
 
 def resize_like_backend(
@@ -141,9 +128,9 @@ def resize_like_backend(
 ) -> Tensor:
     """Resize channels-last images as the writer's backend does. It is asked only where backends differ."""
     writer, pairs = context.writer, list(zip(x.shape[1:3], size, strict=True))
-    check_sizes(x.shape[1:3], size, method, antialias)
+    imaging.check_sizes(x.shape[1:3], size, method, antialias)
     if method == "bicubic" and not antialias and writer.resizes_like_torch:
-        return resize_bicubic_like_torch(x, size)
+        return imaging.resize_bicubic_like_torch(x, size)
     like_jax = True
     if method == "nearest" and not all(_nearest_is_the_same(*pair) for pair in pairs):
         like_jax = writer.resizes_like_jax
@@ -155,13 +142,13 @@ def resize_like_backend(
             )
         else:
             like_jax = writer.resizes_like_jax
-    return resize(x, size, method, antialias=antialias, like_jax=like_jax)
+    return ops.resize(x, size, method, antialias=antialias, like_jax=like_jax)
 
 
 def pad_like_backend(context: Context, x: Tensor, size: Sequence[Dim], value: float) -> Tensor:
     if context.writer.torch_misfills_aspect:
         raise UnsupportedError("pad_to_aspect_ratio is not supported on PyTorch, where Keras pads wrongly")
-    return pad_to_aspect(x, size, value)
+    return imaging.pad_to_aspect(x, size, value)
 
 
 def resize_integers(context: Context, x: Tensor, size: Sequence[Dim], method: str, antialias: bool) -> Tensor:
@@ -170,7 +157,7 @@ def resize_integers(context: Context, x: Tensor, size: Sequence[Dim], method: st
     if context.writer.undoubted.rounds_resized_floats:
         y = resize_like_backend(context, x, size, method, antialias)
     else:
-        y = resize_for_rounding(x, size, method, antialias=antialias, like_jax=context.on_jax())
+        y = imaging.resize_for_rounding(x, size, method, antialias=antialias, like_jax=context.on_jax())
     return saturated(ops.round(y), x.dtype)
 
 
@@ -183,7 +170,7 @@ def _nearest_is_the_same(before: Dim, after: Dim) -> bool:
 
 def _bicubic_is_the_same(before: Dim, after: Dim) -> bool:
     """Whether every position is one of those in TensorFlow's table."""
-    return before * (BICUBIC_STEPS // 2) % after == 0
+    return before * (imaging.BICUBIC_STEPS // 2) % after == 0
 
 
 @define("keras.ops.image.resize", images="image")
@@ -206,7 +193,7 @@ def resize_in_keras(
 
     def resized(x: Tensor) -> Tensor:
         if crop_to_aspect_ratio:
-            x = crop_centre(x, aspect_box(x, size))
+            x = ops.crop_centre(x, ops.aspect_box(x, size))
         elif pad_to_aspect_ratio:
             x = pad_like_backend(context, x, size, fill_value)
         if x.dtype.kind != "f" and interpolation != "nearest" and context.writer.resizing_keeps_integers:

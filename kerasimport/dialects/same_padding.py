@@ -29,12 +29,10 @@ def unusual_pool(writer: Writer, x: Tensor, window: Window, averages: bool) -> T
     extents, geometry = x.shape[1:-1], (window.size, window.strides)
     if _centres_volume(writer, window):
         pads = _signed_pads(window, extents)
-        return (
-            _average_of_cells(x, pads, window) if averages else ops.max_pool(_with_edges(x, pads), *geometry)
-        )
-    is_uneven = averages and any(
-        _is_even(_signed_pads(window, each)) == 0 for each in _cases(window, extents)
-    )
+        if averages:
+            return _average_of_cells(x, pads, window)
+        return ops.max_pool(_with_edges(x, pads), *geometry)
+    is_uneven = averages and 0 in [_is_even(_signed_pads(window, each)) for each in _cases(window, extents)]
     if averages and not writer.undoubted.pads_averages_like_maxima:
         return _first_average(x, window) if is_uneven and writer.torch_averages_zeros else None
     is_early = _is_misplaced(window, x) and writer.torch_misplaces_padding
@@ -68,12 +66,8 @@ def transposed_crops(
 
 def _centres_volume(writer: Writer, window: Window) -> bool:
     is_sparse = any(stride > reach for stride, reach in zip(window.strides, window.reach, strict=True))
-    return (
-        len(window.size) == 3
-        and window.mode is ConvolutionMode.SAME
-        and is_sparse
-        and writer.centres_sparse_volumes
-    )
+    is_padded_volume = len(window.size) == 3 and window.mode is ConvolutionMode.SAME
+    return is_padded_volume and is_sparse and writer.centres_sparse_volumes
 
 
 def _signed_pads(window: Window, extents: Shape) -> Padding:

@@ -1,5 +1,7 @@
 """Functions that pick elements: by position, by index or by a condition."""
 
+import operator
+from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
@@ -71,11 +73,9 @@ def gather(
     along = normalize_axis(shared if axis is None else axis, x.ndim)
     if not shared:
         return ops.take(x, picks, along, wrap=False)
-    flat = ops.reshape(
-        picks, [*picks.shape[:shared], *[1] * (along - shared), -1, *[1] * (x.ndim - along - 1)]
-    )
+    spread = [*picks.shape[:shared], *[1] * (along - shared), -1, *[1] * (x.ndim - along - 1)]
     shape = (*x.shape[:along], *picks.shape[shared:], *x.shape[along + 1 :])
-    return ops.reshape(ops.take_along_axis(x, flat, along), shape)
+    return ops.reshape(ops.take_along_axis(x, ops.reshape(picks, spread), along), shape)
 
 
 define("K.gather")(lambda reference, indices: ops.take(reference, indices))
@@ -104,9 +104,8 @@ def gather_nd(params: Tensor, indices: AtLeast1D, batch_dims: int = 0) -> Tensor
     inside = ops.all((picks >= 0) & (picks < extents), -1)
     # An index that is out of range on one axis must not land on another element.
     flat = ops.where(inside, ops.sum(picks * strides, -1), sizes.product(extents))
-    return gather(
-        ops.reshape(x, (*x.shape[:shared], sizes.product(extents), *x.shape[end:])), flat, batch_dims=shared
-    )
+    merged = ops.reshape(x, (*x.shape[:shared], sizes.product(extents), *x.shape[end:]))
+    return gather(merged, flat, batch_dims=shared)
 
 
 @define("{keras.ops,T}.take")
@@ -230,14 +229,10 @@ def _kept(x: Tensor, keep: Tensor) -> Tensor:
     return x & keep if x.dtype.kind == "b" else ops.where(keep, x, 0)
 
 
-@define("keras.ops.tril")
-def lower_triangle(x: AtLeast2D, k: Operand = 0) -> Tensor:
-    return _kept(x, _diagonal_offsets(x) <= k)
-
-
-@define("keras.ops.triu")
-def upper_triangle(x: AtLeast2D, k: Operand = 0) -> Tensor:
-    return _kept(x, _diagonal_offsets(x) >= k)
+@define("keras.ops.tril", operator.le)
+@define("keras.ops.triu", operator.ge)
+def triangle(compare: Callable[..., Tensor], x: AtLeast2D, k: Operand = 0) -> Tensor:
+    return _kept(x, compare(_diagonal_offsets(x), k))
 
 
 @define("tf.{matrix_band_part,linalg.band_part} tf.raw_ops.MatrixBandPart")

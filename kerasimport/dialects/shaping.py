@@ -158,9 +158,7 @@ def vstack(context: Context, xs: list[Operand]) -> Tensor:
 
 @define("keras.ops.append")
 def append(x1: Operand, x2: Operand, axis: int | None = None) -> Tensor:
-    return (
-        concatenate([flatten(tensor(x)) for x in (x1, x2)]) if axis is None else concatenate([x1, x2], axis)
-    )
+    return concatenate([x1, x2], axis)
 
 
 @define("{tf,keras.ops}.unstack tf.unpack tf.raw_ops.Unpack", x="value")

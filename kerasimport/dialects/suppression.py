@@ -26,31 +26,6 @@ class Detections(NamedTuple):
     valid_detections: Tensor
 
 
-@define("tf.image.non_max_suppression tf.raw_ops.NonMaxSuppression{,V2,V3}")
-def non_max_suppression(
-    context: Context,
-    boxes: Tensor,
-    scores: Tensor,
-    max_output_size: Dim,
-    iou_threshold: float = 0.5,
-    score_threshold: float = -math.inf,
-) -> Tensor:
-    return with_scores(context, boxes, scores, max_output_size, iou_threshold, score_threshold)[0]
-
-
-@define("tf.image.non_max_suppression_with_scores")
-def with_scores(
-    context: Context,
-    boxes: Tensor,
-    scores: Tensor,
-    max_output_size: Dim,
-    iou_threshold: float = 0.5,
-    score_threshold: float = -math.inf,
-    soft_nms_sigma: float = 0.0,
-) -> tuple[Tensor, Tensor]:
-    return raw_v5(context, boxes, scores, max_output_size, iou_threshold, score_threshold, soft_nms_sigma)[:2]
-
-
 @define("tf.raw_ops.NonMaxSuppressionV4")
 def raw_v4(
     context: Context,
@@ -60,23 +35,26 @@ def raw_v4(
     iou_threshold: float,
     score_threshold: float,
     pad_to_max_output_size: bool = False,
-) -> tuple[Tensor, Tensor]:
-    thresholds = iou_threshold, score_threshold
-    return raw_v5(context, boxes, scores, max_output_size, *thresholds, 0.0, pad_to_max_output_size)[::2]
+) -> object:
+    settings = max_output_size, iou_threshold, score_threshold, 0.0, pad_to_max_output_size
+    return suppress(slice(0, 3, 2), context, boxes, scores, *settings)
 
 
-@define("tf.raw_ops.NonMaxSuppressionV5")
-def raw_v5(
+@define("tf.image.non_max_suppression tf.raw_ops.NonMaxSuppression{,V2,V3}", 0)
+@define("tf.image.non_max_suppression_with_scores", slice(2))
+@define("tf.raw_ops.NonMaxSuppressionV5", slice(3))
+def suppress(
+    results: int | slice,
     context: Context,
     boxes: Tensor,
     scores: Tensor,
     max_output_size: Dim,
-    iou_threshold: float,
-    score_threshold: float,
-    soft_nms_sigma: float,
+    iou_threshold: float = 0.5,
+    score_threshold: float = -math.inf,
+    soft_nms_sigma: float = 0.0,
     pad_to_max_output_size: bool = False,
-) -> tuple[Tensor, Tensor, Tensor]:
-    """The indices of the boxes that are kept, their scores, and their number."""
+) -> object:
+    """`results` picks from the indices of the boxes that are kept, their scores, and their number."""
     corners, weights = _operands(boxes, scores, rank=2)
     most, sigma = max_output_size, soft_nms_sigma
     count = sizes.minimum(most, corners.shape[0]) if isinstance(corners.shape[0], int) else most
@@ -95,7 +73,7 @@ def raw_v5(
     else:
         places = keep_flagged(context, ops.arange(count), chosen >= 0)
         chosen, kept = ops.take(chosen, places), ops.take(kept, places)
-    return ops.cast(chosen, "int32"), ops.cast(kept, scores.dtype), found
+    return (ops.cast(chosen, "int32"), ops.cast(kept, scores.dtype), found)[results]
 
 
 @define("tf.image.non_max_suppression_padded")
@@ -111,7 +89,7 @@ def padded(
     sorted_input: bool = False,
     canonicalized_coordinates: bool = False,
     tile_size: object = 512,
-) -> tuple[Tensor, Tensor]:
+) -> object:
     """From TensorFlow 2.3 on this is an algorithm of its own, which marks a dropped box by zeroing it."""
     if not context.writer.pads_suppression_in_python:
         return raw_v4(
@@ -162,30 +140,25 @@ def combined(
     each, most = max_output_size_per_class, max_total_size
     most_kept = sizes.minimum(most, each * classes) if pad_per_class else most
     count = min(each, most, total) if isinstance(total, int) else min(each, most)
-    suppress = Suppress(count, *_thresholds(iou_threshold, score_threshold))
+    choose = Suppress(count, *_thresholds(iou_threshold, score_threshold))
     corners, weights = ops.moveaxis(corners, 1, 2), ops.moveaxis(weights, 1, 2)
     if corners.shape[1] == 1:
-        chosen = suppress(corners[:, 0], weights)
+        chosen = choose(corners[:, 0], weights)
     else:
         same_size(corners.shape[1], classes, "the classes of the boxes and of the scores")
-        apart = (
-            ops.reshape(corners, (rows * classes, *corners.shape[2:])),
-            ops.reshape(weights, (rows * classes, 1, total)),
-        )
-        chosen = ops.reshape(suppress(*apart), (rows, classes, count))
+        apart = ops.reshape(corners, (rows * classes, *corners.shape[2:]))
+        chosen = choose(apart, ops.reshape(weights, (rows * classes, 1, total)))
+        chosen = ops.reshape(chosen, (rows, classes, count))
     ranking = ops.where(chosen >= 0, _picked(weights, chosen, 2), -math.inf)
-    best, places = ops.top_k(
-        ops.reshape(ranking, (rows, classes * count)), sizes.minimum(most_kept, classes * count)
-    )
+    ranking = ops.reshape(ranking, (rows, classes * count))
+    best, places = ops.top_k(ranking, sizes.minimum(most_kept, classes * count))
     found = best > -math.inf
     candidates = ops.reshape(_picked(corners, chosen[..., None], 2), (rows, classes * count, 4))
     kept = ops.take_along_axis(candidates, places[..., None], 1)
     spare = (0, most_kept - best.shape[1])
+    kept = ops.clip(kept, 0, 1) if clip_boxes else kept
     return Detections(
-        ops.pad(
-            ops.where(found[..., None], ops.clip(kept, 0, 1) if clip_boxes else kept, 0),
-            [(0, 0), spare, (0, 0)],
-        ),
+        ops.pad(ops.where(found[..., None], kept, 0), [(0, 0), spare, (0, 0)]),
         ops.pad(ops.where(found, best, 0), [(0, 0), spare]),
         ops.pad(ops.cast(ops.where(found, places // count, 0), "float32"), [(0, 0), spare]),
         ops.sum(found, 1),

@@ -4,7 +4,7 @@ import importlib
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any, TypeVar
 
 from kerasimport.dialects import arguments
@@ -25,7 +25,7 @@ _FAMILIES = (
 
 
 @dataclass(frozen=True)
-class Entry:
+class Definition:
     function: Callable[..., object]
     aliases: Mapping[str, str]  # From further keywords to parameters.
 
@@ -36,24 +36,24 @@ class Entry:
     @cached_property
     def signature(self) -> inspect.Signature:
         """What a caller can give."""
-        return inspect.Signature(
-            [*inspect.signature(self.function).parameters.values()][self.takes_context :]
-        )
+        parameters = list(inspect.signature(self.function).parameters.values())
+        return inspect.Signature(parameters[self.takes_context :])
 
 
-_entries: dict[str, Entry] = {}
+_entries: dict[str, Definition] = {}
 
 
-def define(names: str, **spelling: str) -> Callable[[F], F]:
+def define(names: str, *fixed: object, **spelling: str) -> Callable[[F], F]:
     """Enter a function under each of `names`, where "tf.{sin,cos}" stands for two.
 
     Its signature is its schema: an argument that it lacks is refused, and each other is read as `arguments`
-    says. A first parameter named `context` gets the Context. `spelling` maps further keywords, separated by
-    spaces, to each parameter.
+    says. Its first parameters get `fixed`, so that one function serves several, and a next one named
+    `context` gets the Context. `spelling` maps further keywords, separated by spaces, to each parameter.
     """
 
     def enter(function: F) -> F:
-        entry = Entry(function, {word: name for name, words in spelling.items() for word in words.split()})
+        aliases = {word: name for name, words in spelling.items() for word in words.split()}
+        entry = Definition(partial(function, *fixed) if fixed else function, aliases)
         for name in expand(names):
             assert name not in _entries, name
             _entries[name] = entry
@@ -63,15 +63,12 @@ def define(names: str, **spelling: str) -> Callable[[F], F]:
 
 
 def define_unary(functions: Mapping[str, Callable[[Tensor], Tensor]]) -> None:
-    def of_x_alone(function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
-        return lambda x: function(x)
-
     for names, function in functions.items():
-        define(names, x="input features variable variables a")(of_x_alone(function))
+        define(names, function, x="input features variable variables a")(lambda function, x: function(x))
 
 
 @cache
-def functions() -> Mapping[str, Entry]:
+def functions() -> Mapping[str, Definition]:
     for family in _FAMILIES:
         importlib.import_module(f"{__package__}.{family}")
     for name in ORDERS:
@@ -115,7 +112,7 @@ def invoke(
 
 
 def _positions(
-    context: Context, name: str, entry: Entry, args: Sequence[object]
+    context: Context, name: str, entry: Definition, args: Sequence[object]
 ) -> tuple[list[object], dict[str, object]]:
     """Positional arguments, as the real function of the writer's release reads them."""
     own = [p for p in entry.signature.parameters.values() if p.kind <= p.VAR_POSITIONAL]
@@ -133,7 +130,7 @@ def _positions(
     return usual or (list(args), {})
 
 
-def _keywords(name: str, entry: Entry, given: Mapping[str, object]) -> dict[str, object]:
+def _keywords(name: str, entry: Definition, given: Mapping[str, object]) -> dict[str, object]:
     keywords: dict[str, object] = {}
     parameters = entry.signature.parameters
     for key, value in given.items():

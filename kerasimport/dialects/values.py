@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterable, Sized
+from collections.abc import Iterable, Iterator, Sized
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,8 +13,8 @@ from kerasimport import ops
 from kerasimport.dialects.context import ArgumentError, Context
 from kerasimport.dialects.known import as_int
 from kerasimport.errors import LimitError, ShapeError, UnsupportedError
-from kerasimport.ir import Dim, DType, Operand, Size, Tensor
-from kerasimport.ir.arithmetic import as_dtype
+from kerasimport.ir import Dim, DType, Operand, Tensor
+from kerasimport.ir.arithmetic import as_dtype, holds_symbols
 from kerasimport.ir.types import STRING, normalize_axis
 from kerasimport.support.structures import leaves
 
@@ -29,6 +30,16 @@ class DTypeName(str):
     """A dtype as code spells it: `tf.float32`, `np.int64` or `x.dtype`."""
 
     __slots__ = ()
+
+
+@contextmanager
+def on_constants(what: str) -> Iterator[None]:
+    """Around numpy's or Python's own work on a file's values: what it raises is the file's fault."""
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except (ValueError, TypeError, IndexError, ArithmeticError) as error:
+        raise ShapeError(f"{what} fails on these constants: {error}") from None
 
 
 def check_elements(shape: Iterable[int]) -> None:
@@ -57,7 +68,7 @@ def check_nested(value: object) -> None:
 
 def is_symbolic(value: object) -> bool:
     check_nested(value)
-    return bool(leaves(value, Tensor) or leaves(value, Size))
+    return holds_symbols(value)
 
 
 def tensor(value: Operand, dtype: DTypeLike | None = None) -> Tensor:
@@ -134,23 +145,15 @@ def floats(x: Tensor) -> Tensor:
 
 def widens_tensor(*values: Operand) -> bool:
     """Whether numpy's wide integers meet a tensor of narrow ones."""
-    typed = [
-        each
-        for each in values
-        if isinstance(each, Tensor | np.ndarray | np.generic) and each.dtype.kind in "iu"
-    ]
-    return {(isinstance(each, Tensor), each.dtype.itemsize < 4) for each in typed} == {
-        (True, True),
-        (False, False),
-    }
+    typed = [x for x in values if isinstance(x, Tensor | np.ndarray | np.generic) and x.dtype.kind in "iu"]
+    kinds = {(isinstance(x, Tensor), x.dtype.itemsize < 4) for x in typed}
+    return kinds == {(True, True), (False, False)}
 
 
 def fitting(context: Context, *values: Operand) -> list[Operand]:
     """Operands as Keras 3 promotes them: numpy's integers widen a narrow tensor, and Python's must fit it."""
     if widens_tensor(*values):
-        return [
-            tensor(each, "int32") if isinstance(each, np.ndarray | np.generic) else each for each in values
-        ]
+        return [tensor(x, "int32") if isinstance(x, np.ndarray | np.generic) else x for x in values]
     if not context.follows_numpy and overflows_tensor(*values):
         raise ArgumentError("an integer does not fit the tensor's dtype, and backends treat it differently")
     return list(values)
@@ -158,9 +161,8 @@ def fitting(context: Context, *values: Operand) -> list[Operand]:
 
 def overflows_tensor(*values: Operand) -> bool:
     """Whether one of Python's integers lies outside the range of a narrow tensor."""
-    ranges = [
-        np.iinfo(x.dtype) for x in leaves(values, Tensor) if x.dtype.kind in "iu" and x.dtype.itemsize < 4
-    ]
+    dtypes = [x.dtype for x in leaves(values, Tensor)]
+    ranges = [np.iinfo(dtype) for dtype in dtypes if dtype.kind in "iu" and dtype.itemsize < 4]
     return any(not each.min <= n <= each.max for each in ranges for n in values if isinstance(n, int))
 
 

@@ -1,7 +1,7 @@
 """Convolution and pooling with kernels and sizes that the code gives."""
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 from kerasimport import ops
 from kerasimport.dialects import same_padding
@@ -19,6 +19,8 @@ from kerasimport.ops.spatial import Border, make_window
 Padding: TypeAlias = str | list[Ints]
 _Convolve: TypeAlias = Callable[[Tensor, Tensor, Ints, Border, Ints], Tensor]
 _Pool: TypeAlias = Callable[[Tensor, Ints, Ints, Border], Tensor]
+_SPELLING = {"x": "input inputs value", "kernel": "filters filter depthwise_kernel", "strides": "stride"}
+_SPELLING["dilations"] = "rate dilation_rate"
 
 
 def with_channels_last(x: Tensor, data_format: str | None, function: Callable[[Tensor], Tensor]) -> Tensor:
@@ -57,48 +59,6 @@ def _kernel(kernel: Operand, x: Tensor) -> Tensor:
     return weights
 
 
-def _define_convolution(tensorflow: str, keras: str, convolve: _Convolve) -> None:
-    @define(
-        tensorflow, x="input value", kernel="filters filter", strides="stride", dilations="rate dilation_rate"
-    )
-    def in_tensorflow(
-        x: AtLeast3D,
-        kernel: Operand,
-        strides: Ints | None = None,
-        padding: Padding = "VALID",
-        data_format: str | None = None,
-        dilations: Ints | None = None,
-        *,
-        use_cudnn_on_gpu: object = None,
-    ) -> Tensor:
-        steps, rates = (per_axis(each, x, data_format) for each in (strides, dilations))
-        weights, border = _kernel(kernel, x), _border(padding, data_format)
-        return with_channels_last(x, data_format, lambda y: convolve(y, weights, steps, border, rates))
-
-    @define(keras, x="inputs", kernel="depthwise_kernel")
-    def in_keras(
-        context: Context,
-        x: AtLeast3D,
-        kernel: Operand,
-        strides: Ints | None = (1,),
-        padding: Padding = "valid",
-        data_format: str | None = None,
-        dilation_rate: Ints | None = (1,),
-    ) -> Tensor:
-        if context.writer.has_old_convolution_functions:
-            raise UnsupportedError("convolution functions are not supported for Keras 1 or Theano")
-        steps, rates = (per_axis(each, x, data_format) for each in (strides, dilation_rate))
-        weights, border = _kernel(kernel, x), _border(padding, data_format)
-        window = make_window(weights.shape[:-2], steps, rates, border)
-
-        def slide(y: Tensor) -> Tensor:
-            if (padded := same_padding.convolution_input(context.writer, y, window)) is not None:
-                return convolve(padded, weights, steps, "valid", rates)
-            return convolve(y, weights, steps, border, rates)
-
-        return with_channels_last(x, data_format, slide)
-
-
 def _grouped_conv(x: Tensor, kernel: Tensor, strides: Ints, padding: Border, dilation: Ints) -> Tensor:
     return ops.conv(x, kernel, strides, padding, dilation, as_int(x.shape[-1] // kernel.shape[-2], "groups"))
 
@@ -111,17 +71,49 @@ def _native_depthwise_conv(
     return ops.depthwise_conv(x, kernel, strides, padding, dilation)
 
 
-_define_convolution(
-    "tf.nn.{conv1d,conv2d,conv3d,convolution} tf.raw_ops.Conv{2D,3D}",
-    "K.conv{1d,2d,3d} keras.ops.conv",
-    _grouped_conv,
-)
-_define_convolution(
-    "tf.nn.depthwise_conv2d", "K.depthwise_conv2d keras.ops.depthwise_conv", ops.depthwise_conv
-)
-_define_convolution(
-    "tf.nn.depthwise_conv2d_native tf.raw_ops.DepthwiseConv2dNative", "", _native_depthwise_conv
-)
+@define("tf.nn.{conv1d,conv2d,conv3d,convolution} tf.raw_ops.Conv{2D,3D}", _grouped_conv, **_SPELLING)
+@define("tf.nn.depthwise_conv2d", ops.depthwise_conv, **_SPELLING)
+@define("tf.nn.depthwise_conv2d_native tf.raw_ops.DepthwiseConv2dNative", _native_depthwise_conv, **_SPELLING)
+def convolve_in_tensorflow(
+    convolve: _Convolve,
+    x: AtLeast3D,
+    kernel: Operand,
+    strides: Ints | None = None,
+    padding: Padding = "VALID",
+    data_format: str | None = None,
+    dilations: Ints | None = None,
+    *,
+    use_cudnn_on_gpu: object = None,
+) -> Tensor:
+    steps, rates = (per_axis(each, x, data_format) for each in (strides, dilations))
+    weights, border = _kernel(kernel, x), _border(padding, data_format)
+    return with_channels_last(x, data_format, lambda y: convolve(y, weights, steps, border, rates))
+
+
+@define("K.conv{1d,2d,3d} keras.ops.conv", _grouped_conv, **_SPELLING)
+@define("K.depthwise_conv2d keras.ops.depthwise_conv", ops.depthwise_conv, **_SPELLING)
+def convolve_in_keras(
+    convolve: _Convolve,
+    context: Context,
+    x: AtLeast3D,
+    kernel: Operand,
+    strides: Ints | None = (1,),
+    padding: Padding = "valid",
+    data_format: str | None = None,
+    dilation_rate: Ints | None = (1,),
+) -> Tensor:
+    if context.writer.has_old_convolution_functions:
+        raise UnsupportedError("convolution functions are not supported for Keras 1 or Theano")
+    steps, rates = (per_axis(each, x, data_format) for each in (strides, dilation_rate))
+    weights, border = _kernel(kernel, x), _border(padding, data_format)
+    window = make_window(weights.shape[:-2], steps, rates, border)
+
+    def slide(y: Tensor) -> Tensor:
+        if (padded := same_padding.convolution_input(context.writer, y, window)) is not None:
+            return convolve(padded, weights, steps, "valid", rates)
+        return convolve(y, weights, steps, border, rates)
+
+    return with_channels_last(x, data_format, slide)
 
 
 @define("keras.ops.conv_transpose")
@@ -135,11 +127,8 @@ def conv_transpose(
     data_format: str | None = None,
     dilation_rate: Ints | None = (1,),
 ) -> Tensor:
-    steps, rates, weights = (
-        per_axis(strides, inputs),
-        per_axis(dilation_rate, inputs),
-        _kernel(kernel, inputs),
-    )
+    steps, rates = per_axis(strides, inputs), per_axis(dilation_rate, inputs)
+    weights = _kernel(kernel, inputs)
     extra = output_padding * len(steps) if output_padding and len(output_padding) == 1 else output_padding
     equally_long("strides and output_padding", steps, steps if extra is None else extra)
     window = make_window(weights.shape[:-2], steps, rates, padding)
@@ -147,41 +136,6 @@ def conv_transpose(
     return with_channels_last(
         inputs, data_format, lambda x: ops.conv_transpose(x, weights, steps, border, rates, extra)
     )
-
-
-def _define_pooling(tensorflow: str, keras: str, pool: _Pool) -> Callable[..., Tensor]:
-    @define(tensorflow, x="input value")
-    def pooling(
-        x: AtLeast3D,
-        ksize: Ints,
-        strides: Ints | None,
-        padding: Padding,
-        data_format: str | None = None,
-    ) -> Tensor:
-        size, steps = (per_axis(each, x, data_format) for each in (ksize, strides))
-        return with_channels_last(
-            x, data_format, lambda y: pool(y, size, steps, _border(padding, data_format))
-        )
-
-    @define(keras)
-    def in_keras(
-        context: Context,
-        inputs: AtLeast3D,
-        pool_size: Ints,
-        strides: Ints | None = None,
-        padding: str = "valid",
-        data_format: str | None = None,
-    ) -> Tensor:
-        def slide(y: Tensor) -> Tensor:
-            on_torch = same_padding.unusual_pool(context.writer, y, window, pool is _average_pool)
-            return pool(y, size, steps, padding) if on_torch is None else on_torch
-
-        size = per_axis(pool_size, inputs, data_format)
-        steps = size if strides is None else per_axis(strides, inputs, data_format)
-        window = make_window(size, steps, 1, padding)
-        return with_channels_last(inputs, data_format, slide)
-
-    return pooling
 
 
 def _max_pool(x: Tensor, size: Ints, strides: Ints, padding: Border) -> Tensor:
@@ -194,14 +148,39 @@ def _average_pool(x: Tensor, size: Ints, strides: Ints, padding: Border) -> Tens
     return ops.average_pool(x if x.dtype.itemsize > 2 else floats(x), size, strides, padding)
 
 
-_POOLS = {
-    "max": _define_pooling(
-        "tf.nn.max_pool{,1d,2d,3d,_v2} tf.raw_ops.MaxPool{,3D}", "keras.ops.max_pool", _max_pool
-    ),
-    "avg": _define_pooling(
-        "tf.nn.avg_pool{,1d,2d,3d,_v2} tf.raw_ops.AvgPool{,3D}", "keras.ops.average_pool", _average_pool
-    ),
-}
+@define("tf.nn.max_pool{,1d,2d,3d,_v2} tf.raw_ops.MaxPool{,3D}", _max_pool, x="input value")
+@define("tf.nn.avg_pool{,1d,2d,3d,_v2} tf.raw_ops.AvgPool{,3D}", _average_pool, x="input value")
+def pool_in_tensorflow(
+    pool: _Pool,
+    x: AtLeast3D,
+    ksize: Ints,
+    strides: Ints | None,
+    padding: Padding,
+    data_format: str | None = None,
+) -> Tensor:
+    size, steps = (per_axis(each, x, data_format) for each in (ksize, strides))
+    return with_channels_last(x, data_format, lambda y: pool(y, size, steps, _border(padding, data_format)))
+
+
+@define("keras.ops.max_pool", _max_pool)
+@define("keras.ops.average_pool", _average_pool)
+def pool_in_keras(
+    pool: _Pool,
+    context: Context,
+    inputs: AtLeast3D,
+    pool_size: Ints,
+    strides: Ints | None = None,
+    padding: str = "valid",
+    data_format: str | None = None,
+) -> Tensor:
+    def slide(y: Tensor) -> Tensor:
+        on_torch = same_padding.unusual_pool(context.writer, y, window, pool is _average_pool)
+        return pool(y, size, steps, padding) if on_torch is None else on_torch
+
+    size = per_axis(pool_size, inputs, data_format)
+    steps = size if strides is None else per_axis(strides, inputs, data_format)
+    window = make_window(size, steps, 1, padding)
+    return with_channels_last(inputs, data_format, slide)
 
 
 @define("K.pool{2d,3d}", padding="border_mode", data_format="dim_ordering")
@@ -212,14 +191,14 @@ def backend_pool(
     strides: Ints | None = (1,),
     padding: Padding = "valid",
     data_format: str | None = None,
-    pool_mode: str = "max",
+    pool_mode: Literal["max", "avg"] = "max",
 ) -> Tensor:
-    only("pool_mode", pool_mode, *_POOLS)
     if padding != "valid" and context.writer.computes_with_theano:
         raise UnsupportedError(
             f"Theano's pooling with padding {padding!r:.20} is not supported as a function"
         )
-    return _POOLS[pool_mode](x, pool_size, strides, padding, backend_format(context, data_format))
+    pool = _max_pool if pool_mode == "max" else _average_pool
+    return pool_in_tensorflow(pool, x, pool_size, strides, padding, backend_format(context, data_format))
 
 
 @define("{tf.nn,K}.bias_add tf.raw_ops.BiasAdd", x="value")

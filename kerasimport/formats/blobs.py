@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
 from typing import IO, TYPE_CHECKING
 
-from kerasimport.errors import BadFileError, KerasImportError, as_memory_error
+from kerasimport.errors import BadFileError
 from kerasimport.formats.damage import DamageError, damage_in
 from kerasimport.formats.digests import Digests
 from kerasimport.limits import Limits
@@ -27,17 +27,6 @@ def check_expansion(limits: Limits, expanded: int, stored: int, label: str) -> N
     if expanded > FREE_BYTES:
         factor = -((FREE_BYTES - expanded) // max(stored, 1))
         limits.check("decompression", factor, f"The factor by which {label} expands")
-
-
-@contextmanager
-def blaming(label: str) -> Iterator[None]:
-    with damage_in(label):
-        try:
-            yield
-        except KerasImportError:
-            raise
-        except Exception as error:
-            raise as_memory_error(error) or DamageError(repr(error)) from error
 
 
 @dataclass

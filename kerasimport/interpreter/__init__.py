@@ -78,9 +78,8 @@ def replay(
     for reading in function.readings:
         if reading.doubt:
             context.warn(reading.doubt)
-    machine = Replay(
-        context, defines, function.readings[0].versions[0] if function.readings else VERSIONS[-1]
-    )
+    python = function.readings[0].versions[0] if function.readings else VERSIONS[-1]
+    machine = Replay(context, defines, python)
     try:
         result = machine.python.data(machine.call(function.callee, *read_value(args, []), **kwargs))
         return context.settle(_as_tensors(result, machine))

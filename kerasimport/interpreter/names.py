@@ -11,7 +11,7 @@ from kerasimport.errors import UnsupportedError
 from kerasimport.interpreter.failures import natively
 from kerasimport.interpreter.layers import layer_class
 from kerasimport.interpreter.program import Program
-from kerasimport.interpreter.values import Builtin, DefinedText, DottedName, SavedName, Supplied
+from kerasimport.interpreter.values import Builtin, DefinedFunction, DefinedText, DottedName, SavedName
 
 # Python 2 looks these up as globals.
 _KEYWORDS = {"None": None, "True": True, "False": False, "Ellipsis": ...}
@@ -134,4 +134,4 @@ def _adopt(name: str, value: object) -> object:
         return items if isinstance(value, list) else tuple(items)
     if isinstance(value, dict):
         return {key: _adopt(name, item) for key, item in value.items()}
-    return Supplied(name, value) if callable(value) else value
+    return DefinedFunction(name, value) if callable(value) else value

@@ -16,25 +16,24 @@ from kerasimport.interpreter.program import NOTHING, Version
 from kerasimport.interpreter.semantics import Semantics
 from kerasimport.interpreter.values import (
     TENSOR_OP_STEPS,
-    Budget,
     Builtin,
+    DefinedFunction,
     DefinedText,
     DottedName,
     Function,
     Method,
     SavedName,
-    Supplied,
     UnknownText,
 )
 from kerasimport.ir import Tensor
 
-_CALLABLE = Function | DottedName | Builtin | Supplied | SavedName
+_CALLABLE = Function | DottedName | Builtin | DefinedFunction | SavedName
 
 
 class Replay:
     def __init__(self, context: dialects.Context, defines: Mapping[str, object], python: Version) -> None:
         self.names = Names(defines)
-        self.python = Semantics(context, Budget(), python)
+        self.python = Semantics(context, python)
         self._context = context
         self._library = Library(self.python, self.call)
 
@@ -81,9 +80,8 @@ class Replay:
             case MadeLayer():
                 return self._in_table(partial(self._context.call_layer, as_saved(callee)), args, kwargs)
             case DottedName(path):
-                return self._in_table(
-                    partial(dialects.call, self._context, dialects.require(path)), args, kwargs
-                )
+                entry = partial(dialects.call, self._context, dialects.require(path))
+                return self._in_table(entry, args, kwargs)
             case dialects.DTypeName():
                 return self._dispatch(DottedName(f"np.{callee}"), args, kwargs)
             case DefinedText():
@@ -98,7 +96,7 @@ class Replay:
                     return result
                 method = partial(dialects.tensor_method, self._context, self.python.for_table(owner), name)
                 return self._in_table(method, args, kwargs)
-            case Supplied():
+            case DefinedFunction():
                 return self._in_table(lambda given, named: _call_supplied(callee, given, named), args, kwargs)
         raise failure(f"a {type(callee).__name__} cannot be called")
 
@@ -174,7 +172,7 @@ def _finish(steps: Generator[object, None, object]) -> object:
     raise failure("a function that is no generator yields")
 
 
-def _call_supplied(supplied: Supplied, args: list[object], kwargs: dict[str, object]) -> object:
+def _call_supplied(supplied: DefinedFunction, args: list[object], kwargs: dict[str, object]) -> object:
     try:
         return supplied.function(*args, **kwargs)
     except Exception as error:

@@ -9,6 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from kerasimport import dialects, ops
+from kerasimport.dialects.operators import OPERATORS
 from kerasimport.errors import LimitError, UnsupportedError
 from kerasimport.interpreter.failures import failure, natively
 from kerasimport.interpreter.names import how_to_define
@@ -23,26 +24,22 @@ from kerasimport.interpreter.values import (
     UnknownText,
 )
 from kerasimport.ir import Size, Tensor
+from kerasimport.ir.arithmetic import holds_symbols
+from kerasimport.ir.graph import ancestors
 from kerasimport.support.structures import leaves, replace_leaves
 
 T = TypeVar("T")
 _ARRAY = Tensor | Size | np.ndarray | np.generic
 _SEQUENCES = (list, tuple, str)
 _PLAIN = (*_SEQUENCES, int, float, bytes, dict, set, frozenset, slice, range, NoneType, EllipsisType)
-_ORDERINGS: dict[str, Callable[..., object]] = {
-    "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
-}  # fmt: skip
-_ON_NUMBERS: dict[str, Callable[..., object]] = _ORDERINGS | {
-    "+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv, "//": operator.floordiv,
-    "%": operator.mod, "**": operator.pow, "&": operator.and_, "|": operator.or_, "^": operator.xor,
-    "<<": operator.lshift, ">>": operator.rshift, "==": operator.eq, "!=": operator.ne,
-    "neg": operator.neg, "pos": operator.pos, "~": lambda n: -n - 1, "abs": operator.abs,
-}  # fmt: skip
+_ORDERINGS = ("<", "<=", ">", ">=")
+_ON_NUMBERS: dict[str, Callable[..., object]] = OPERATORS | {"<<": operator.lshift, ">>": operator.rshift}
+_ON_NUMBERS["~"] = lambda n: -n - 1
 
 
 class Semantics:
-    def __init__(self, context: dialects.Context, budget: Budget, version: Version) -> None:
-        self.context, self.budget, self.version = context, budget, version
+    def __init__(self, context: dialects.Context, version: Version) -> None:
+        self.context, self.budget, self.version = context, Budget(), version
         self._first_serial = ops.constant(0).node.serial
 
     def data(self, value: T) -> T:
@@ -63,12 +60,7 @@ class Semantics:
 
     def _pay_for_history(self, x: Tensor) -> None:
         """Whether a size is known at import is worked out from all the nodes that led to it."""
-        seen, pending = set(), [x.node]
-        while pending:
-            if (node := pending.pop()).serial > self._first_serial and node not in seen:
-                seen.add(node)
-                pending += [tensor.node for tensor in node.inputs]
-        self.budget.spend(4 * len(seen))
+        self.budget.spend(4 * len(ancestors([x], lambda tensor: tensor.node.serial > self._first_serial)))
 
     def for_table(self, value: object) -> object:
         """A graph's constant may keep an array's memory, which the function may go on to change."""
@@ -79,22 +71,18 @@ class Semantics:
         """Why `value` cannot serve as data."""
         match value:
             case DottedName(path) if "." in path and dialects.canonical(path.partition(".")[0]):
-                return UnsupportedError(f"uses {path:.100}, which is not among the supported constants")
+                reason = f"uses {path:.100}, which is not among the supported constants"
             case DottedName(path):
-                return UnsupportedError(
-                    f"uses {path:.100} as a value, which was not saved. {how_to_define(path)}"
-                )
+                reason = f"uses {path:.100} as a value, which was not saved. {how_to_define(path)}"
             case Method(name=name):
-                return UnsupportedError(f"uses the attribute .{name:.100}, which is not supported")
+                reason = f"uses the attribute .{name:.100}, which is not supported"
             case Builtin(name):
-                return UnsupportedError(
-                    f"uses {name} as a value. If that was a variable: {how_to_define(name)}"
-                )
+                reason = f"uses {name} as a value. If that was a variable: {how_to_define(name)}"
             case UnknownText():
-                return UnsupportedError(
-                    "computes with formatted text, which is supported for plain {} and %d only"
-                )
-        return UnsupportedError(f"computes with a {type(value).__name__}, which is not supported")
+                reason = "computes with formatted text, which is supported for plain {} and %d only"
+            case _:
+                reason = f"computes with a {type(value).__name__}, which is not supported"
+        return UnsupportedError(reason)
 
     def known(self, value: object, purpose: str) -> object:
         """A number, a Size or a list of them, for something that Python itself must decide."""
@@ -151,7 +139,7 @@ class Semantics:
         """Data that Python can compare."""
         if isinstance(value := self.data(value), np.generic):
             return value.item()
-        if _is_symbolic(value):
+        if holds_symbols(value):
             raise UnsupportedError("a key depends on a tensor or a size that is unknown at import")
         return value
 
@@ -193,7 +181,7 @@ class Semantics:
             case _, [a, b] if (
                 symbol in _ORDERINGS and isinstance(a, _SEQUENCES) and isinstance(b, _SEQUENCES)
             ):
-                return natively(_ORDERINGS[symbol], self.concrete(a), self.concrete(b))
+                return natively(OPERATORS[symbol], self.concrete(a), self.concrete(b))
         return self._in_table(symbol, *operands)
 
     def update(self, symbol: str, target: object, other: object) -> object:
@@ -251,9 +239,8 @@ class Semantics:
 
     def _same(self, a: object, b: object) -> bool:
         for value in (a, b):
-            if isinstance(value, Method) or (
-                isinstance(value, DottedName) and not dialects.canonical(value.path)
-            ):
+            is_unknown = isinstance(value, DottedName) and not dialects.canonical(value.path)
+            if is_unknown or isinstance(value, Method):
                 raise self.misuse(value)
         if isinstance(a, str | Tensor | Builtin) or type(a) is type(b) is int:
             return isinstance(b, str | Tensor | Builtin | int) and bool(a == b)
@@ -280,7 +267,7 @@ class Semantics:
         if isinstance(container, list) and (key is None or isinstance(key, tuple)):
             # Only an array takes such a key, and tf.keras saves an array as a list.
             container = dialects.call(self.context, "np.array", [self.data(container)], {})
-        if isinstance(container, np.ndarray) and not _is_symbolic(self.data(key)):
+        if isinstance(container, np.ndarray) and not holds_symbols(self.data(key)):
             # Without a copy, so that a view stays one.
             return self.paid_for(dialects.operate(self.context, "[]", container, key))
         if not isinstance(container, list | tuple | str | range):
@@ -291,9 +278,8 @@ class Semantics:
 
     def index(self, key: object) -> int | slice:
         if isinstance(key, slice):
-            return slice(
-                *(n if n is None else self.whole(n, "an index") for n in (key.start, key.stop, key.step))
-            )
+            bounds = key.start, key.stop, key.step
+            return slice(*(n if n is None else self.whole(n, "an index") for n in bounds))
         return self.whole(key, "an index")
 
     def store(self, container: object, key: object, value: object) -> None:
@@ -315,10 +301,5 @@ class Semantics:
         if not isinstance(container, list | dict):
             raise failure("only a list or a dict can lose an item")
         self.budget.spend(len(container) // 16)
-        natively(
-            operator.delitem, container, self.index(key) if isinstance(container, list) else self.key(key)
-        )
-
-
-def _is_symbolic(value: object) -> bool:
-    return bool(leaves(value, Tensor)) or bool(leaves(value, Size))
+        place = self.index(key) if isinstance(container, list) else self.key(key)
+        natively(operator.delitem, container, place)

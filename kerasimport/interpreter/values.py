@@ -1,7 +1,5 @@
 """The values that a replay makes besides plain data and tensors, and the bounds on all of them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -11,6 +9,7 @@ from kerasimport.interpreter.program import NOTHING, Program
 
 MOST_STEPS = 200_000
 TENSOR_OP_STEPS = 40  # So a function builds 5,000 tensor operations at most.
+MOST_OBJECTS = 50_000  # Of one function's code, with every back-reference counted at its full size.
 MOST_BITS = 1024
 DEEPEST = 32
 
@@ -57,7 +56,7 @@ class Method:
 
 
 @dataclass(eq=False)
-class Supplied:
+class DefinedFunction:
     """A callable that the user gave in `defines`: the only code of others that a replay calls."""
 
     name: str

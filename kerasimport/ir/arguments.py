@@ -50,6 +50,5 @@ def as_ints(values: object, count: int) -> tuple[int, ...]:
 
 
 def as_pairs(pairs: object, read: Callable[[object], T]) -> tuple[tuple[T, T], ...]:
-    return tuple(
-        (read(front), read(behind)) for front, behind in (as_list(pair, 2) for pair in as_list(pairs))
-    )
+    checked = [as_list(pair, 2) for pair in as_list(pairs)]
+    return tuple((read(front), read(behind)) for front, behind in checked)

@@ -1,7 +1,5 @@
 """What stands behind a tensor's operators: making tensors of plain values, and agreeing on a dtype."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -11,6 +9,12 @@ from kerasimport.ir.primitives import Binary, Cast, Concat, Constant, MatMul, Re
 from kerasimport.ir.primitives.elementwise import ARITHMETIC, CONNECTIVES, FLOAT_FUNCTIONS, ROUNDINGS
 from kerasimport.ir.sizes import Size
 from kerasimport.ir.types import BOOL, FLOAT32, STRING, DType
+from kerasimport.support.structures import leaves
+
+
+def holds_symbols(value: object) -> bool:
+    """Whether there is a tensor or an unknown size in it."""
+    return bool(leaves(value, Tensor) or leaves(value, Size))
 
 
 def as_dtype(dtype: DTypeLike) -> DType:
@@ -30,7 +34,7 @@ def constant(value: Operand, dtype: DTypeLike | None = None) -> Tensor:
     """A tensor of a number, an array, a size or nested lists of those. Python's floats become float32."""
     if isinstance(value, Size):
         value = SizeValue(value)()
-    elif isinstance(value, list | tuple) and _is_symbolic(value):
+    elif isinstance(value, list | tuple) and holds_symbols(value):
         rows = [Reshape((1, *row.shape))(row) for row in promote(*value)]
         value = Concat(0)(*rows)
     if isinstance(value, Tensor):
@@ -110,9 +114,3 @@ def matmul(a: Operand, b: Operand) -> Tensor:
     if left.ndim == 1:
         return matmul(left[None], right)[..., 0, :]
     return MatMul()(left, right)
-
-
-def _is_symbolic(value: object) -> bool:
-    if isinstance(value, list | tuple):
-        return any(map(_is_symbolic, value))
-    return isinstance(value, Tensor | Size)

@@ -13,19 +13,25 @@ from kerasimport.ir.sizes import Dim
 Rule: TypeAlias = Callable[[Node, tuple[Tensor, ...]], Tensor | Sequence[Tensor] | None]
 
 
+def ancestors(tensors: Iterable[Tensor], follows: Callable[[Tensor], bool]) -> list[Node]:
+    """The nodes that lead to `tensors`, oldest first. The walk stops at a tensor that it does not follow."""
+    found, pending = set(), list(tensors)
+    while pending:
+        tensor = pending.pop()
+        if tensor.node not in found and follows(tensor):
+            found.add(tensor.node)
+            pending += tensor.node.inputs
+    return sorted(found, key=lambda node: node.serial)
+
+
 class Graph:
     """The nodes that lead from `inputs` to `outputs`, in an order in which they can run."""
 
     def __init__(self, inputs: Iterable[Tensor], outputs: Iterable[Tensor]) -> None:
         self.inputs = tuple(inputs)
         self.outputs = tuple(outputs)
-        given, found, pending = set(self.inputs), set(), list(self.outputs)
-        while pending:
-            tensor = pending.pop()
-            if tensor.node not in found and tensor not in given:
-                found.add(tensor.node)
-                pending += tensor.node.inputs
-        self.nodes: list[Node] = sorted(found, key=lambda node: node.serial)
+        given = set(self.inputs)
+        self.nodes = ancestors(self.outputs, lambda tensor: tensor not in given)
         self._uses: Counter[Tensor] | None = None
 
     @property  # Python 3.11's `cached_property` has one lock for all graphs, which a fork can leave locked.

@@ -11,10 +11,11 @@ from __future__ import annotations
 
 import hashlib
 import math
+import operator
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Literal, TypeAlias
 from weakref import WeakValueDictionary
 
@@ -111,9 +112,8 @@ def _atom(text: str, kind: Kind, operands: tuple[Dim, ...], least: float) -> Ato
     """The one object for this atom, so that a pickle holds it once."""
     if kind != "symbol" and len(text) > _LONGEST_TEXT:
         text = f"size_{hashlib.blake2b(text.encode(), digest_size=8).hexdigest()}"
-    symbols = frozenset(
-        [text] if kind == "symbol" else [name for size in operands for name in symbols_in(size)]
-    )
+    inner = [name for size in operands for name in symbols_in(size)]
+    symbols = frozenset([text] if kind == "symbol" else inner)
     return _ATOMS.setdefault((text, least), Atom(text, kind, operands, least, symbols))
 
 
@@ -163,9 +163,8 @@ def substitute(size: Dim, values: Mapping[str, Dim]) -> Dim:
     known = _substituted_atoms(frozenset((name, values[name]) for name in symbols_in(size) if name in values))
 
     def evaluate(polynomial: Dim) -> Dim:
-        return sum_of(
-            factor * product(map(known.__getitem__, atoms)) for atoms, factor in _terms(polynomial).items()
-        )
+        terms = _terms(polynomial).items()
+        return sum_of(factor * product(map(known.__getitem__, atoms)) for atoms, factor in terms)
 
     for atom in new_atoms(size, known):
         operands = [evaluate(operand) for operand in atom.operands]
@@ -173,10 +172,10 @@ def substitute(size: Dim, values: Mapping[str, Dim]) -> Dim:
             raise LimitError("a size grows beyond all bounds")
         if atom.kind == "symbol":
             known[atom] = values.get(atom.text, _alone(atom))
+        elif atom.kind == "floordiv":
+            known[atom] = _floor_divide(*operands)
         else:
-            known[atom] = (
-                _floor_divide(*operands) if atom.kind == "floordiv" else _extreme(atom.kind, operands)
-            )
+            known[atom] = _extreme(atom.kind, operands)
     return evaluate(size)
 
 
@@ -204,10 +203,7 @@ def joined_size(sizes: Sequence[Dim]) -> Dim:
 
 
 def product(sizes: Iterable[Dim]) -> Dim:
-    total: Dim = 1
-    for size in sizes:
-        total = total * size
-    return total
+    return reduce(operator.mul, sizes, 1)
 
 
 def least(size: Dim) -> float:

@@ -1,7 +1,5 @@
 """Elementwise functions, with numpy's names and broadcasting."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from kerasimport.ir import Operand, Tensor

@@ -65,9 +65,8 @@ def resize(
 
 def resize_bicubic_like_torch(x: Tensor, sizes: Sequence[Dim]) -> Tensor:
     def weights(before: Dim, after: Dim) -> Tensor:
-        return _edge_bicubic_weights(
-            (arange(after, "float32")[:, None] + 0.5) * _step(before, after) - 0.5, before
-        )
+        source = (arange(after, "float32")[:, None] + 0.5) * _step(before, after) - 0.5
+        return _edge_bicubic_weights(source, before)
 
     return _weighed(as_float(x), _image_sizes(x, sizes), weights)
 
@@ -196,9 +195,8 @@ def _kernel_weights(method: str, antialias: bool, before: Dim, after: Dim) -> Te
     """An (after, before) matrix. Antialiasing widens the kernel as much as the image shrinks."""
     step = _reciprocal(_float(after) / _float(before))
     distances = abs(arange(before, "float32") + 0.5 - (arange(after, "float32")[:, None] + 0.5) * step)
-    return _normalized(
-        _KERNELS[method](distances * _reciprocal(maximum(step, 1)) if antialias else distances)
-    )
+    distances = distances * _reciprocal(maximum(step, 1)) if antialias else distances
+    return _normalized(_KERNELS[method](distances))
 
 
 def _jax_weights(method: str, antialias: bool, before: Dim, after: Dim) -> Tensor:

@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 from kerasimport.errors import ShapeError, UnsupportedError
 from kerasimport.ir import Dim, Graph, Tensor, TensorType
 from kerasimport.ir.arithmetic import cast
+from kerasimport.ir.graph import ancestors
 from kerasimport.ir.primitives import Activation, Cell, Input, Nonzero, Recurrent, Scan
 from kerasimport.ir.types import check_same_shape
 from kerasimport.ops.elementwise import where
@@ -182,15 +183,9 @@ def _like(new: Tensor, old: Tensor) -> Tensor:
 def _invariants(placeholders: list[Tensor], results: list[Tensor]) -> list[Tensor]:
     """The tensors that a step reads and that do not change between steps. They are computed outside."""
     first = placeholders[0].node.serial
-    seen, pending = set(), [tensor.node for tensor in results]
-    while pending:
-        node = pending.pop()
-        if node.serial >= first and node not in seen:
-            seen.add(node)
-            pending += [tensor.node for tensor in node.inputs]
     varying = {tensor.node for tensor in placeholders}
     read: list[Tensor] = []
-    for node in sorted(seen, key=lambda node: node.serial):
+    for node in ancestors(results, lambda tensor: tensor.node.serial >= first):
         if any(tensor.node in varying for tensor in node.inputs):
             varying.add(node)
             read += node.inputs

@@ -1,7 +1,5 @@
 """Functions that make tensors and move their elements. Operand size may be an unknown one from `x.shape`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from numbers import Integral
 
@@ -68,9 +66,7 @@ def squeeze(x: Tensor, axis: int | Sequence[int]) -> Tensor:
 
 def transpose(x: Tensor, order: Sequence[int] | None = None) -> Tensor:
     unchanged = tuple(range(x.ndim))
-    axes = (
-        unchanged[::-1] if order is None else tuple(normalize_axis(axis, x.ndim) for axis in as_list(order))
-    )
+    axes = tuple(normalize_axis(n, x.ndim) for n in as_list(unchanged[::-1] if order is None else order))
     return x if axes == unchanged else Transpose(axes)(x)
 
 

@@ -11,19 +11,14 @@ from kerasimport.errors import BadFileError, UnsupportedError
 from kerasimport.formats.blobs import Blob
 from kerasimport.formats.damage import DamageError, damage_in, truncated
 from kerasimport.formats.diagnosis import refuse_placeholder
+from kerasimport.formats.tensorflow import schema
 from kerasimport.formats.tensorflow.index_table import has_checksum, read_index, read_varints
 from kerasimport.formats.tensorflow.protobuf import parse
-from kerasimport.formats.tensorflow.schema import (
-    DT_BFLOAT16,
-    DT_STRING,
-    BundleEntryProto,
-    BundleHeaderProto,
-    TensorShapeProto,
-)
+from kerasimport.formats.tensorflow.schema import BundleEntryProto, BundleHeaderProto, TensorShapeProto
 from kerasimport.formats.tensors import StoredTensor, checked_shape, widen_bfloat16
 
 _DTYPES = {1: "<f4", 2: "<f8", 3: "<i4", 4: "u1", 5: "<i2", 6: "i1", 9: "<i8", 10: "?", 17: "<u2", 19: "<f2"}
-_DTYPES |= {DT_STRING: "O", DT_BFLOAT16: "<u2", 22: "<u4", 23: "<u8"}
+_DTYPES |= {schema.DT_STRING: "O", schema.DT_BFLOAT16: "<u2", 22: "<u4", 23: "<u8"}
 
 
 class Checkpoint:
@@ -65,12 +60,14 @@ class Checkpoint:
             raise DamageError(f"{name!r:.200} lies in a shard that does not exist")
         shard, shape = self._shards[entry.shard_id], read_shape(entry.shape)
         stored, count, end = np.dtype(_DTYPES[entry.dtype]), math.prod(shape), entry.offset + entry.size
-        fits = entry.size >= count if entry.dtype == DT_STRING else entry.size == count * stored.itemsize
+        fits = (
+            entry.size >= count if entry.dtype == schema.DT_STRING else entry.size == count * stored.itemsize
+        )
         if entry.offset < 0 or not fits:
             raise DamageError(f"the size of {name!r:.200} does not fit its shape")
         if end > shard.size:
             raise truncated(shard.label, f"it has {shard.size:,} bytes, but a tensor ends at {end:,}")
-        dtype = np.dtype("float32") if entry.dtype == DT_BFLOAT16 else stored
+        dtype = np.dtype("float32") if entry.dtype == schema.DT_BFLOAT16 else stored
         return StoredTensor(name, shape, dtype, partial(_read, entry, shard, name))
 
     def _sliced(self, key: str, name: str, entry: BundleEntryProto) -> StoredTensor:
@@ -107,7 +104,7 @@ def read_shape(shape: TensorShapeProto) -> tuple[int, ...]:
 
 
 def _read(entry: BundleEntryProto, shard: Blob, name: str) -> NDArray[np.generic]:
-    shape, is_text = read_shape(entry.shape), entry.dtype == DT_STRING
+    shape, is_text = read_shape(entry.shape), entry.dtype == schema.DT_STRING
     if is_text:
         shard.reading.limits.check("config_bytes", entry.size, f"The size of {name!r:.200} in bytes")
     raw = np.empty(entry.size, np.uint8)
@@ -117,7 +114,7 @@ def _read(entry: BundleEntryProto, shard: Blob, name: str) -> NDArray[np.generic
         if not has_checksum(summed, entry.crc32c):
             raise DamageError(f"the checksum of {name!r:.200} is wrong")
     values = (raw.view(_DTYPES[entry.dtype]) if array is None else array).reshape(shape)
-    return widen_bfloat16(values) if entry.dtype == DT_BFLOAT16 else values
+    return widen_bfloat16(values) if entry.dtype == schema.DT_BFLOAT16 else values
 
 
 def _strings(raw: bytes, count: int) -> tuple[NDArray[np.object_], bytes]:

@@ -56,9 +56,8 @@ def _read_metadata(folder: Folder, program: Blob | None, graph: Callable[[], Met
     """The JSON of the root object. Up to TensorFlow 2.4 it lies in saved_model.pb."""
     text, was_keras = "", False
     if blob := folder.find(METADATA):
-        text = next(
-            (node.metadata for node in _read(SavedMetadata, blob).nodes if node.node_path == "root"), ""
-        )
+        roots = [node for node in _read(SavedMetadata, blob).nodes if node.node_path == "root"]
+        text = roots[0].metadata if roots else ""
     if not text and (blob := program) and (nodes := graph().object_graph_def.nodes):
         was_keras = nodes[0].user_object.identifier.startswith("_tf_keras")
         text = nodes[0].user_object.metadata if was_keras else ""

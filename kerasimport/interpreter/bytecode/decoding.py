@@ -4,17 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from kerasimport.errors import LimitError, UnsupportedError
-from kerasimport.interpreter.bytecode.marshalled import (
-    BACKSLASH,
-    MOST_OBJECTS,
-    SLASH,
-    Code,
-    MisreadError,
-    Reader,
-)
+from kerasimport.interpreter.bytecode.marshalled import BACKSLASH, SLASH, Code, MisreadError, Reader
 from kerasimport.interpreter.bytecode.opcodes import opcodes_of
 from kerasimport.interpreter.bytecode.translation import Translator
 from kerasimport.interpreter.program import JUMPS, Instruction, Program
+from kerasimport.interpreter.values import MOST_OBJECTS
 
 _STAR, _DOUBLE_STAR, _GENERATOR = 0x04, 0x08, 0x20
 _FIRST_WITH_ARGUMENT = 90  # Up to Python 3.5, the opcodes below it are one byte long.
@@ -105,12 +99,9 @@ class Decoder:
             name, caches = table[opcode]
             width = 1 if self.version >= (3, 6) else 2 * (opcode >= _FIRST_WITH_ARGUMENT)
             after = position + 1 + width
-            self.reader.suspects.update(
-                code.offset + place
-                for place in range(position + 1, min(after, len(data)))
-                if data[place] == SLASH
-            )
-            arg = extension << 8 * width | int.from_bytes(data[position + 1 : after], "little")
+            operand = data[position + 1 : after]
+            self.reader.suspect(operand, code.offset + position + 1)
+            arg = extension << 8 * width | int.from_bytes(operand, "little")
             position = after + 2 * caches
             if position > len(data) or any(data[after:position]) or arg >= 2**31:
                 raise MisreadError

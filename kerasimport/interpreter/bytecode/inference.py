@@ -53,9 +53,8 @@ class _Findings:
 
     def add(self, reading: Reading) -> None:
         for place, known in enumerate(self.readings):
-            if known.program == reading.program and (known.versions[0] < (3, 0)) == (
-                reading.versions[0] < (3, 0)
-            ):
+            is_same_major = known.versions[0][0] == reading.versions[0][0]
+            if is_same_major and known.program == reading.program:
                 versions = tuple(sorted({*known.versions, *reading.versions}))
                 self.readings[place] = replace(known, versions=versions)
                 return

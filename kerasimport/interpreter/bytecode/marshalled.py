@@ -8,14 +8,13 @@ from typing import TypeVar
 
 from kerasimport.errors import LimitError
 from kerasimport.interpreter.program import Version
-from kerasimport.interpreter.values import DEEPEST
+from kerasimport.interpreter.values import DEEPEST, MOST_OBJECTS
 
 T = TypeVar("T")
 
 # On Windows, Keras turns every backslash in the marshalled bytes into a slash.
 SLASH, BACKSLASH = 0x2F, 0x5C
 
-MOST_OBJECTS = 50_000  # With every back-reference counted at its full size.
 _MOST_LONG_DIGITS = 32
 _REMEMBER = 0x80
 _CELL, _FREE = 0x40, 0x80
@@ -69,12 +68,12 @@ class Reader:
             raise MisreadError
         return self.data[start : self._position]
 
-    def _suspect(self, raw: bytes) -> None:
-        self.suspects.update(self._position - len(raw) + n for n, byte in enumerate(raw) if byte == SLASH)
+    def suspect(self, raw: bytes, start: int) -> None:
+        self.suspects.update(place for place, byte in enumerate(raw, start) if byte == SLASH)
 
     def _int(self, width: int = 4) -> int:
         raw = self._take(width)
-        self._suspect(raw)
+        self.suspect(raw, self._position - width)
         return int.from_bytes(raw, "little", signed=width > 1)
 
     def _reach(self, objects: int, depth: int) -> None:
@@ -152,7 +151,7 @@ class Reader:
         # People write short decimals, and a changed byte makes one by accident about once in 10^8.
         likely = [value for value in values if float(f"{value:.8g}") == value] or values
         if not all(math.isclose(value, likely[0], rel_tol=1e-8) for value in likely[1:]):
-            self._suspect(raw)
+            self.suspect(raw, self._position - 8)
             return values[0]
         return likely[0]
 
@@ -175,11 +174,8 @@ class Reader:
             free_names, cell_names = self._names(depth), self._names(depth)
             slots = {name: slot for slot, name in enumerate(dict.fromkeys([*variables, *cell_names]))}
             consistent &= len(set(variables)) == len(variables)
-            variables, cells, free = (
-                (*slots, *free_names),
-                tuple(map(slots.__getitem__, cell_names)),
-                len(free_names),
-            )
+            cells, free = tuple(map(slots.__getitem__, cell_names)), len(free_names)
+            variables = (*slots, *free_names)
         filename, name = self._typed(str, depth), self._typed(str, depth)
         if version >= (3, 11):
             self._typed(str, depth)  # The qualified name.

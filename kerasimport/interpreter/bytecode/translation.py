@@ -83,14 +83,8 @@ _ON_TWO_VARIABLES = {
     "STORE_FAST_STORE_FAST": ("store", "store"),
 }
 _ON_CELLS = {"LOAD_CLOSURE": "load", "LOAD_DEREF": "load_cell", "STORE_DEREF": "store_cell"}
-_COLLECTIONS = {
-    "TUPLE": "tuple",
-    "LIST": "list",
-    "SET": "set",
-    "MAP": "dict",
-    "SLICE": "slice",
-    "STRING": "text",
-}
+_COLLECTIONS = {kind.upper(): kind for kind in ("tuple", "list", "set", "slice")}
+_COLLECTIONS |= {"MAP": "dict", "STRING": "text"}
 _COLLECTORS = {
     **dict.fromkeys(["LIST_APPEND", "SET_ADD"], "one"),
     **dict.fromkeys(["LIST_EXTEND", "SET_UPDATE", "DICT_UPDATE", "DICT_MERGE"], "all"),
@@ -156,9 +150,8 @@ class Translator:
         if name in _ON_VARIABLES:
             return [Op(_ON_VARIABLES[name], slots[arg])]
         if name in _ON_TWO_VARIABLES:
-            return [
-                Op(op, slots[slot]) for op, slot in zip(_ON_TWO_VARIABLES[name], divmod(arg, 16), strict=True)
-            ]
+            pairs = zip(_ON_TWO_VARIABLES[name], divmod(arg, 16), strict=True)
+            return [Op(op, slots[slot]) for op, slot in pairs]
         if name in _ON_CELLS:
             return [Op(_ON_CELLS[name], slots[arg] if self.version >= (3, 11) else self._shared[arg])]
         match name:

@@ -1,7 +1,5 @@
 """Rebuilds a syntax tree from a Program, for people to read. No result depends on it."""
 
-from __future__ import annotations
-
 import ast
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -76,9 +74,8 @@ class Decompiler:
             op, arg, number = self._code[index]
             if index in self._last_jumps and op != "next" and not entering:
                 inner = _Loop(index, self._last_jumps[index] + 1)
-                body.append(
-                    ast.While(ast.Constant(True), self._block(index, -1, stack[:], inner, True)[0], [])
-                )
+                statements, _ = self._block(index, -1, stack[:], inner, True)
+                body.append(ast.While(ast.Constant(True), statements, []))
                 index = inner.end
             elif op == "next":
                 self._for(index, stack, body)
@@ -218,9 +215,7 @@ class Decompiler:
             body.append(statement)
         elif value is not NOTHING:
             # A value that waits on the stack was computed from the variable as it was: `a, b = b, a`.
-            waiting = [
-                item for item in below if isinstance(item, ast.expr) and not isinstance(item, syntax.Hole)
-            ]
+            waiting = [x for x in below if isinstance(x, ast.expr) and not isinstance(x, syntax.Hole)]
             body.append(syntax.Assignment(target, self._value(value), waiting))
 
     def _value(self, item: Item) -> ast.expr:

@@ -1,7 +1,8 @@
 """Makes the nodes of a syntax tree from the operands of instructions."""
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
 
 import numpy as np
 
@@ -18,6 +19,7 @@ _COMPARISONS = {
     "not in": ast.NotIn, "is": ast.Is, "is not": ast.IsNot,
 }  # fmt: skip
 _OPPOSITES = [(ast.Eq, ast.NotEq), (ast.In, ast.NotIn), (ast.Is, ast.IsNot)]
+_DISPLAYS: dict[str, Callable[..., ast.expr]] = {"tuple": ast.Tuple, "list": ast.List, "set": ast.Set}
 _UNARY = {"neg": ast.USub, "pos": ast.UAdd, "~": ast.Invert}
 
 
@@ -66,12 +68,7 @@ def literal(value: object) -> ast.expr:
         case np.ndarray() | np.generic():
             return ast.Call(ast.Name("np.array"), [literal(value.tolist() if value.size <= 64 else ...)], [])
         case tuple() | list() | frozenset():
-            items = [literal(item) for item in value]
-            return (
-                ast.Tuple(items)
-                if isinstance(value, tuple)
-                else (ast.List if isinstance(value, list) else ast.Set)(items)
-            )
+            return _DISPLAYS.get(type(value).__name__, ast.Set)([literal(item) for item in value])
         case dict():
             return ast.Dict([literal(key) for key in value], [literal(item) for item in value.values()])
         case slice():
@@ -118,10 +115,7 @@ def expression(op: str, arg: str, operands: list[ast.expr]) -> ast.expr:
         case "yield", _:
             return ast.Yield(operands[0])
         case "concatenate", _:
-            whole_value = _build(arg, [])
-            for part in operands:
-                whole_value = collected(whole_value, "all", [part])
-            return whole_value
+            return reduce(lambda whole, part: collected(whole, "all", [part]), operands, _build(arg, []))
     return _build(arg, operands)
 
 
@@ -170,19 +164,15 @@ def definition(text: str, arguments: ast.arguments, body: list[ast.stmt]) -> ast
 def _build(kind: str, items: list[ast.expr]) -> ast.expr:
     match kind, items:
         case "tuple" | "list" | "set", _:
-            return (
-                ast.Tuple(items) if kind == "tuple" else ast.List(items) if kind == "list" else ast.Set(items)
-            )
+            return _DISPLAYS[kind](items)
         case "slice", _:
             return _slice(items)
         case "dict", _:
             return ast.Dict([*items[::2]], items[1::2])
         case "keyed dict", [*values, ast.Tuple(elts=keys)]:
             return ast.Dict([*keys], values)
-        case "text", [first, *others] if others:
-            for other in others:
-                first = binary("+", first, other)
-            return first
+        case "text", [_, _, *_]:
+            return reduce(partial(binary, "+"), items)
     return ast.Call(name("format"), items, [])
 
 

@@ -1,21 +1,11 @@
 """Ops that move elements without computing with them."""
 
 from kerasimport.errors import ShapeError
+from kerasimport.ir import sizes as dims
 from kerasimport.ir.convolution import Padding
 from kerasimport.ir.nodes import Op, Tensor
 from kerasimport.ir.primitives.leaves import constant_value
-from kerasimport.ir.sizes import (
-    Dim,
-    Shape,
-    ceil_divide,
-    joined_size,
-    least,
-    maximum,
-    minimum,
-    product,
-    symbol,
-    symbols_in,
-)
+from kerasimport.ir.sizes import Dim, Shape, product
 from kerasimport.ir.types import (
     NDArray,
     TensorType,
@@ -37,7 +27,7 @@ class Reshape(Op):
 
     def spans(self, x: TensorType) -> Shape:
         # An unknown axis keeps its positions apart if as many cells lie outside it as before.
-        return tuple(symbol(name) for name, _ in _unknowns(x.shape) - _unknowns(self.shape))
+        return tuple(dims.symbol(name) for name, _ in _unknowns(x.shape) - _unknowns(self.shape))
 
 
 class Transpose(Op):
@@ -73,10 +63,9 @@ class Concat(Op):
                 raise ShapeError(f"cannot join {format_shape(parts[0].shape)} and {format_shape(part.shape)}")
             for axis, size in enumerate(part.shape):
                 if axis != self.axis:
-                    shape[axis] = same_size(
-                        shape[axis], size, f"the sizes of axis {axis} of the joined parts"
-                    )
-        shape[self.axis] = joined_size(self.spans(*parts))
+                    what = f"the sizes of axis {axis} of the joined parts"
+                    shape[axis] = same_size(shape[axis], size, what)
+        shape[self.axis] = dims.joined_size(self.spans(*parts))
         return parts[0].with_shape(shape)
 
     def spans(self, *parts: TensorType) -> Shape:
@@ -98,13 +87,13 @@ class Slice(Op):
         def position(bound: Dim | None, default: Dim) -> Dim:
             if bound is None:
                 return default
-            return maximum(bound + size, low) if least(-bound) > 0 else minimum(bound, high)
+            return dims.maximum(bound + size, low) if dims.least(-bound) > 0 else dims.minimum(bound, high)
 
         if self.step > 0:
             first, end = position(self.start, low), position(self.stop, high)
-            return first, ceil_divide(maximum(end - first, 0), self.step)
+            return first, dims.ceil_divide(dims.maximum(end - first, 0), self.step)
         first, end = position(self.start, high), position(self.stop, low)
-        return first, ceil_divide(maximum(first - end, 0), -self.step)
+        return first, dims.ceil_divide(dims.maximum(first - end, 0), -self.step)
 
     def infer(self, x: TensorType) -> TensorType:
         size = x.shape[self.axis]
@@ -165,4 +154,6 @@ def is_zero(x: Tensor) -> bool:
 
 def _unknowns(shape: Shape) -> set[tuple[str, Dim]]:
     """Each symbol in `shape`, with the product of the sizes in front of it."""
-    return {(name, product(shape[:axis])) for axis, size in enumerate(shape) for name in symbols_in(size)}
+    return {
+        (name, product(shape[:axis])) for axis, size in enumerate(shape) for name in dims.symbols_in(size)
+    }
