@@ -17,6 +17,8 @@ def batch_normalization(layer: Layer, x: Tensor) -> Tensor:
     # With virtual batches, the saved axes and the weights count a further axis behind the batch.
     virtual = layer.get("virtual_batch_size") is not None
     axes = sorted(axis - virtual for axis in layer.axes("axis", x.ndim + virtual, -1))
+    if not axes:
+        raise UnsupportedError("its axis is an empty list, which is not supported")
     spread = [size if axis in axes else 1 for axis, size in enumerate(x.shape)]
     shape = [1, *spread] if virtual else [x.shape[axes[0]]] if len(axes) == 1 else spread
     epsilon = layer.read("epsilon", float, 1e-3) if virtual else _epsilon(layer, x, axes)

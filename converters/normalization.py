@@ -15,6 +15,8 @@ def layer_normalization(layer: Layer, x: Tensor) -> Tensor:
     beta = layer.weight("beta", shape) if layer.get("center", True) and not rms else None
     if rms:
         return _affine(x / ops.sqrt(ops.var(x, axes, keepdims=True) + epsilon), axes, gamma, None)
+    if not axes:
+        raise UnsupportedError("its axis is an empty list, which is not supported")
     if min(axes) != x.ndim - len(axes):
         return _affine(_standardized(x, axes, epsilon), axes, gamma, beta)
     gamma, beta = (None if weight is None else ops.reshape(weight, [-1]) for weight in (gamma, beta))
@@ -24,8 +26,10 @@ def layer_normalization(layer: Layer, x: Tensor) -> Tensor:
 
 @converts("GroupNormalization", mask="keep")
 def group_normalization(layer: Layer, x: Tensor) -> Tensor:
-    axis, epsilon = layer.axes("axis", x.ndim, -1)[0], layer.read("epsilon", float, 1e-3)
-    channels = x.shape[axis]
+    axes, epsilon = layer.axes("axis", x.ndim, -1), layer.read("epsilon", float, 1e-3)
+    if not axes:
+        raise UnsupportedError("its axis is an empty list, which is not supported")
+    axis, channels = axes[0], x.shape[axes[0]]
     gamma = layer.weight("gamma", [channels]) if layer.get("scale", True) else None
     beta = layer.weight("beta", [channels]) if layer.get("center", True) else None
     groups = channels if layer["groups"] == -1 else layer.count("groups")

@@ -212,7 +212,10 @@ def least(size: Dim) -> float:
     for atoms, factor in _terms(size).items():
         if atoms and (factor < 0 or (len(atoms) > 1 and any(atom.least < 0 for atom in atoms))):
             return -math.inf
-        total += factor * math.prod(atom.least for atom in atoms)
+        try:
+            total += factor * math.prod(atom.least for atom in atoms)
+        except OverflowError:
+            raise LimitError("a size grows beyond all bounds") from None
     return total
 
 

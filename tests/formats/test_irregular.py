@@ -151,6 +151,16 @@ def test_a_complex_input_is_named_with_its_file(tmp_path):
     refusal(write_h5(tmp_path / "m.h5", config, {}), "m.h5", "'waves'", "complex64")
 
 
+@pytest.mark.parametrize("kind", ["BatchNormalization", "LayerNormalization", "GroupNormalization"])
+def test_a_normalization_without_axes_is_refused(kind):
+    refusal(as_json(sequential(layer(kind, "n", axis=[]))), "empty list")
+
+
+def test_a_vast_window_over_an_unknown_size_is_refused():
+    conv = layer("Conv1D", "c", filters=1, kernel_size=[10**400], strides=[2], padding="same")
+    refusal(as_json(sequential(conv, shape=(None, 2))), "beyond all bounds")
+
+
 def quantized(mode):
     inner = dense("d", dtype=f"{mode}_from_float32")
     return as_json(

@@ -22,6 +22,7 @@ from recorded_bytecode import RECORDED, VERSIONS, X, function, marshalled
 
 from kerasimport import KerasImportError, interpreter, ops
 from kerasimport.errors import BadFileError, InternalError, ShapeError, UnsupportedError
+from kerasimport.importer.diagnostics import AbandonedError
 from kerasimport.interpreter.bytecode.marshalled import Code, MisreadError, Reader
 from kerasimport.interpreter.bytecode.opcodes import opcodes_of
 
@@ -131,7 +132,7 @@ def replay(rng):
     """A statement that passes stays, so that later ones meet its values."""
     lines = []
     for _ in range(7):
-        with contextlib.suppress(UnsupportedError, BadFileError, ShapeError):
+        with contextlib.suppress(UnsupportedError, BadFileError, ShapeError, AbandonedError):
             replayed(compiled(longer := [*lines, grown(rng, "S")]))
             lines = longer
     replayed(compiled([*lines, grown(rng, "return E")]))
@@ -155,7 +156,7 @@ def outcome(target, seed):
             TARGETS[target](random.Random(seed))
     except InternalError:
         raise
-    except KerasImportError:
+    except (KerasImportError, AbandonedError):  # The latter stands for the refusal of an inner layer.
         return "refused"
     return "passed"
 
