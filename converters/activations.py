@@ -28,16 +28,13 @@ def thresholded_relu(layer: Layer, x: Tensor) -> Tensor:
 def relu(layer: Layer, x: Tensor) -> Tensor:
     mask = layer.mask_of(x)
     slope, threshold = layer.read("negative_slope", float, 0), layer.read("threshold", float, 0)
-    y = _relu(x, layer.read("max_value", float, None), slope, threshold)
+    if (cap := layer.read("max_value", float, None)) is None and not threshold:
+        y = ops.leaky_relu(x, slope) if slope else ops.relu(x)
+    else:
+        y = ops.where(x > threshold, x, 0) if threshold else x
+        y = y if cap is None else ops.clip(y, 0, cap)
+        y = y - ops.relu(threshold - x) * slope if slope else y
     return layer.masked(y, None if mask is None or layer.writer.relu_drops_mask else mask)
-
-
-def _relu(x: Tensor, cap: float | None, slope: float, threshold: float) -> Tensor:
-    if cap is None and not threshold:
-        return ops.leaky_relu(x, slope) if slope else ops.relu(x)
-    y = ops.where(x > threshold, x, 0) if threshold else x
-    y = y if cap is None else ops.clip(y, 0, cap)
-    return y - ops.relu(threshold - x) * slope if slope else y
 
 
 @converts("PReLU", mask="keep")
@@ -54,18 +51,13 @@ def softmax(layer: Layer, x: Tensor) -> Tensor:
                 "a sequence's mask reaches it, whose batch axis Keras would lay along the time axis"
             )
         mask = None
-    return ops.softmax(x, axis) if mask is None else _masked_softmax(layer, x, mask, axis)
-
-
-def _masked_softmax(layer: Layer, x: Tensor, mask: Tensor, axis: list[int]) -> Tensor:
-    x = ops.where(mask, x, -1e9)
-    y = ops.softmax(x, axis)
+    if mask is None:
+        return ops.softmax(x, axis)
+    y = ops.softmax(x := ops.where(mask, x, -1e9), axis)
     if layer.writer.softmax_zeroes_masked_values:
         return ops.where(mask, y, 0)
-    if len(axis) == 1:
-        return y
-    # Keras subtracts a logsumexp here, whose logarithm is lost beside -1e9.
-    return ops.where(ops.max(x, axis, keepdims=True) > -1e9, y, 1)
+    # Over several axes Keras subtracts a logsumexp, whose logarithm is lost beside -1e9.
+    return y if len(axis) == 1 else ops.where(ops.max(x, axis, keepdims=True) > -1e9, y, 1)
 
 
 def per_cell_weight(layer: Layer, name: str, x: Tensor) -> Tensor:

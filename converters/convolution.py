@@ -61,10 +61,9 @@ def _depthwise(layer: Layer, x: Tensor, theano_trims: bool = True) -> Tensor:
         stored = layer.weight("depthwise_kernel", (multiplier, x.shape[-1], *window.size))
         kernel = ops.transpose(stored, (2, 3, 1, 0))
     else:
-        plain = (
-            layer.class_name.startswith("Depthwise") and layer.writer.undoubted.calls_depthwise_kernel_kernel
-        )
-        name = "kernel" if plain else "depthwise_kernel"
+        is_plain = layer.class_name.startswith("Depthwise")
+        is_renamed = is_plain and layer.writer.undoubted.calls_depthwise_kernel_kernel
+        name = "kernel" if is_renamed else "depthwise_kernel"
         # Keras undoes Theano's flip for these kernels.
         kernel = layer.weight(name, (*window.size, x.shape[-1], multiplier))
     x, window = layer.backend.bordered(x, window)

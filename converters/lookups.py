@@ -76,19 +76,16 @@ def text_vectorization(layer: Layer, x: Tensor) -> Tensor:
         if not 0 < min(widths, default=1) <= max(widths, default=1) <= _WIDEST_NGRAM:
             raise UnsupportedError(f"its ngrams are {ngrams!r:.60}")
         widths = widths or (1,) if isinstance(ngrams, list | tuple) else tuple(range(1, widths[0] + 1))
-        x = ops.tokenize(x, split, widths, length or _length_name(layer))
+        # The number of tokens in the longest text differs for each call.
+        longest = re.sub(r"\W", "_", f"tokens_of_{layer.path}", flags=re.ASCII)
+        longest += f"_call{layer.earlier_calls}" * bool(layer.earlier_calls)
+        x = ops.tokenize(x, split, widths, length or longest)
     vocabulary = _vocabulary(layer, SpecialTokens("", "[UNK]", 1), str)
     ids = ops.lookup(x, vocabulary)
     if length and ids.shape[-1] != length:
         ids = ops.pad(ids, [*[(0, 0)] * (ids.ndim - 1), (0, ops.largest_size(length - ids.shape[-1], 0))])
         ids = ops.reshape(ids[..., :length], (*ids.shape[:-1], length))
     return _encoded(layer, ids, vocabulary)
-
-
-def _length_name(layer: Layer) -> str:
-    """A name for the number of tokens in the longest text, which differs for each call."""
-    earlier = layer.earlier_calls
-    return re.sub(r"\W", "_", f"tokens_of_{layer.path}", flags=re.ASCII) + f"_call{earlier}" * bool(earlier)
 
 
 def _vocabulary(layer: Layer, special: SpecialTokens, kind: type) -> ops.Vocabulary:

@@ -65,13 +65,10 @@ def _stored_mode(layer: Layer) -> str | None:
     if _count(layer, "uint8") == 1:
         return "ternary"
     if _count(layer, "uint8"):
-        return "awq" if len(tensors) - _has_bias(layer) == 5 else "gptq"
+        has_bias = layer.get("bias_axes") if "equation" in layer else layer.get("use_bias", True)
+        return "awq" if len(tensors) - bool(has_bias) == 5 else "gptq"
     return "float8" if sum(not tensor.shape for tensor in tensors) == 3 else None
 
 
 def _count(layer: Layer, *dtypes: str) -> int:
     return sum(tensor.dtype.name in dtypes for tensor in layer.stored)
-
-
-def _has_bias(layer: Layer) -> bool:
-    return bool(layer.get("bias_axes") if "equation" in layer else layer.get("use_bias", True))

@@ -23,9 +23,8 @@ def read_cell(layer: Layer, kind: Kind, features: ops.Dim, within: str | None) -
             for gate in _KERAS1_GATES[kind]
             for name, shape in shapes.items()
         }
-        kernel, recurrent, bias = (
-            ops.concatenate([parts[name, gate] for gate in _GATES[kind]]) for name in shapes
-        )
+        by_name = ([parts[name, gate] for gate in _GATES[kind]] for name in shapes)
+        kernel, recurrent, bias = map(ops.concatenate, by_name)
     else:
         kernel = layer.weight("kernel", (features, gates * units), within=within)
         recurrent = layer.weight("recurrent_kernel", (units, gates * units), within=within)

@@ -42,19 +42,19 @@ def rnn(
     return recur(layer, call, shapes, run, output_state=output_state)
 
 
-def _read_cells(layer: Layer, cell: Layer, features: ops.Dim) -> list[ops.RecurrentCell]:
-    if cell.class_name in _CELLS and cell.is_built_in:
-        warn_of_dropout(layer, cell)
-        return [read_cell(cell, _CELLS[cell.class_name], features, within=None)]
-    if cell.class_name != "StackedRNNCells" or not cell.is_built_in:
+def _read_cells(layer: Layer, inner: Layer, features: ops.Dim) -> list[ops.RecurrentCell]:
+    if inner.class_name in _CELLS and inner.is_built_in:
+        warn_of_dropout(layer, inner)
+        return [read_cell(inner, _CELLS[inner.class_name], features, within=None)]
+    if inner.class_name != "StackedRNNCells" or not inner.is_built_in:
         raise MissingCodeError(
-            f"its cell is a custom {cell.class_name}: the file holds its name, but not its code. "
+            f"its cell is a custom {inner.class_name}: the file holds its name, but not its code. "
             "Write a converter for this RNN layer (docs/custom-layers.md)"
         )
     cells: list[ops.RecurrentCell] = []
-    for number, saved in enumerate(cell.read("cells", list[dict[str, object]])):
+    for number, saved in enumerate(inner.read("cells", list[dict[str, object]])):
         width = cells[-1].state_shapes[0][0] if cells else features
-        cells += _read_cells(layer, cell.sublayer(f"cells/{number}", saved), width)
+        cells += _read_cells(layer, inner.sublayer(f"cells/{number}", saved), width)
     if not cells:
         raise BadFileError("its stack has no cells")
     return cells

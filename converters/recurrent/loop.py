@@ -83,7 +83,9 @@ def recur(
         raise UnsupportedError(f"its mask is {mask.type}, and not one flag for each step")
     mask = None if mask is None else _for_each_row(mask, x)
     if mask is not None and mask.shape[1] != x.shape[1] and layer.writer.keeps_masks_in_force:
-        mask = _first_flags(mask, x, reverse)
+        # Behind pooling, TF.js still has the mask of all steps, and reads it from the end at which it starts.
+        start = mask.shape[1] - x.shape[1] if reverse else 0
+        mask = ops.take(mask, ops.arange(x.shape[1]) + start, 1, wrap=False)
     hold = not (layer.get("zero_output_for_mask", False) and can_zero and mask is not None)
     hold = hold or (bool(layer.get("unroll")) and layer.writer.unrolling_repeats_masked_steps)
     warn_of_dropout(layer, layer)
@@ -114,12 +116,6 @@ def recur(
 def _for_each_row(value: Tensor, x: Tensor) -> Tensor:
     """A constant of one row serves them all."""
     return ops.broadcast_to(value, (x.shape[0], *value.shape[1:])) if value.shape[0] == 1 else value
-
-
-def _first_flags(mask: Tensor, x: Tensor, reverse: bool) -> Tensor:
-    """Behind pooling, TF.js still has the mask of all steps, and reads it from the end at which it starts."""
-    start = mask.shape[1] - x.shape[1] if reverse else 0
-    return ops.take(mask, ops.arange(x.shape[1]) + start, 1, wrap=False)
 
 
 def _repeats_state(layer: Layer) -> bool:

@@ -72,7 +72,10 @@ def compare(
         return replace(result, index=index, got=got.item(index), expected=expected.item(index))
 
     is_float = got.dtype.kind == "f"
-    if (wrong := np.flatnonzero(_not_finite_alike(got, expected) if is_float else got != expected)).size:
+    differs = got != expected
+    if is_float:
+        differs &= ~(np.isfinite(got) & np.isfinite(expected)) & ~(np.isnan(got) & np.isnan(expected))
+    if (wrong := np.flatnonzero(differs)).size:
         problem = f"differs {'by NaN or infinity ' * is_float}in {wrong.size} of {got.size} values"
         return at(wrong[0], Comparison(name, *pair, False, problem))
     if not is_float or not got.size:
@@ -103,11 +106,6 @@ def has_substance(expected: NDArray) -> bool:
 
 def is_text(values: NDArray) -> bool:
     return values.dtype.kind in "OU"
-
-
-def _not_finite_alike(got: NDArray, expected: NDArray) -> NDArray:
-    both_finite, both_nan = np.isfinite(got) & np.isfinite(expected), np.isnan(got) & np.isnan(expected)
-    return np.asarray(~(both_finite | both_nan | (got == expected)))
 
 
 def _greater(a: float | None, b: float | None) -> float | None:

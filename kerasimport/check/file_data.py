@@ -29,7 +29,7 @@ class FileData:
 
 
 def stored_data(probe: Probe, stored: Stored, label: str, wiring: Wiring) -> FileData | None:
-    if not _fits(probe, wiring):
+    if not wiring.takes(probe):
         probe.notes.append(
             "The ONNX file fixes other sizes than the stored ones, so it ran on random inputs."
         )
@@ -46,7 +46,7 @@ def sample_data(
     def probes(graph: Graph) -> Iterator[Probe]:
         for batch in samples.batches:
             probe = probe_on(model, batch)
-            if not _fits(probe, wiring):
+            if not wiring.takes(probe):
                 raise DataError(f"The ONNX file fixes other sizes than those of {samples.label}.")
             probe.fetch(tensors, graph)
             yield probe
@@ -58,7 +58,7 @@ def random_data(
     model: LoweredModel, wiring: Wiring, limits: Limits, graph: Graph | None = None, *, is_half: bool
 ) -> FileData:
     sizes = wiring.sizes()
-    if _takes_any_rows(model, wiring):
+    if wiring.takes_any_rows(model):
         sizes.pop("batch", None)
     # What float16 costs outside the working range is of no interest.
     tensors, has_states = wiring.computed(model.network), wiring.has_states
@@ -66,13 +66,3 @@ def random_data(
         model, tensors, limits, graph=graph, sizes=sizes, random_states=has_states, working_range_only=is_half
     )
     return FileData("seeded random inputs", [probe])
-
-
-def _fits(probe: Probe, wiring: Wiring) -> bool:
-    arrays = probe.fetch(port.tensor for port in wiring.inputs)
-    return wiring.takes(arrays, any_rows=_takes_any_rows(probe.model, wiring))
-
-
-def _takes_any_rows(model: LoweredModel, wiring: Wiring) -> bool:
-    """A file of a fixed batch size can take the rows in turns, unless they interact."""
-    return wiring.rows is not None and not model.rows_interact

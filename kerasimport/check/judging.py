@@ -89,8 +89,10 @@ class Judge:
         if head and head.function == "sigmoid":
             return np.asarray((got > 0.5) != (expected > 0.5)), lambda slack: np.abs(expected - 0.5) - slack
         axis = class_axis(tensor)
-        if axis is None and head is None and got.dtype.kind == "f" and got.ndim == 2 and self._has_logits:
-            axis = 1
+        if axis is None and head is None and got.dtype.kind == "f" and got.ndim == 2:
+            # Scores without an activation may be those of classes, unless the stored loss says otherwise.
+            training = self._probe.model.spec.training
+            axis = 1 if not training or "crossentropy" in str(training.get("loss")).lower() else None
         if axis is None or got.shape[axis] < 2:
             return None
         ours, theirs = (np.argmax(y, axis, keepdims=True) for y in (finite(got), expected))
@@ -100,12 +102,6 @@ class Judge:
             return np.asarray(winner - np.take_along_axis(expected + slack, ours, axis))
 
         return ours != theirs, lead
-
-    @property
-    def _has_logits(self) -> bool:
-        """Scores without an activation may be those of classes, unless the stored loss says otherwise."""
-        training = self._probe.model.spec.training
-        return not training or "crossentropy" in str(training.get("loss")).lower()
 
     def _is_numeric(self, claim: Claim) -> bool:
         if misfit(claim.got, claim.expected) or is_text(claim.got):

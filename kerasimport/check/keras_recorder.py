@@ -110,9 +110,8 @@ def main() -> None:
         tensors = {}
         warnings.append(f"Keras gave no activations ({type(error).__name__}: {error!s:.200}).")
     np.savez("results.npz", *outputs, *activations)
-    version = (
-        keras.version() if callable(getattr(keras, "version", None)) else getattr(keras, "__version__", None)
-    )
+    version = getattr(keras, "version", None)
+    version = version() if callable(version) else getattr(keras, "__version__", None)
     facts = {
         "version": version or importlib.import_module("tensorflow").__version__,
         "backend": keras.backend.backend(),

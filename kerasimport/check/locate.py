@@ -72,7 +72,7 @@ def _as_folded(
     """The first of `layers`. If the file has only what the next ones make of it, those are its figures."""
     claims: list[Claim] = []
     for (name, y), expected in zip(layers.items(), probe.fetch(layers.values()), strict=True):
-        got = nearest(expected, index.of_size(expected.size))
+        got = nearest(expected, index.by_size[expected.size])
         if got is None or (claims and not _only_rescales(y, claims[-1].tensor)):
             break
         claims.append(Claim(name, y, got, expected))
@@ -96,18 +96,15 @@ class _Index:
 
     def __init__(self, tensors: Sequence[NDArray]) -> None:
         self._marks: dict[int, list[float]] = defaultdict(list)
-        self._tensors: dict[int, list[NDArray]] = defaultdict(list)
+        self.by_size: dict[int, list[NDArray]] = defaultdict(list)
         marked = [(_mark(x), x) for x in tensors if x.dtype.kind != "O"]
         for mark, x in sorted(marked, key=lambda pair: pair[0]):
             self._marks[x.size].append(mark)
-            self._tensors[x.size].append(x)
-
-    def of_size(self, size: int) -> list[NDArray]:
-        return self._tensors[size]
+            self.by_size[x.size].append(x)
 
     def near(self, values: NDArray) -> list[NDArray]:
         place = bisect(self._marks[values.size], _mark(values))
-        return self._tensors[values.size][max(place - _NEIGHBOURS, 0) : place + _NEIGHBOURS]
+        return self.by_size[values.size][max(place - _NEIGHBOURS, 0) : place + _NEIGHBOURS]
 
 
 def _mark(values: NDArray) -> float:

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 
 from kerasimport.errors import DataError
 from kerasimport.ir import Dim, Graph, Size
@@ -77,17 +78,12 @@ def solve_sizes(wanted: Iterable[tuple[Dim, int]]) -> dict[str, int]:
     for formula, result in sorted(wanted, key=lambda pair: len(str(pair[0]))):
         rest = substitute(formula, sizes)
         if len(names := symbols_in(rest)) == 1:
-            sizes |= _solve(rest, names.pop(), result)
+            sizes[names.pop()] = bisect_left(range(2**31), result, lo=1, key=partial(_value_at, rest))
     return sizes
 
 
-def _solve(formula: Dim, name: str, result: int) -> dict[str, int]:
-    def value(size: int) -> int:
-        known = substitute(formula, {name: size})
-        assert isinstance(known, int)
-        return known
-
-    return {name: bisect_left(range(2**31), result, lo=1, key=value)}
+def _value_at(formula: Dim, size: int) -> int:
+    return _largest([(formula,)], dict.fromkeys(symbols_in(formula), size))
 
 
 def _guesses(names: list[str]) -> Iterator[dict[str, int]]:

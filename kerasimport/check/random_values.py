@@ -98,8 +98,5 @@ def _texts(rng: np.random.Generator, shape: tuple[int, ...], use: Use) -> NDArra
     def word() -> str:
         return _UNKNOWN_WORD if rng.random() < 0.1 else str(words[int(rng.integers(len(words)))])
 
-    texts = [
-        " ".join(word() for _ in range(rng.integers(3, 9) if use.is_split else 1))
-        for _ in range(int(np.prod(shape)))
-    ]
-    return np.array(texts, STRING).reshape(shape)
+    lengths = (rng.integers(3, 9) if use.is_split else 1 for _ in np.ndindex(shape))
+    return np.array([" ".join(word() for _ in range(n)) for n in lengths], STRING).reshape(shape)

@@ -16,6 +16,7 @@ from kerasimport.check.random_inputs import random_probe
 from kerasimport.check.stored import Arrays, Stored, recordings, without_objects, write_stored
 from kerasimport.errors import KerasImportWarning, UnsupportedError, UsageError
 from kerasimport.importer.lowered import LoweredModel
+from kerasimport.ir import NDArray
 from kerasimport.ir.types import STRING
 from kerasimport.limits import Limits
 from kerasimport.spec.releases import MULTI_BACKEND, TF_KERAS
@@ -23,6 +24,7 @@ from kerasimport.support.staging import Destination, staged
 from kerasimport.version import VERSION
 
 _SCRIPT = Path(__file__).with_name("keras_recorder.py")
+_PACKAGES, _TF_KERAS_PACKAGES = ["keras", "tensorflow.keras"], ["tf_keras", "tensorflow.keras", "keras"]
 _LINES_SHOWN = 5
 _RANDOM_ROWS = 4  # Every activation of each is stored.
 
@@ -61,33 +63,29 @@ def record(
             )
         else:
             probe = probe_on(model, inputs)
-        stored = _from_keras(probe, keras, activations) if keras else _from_executor(probe, activations)
+        network = model.network
+        layers = network.activations if activations else {}
+        if keras:
+            results, found, author = _from_keras(probe, keras, list(layers))
+        else:
+            results, author = probe.fetch(network.outputs.values()), f"kerasimport {VERSION}"
+            found = dict(zip(layers, probe.fetch(layers.values()), strict=True))
+        given = dict(zip(network.inputs, probe.inputs, strict=True))
+        stored = Stored(given, dict(zip(network.outputs, results, strict=True)), found, recorded_by=author)
         write_stored(stored, scratch)
     return stored
 
 
-def _from_executor(probe: Probe, activations: bool) -> Stored:
-    network = probe.network
-    layers = network.activations if activations else {}
-    return Stored(
-        dict(zip(network.inputs, probe.inputs, strict=True)),
-        dict(zip(network.outputs, probe.fetch(network.outputs.values()), strict=True)),
-        dict(zip(layers, probe.fetch(layers.values()), strict=True)),
-        recorded_by=f"kerasimport {VERSION}",
-    )
-
-
-def _from_keras(probe: Probe, keras: RealKeras, activations: bool) -> Stored:
+def _from_keras(probe: Probe, keras: RealKeras, wanted: list[str]) -> tuple[list[NDArray], Arrays, str]:
+    """The outputs, those of the `wanted` layers that Keras gives, and which Keras that is."""
     if (interpreter := shutil.which(keras.python)) is None:
         raise UsageError(f"{keras.python} is no program. Give the path of a Python that has Keras.")
     network, release = probe.network, probe.model.spec.writer.release
     job = {
         "model": os.path.abspath(keras.model),
         "weights": keras.weights and os.path.abspath(keras.weights),
-        "packages": ["tf_keras", "tensorflow.keras", "keras"]
-        if release in TF_KERAS
-        else ["keras", "tensorflow.keras"],
-        "layers": list(network.activations) if activations else [],
+        "packages": _TF_KERAS_PACKAGES if release in TF_KERAS else _PACKAGES,
+        "layers": wanted,
     }
     backend = {"KERAS_BACKEND": release.backend} if release in MULTI_BACKEND else {}
     with tempfile.TemporaryDirectory() as name:
@@ -111,12 +109,7 @@ def _from_keras(probe: Probe, keras: RealKeras, activations: bool) -> Stored:
         messages.append(f"{release} wrote the model, and {author} may compute other numbers than that did.")
     for message in messages:
         warnings.warn(message, KerasImportWarning, stacklevel=2)
-    return Stored(
-        dict(zip(network.inputs, probe.inputs, strict=True)),
-        dict(zip(network.outputs, outputs, strict=True)),
-        dict(zip(facts["layers"], layers, strict=True)),
-        recorded_by=author,
-    )
+    return outputs, dict(zip(facts["layers"], layers, strict=True)), author
 
 
 def _run(command: list[str], folder: Path, environment: dict[str, str]) -> None:

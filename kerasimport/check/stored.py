@@ -105,13 +105,8 @@ def _author_of(path: Path) -> str | None:
             with np.load(path, allow_pickle=False) as archive:
                 return str(archive[_AUTHOR_KEY])
         with closing(ArrayFile(path)) as file:
-            return _author_in(file)
+            return _text(file.attribute(_AUTHOR_KEY))
     return None
-
-
-def _author_in(file: ArrayFile) -> str | None:
-    author = file.attribute(_AUTHOR_KEY)
-    return None if author is None else str(author)
 
 
 def write_stored(stored: Stored, path: Path) -> None:
@@ -162,7 +157,7 @@ def _from_hdf5(path: Path, network: Network, limits: Limits) -> Stored:
             limits.check("tensor_elements", math.prod(info.shape), f"the size of {key!r}")
             groups[group][unquote(name) if is_ours else name] = _plain(key, file.read(key))
         order = {key: _listed(key, file.attribute(key)) for key in ("inputs", "outputs")}
-        author = _author_in(file)
+        author = _text(file.attribute(_AUTHOR_KEY))
     if not groups["inputs"]:
         raise DataError("it has no group `inputs`, so it is not a file of stored inputs and outputs")
     if not groups["predictions"] and not groups["activations"]:
@@ -202,8 +197,7 @@ def _from_npz(path: Path, network: Network, limits: Limits) -> Stored:
             f"it holds no `output_0` and no {' or '.join(map(repr, network.outputs))}, "
             "so there is nothing to compare"
         )
-    recorded_by = None if author is None else str(author)
-    return Stored(inputs, outputs, activations, labels, _loss(loss), recorded_by, strays=strays)
+    return Stored(inputs, outputs, activations, labels, _loss(loss), _text(author), strays=strays)
 
 
 def _stray_outputs(rest: Arrays, inputs: Arrays, outputs: Arrays, network: Network) -> list[str]:
@@ -232,6 +226,10 @@ def _listed(key: str, attribute: object) -> list[str]:
             case dict(saved) if isinstance(names := saved.get(key), list):
                 return list(map(str, names))
     raise BadFileError(f"its attribute `{key}` lists no names")
+
+
+def _text(value: object) -> str | None:
+    return None if value is None else str(value)
 
 
 def _loss(stored: NDArray | None) -> float | None:

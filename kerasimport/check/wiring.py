@@ -5,13 +5,15 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from kerasimport.check.onnx_file import Declared, OnnxFile
+from kerasimport.check.probe import Probe
 from kerasimport.check.random_sizes import solve_sizes
 from kerasimport.check.streamed import Chunker
 from kerasimport.check.tolerance import has_rows
 from kerasimport.errors import CheckError, UsageError
 from kerasimport.export.ports import ExportPort, channels_last
 from kerasimport.export.target import Target, make_target
-from kerasimport.ir import NDArray, Tensor
+from kerasimport.importer.lowered import LoweredModel
+from kerasimport.ir import Tensor
 from kerasimport.ir.network import Network
 
 Sizes: TypeAlias = Sequence[int | None]
@@ -47,7 +49,12 @@ class Wiring:
             wanted += [(port.tensor.shape[axis], self.chunker.unit * _CHUNKS) for port, axis in timed if axis]
         return solve_sizes(wanted)
 
-    def takes(self, arrays: Sequence[NDArray], *, any_rows: bool) -> bool:
+    def takes_any_rows(self, model: LoweredModel) -> bool:
+        """A file of a fixed batch size can take the rows in turns, unless they interact."""
+        return self.rows is not None and not model.rows_interact
+
+    def takes(self, probe: Probe) -> bool:
+        arrays, any_rows = probe.fetch(port.tensor for port in self.inputs), self.takes_any_rows(probe.model)
         if self.chunker and self.chunker.length(arrays) < self.chunker.unit:
             return False
         pairs = zip(self.shapes, arrays, strict=True)

@@ -18,6 +18,11 @@ from kerasimport.kernels.table import Namespace, kernel
 
 # TensorFlow splits at ASCII whitespace only; `str.split` would also split at a no-break space.
 _WORD = re.compile(r"\S+", re.ASCII)
+_SPLITS: dict[str | None, Callable[..., list[str]]] = {
+    None: list,
+    "whitespace": _WORD.findall,
+    "character": lambda text: list(_bytes(text).decode(errors="replace")),  # As TensorFlow does.
+}
 _CROSSING_SEED = 0xDECAFCAFFE
 
 
@@ -31,22 +36,13 @@ def standardize(xp: Namespace, op: Standardize, texts: NDArray) -> NDArray:
 @kernel(Tokenize)
 def tokenize(xp: Namespace, op: Tokenize, texts: NDArray) -> NDArray:
     outer = texts.shape if op.split else texts.shape[:-1]
-    splits: dict[str | None, Callable[..., list[str]]] = {
-        "whitespace": _WORD.findall,
-        "character": _characters,
-    }
-    split = splits.get(op.split, list)
+    split = _SPLITS[op.split]
     rows = [_ngrams(split(texts[index]), op.ngrams) for index in np.ndindex(outer)]
     length = op.length if isinstance(op.length, int) else max(map(len, rows), default=0)
     tokens = np.full((len(rows), length), "", STRING)
     for padded, row in zip(tokens, rows, strict=True):
         padded[: len(row)] = row[:length]
     return tokens.reshape(*outer, length)
-
-
-def _characters(text: str) -> list[str]:
-    """TensorFlow replaces bytes that are not UTF-8."""
-    return list(_bytes(text).decode(errors="replace"))
 
 
 def _ngrams(words: list[str], widths: tuple[int, ...]) -> list[str]:

@@ -21,7 +21,11 @@ def cut(network: Network, inputs: dict[str, Tensor] | None, outputs: dict[str, T
     states = _states_read(network, starts.values(), outputs.values())
     ends = [*outputs.values(), *(network.new_states[name] for name in states)]
     graph = Graph([*starts.values(), *states.values()], ends)
-    _refuse_other_inputs(graph)
+    if others := [node.op.name for node in graph.nodes if isinstance(node.op, Input)]:
+        raise UsageError(
+            f"The outputs also depend on the input {others[0]!r}, by a mask or a path around the cut. "
+            "Add it, or a layer on that path, to the inputs."
+        )
     unread = [name for name, x in starts.items() if not graph.uses[x]]
     if inputs is None:
         starts = {name: x for name, x in starts.items() if name not in unread}
@@ -46,15 +50,6 @@ def _states_read(network: Network, starts: Iterable[Tensor], ends: Iterable[Tens
         if len(read) == len(states):
             return read
         states = read
-
-
-def _refuse_other_inputs(graph: Graph) -> None:
-    for node in graph.nodes:
-        if isinstance(node.op, Input):
-            raise UsageError(
-                f"The outputs also depend on the input {node.op.name!r}, by a mask or a path around the "
-                "cut. Add it, or a layer on that path, to the inputs."
-            )
 
 
 def _on_new_inputs(graph: Graph, names: Sequence[str]) -> Graph:

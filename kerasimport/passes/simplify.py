@@ -15,14 +15,10 @@ def simplify(graph: Graph) -> Graph:
         op = node.op
         if isinstance(op, p.Scan):
             op = replace(op, body=simplify(op.body))
-        if (
-            isinstance(op, p.Recurrent)
-            and op.sequences
-            and len(op.reverse) == 1
-            and not graph.uses[node.outputs[0]]
-        ):
-            states = replace(op, sequences=False, hold=False).apply(*inputs)
-            return states[0], *states  # Nothing reads the first.
+        match op:
+            case p.Recurrent(reverse=[_], sequences=True) if not graph.uses[node.outputs[0]]:
+                states = replace(op, sequences=False, hold=False).apply(*inputs)
+                return states[0], *states  # Nothing reads the first.
         if (op, inputs) not in made:
             results = _shortcut(op, inputs) or evaluate(op, inputs)
             unchanged = op is node.op and inputs == node.inputs

@@ -16,7 +16,9 @@ def hoist_strides(graph: Graph) -> Graph:
         if isinstance(op, Conv) and node.inputs[0] in thinned:
             return replace(op, window=replace(op.window, strides=(1,) * len(op.window.size)))(*inputs)
         if isinstance(op, Conv) and strides:
-            window = Window(op.window.size, strides, op.window.dilation, padding=_known_pads(node))
+            pads = op.window.pads(node.inputs[0].shape[1:-1])  # At stride 1, they are known for any size.
+            known = tuple((a, b) for a, b in pads if isinstance(a, int) and isinstance(b, int))
+            window = Window(op.window.size, strides, op.window.dilation, padding=known)
             return replace(op, window=window)(*inputs)
         if strides:
             pick = Pool("max", Window((1,) * len(strides), strides, (1,) * len(strides)))
@@ -58,10 +60,3 @@ def _is_lenient(op: Conv) -> bool:
 
 def _has_cells(x: Tensor, node: Node) -> bool:
     return x.ndim == node.types[0].ndim and x.shape[1:-1] == node.types[0].shape[1:-1]
-
-
-def _known_pads(node: Node) -> tuple[tuple[int, int], ...]:
-    """At stride 1, padding does not depend on the input's size."""
-    assert isinstance(node.op, Conv)
-    pads = node.op.window.pads(node.inputs[0].shape[1:-1])
-    return tuple((a, b) for a, b in pads if isinstance(a, int) and isinstance(b, int))

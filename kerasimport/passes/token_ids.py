@@ -18,10 +18,12 @@ def from_token_ids(network: Network) -> tuple[Network, dict[str, list[str]]]:
     kept = {*sources.values(), *network.states.values()}
     rest = Graph([*sources.values(), *network.states.values()], network.whole_graph().outputs)
     new = rest.replay([*inputs.values(), *network.states.values()])
-    behind = _computable(rest, kept)
+    for node in rest.nodes:  # Those that need no other input stay too.
+        if not isinstance(node.op, Input) and kept.issuperset(node.inputs):
+            kept.update(node.outputs)
 
     def moved(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-        return {name: new[y] for name, y in tensors.items() if y in behind}
+        return {name: new[y] for name, y in tensors.items() if y in kept}
 
     groups = map(moved, (network.new_states, network.activations, network.masks))
     vocabularies = {
@@ -62,12 +64,3 @@ def _gives_ids(node: Node) -> bool:
         hashes = node.op.hashed and len(node.op.vocabulary.unknown) > 1
         return hashes or node.inputs[0].dtype == STRING
     return isinstance(node.op, Hash | HashCross)
-
-
-def _computable(graph: Graph, given: set[Tensor]) -> set[Tensor]:
-    """The tensors that need no input but the given ones."""
-    found = set(given)
-    for node in graph.nodes:
-        if not isinstance(node.op, Input) and found.issuperset(node.inputs):
-            found.update(node.outputs)
-    return found

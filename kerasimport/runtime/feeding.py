@@ -16,6 +16,9 @@ from kerasimport.passes.specialize import bind_sizes, resolve
 
 AsArray: TypeAlias = Callable[[object], NDArray]
 
+_LACKS_CHUNK_AXIS = " A chunk has an axis for the rows and one for the steps, even with one of each."
+_LACKS_ROW_AXIS = " The first axis counts the rows: pass one row as x[None]."
+
 
 def arrange(x: object, inputs: Mapping[str, TensorType], as_array: AsArray = np.asarray) -> list[NDArray]:
     """One array for each input, of its dtype. `as_array` lets an engine keep its own kind of array."""
@@ -87,7 +90,8 @@ def _fit(name: str, expected: TensorType, value: object, as_array: AsArray) -> N
     sizes = zip(expected.shape, array.shape, strict=False)
     if array.ndim != expected.ndim or any(isinstance(size, int) and size != got for size, got in sizes):
         wanted, given = format_shape(expected.shape), format_shape(array.shape)
-        hint = _lacking_axis(expected) if array.ndim == expected.ndim - 1 else ""
+        lacks = _LACKS_CHUNK_AXIS if "time" in map(symbol_name, expected.shape) else _LACKS_ROW_AXIS
+        hint = lacks if array.ndim == expected.ndim - 1 else ""
         raise DataError(f"Input {name!r} expects shape {wanted}, but got {given}.{hint}")
     with on_device_of([array]):
         if expected.dtype.kind in "iu" and array.size and not np.can_cast(array.dtype, expected.dtype):
@@ -97,12 +101,6 @@ def _fit(name: str, expected: TensorType, value: object, as_array: AsArray) -> N
                     f"Input {name!r} expects {expected.dtype}, but got values from {low} to {high}."
                 )
         return array.astype(expected.dtype, copy=False)
-
-
-def _lacking_axis(expected: TensorType) -> str:
-    if "time" in map(symbol_name, expected.shape):
-        return " A chunk has an axis for the rows and one for the steps, even with one of each."
-    return " The first axis counts the rows: pass one row as x[None]."
 
 
 def _numbers(array: NDArray) -> NDArray:

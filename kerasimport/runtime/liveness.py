@@ -1,16 +1,10 @@
-"""When a value is no longer needed, and whose memory a result may take."""
+"""Whose memory a result may take."""
 
 from kerasimport.ir import Graph, Node, Tensor
 from kerasimport.ir.primitives import Broadcast, Identity, Reshape, Scan, Slice, StopGradient, Transpose
 
 # The kernels of these ops may return their operand's memory. All others return memory of their own.
 VIEWS = (Reshape, Transpose, Slice, Broadcast, Identity, StopGradient, Scan)
-
-
-def last_readers(graph: Graph) -> dict[Tensor, Node | None]:
-    """The last node that reads each tensor; None for an output, which outlives them all."""
-    readers: dict[Tensor, Node | None] = {x: node for node in graph.nodes for x in node.inputs}
-    return readers | dict.fromkeys(graph.outputs)
 
 
 def reusable_operands(graph: Graph) -> dict[Node, Tensor]:

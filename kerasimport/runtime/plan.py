@@ -13,7 +13,7 @@ from kerasimport.ir.types import STRING
 from kerasimport.kernels import KERNELS
 from kerasimport.kernels.table import Kernel
 from kerasimport.runtime.device import Device
-from kerasimport.runtime.liveness import last_readers, reusable_operands
+from kerasimport.runtime.liveness import reusable_operands
 
 _VACANT = np.empty(0)  # In a slot whose value is not yet computed, or no longer needed.
 
@@ -37,7 +37,9 @@ class Plan:
         self._outputs = [slot[y] for y in graph.outputs]
         self._constants: list[NDArray] = [_VACANT] * (len(slot) - len(graph.inputs))
         self.steps: list[Step] = []
-        last_reader, reusable = last_readers(graph), reusable_operands(graph)
+        # None for an output, which outlives every node.
+        last_reader = {x: node for node in graph.nodes for x in node.inputs} | dict.fromkeys(graph.outputs)
+        reusable = reusable_operands(graph)
         for node in graph.nodes:
             results = [slot[y] for y in node.outputs]
             if isinstance(node.op, Constant):

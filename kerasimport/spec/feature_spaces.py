@@ -27,10 +27,12 @@ def _column(name: object, feature: object) -> LayerSpec:
     match feature:
         case {"config": {"dtype": str(dtype)}} if isinstance(name, str):
             # Keras 3 says int32, but casts nothing when it calls the layer.
-            dtype = dtype.replace("int32", "int64")
-            return LayerSpec(
-                name, "InputLayer", {"batch_input_shape": [None, 1], "ragged": False, "dtype": dtype}
-            )
+            column = {
+                "batch_input_shape": [None, 1],
+                "ragged": False,
+                "dtype": dtype.replace("int32", "int64"),
+            }
+            return LayerSpec(name, "InputLayer", column)
     raise damaged(f"the feature {name!r:.60} has no dtype")
 
 

@@ -114,7 +114,9 @@ def output_problem(
     rows = ops.reshape(y, (y.shape[0], product(y.shape[1:])))
     if index is None:
         return scalar_problem(model, ops.take_along_axis(rows, ops.argmax(rows, 1)[:, None], 1))
-    if not _is_place(index):
+    given = index.tolist() if isinstance(index, np.ndarray) else index
+    place = given if isinstance(given, list | tuple | range) else [given]
+    if not all(type(n) is int or isinstance(n, np.integer) for n in place):
         raise UsageError(f"The index must be a whole number, or one for each axis, not {index!r:.60}.")
     units, place = y if np.ndim(index) else rows, np.ravel(index).tolist()
     sizes = zip(place, units.shape[1:], strict=False)
@@ -127,12 +129,6 @@ def output_problem(
 
 def scalar_problem(model: LoweredModel, terms: Tensor) -> ScalarProblem:
     return ScalarProblem(model.network, ops.sum(terms), _trainable(model.layers, _parameters(model.network)))
-
-
-def _is_place(index: object) -> bool:
-    index = index.tolist() if isinstance(index, np.ndarray) else index
-    numbers = index if isinstance(index, list | tuple | range) else [index]
-    return all(type(n) is int or isinstance(n, np.integer) for n in numbers)
 
 
 def _parameters(network: Network) -> dict[str, Tensor]:

@@ -157,7 +157,8 @@ class Chunked:
         """The states that a loop's initial values become. A stateful model's own keep their place."""
         names, firsts, self._slides = [], [], True
         for number, value in enumerate(initial):
-            if _source(value) in self.whole.states.values():
+            source = value.node.inputs[0] if len(value.node.inputs) == 1 else value
+            if source in self.whole.states.values():
                 names.append("")
                 firsts.append(value)
                 continue
@@ -199,10 +200,6 @@ def _takes_last_step(node: Node, axis: int) -> bool:
         case p.Gather() as op if op.axis == axis and (index := p.constant_value(node.inputs[1])) is not None:
             return bool(index.ndim == 0 and index == -1)
     return False
-
-
-def _source(x: Tensor) -> Tensor:
-    return x.node.inputs[0] if len(x.node.inputs) == 1 else x
 
 
 def _over_rows_of(x: Tensor, operand: Tensor) -> Tensor:

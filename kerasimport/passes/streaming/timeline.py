@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from kerasimport.errors import ShapeError
-from kerasimport.ir import Dim, Shape, Size, Tensor
+from kerasimport.ir import Dim, Shape, Tensor
 from kerasimport.ir.sizes import product, symbol, symbols_in
 
 TIME = symbol("time")
@@ -58,5 +58,4 @@ def reshaped(before: Shape, clock: Clock, chunk: Shape, after: Shape) -> tuple[S
 
 
 def _divides(divisor: Dim, size: Dim) -> bool:
-    rest = size % divisor
-    return not isinstance(rest, Size) and rest == 0
+    return size % divisor == 0

@@ -48,6 +48,7 @@ _blas = _BlasLimit()
 @contextmanager
 def using_threads(threads: int | None) -> Iterator[int]:
     """Let `for_each` use this many threads, by default as many as BLAS may. BLAS itself gets one."""
+    _watch_forks()
     allowed = _blas.enter()
     token = thread_share.set(threads or allowed)
     try:
@@ -105,5 +106,7 @@ def _forget_threads() -> None:
         _blas.leave()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_threads)
+@cache
+def _watch_forks() -> None:
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=_forget_threads)

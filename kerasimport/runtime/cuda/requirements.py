@@ -13,7 +13,7 @@ DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 _NO_DEVICE = 100  # CUDA_ERROR_NO_DEVICE
 _TF32_SWITCHES = ("NVIDIA_TF32_OVERRIDE", "CUPY_TF32")
 # In the words of CuPy's pool, CUDA's runtime and driver, cuBLAS and cuDNN.
-_FULL = re.compile(r"out.of.memory|ALLOC_FAILED|DEVICE_ALLOCATION_FAILED", re.IGNORECASE)
+means_full_gpu = re.compile(r"out.of.memory|ALLOC_FAILED|DEVICE_ALLOCATION_FAILED", re.IGNORECASE).search
 
 
 class GpuFullError(UnsupportedError):
@@ -25,10 +25,6 @@ class GpuFullError(UnsupportedError):
             f"GPU {number} ran out of memory: {str(cause).rstrip('.')}. Free the memory that other programs "
             "hold, choose another GPU, or pass shorter inputs or fewer rows at a time (--batch-size)."
         )
-
-
-def means_full_gpu(message: str) -> bool:
-    return bool(_FULL.search(message))
 
 
 def check_environment(precision: str | None) -> None:

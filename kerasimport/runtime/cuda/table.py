@@ -1,38 +1,24 @@
 """The table of tuned kernels."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
-from kerasimport.ir import Node, Op, Shape
+from kerasimport.ir import Node, Shape
 from kerasimport.ir.primitives import Conv, ConvTranspose, Pool, Recurrent
 from kerasimport.ir.sizes import product
 from kerasimport.ir.types import BOOL, FLOAT32
 from kerasimport.kernels.table import Kernel
 from kerasimport.runtime.cuda.context import KernelContext
+from kerasimport.support.registry import Registry
 
-Maker = TypeVar("Maker", bound=Callable[..., Kernel | None])
-
-_MAKERS: dict[type[Op], tuple[Callable[..., Kernel | None], bool]] = {}
-
-
-def tuned(*op_types: type[Op], any_dtype: bool = False) -> Callable[[Maker], Maker]:
-    """Register `make(context, op, node)`, which gives the function that runs a node, or None to decline it.
-
-    That function never waits for the GPU and never copies from the host, so a CUDA graph can record it.
-    """
-
-    def register(make: Maker) -> Maker:
-        _MAKERS.update(dict.fromkeys(op_types, (make, any_dtype)))
-        return make
-
-    return register
+_FOR_FLOAT32, _FOR_ANY_DTYPE = (Registry[Callable[..., Kernel | None]]() for _ in range(2))
+# They register `make(context, op, node)`, which gives the function that runs a node, or None to decline it.
+# That function never waits for the GPU and never copies from the host, so a CUDA graph can record it.
+tuned, tuned_for_any_dtype = _FOR_FLOAT32.register, _FOR_ANY_DTYPE.register
 
 
 def tuned_kernel(context: KernelContext, node: Node) -> Kernel | None:
-    make, any_dtype = _MAKERS.get(type(node.op), (None, False))
-    if make and fits_kernels(node) and (any_dtype or is_float32(node)):
-        return make(context, node.op, node)
-    return None
+    make = _FOR_ANY_DTYPE.get(type(node.op)) or (is_float32(node) and _FOR_FLOAT32.get(type(node.op)))
+    return make(context, node.op, node) if make and fits_kernels(node) else None
 
 
 def is_float32(node: Node) -> bool:

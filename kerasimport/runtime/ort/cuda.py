@@ -94,9 +94,5 @@ def _not_started(cause: str) -> UnsupportedError:
 def _warn_of_ops_on_the_cpu(session: "InferenceSession") -> None:
     parts = [part for part in session.get_provider_graph_assignment_info() if part.ep_name != PROVIDER]
     if ops := {node.op_type for part in parts for node in part.get_nodes()} - _AT_HOME_ON_THE_CPU:
-        warnings.warn(
-            f"ONNX Runtime runs this model's {', '.join(sorted(ops))} on the CPU. "
-            "The cuda engine runs every numeric op on the GPU.",
-            KerasImportWarning,
-            stacklevel=2,
-        )
+        fact = f"ONNX Runtime runs this model's {', '.join(sorted(ops))} on the CPU."
+        warnings.warn(f"{fact} The cuda engine runs every numeric op on the GPU.", KerasImportWarning, 2)

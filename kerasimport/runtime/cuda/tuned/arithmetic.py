@@ -4,10 +4,10 @@ from kerasimport.ir import Node
 from kerasimport.ir.primitives import Binary
 from kerasimport.kernels.table import GpuArray, Kernel
 from kerasimport.runtime.cuda.context import KernelContext
-from kerasimport.runtime.cuda.table import tuned
+from kerasimport.runtime.cuda.table import tuned_for_any_dtype
 
 
-@tuned(Binary, any_dtype=True)
+@tuned_for_any_dtype(Binary)
 def divide_exactly(context: KernelContext, op: Binary, node: Node) -> Kernel | None:
     if op.function not in ("mod", "floor_divide") or node.types[0].dtype.kind != "f":
         return None

@@ -5,10 +5,10 @@ from kerasimport.ir.primitives import Concat, Gather, TakeAlong
 from kerasimport.kernels.table import GpuArray, Kernel
 from kerasimport.runtime.cuda.arguments import by_value
 from kerasimport.runtime.cuda.context import KernelContext
-from kerasimport.runtime.cuda.table import count, tuned
+from kerasimport.runtime.cuda.table import count, tuned_for_any_dtype
 
 
-@tuned(Concat, any_dtype=True)
+@tuned_for_any_dtype(Concat)
 def concat(context: KernelContext, op: Concat, node: Node) -> Kernel:
     """For more than eight parts, `cupy.concatenate` uploads a table of their addresses."""
     result = node.types[0]
@@ -23,7 +23,7 @@ def concat(context: KernelContext, op: Concat, node: Node) -> Kernel:
     return run
 
 
-@tuned(Gather, TakeAlong, any_dtype=True)
+@tuned_for_any_dtype(Gather, TakeAlong)
 def look_up(context: KernelContext, op: Gather | TakeAlong, node: Node) -> Kernel | None:
     """The shared kernels wait for the GPU, to check the indices."""
     (source, places), result = node.inputs, node.types[0]
