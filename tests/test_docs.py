@@ -11,7 +11,8 @@ from kerasimport.cli import main
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+OTHERS = [ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", ROOT / "fixtures" / "README.md"]
+each_page = pytest.mark.parametrize("page", PAGES + OTHERS, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 def blocks(page):
@@ -46,6 +47,12 @@ def test_examples_run(page, tmp_path, monkeypatch):
         else:
             for line in code.replace("\\\n", " ").splitlines():
                 run_command(line)
+
+
+@each_page
+def test_paths_exist(page):
+    paths = re.findall(r"`((?:kerasimport|converters|fixtures|tests|benchmarks)/[\w./]*)`", page.read_text())
+    assert [path for path in paths if not (ROOT / path).exists()] == []
 
 
 @each_page

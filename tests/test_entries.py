@@ -108,14 +108,18 @@ def test_a_bug_asks_for_a_report(entries, bugs, monkeypatch, name):
 
 def test_importing_changes_nothing_in_the_process():
     code = """
-import gc, os, signal, sys, warnings, numpy, h5py
+import csv, gc, importlib, os, pkgutil, signal, sys, warnings, numpy, h5py
 
 def state():
-    return dict(os.environ), list(warnings.filters), sys.getrecursionlimit(), signal.getsignal(signal.SIGINT)
+    limits = sys.getrecursionlimit(), csv.field_size_limit(), gc.get_threshold(), numpy.geterr()
+    return dict(os.environ), list(warnings.filters), limits, signal.getsignal(signal.SIGINT)
 
 gc.disable = gc.set_threshold = gc.freeze = None
 before = state()
 from kerasimport import *
+for name in ("kerasimport", "kerasimport_converters"):
+    for module in pkgutil.walk_packages(importlib.import_module(name).__path__, f"{name}."):
+        importlib.import_module(module.name)
 assert state() == before
 """
     subprocess.run([sys.executable, "-c", code], check=True)

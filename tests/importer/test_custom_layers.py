@@ -5,10 +5,9 @@ import json
 import re
 import sys
 import types
-from pathlib import Path
 
 import pytest
-from cases import FOLDER, Case
+from cases import Case
 from recorded_bytecode import X, architecture, function, layer
 
 import kerasimport
@@ -16,7 +15,6 @@ from kerasimport import KerasImportError, converts
 from kerasimport.inspection.scaffold import scaffold
 from kerasimport.loading import LoadOptions, examine
 
-PAGE = Path(__file__).resolve().parents[2] / "docs" / "custom-layers.md"
 DOUBLING = "from kerasimport import converts\n\n@converts('Scale')\ndef scale(layer, x):\n    return x * 2\n"
 
 
@@ -37,11 +35,6 @@ def file(tmp_path):
     path = tmp_path / "my layers.py"
     path.write_text(DOUBLING)
     return path
-
-
-def test_the_fixtures_use_the_documented_converters():
-    documented = re.search(r"```python\n# layers.py\n(.*?)```", PAGE.read_text(), re.DOTALL)[1]
-    assert (FOLDER.parent / "documented_converters.py").read_text() == documented
 
 
 def test_every_form_of_converters(file):
