@@ -19,6 +19,7 @@ FAMILIES = {
     "Recurrent": ("recurrent", "time_distributed"),
     "Attention and normalisation": ("attention", "batch_normalization", "normalization"),
     "Preprocessing": ("scaling", "categories", "lookups", "images", "augmentation", "spectrograms"),
+    "FeatureSpace": ("feature_space",),
     "Lambda and op layers": ("lambda_layer", "op_layers"),
     "Retired layers": ("retired",),
     "Layers of other libraries": ("third_party",),
@@ -34,20 +35,23 @@ Every class below loads, unless it is under [Refused](#refused). For any other, 
 
 {parts} are read as parts of a model or of a layer.
 """
+LAMBDAS = "A lambda is [decoded](lambdas.md) where Keras 3 saved its code. Keras 2 saves only `<lambda>`."
 
 
 def render() -> str:
     rows: dict[str, list[str]] = defaultdict(list, {heading: [] for heading in FAMILIES})
     converters = list(dict.fromkeys(built_in_converters()))
     for converter in converters:
-        if classes := [name for name in names(converter, "class") if name not in REASONS]:
+        # A TCN's parts have classes that no file holds.
+        own = [name for name in names(converter, "class") if not name.startswith("keras-tcn>")]
+        if classes := [name for name in own if name not in REASONS]:
             note = " ".join((inspect.getdoc(converter.function) or "").partition("\n\n")[0].split())
             rows[_family(converter)].append(_row(_listed(classes), note))
     activations = sorted(
         {*built_in_activations(), *(name for each in converters for name in names(each, "activation"))}
     )
     sections = [_table(heading, "Notes", lines) for heading, lines in rows.items()]
-    sections += [f"## Activations\n\n{_listed(activations)}\n"]
+    sections += [f"## Activations\n\n{_listed(activations)}\n\n{LAMBDAS}\n"]
     refusals = [_row(_listed([name]), f"{why[0].upper()}{why[1:]}.") for name, why in REASONS.items()]
     sections += [_table("Refused", "Reason", refusals)]
     return "\n".join([INTRODUCTION.format(parts=_listed(PARTS)), *sections])
