@@ -1,19 +1,8 @@
 """Binds a checkpoint's variables by following its object graph, whose edges are Python attributes."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator
-
 from kerasimport.binding.scope import Scope, Variable
-from kerasimport.binding.store import (
-    Binding,
-    WeightStore,
-    describe,
-    first_difference,
-    list_tensors,
-    misfit,
-    pair_in_order,
-)
+from kerasimport.binding.store import Binding, WeightStore, list_tensors, miscount, misfit, pair_in_order
+from kerasimport.errors import BadFileError
 from kerasimport.formats.tensors import StoredTensor
 from kerasimport.formats.vocabularies import StoredVocabulary
 from kerasimport.formats.weights import ObjectGraph, Trackable
@@ -40,11 +29,11 @@ class ObjectStore(WeightStore):
         return None if tokens is None else StoredVocabulary(tokens)
 
     def bind(self, model: Scope) -> Binding:
-        scopes = list(_converted(model))
+        scopes = list(model.walk(converted_only=True))
         nodes = {scope: self._node_of(scope) or Trackable(-1) for scope in scopes}
         for scope in scopes:
             if scope.is_model and not self._layers_of(scope, nodes[scope]):
-                raise misfit(_explain_count(scope, nodes[scope]))
+                raise _miscount(scope, nodes[scope])
         bound: Binding = {}
         for scope in scopes:
             bound |= _bind_by_attribute(scope, nodes[scope])
@@ -55,11 +44,9 @@ class ObjectStore(WeightStore):
         accounted = {tensor.name for tensor in bound.values()}
         accounted.update(t.name for scope in model.walk() if not scope.converted for t in self.peek(scope))
         for layer in model.children:
-            surplus = [
-                t for t in self.peek(layer) if t.name not in accounted and not t.name.endswith(_OPTIONAL)
-            ]
-            if surplus:
-                raise misfit(f"{describe(layer)} does not take {list_tensors(surplus)}")
+            free = [tensor for tensor in self.peek(layer) if tensor.name not in accounted]
+            if surplus := [tensor for tensor in free if not tensor.name.endswith(_OPTIONAL)]:
+                raise misfit(f"{layer} does not take {list_tensors(surplus)}")
         return bound
 
     def _node_of(self, scope: Scope) -> Trackable | None:
@@ -82,11 +69,11 @@ class ObjectStore(WeightStore):
         return self._layers[model]
 
 
-def _explain_count(model: Scope, node: Trackable) -> str:
+def _miscount(model: Scope, node: Trackable) -> BadFileError:
     ours = [(layer, [w.shape for scope in layer.walk() for w in scope.variables]) for layer in model.children]
     theirs = [tensors for layer in node.layers() if (tensors := layer.variables())]
-    counts = f"{describe(model)} has {len(ours)} layers, but the file has {len(node.layers())}"
-    return counts + first_difference([pair for pair in ours if pair[1]], theirs)
+    counts = f"{model} has {len(ours)} layers, but the file has {len(node.layers())}"
+    return miscount(counts, [pair for pair in ours if pair[1]], theirs)
 
 
 def _in_sequential(node: Trackable, attribute: str) -> Trackable | None:
@@ -94,13 +81,6 @@ def _in_sequential(node: Trackable, attribute: str) -> Trackable | None:
     if attribute != "layers" or not node.layers():
         return None
     return Trackable(-1, {str(number): layer for number, layer in enumerate(node.layers())})
-
-
-def _converted(scope: Scope) -> Iterator[Scope]:
-    if scope.converted:
-        yield scope
-        for child in scope.children:
-            yield from _converted(child)
 
 
 def _bind_by_attribute(scope: Scope, node: Trackable) -> Binding:

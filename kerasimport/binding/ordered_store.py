@@ -1,19 +1,11 @@
 """Binds weights that are listed layer by layer, with a nested model's all in one list."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 
 from kerasimport.binding.choices import Matching
 from kerasimport.binding.scope import Scope
-from kerasimport.binding.store import (
-    Binding,
-    Shares,
-    WeightStore,
-    describe,
-    first_difference,
-    list_tensors,
-    misfit,
-)
+from kerasimport.binding.store import Binding, Shares, WeightStore, list_tensors, miscount, misfit
 from kerasimport.binding.weight_lists import bind_by_layer_names, bind_list, bindings_by_order, share_by_name
 from kerasimport.binding.weight_names import scopes_of
 from kerasimport.errors import BadFileError
@@ -34,8 +26,11 @@ class _ListStore(WeightStore):
         parent = scope.parent
         if parent is None:
             return self._tensors
+        if scope.attribute in ("layer", "cell"):
+            return self.peek(parent)
         if scope.attribute:
-            return _share_of_part(scope, self.peek(parent))
+            namesakes = sum(each.name == scope.name for each in scope.ancestry())  # Each of them is a prefix.
+            return [t for t in self.peek(parent) if scopes_of(t).count(scope.name) >= namesakes]
         if parent not in self._shares:
             self._shares[parent] = self._share_out(parent)
         return self._shares[parent].get(scope, [])
@@ -72,7 +67,7 @@ class OrderedStore(_ListStore):
         if len(layers) != len(names):
             counts = f"it has {len(layers)} layers with weights, but the file has {len(names)}"
             needs = [(layer, [weight.shape for weight in layer.declared()]) for layer in layers]
-            raise misfit(counts + first_difference(needs, [self.layers[name] for name in names]))
+            raise miscount(counts, needs, [self.layers[name] for name in names])
         return layers, names
 
     def _share_out(self, model: Scope) -> Shares:
@@ -103,7 +98,7 @@ class ForeignStore(OrderedStore):
             return _by_order(lists)
         if self._matching == "name":
             if absent := [layer for layer in layers if layer.name not in names]:
-                raise misfit(f"the file holds no weights under the name of {describe(absent[0])}")
+                raise misfit(f"the file holds no weights under the name of {absent[0]}")
             return super().bind(model)
         try:
             by_name = super().bind(model)
@@ -130,7 +125,7 @@ class ForeignStore(OrderedStore):
 def _orders(layer: Scope, tensors: list[StoredTensor]) -> list[Binding]:
     if orders := list(bindings_by_order(layer, tensors)):
         return orders
-    raise misfit(f"by order, {describe(layer)} gets {list_tensors(tensors)}")
+    raise misfit(f"by order, {layer} gets {list_tensors(tensors)}")
 
 
 def _by_order(lists: list[tuple[Scope, list[StoredTensor]]]) -> Binding:
@@ -159,11 +154,3 @@ class NamedStore(_ListStore):
         if surplus := [tensor for tensor in self._tensors if tensor.name not in named]:
             raise misfit(f"no layer takes {list_tensors(surplus)}")
         return {}
-
-
-def _share_of_part(part: Scope, tensors: Sequence[StoredTensor]) -> list[StoredTensor]:
-    """The tensors of a layer that seem to be those of one of its attributes."""
-    if part.attribute in ("layer", "cell"):
-        return list(tensors)
-    namesakes = sum(scope.name == part.name for scope in part.ancestry())  # Each of them is a prefix.
-    return [tensor for tensor in tensors if scopes_of(tensor).count(part.name) >= namesakes]

@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise, takewhile
 
-from kerasimport.binding.scope import Scope, Variable
-from kerasimport.binding.store import Binding, Shares, describe
+from kerasimport.binding.scope import Scope
+from kerasimport.binding.store import Binding, Shares
 from kerasimport.binding.weight_names import leaf_name, snake_case, unnumbered
 from kerasimport.errors import BadFileError
 from kerasimport.formats.tensors import StoredTensor
@@ -29,7 +29,7 @@ def bind_parts(layer: Scope, tensors: Sequence[StoredTensor], by_order: Binder, 
             shares = names.settle()
         if not shares:
             raise BadFileError(
-                f"The sublayers of {describe(layer)} are not declared in the order in which the file lists "
+                f"The sublayers of {layer} are not declared in the order in which the file lists "
                 f"them: {conflict}. Declare them in the order of `__init__`, each with the name= that it "
                 "has there, and a frozen one with trainable=False."
             )
@@ -52,10 +52,8 @@ class _Names:
 
     def __init__(self, layer: Scope, tensors: Sequence[StoredTensor]) -> None:
         self._layer, self._tensors = layer, tensors
-        owned = {layer: layer.variables} | {
-            part: part.declared() for part in layer.children if part.converted
-        }
-        self._weights: dict[Scope, list[Variable]] = {owner: each for owner, each in owned.items() if each}
+        parts = {part: part.declared() for part in layer.children if part.converted}
+        self._weights = {owner: each for owner, each in ({layer: layer.variables} | parts).items() if each}
         self._prefixes = dict(zip(map(id, tensors), _inner_scopes(layer, tensors), strict=True))
         self._named: dict[str, set[Scope]] = defaultdict(set)
         self._of_class: dict[str, set[Scope]] = defaultdict(set)
@@ -78,9 +76,8 @@ class _Names:
         # Keras numbers the unnamed layers of a class as they are made, and lists the frozen ones last.
         alike: dict[object, list[tuple[int, Scope]]] = defaultdict(list)
         for owner, share in shares.items():
-            number = re.fullmatch(
-                rf"{re.escape(snake_case(owner.class_name))}(?:_(\d{{1,9}}))?", self._prefix(share[0])
-            )
+            stem = re.escape(snake_case(owner.class_name))
+            number = re.fullmatch(rf"{stem}(?:_(\d{{1,9}}))?", self._prefix(share[0]))
             if number and owner is not self._layer and "/" not in owner.attribute:
                 alike[owner.class_name, *(t.shape for t in share)].append((int(number[1] or 0), owner))
         for (first, owner), (second, other) in (pair for each in alike.values() for pair in pairwise(each)):
@@ -114,15 +111,12 @@ class _Names:
         prefix = self._prefix(tensor)
         if not prefix:
             leaf = leaf_name(tensor)
-            knowing = {
-                owner for owner, weights in self._weights.items() if any(w.name == leaf for w in weights)
-            }
+            knowing = {owner for owner, each in self._weights.items() if leaf in [w.name for w in each]}
             return knowing if knowing == {self._layer} else set(self._weights)
         stem = unnumbered(prefix)
         # TensorFlow numbers a name scope whose name is taken.
-        return (
-            self._named.get(prefix) or self._of_class.get(stem) or self._named.get(stem) or set(self._weights)
-        )
+        known = self._named.get(prefix) or self._of_class.get(stem) or self._named.get(stem)
+        return known or set(self._weights)
 
 
 def _inner_scopes(layer: Scope, tensors: Sequence[StoredTensor]) -> list[list[str]]:

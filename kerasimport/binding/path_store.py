@@ -1,13 +1,11 @@
 """Binds the weights of `.keras` and `.weights.h5` files, which go by class and position, not by name."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 
 from kerasimport.binding.scope import Scope
 from kerasimport.binding.shards import join_by_shape
-from kerasimport.binding.store import Binding, WeightStore, describe, list_tensors, misfit, pair_in_order
+from kerasimport.binding.store import Binding, WeightStore, list_tensors, misfit, pair_in_order
 from kerasimport.binding.weight_names import snake_case
 from kerasimport.errors import BadFileError
 from kerasimport.formats.tensors import StoredTensor
@@ -112,9 +110,9 @@ class _Locator:
         classes: dict[str, list[Scope]] = defaultdict(list)
         for member in members:
             classes[stems[member]].append(member)
-        matches = {
-            m: g for stem, alike in classes.items() for m, g in self._match(alike, stored[stem]).items()
-        }
+        matches: dict[Scope, Group] = {}
+        for stem, alike in classes.items():
+            matches |= self._match(alike, stored[stem])
         self._groups |= {member: matches.get(member) for member in members}
         for member in members:
             self._groups[member] = matches.get(member) or self._shared(member)
@@ -170,7 +168,7 @@ def _settings(scope: Scope) -> str:
 
 def _ambiguous(scope: Scope) -> BadFileError:
     return BadFileError(
-        f"The file stores {describe(scope)} under another layer that it is shared with, but several have "
+        f"The file stores {scope} under another layer that it is shared with, but several have "
         "its name. Give the layers distinct names and save the model again."
     )
 

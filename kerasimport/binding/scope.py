@@ -34,6 +34,9 @@ class Scope:
     children: list[Scope] = field(default_factory=list)  # In config order, with InputLayers and op nodes.
     converted: bool = True  # False for a layer that only training needs, whose weights were not declared.
 
+    def __str__(self) -> str:
+        return f"layer {self.path or self.name!r} ({self.class_name})"
+
     @property
     def name(self) -> str:
         return self.spec.name
@@ -60,10 +63,12 @@ class Scope:
         """Equal wherever a config repeats a shared layer. Distinct layers can have it in common too."""
         return self.class_name, self.name
 
-    def walk(self) -> Iterator[Scope]:
-        yield self
-        for child in self.children:
-            yield from child.walk()
+    def walk(self, converted_only: bool = False) -> Iterator[Scope]:
+        """Itself and all in it. `converted_only` leaves out each that was not converted, with its parts."""
+        if self.converted or not converted_only:
+            yield self
+            for child in self.children:
+                yield from child.walk(converted_only)
 
     def ancestry(self) -> Iterator[Scope]:
         """Itself, and then whatever holds it."""

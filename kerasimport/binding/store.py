@@ -43,12 +43,8 @@ def pair_in_order(scope: Scope, declared: Sequence[Variable], stored: Sequence[S
     if wanted != found:
         needs = ", ".join(f"{weight.name} {weight.shape}" for weight in declared) or "no weights"
         holds = ", ".join(map(str, found)) or "none"
-        raise misfit(f"{describe(scope)} needs {needs:.600}, but the file holds {holds:.600} for it")
+        raise misfit(f"{scope} needs {needs:.600}, but the file holds {holds:.600} for it")
     return {weight.path: tensor for weight, tensor in zip(declared, stored, strict=True)}
-
-
-def describe(scope: Scope) -> str:
-    return f"layer {scope.path or scope.name!r} ({scope.class_name})"
 
 
 def list_tensors(tensors: Sequence[StoredTensor], most: int = 6, separator: str = ", ") -> str:
@@ -56,16 +52,17 @@ def list_tensors(tensors: Sequence[StoredTensor], most: int = 6, separator: str 
     return separator.join(lines + [f"and {len(tensors) - most} more"] * (len(tensors) > most))
 
 
-def first_difference(
-    needs: Sequence[tuple[Scope, list[tuple[int, ...]]]], stored: Sequence[Sequence[StoredTensor]]
-) -> str:
-    """A sentence on where two lists of layers part, to follow one on their lengths."""
+def miscount(
+    counts: str, needs: Sequence[tuple[Scope, list[tuple[int, ...]]]], stored: Sequence[list[StoredTensor]]
+) -> BadFileError:
+    """For two lists of layers whose lengths `counts` tells of. It adds where they part."""
     for number, (layer, shapes) in enumerate(needs):
         tensors = stored[number] if number < len(stored) else []
         if sorted(shapes) != sorted(tensor.shape for tensor in tensors):
             wanted, found = ", ".join(map(str, shapes[:6])), list_tensors(tensors) or "nothing"
-            return f". First, {describe(layer)} needs {wanted}, where the file holds {found}"
-    return f". No layer takes {list_tensors(stored[len(needs)])}" if len(stored) > len(needs) else ""
+            return misfit(f"{counts}. First, {layer} needs {wanted}, where the file holds {found}")
+    surplus = stored[len(needs) : len(needs) + 1]
+    return misfit(f"{counts}. No layer takes {list_tensors(surplus[0])}" if surplus else counts)
 
 
 def misfit(cause: str) -> BadFileError:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from kerasimport.binding.part_names import bind_parts, is_invented
 from kerasimport.binding.scope import Scope, Variable
-from kerasimport.binding.store import Binding, Shares, describe, misfit, pair_in_order
+from kerasimport.binding.store import Binding, Shares, misfit, pair_in_order
 from kerasimport.binding.weight_names import leaf_name, scopes_of, unnumbered
 from kerasimport.formats.tensors import StoredTensor
 
@@ -47,12 +47,10 @@ def _holds_model(layer: Scope) -> bool:
     return layer.is_model or any(_holds_model(part) for part in layer.children if part.attribute == "layer")
 
 
-def _plain_layers(layer: Scope) -> Iterator[Scope]:
+def _plain_layers(layer: Scope) -> list[Scope]:
     if not _holds_model(layer):
-        yield layer
-        return
-    for child in layer.children:
-        yield from _plain_layers(child) if child.converted else ()
+        return [layer]
+    return [inner for child in layer.children if child.converted for inner in _plain_layers(child)]
 
 
 def _bind_in_order(layer: Scope, tensors: Sequence[StoredTensor]) -> Binding:
@@ -65,7 +63,7 @@ def _bind_in_order(layer: Scope, tensors: Sequence[StoredTensor]) -> Binding:
     usual = _possible_orders(layer, tensors)[0]
     pair_in_order(layer, usual, tensors)
     weight, tensor = next(pair for pair in zip(usual, tensors, strict=True) if not _fits(*pair))
-    raise misfit(f"{describe(layer)} needs {weight.path!r} where the file holds {tensor.name!r}")
+    raise misfit(f"{layer} needs {weight.path!r} where the file holds {tensor.name!r}")
 
 
 def _fitting_orders(layer: Scope, tensors: Sequence[StoredTensor]) -> Iterator[Binding]:
@@ -145,9 +143,8 @@ def _as_tracked(scope: Scope, sorts_dicts: bool) -> list[Scope]:
     for child in children:
         members[child.attribute.rpartition("/")[0]].append(child)
     for container, each in members.items():
-        keys = [child.attribute.rpartition("/")[2] for child in each]
-        if container and (sorts_dicts or all(map(str.isdecimal, keys))):
-            numbered = all(map(str.isdecimal, keys))
+        numbered = all(child.attribute.rpartition("/")[2].isdecimal() for child in each)
+        if container and (sorts_dicts or numbered):
             each.sort(key=lambda child: (numbered * len(child.attribute), child.attribute))
     ordered = []
     for child in children:
@@ -162,13 +159,9 @@ def _twins(layer: Scope) -> dict[str, str]:
     """For each weight of a repeated layer, the first of its kind: a list holds a shared layer only once."""
     first: dict[object, Scope] = {}
     twins: dict[str, str] = {}
-    for scope in _named_in_config(layer):
+    for scope in (each for each in layer.walk() if each.attribute in ("", "layer") and each.converted):
         original = first.setdefault(scope.identity, scope)
         ours, theirs = scope.declared(), original.declared()
         if original is not scope and [w.shape for w in ours] == [w.shape for w in theirs]:
             twins |= {a.path: twins.get(b.path, b.path) for a, b in zip(ours, theirs, strict=True)}
     return twins
-
-
-def _named_in_config(layer: Scope) -> Iterator[Scope]:
-    return (scope for scope in layer.walk() if scope.attribute in ("", "layer") and scope.converted)

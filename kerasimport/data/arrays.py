@@ -62,11 +62,7 @@ def read_member(path: Path, key: str) -> Rows:
         return _read_dataset(path, key)
     if key not in archive_keys(path):
         raise _no_such_array(path, key)
-    with (
-        reading(path, *_NUMPY_FAILURES),
-        zipfile.ZipFile(path) as archive,
-        archive.open(f"{key}.npy") as file,
-    ):
+    with reading(path, *_NUMPY_FAILURES), zipfile.ZipFile(path) as packed, packed.open(f"{key}.npy") as file:
         array = np.lib.format.read_array(file, allow_pickle=False)
     return Rows(f"{path}:{key}", array.shape, lambda: [array])
 

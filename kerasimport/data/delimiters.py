@@ -113,6 +113,4 @@ def _are_decimal_commas(records: list[Record], decimal: str | None) -> bool:
         return decimal == ","
     start = next((place for place, record in enumerate(records) if looks_like_data(record.cells[0])), 0)
     is_headed = start > 0 and len(records[start - 1].cells) == 1
-    return is_headed and all(
-        len(record.cells) == 1 or plain_number(record.text, ",") for record in records[start:]
-    )
+    return is_headed and all(len(row.cells) == 1 or plain_number(row.text, ",") for row in records[start:])

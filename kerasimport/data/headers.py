@@ -51,10 +51,7 @@ class Top:
         is_below_data = any(self._is_data(row) and not self._is_prose(row) for row in self.rows[:named])
         if self.header is not False and named is not None and not is_below_data:
             return named
-        titles = takewhile(
-            lambda n: self._is_title(self.rows[n], self.rows[n + 1 :]), range(len(self.rows) - 1)
-        )
-        count = len(list(titles))
+        count = next(n for n, row in enumerate(self.rows) if not self._is_title(row, self.rows[n + 1 :]))
         if self.header and not (count or self.numeric) and len(self._title_and_header) > 1:
             raise self._doubt(self.rows[0], "may be a title, or the header", "--skip-first 1 or 0")
         if self._may_be_texts(count):
@@ -69,9 +66,8 @@ class Top:
             return None
         names = ["", *row.cells] if self._leaves_labels_unnamed(row, below) else self._names_in(row)
         named = _extent(names)
-        if below and (
-            named > self.width or len(names) < max(_extent(each.cells[: self.width]) for each in below)
-        ):
+        widest = max((_extent(each.cells[: self.width]) for each in below), default=0)
+        if below and (named > self.width or len(names) < widest):
             raise DataError(
                 f"{self.label}, line {row.line}, names {named} column{'s' * (named > 1)}, but the lines "
                 f"below it have {self.width} cells. Mend the header, or pass --delimiter. If it is a title, "
@@ -136,21 +132,19 @@ class Top:
         return not _are_apart(self.rows[titles - 1], self.rows[titles])
 
     def _is_title(self, row: Record, below: Sequence[Record]) -> bool:
-        if not self.numeric:
-            return self._is_title_above_texts(row, below)
+        if not (below and self.numeric):
+            return bool(below) and self._is_title_above_texts(row, below)
         values, words = self._in_numeric_columns(row.cells)
         is_remark = row.text.startswith("# ") and (not values or 0 in self.numeric)
         may_be_id = len(row.cells) == self.width and not is_remark and (values or not words)
         if row.text.startswith("#") and not may_be_id:
-            return not (
-                self._is_all_names(row) and len(self._names_in(row)) == self.width and self._is_data(below[0])
-            )
+            has_width = len(self._names_in(row)) == self.width
+            return not (has_width and self._is_all_names(row) and self._is_data(below[0]))
         above_data = takewhile(lambda each: not self._is_data(each), below)
         has_header_below = self.header is not False and any(map(self._is_all_names, above_data))
         if self._is_short(row) or _extent(row.cells) > self.width:
-            return has_header_below or not (
-                self._may_be_cut_row(row) or self._leaves_labels_unnamed(row, below)
-            )
+            may_belong = self._may_be_cut_row(row) or self._leaves_labels_unnamed(row, below)
+            return has_header_below or not may_belong
         is_phrase = self.width == 1 and not values and " " in row.text.strip()
         is_dated = bool(values) and row.cells[0].strip() in words
         is_sentence = self._is_prose(row) or is_phrase or is_dated
@@ -178,21 +172,14 @@ class Top:
     # The header
 
     def _is_header(self, row: Record, below: Sequence[Record]) -> bool:
-        if (
-            self.wanted.are_named_in(row)
-            or self._leaves_labels_unnamed(row, below)
-            or self._names_chosen(row)
-        ):
+        is_named = self.wanted.are_named_in(row) or self._names_chosen(row)
+        if is_named or self._leaves_labels_unnamed(row, below):
             return True
         values, words = self._in_numeric_columns(self._names_in(row))
         numbering = self._numbering(row, below)
         if _has_empty_corner(row, below):  # As pandas writes a header above its row labels.
-            if (
-                numbering
-                or are_numbered(below, 0)
-                or are_numbered(below)
-                or row.cells[1:] == [*map(str, range(row.filled))]
-            ):
+            has_row_numbers = are_numbered(below, 0) or are_numbered(below)
+            if numbering or has_row_numbers or row.cells[1:] == [*map(str, range(row.filled))]:
                 return True
             if not words and all(value.isdecimal() for value in values):
                 raise self._doubt(row, "may be data, or a header above row labels")

@@ -1,7 +1,5 @@
 """Reads pictures as rows of a model's input. Sizes and scales change only on request."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from kerasimport.data.pictures import opened
-from kerasimport.data.pixels import bits_of, is_deep_grey, on_background, size_after, to_eight_bits, turn_of
+from kerasimport.data.pixels import SIDEWAYS, bits_of, is_deep_grey, on_background, to_eight_bits, turn_of
 from kerasimport.data.rows import Rows
 from kerasimport.dialects import imagenet
 from kerasimport.errors import DataError, UsageError
@@ -18,7 +16,6 @@ from kerasimport.ir.types import format_shape
 
 RESIZE_METHODS = ("nearest", "bilinear", "bicubic", "lanczos")
 _MODES: dict[Dim, str] = {1: "L", 3: "RGB", 4: "RGBA"}
-
 SCALINGS = ("unit", *imagenet.MODES)
 
 
@@ -92,7 +89,7 @@ def _survey(path: Path, frame: _Frame, options: ImageOptions) -> tuple[tuple[int
     """The width and height with which the image will reach the model, and the bits that its values span."""
     with opened(path) as image:
         bits, is_grey = bits_of(image), is_deep_grey(image)
-        width, height = size_after(image, turn_of(image, options.upright))
+        width, height = image.size[::-1] if turn_of(image, options.upright) in SIDEWAYS else image.size
         # A camera's file may carry a preview or a depth map as further frames, and a PSD its layers.
         frames = 1 if image.format in ("MPO", "PSD") else getattr(image, "n_frames", 1)
     if frames > 1:

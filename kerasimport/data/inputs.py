@@ -19,6 +19,7 @@ from kerasimport.ir import TensorType
 from kerasimport.ir.types import STRING
 from kerasimport.runtime.preflight import fitted_shapes
 from kerasimport.support.pointers import refuse_pointer
+from kerasimport.support.printing import counted
 
 
 @dataclass(frozen=True)
@@ -189,7 +190,5 @@ def _read_pictures(paths: Sequence[Path], name: str, expected: TensorType, optio
     found = [pictures_in(path) if path.is_dir() else ([path], []) for path in paths]
     rows = read_images([file for pictures, _ in found for file in pictures], name, expected, options)
     others = [str(file) for _, files in found for file in files]
-    left_out = (
-        f"Left out {len(others):,} file{'s' * (len(others) > 1)}, hidden or no image: {listed(others)}."
-    )
+    left_out = f"Left out {counted(len(others), 'file')}, hidden or no image: {listed(others)}."
     return replace(rows, note=f"{left_out} {rows.note}".strip()) if others else rows

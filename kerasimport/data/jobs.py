@@ -47,13 +47,12 @@ def prediction(model: Model, engine: EngineOptions) -> Job:
 
 def activations(model: Model, layers: Sequence[str], engine: EngineOptions) -> Job:
     names, network = list(dict.fromkeys(layers)), model.lowered.network
-    wanted = [y for name, y in network.activations.items() if name in names]  # `activations` refuses others.
-    if len(wanted) == len(names) and (
-        job := _carrying(model, {n: network.activations[n] for n in names}, engine)
-    ):
+    # `activations` refuses any other name.
+    by_name = {name: network.activations[name] for name in names if name in network.activations}
+    if len(by_name) == len(names) and (job := _carrying(model, by_name, engine)):
         return job
     # An inner layer may have its rows elsewhere than the outputs do, as inside TimeDistributed.
-    interact = model.rows_interact or rows_interact(network.graph(wanted))
+    interact = model.rows_interact or rows_interact(network.graph(by_name.values()))
     return Job(names, lambda x: list(model.activations(x, names, **vars(engine)).values()), interact)
 
 

@@ -68,21 +68,16 @@ def results_kind(path: Path, names: Sequence[str]) -> Kind:
         if suffix == ".npy":
             return head_of(old, len(np.lib.format.MAGIC_PREFIX)) == np.lib.format.MAGIC_PREFIX
         with suppress(OSError, zipfile.BadZipFile):
-            return _is_npz_of(old, names) if suffix == ".npz" else _is_hdf5_of(old, names)
+            if suffix == ".npz":
+                with zipfile.ZipFile(old) as archive:
+                    keys = {f"{name}.npy" for name in names}
+                    return archive.comment == _MARK.encode() or set(archive.namelist()) == keys
+            with closing(ArrayFile(old)) as file:
+                members, is_marked = file.members(), _MARK in file.attribute_names()
+                return all(map(file.info, members)) and (is_marked or members == set(names))
         return False
 
     return Kind("a file of results as `run` writes them", recognises)
-
-
-def _is_npz_of(path: Path, names: Sequence[str]) -> bool:
-    with zipfile.ZipFile(path) as archive:
-        return archive.comment == _MARK.encode() or set(archive.namelist()) == {f"{n}.npy" for n in names}
-
-
-def _is_hdf5_of(path: Path, names: Sequence[str]) -> bool:
-    with closing(ArrayFile(path)) as file:
-        members = file.members()
-        return all(map(file.info, members)) and (_MARK in file.attribute_names() or members == set(names))
 
 
 def write_table(
@@ -122,9 +117,8 @@ def _header(names: Sequence[str], blocks: Sequence[NDArray], first: list[str]) -
 
 
 def _cells(values: object, block: NDArray) -> Iterable[str]:
-    flat = np.asarray(values, block.dtype).ravel()
     # numpy spells each number with the fewest digits that give it back exactly.
-    return map(_inert, flat) if block.dtype == STRING else map(str, flat)
+    return map(_inert if block.dtype == STRING else str, np.asarray(values, block.dtype).ravel())
 
 
 def _inert(text: str) -> str:

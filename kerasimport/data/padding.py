@@ -27,13 +27,10 @@ def ignores_padding(model: Model, name: str, side: str) -> bool:
 def _results(model: Model, name: str, side: str, length: int) -> list[NDArray]:
     """Of an output for each step, only the real steps."""
     steps = slice(-_STEPS, None) if side == "pre" else slice(_STEPS)
-    feed = {
-        other: np.full(
-            [1, *(n if isinstance(n, int) else length for n in type.shape[1:])],
-            "" if type.dtype == object else 0,
-        )
-        for other, type in model.inputs.items()
-    }
+    feed = {}
+    for other, type in model.inputs.items():
+        shape = [1, *(n if isinstance(n, int) else length for n in type.shape[1:])]
+        feed[other] = np.full(shape, "" if type.dtype == object else 0)
     feed[name][:, steps] = 1
     results = model.predict(feed)
     outputs = zip(results if isinstance(results, list) else [results], model.outputs.values(), strict=True)

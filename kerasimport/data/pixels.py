@@ -24,7 +24,7 @@ _TURNS = {
     7: ("TRANSVERSE", "TRANSVERSE"),
     8: ("ROTATE_90", "ROTATE_270"),
 }
-_SIDEWAYS = ("TRANSPOSE", "TRANSVERSE", "ROTATE_90", "ROTATE_270")
+SIDEWAYS = ("TRANSPOSE", "TRANSVERSE", "ROTATE_90", "ROTATE_270")
 _MIDDLE_GREY, _NEARLY_WHITE = 128, 224
 
 
@@ -35,17 +35,12 @@ def turn_of(image: Image, upright: bool) -> str | None:
     return _TURNS[orientation][is_upright] if orientation in _TURNS and is_upright != upright else None
 
 
-def size_after(image: Image, turn: str | None) -> tuple[int, int]:
-    return (image.height, image.width) if turn in _SIDEWAYS else image.size
-
-
 def bits_of(image: Image) -> int:
     """8, 16 or 32 for each channel. Pillow's mode hides that a colour picture has 16."""
     if image.mode.startswith("I;16"):
         return 16
-    arguments = [
-        tile.args if isinstance(tile.args, tuple) else (tile.args,) for tile in getattr(image, "tile", ())
-    ]
+    tiles = getattr(image, "tile", ())
+    arguments = [tile.args if isinstance(tile.args, tuple) else (tile.args,) for tile in tiles]
     if image.format == "PPM" and image.mode != "F":
         is_deep = image.mode == "I" or any(isinstance(n, int) and n > 255 for each in arguments for n in each)
     elif image.format == "TIFF":

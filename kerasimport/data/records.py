@@ -57,9 +57,8 @@ class Splitter:
             taken = [numbered]
             cells = self._quoted(self._following(taken, ahead, source))
             span = [text for _, text in taken]
-            if cells is not None and (
-                len(span) == 1 or self.quotes or not self._are_rows(span, cells, number)
-            ):
+            is_plain = len(span) == 1 or self.quotes
+            if cells is not None and (is_plain or not self._are_rows(span, cells, number)):
                 yield Record(number, cells, "".join(span), len(span))
                 continue
             cells = self._literal(line)

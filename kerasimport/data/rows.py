@@ -75,6 +75,5 @@ def reading(path: Path, *failures: type[Exception]) -> Iterator[None]:
             "as in --encoding cp1252 or --encoding utf-16."
         ) from error
     except expected as error:
-        raise as_memory_error(error) or BadFileError(
-            f"Cannot read {path}: {getattr(error, 'strerror', None) or error}"
-        ) from error
+        reason = getattr(error, "strerror", None) or error
+        raise as_memory_error(error) or BadFileError(f"Cannot read {path}: {reason}") from error

@@ -51,11 +51,9 @@ class Layout:
     @property
     def divided(self) -> str:
         name = next(name for name, mark in DELIMITERS.items() if mark == self.splitter.delimiter)
-        return (
-            "one column"
-            if name == "none"
-            else f"cells divided by {name + 's' if len(name) > 1 else repr(name)}"
-        )
+        if name == "none":
+            return "one column"
+        return f"cells divided by {name + 's' if len(name) > 1 else repr(name)}"
 
     def records(self, left_out: Counter[str] | None = None) -> Iterator[Record]:
         """The rows of data. `left_out` counts the other lines, by what they are."""
@@ -76,7 +74,7 @@ class Layout:
     def _filled_span(self, left_out: Counter[str]) -> Iterator[Record]:
         """An empty row between two others is a row of missing values."""
         first_empty, empties = None, 0
-        for record in self.splitter.records(islice(enumerate(self.file.lines(), 1), self.skipped, None)):
+        for record in self.splitter.records(self.file.numbered(self.skipped)):
             if not record.is_empty:
                 if first_empty:
                     yield from [first_empty._replace(cells=[""] * len(record.cells))] * empties
@@ -98,10 +96,9 @@ def find_layout(path: Path, options: TableOptions, wanted: Wanted, chosen: Seque
     if lines and (hint := _EXCEL_HINT.fullmatch(lines[0][1])):
         delimiter, skipped, lines = delimiter or hint[1], lines[0][0], lines[1:]
     delimiter = delimiter or find_delimiter(lines, wanted, options.decimal, options.header)
-    splitter = Splitter(
-        str(path), delimiter, not wanted.text, None, options.quotes, inner_suffix(path) == ".csv"
-    )
-    records = splitter.records(islice(enumerate(file.lines(), 1), skipped, None))
+    is_csv = inner_suffix(path) == ".csv"
+    splitter = Splitter(str(path), delimiter, not wanted.text, None, options.quotes, is_csv)
+    records = splitter.records(file.numbered(skipped))
     rows = list(islice((record for record in records if not record.is_empty), _SAMPLE))
     if len(rows) < _SAMPLE and options.skip_last:
         rows = rows[: -options.skip_last]
@@ -114,12 +111,8 @@ def find_layout(path: Path, options: TableOptions, wanted: Wanted, chosen: Seque
     if not data:
         raise DataError(f"{path} holds no rows of data.")
     # Within the usual width, so that an error blames the line that is odd.
-    filled = {
-        column
-        for cells in [header or [], *(record.cells for record in data)]
-        for column, cell in enumerate(cells[: top.width])
-        if cell.strip()
-    }
+    table = [header or [], *(record.cells for record in data)]
+    filled = {column for cells in table for column, cell in enumerate(cells[: top.width]) if cell.strip()}
     return Layout(
         file,
         replace(splitter, width=top.width, has_writer=any(map(splitter.shows_writer, rows))),
@@ -134,8 +127,7 @@ def find_layout(path: Path, options: TableOptions, wanted: Wanted, chosen: Seque
 
 
 def _first_lines(file: TextFile, skipped: int) -> list[tuple[int, str]]:
-    numbered = islice(enumerate(file.lines(), 1), skipped, None)
-    lines = list(islice((each for each in numbered if each[1].strip(" \t\r\n,;|")), _SAMPLE))
+    lines = list(islice((each for each in file.numbered(skipped) if each[1].strip(" \t\r\n,;|")), _SAMPLE))
     for number, line in lines:
         if "\0" in line:
             file.check(line, number)

@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -67,9 +68,8 @@ def read_table(path: Path, inputs: Mapping[str, TensorType], options: TableOptio
 
 def _numbered(asked: Sequence[str]) -> list[int]:
     """The columns that are asked for by number, as far as a header's look matters."""
-    spans = [
-        (int(m[1]), int(m[3] or _WIDEST) if m[2] else int(m[1])) for m in map(_RANGE.fullmatch, asked) if m
-    ]
+    matches = filter(None, map(_RANGE.fullmatch, asked))
+    spans = [(int(m[1]), int(m[3] or _WIDEST) if m[2] else int(m[1])) for m in matches]
     return [column for first, last in spans for column in range(first - 1, min(last, _WIDEST))]
 
 
@@ -84,9 +84,8 @@ def _choose(layout: Layout, asked: Sequence[str], name: str, expected: TensorTyp
     if asked:
         # Under a header of numbers, one list must not be read partly as names and partly as places.
         places = [text for text in asked if text.isdecimal() and 1 <= int(text) <= layout.filled[-1] + 1]
-        spans = [
-            text if set(places) <= set(header) or text not in places else f"{text}-{text}" for text in asked
-        ]
+        are_names = set(places) <= set(header)
+        spans = [text if are_names or text not in places else f"{text}-{text}" for text in asked]
         return [column for text in spans for column in _columns_called(layout, text)]
     if _matches(header, name) and all(size == 1 for size in expected.shape[1:]):
         return _columns_called(layout, name)
@@ -201,12 +200,10 @@ class _Cells:
         dtype = np.int64 if whole else np.float64
         joined = "\n".join(cells)
         if _SIMPLE[self.decimal].fullmatch(joined):
-            try:
-                texts = joined.replace(",", ".").split("\n")
-                if len(texts) == len(cells):
+            texts = joined.replace(",", ".").split("\n")
+            if len(texts) == len(cells):
+                with suppress(ValueError, OverflowError):  # The slow way names the cell.
                     return np.array(list(map(int if whole else float, texts)), dtype)
-            except (ValueError, OverflowError):
-                pass  # The slow way names the cell.
         return np.array([self._number(record, n, whole) for record in block for n in self.columns], dtype)
 
     def _number(self, record: Record, column: int, whole: bool) -> float:

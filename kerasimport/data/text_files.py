@@ -8,8 +8,9 @@ import re
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from kerasimport.data.rows import reading
 from kerasimport.errors import DataError
@@ -42,10 +43,11 @@ class TextFile:
             found = chardet.detect(file.read(_HEAD), include_encodings=_UNICODE, no_match_encoding="utf-8")
         return cls(path, found["encoding"] or "utf-8")
 
-    def lines(self) -> Iterator[str]:
+    def numbered(self, skipped: int = 0) -> Iterator[tuple[int, str]]:
         """With their endings. Bytes that mean nothing stay in, since they harm only a text that is read."""
         with reading(self.path, *_DAMAGE), _open(self.path) as file:
-            yield from io.TextIOWrapper(file, self.encoding, errors="surrogateescape", newline="")
+            lines = io.TextIOWrapper(file, self.encoding, errors="surrogateescape", newline="")
+            yield from islice(enumerate(lines, 1), skipped, None)
 
     def check(self, text: str, line: int) -> str:
         """`text`, which must have been decoded in full."""
@@ -63,6 +65,5 @@ class TextFile:
         return text
 
 
-def _open(path: Path) -> IO[bytes]:
-    file: IO[bytes] = _OPENERS.get(path.suffix.lower(), open)(path, "rb")
-    return file
+def _open(path: Path) -> Any:
+    return _OPENERS.get(path.suffix.lower(), open)(path, "rb")

@@ -25,8 +25,8 @@ def holds_columns(path: Path, options: TableOptions) -> bool:
     """Whether a .txt is a table: so by the user's word, or as spreadsheets and R's write.table save one."""
     if options.columns or options.delimiter or options.quotes:
         return True
-    lines = filter(None, map(str.strip, TextFile.of(path, options.encoding).lines()))
-    sample = list(islice(lines, _SAMPLE))
+    lines = (line.strip() for _, line in TextFile.of(path, options.encoding).numbered())
+    sample = list(islice(filter(None, lines), _SAMPLE))
     below = sample[1:]
     tabs = {line.count("\t") for line in (below if len(below) > 2 else sample)}  # The first may be a title.
     are_numbered = all(line.startswith(f'"{number}" "') for number, line in enumerate(below, 1))
@@ -37,22 +37,21 @@ def read_lines(path: Path, options: TableOptions) -> Rows:
     """One text for each line. A blank line before the last text is an empty one, to keep in step."""
     file, first = TextFile.of(path, options.encoding), options.skip_first or 0
     if options.header:
-        first = next((n for n, line in enumerate(file.lines(), 1) if n > first and line.strip()), first + 1)
+        first = next((n for n, line in file.numbered(first) if line.strip()), first + 1)
     total = end = 0
-    for total, line in enumerate(file.lines(), 1):
+    for total, line in file.numbered():
         end = total if line.strip() else end
     count = end - first - (options.skip_last or 0)
 
     def blocks() -> Iterator[NDArray]:
-        numbered = islice(enumerate(file.lines(), 1), first, first + count)
+        numbered = islice(file.numbered(first), count)
         while lines := list(islice(numbered, _LINES_PER_BLOCK)):
             yield np.array([file.check(line.rstrip("\r\n"), number) for number, line in lines], STRING)
 
     header = f"a header on line {first}" if options.header else "no header"
     skipped = total - count - bool(options.header)
-    note = (
-        f"Reading {path}: one text a line, {header}, {skipped or 'no'} line{'s' * (skipped != 1)} left out."
-    )
+    left_out = f"{skipped or 'no'} line{'s' * (skipped != 1)} left out"
+    note = f"Reading {path}: one text a line, {header}, {left_out}."
     return Rows(str(path), (max(count, 0),), blocks, note=note)
 
 
@@ -84,27 +83,23 @@ class Tokenizing:
                 "on how far it is padded. Pass --maxlen with the length used in training."
             )
         else:
-            batches = map(_as_texts, texts.batches(_LINES_PER_BLOCK))
+            batches = (batch.ravel().tolist() for batch in texts.batches(_LINES_PER_BLOCK))
             width = max(1, *(max(map(len, self.tokenizer.texts_to_sequences(batch))) for batch in batches))
 
         def blocks() -> Iterator[NDArray]:
-            return (self._encode(_as_texts(batch), width) for batch in texts.batches(rows_per_block([width])))
+            return (self._encode(batch, width) for batch in texts.batches(rows_per_block([width])))
 
         return replace(texts, shape=(len(texts), width), blocks=blocks)
 
     def _unpadded(self, texts: Rows) -> Rows:
         def blocks() -> Iterator[NDArray]:
             for batch in texts.batches(1):
-                yield self.tokenizer.texts_to_padded(_as_texts(batch))
+                yield self.tokenizer.texts_to_padded(batch.ravel().tolist())
 
         return replace(texts, shape=(len(texts), next(blocks()).shape[1]), blocks=blocks, ragged=True)
 
-    def _encode(self, texts: list[str], width: int) -> NDArray:
+    def _encode(self, batch: NDArray, width: int) -> NDArray:
+        texts = batch.ravel().tolist()
         if self.mode != "sequences":
             return self.tokenizer.texts_to_matrix(texts, self.mode)
         return self.tokenizer.texts_to_padded(texts, width, padding=self.padding, truncating=self.truncating)
-
-
-def _as_texts(batch: NDArray) -> list[str]:
-    texts: list[str] = batch.ravel().tolist()
-    return texts

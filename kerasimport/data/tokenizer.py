@@ -1,7 +1,5 @@
 """Turns text into numbers as a saved `keras.preprocessing.text.Tokenizer` did."""
 
-from __future__ import annotations
-
 import json
 import math
 import os
@@ -25,10 +23,9 @@ class Tokenizer:
     """The file at `path` holds what Keras's `Tokenizer.to_json()` gave."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        file = Path(path)
-        with owning_bugs("reading a tokenizer"):
-            self._read(file)
+        self._read(Path(path))
 
+    @owning_bugs("reading a tokenizer")
     def _read(self, path: Path) -> None:
         refuse_pointer(path)
         try:

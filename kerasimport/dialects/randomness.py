@@ -10,14 +10,10 @@ from kerasimport.ir import DType, Operand, Shape, Tensor
 define("K.learning_phase")(lambda: 0)
 
 
-@define("K.in_train_phase")
-def in_train_phase(context: Context, x: object, alt: object, training: bool | None = None) -> object:
-    return value_of(x if (context.training if training is None else training) else alt)
-
-
-@define("K.in_test_phase")
-def in_test_phase(context: Context, x: object, alt: object, training: bool | None = None) -> object:
-    return in_train_phase(context, alt, x, training)
+@define("K.in_train_phase", True)
+@define("K.in_test_phase", False)
+def in_phase(phase: bool, context: Context, x: object, alt: object, training: bool | None = None) -> object:
+    return value_of(x if bool(context.training if training is None else training) == phase else alt)
 
 
 @define("{tf.nn,K,keras.random}.dropout", x="inputs", rate="level keep_prob")
@@ -35,6 +31,7 @@ def dropout(
     shape="size",
     stddev="std",
 )
+@define("tf.raw_ops.{RandomStandardNormal,TruncatedNormal}", seed="seed2")
 def normal(
     context: Context,
     shape: Shape,
@@ -49,14 +46,8 @@ def normal(
     return context.with_caveat(ops.broadcast_to(tensor(mean, dtype or context.dtype), shape), message)
 
 
-@define("tf.raw_ops.{RandomStandardNormal,TruncatedNormal}")
-def standard_normal(
-    context: Context, shape: Shape, dtype: DType | None = None, seed: object = 0, seed2: object = 0
-) -> Tensor:
-    return normal(context, shape, dtype=dtype)
-
-
 @define("{tf,K}.random_uniform {tf,keras}.random.uniform", minval="low", maxval="high")
+@define("K.random_{binomial,bernoulli}", minval="p")
 def uniform(
     context: Context,
     shape: Shape,
@@ -68,10 +59,3 @@ def uniform(
     """A uniform draw usually feeds a threshold, where its mean would be no typical value."""
     message = "its result depends on a uniform or binary random draw, for which no fixed value can stand"
     return context.with_caveat(ops.zeros(shape, dtype or context.dtype), message, fatal=True)
-
-
-@define("K.random_{binomial,bernoulli}")
-def bernoulli(
-    context: Context, shape: Shape, p: object = 0.0, dtype: DType | None = None, seed: object = None
-) -> Tensor:
-    return uniform(context, shape, dtype=dtype)

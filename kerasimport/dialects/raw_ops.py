@@ -3,7 +3,6 @@
 from kerasimport.dialects import casts, elementwise, products, selection, shaping
 from kerasimport.dialects.arguments import as_list, as_operand
 from kerasimport.dialects.context import Context
-from kerasimport.dialects.known import Known
 from kerasimport.dialects.table import define
 from kerasimport.dialects.values import DTypeName
 from kerasimport.ir import Operand, Tensor
@@ -39,27 +38,13 @@ def identity_n(*operands: Operand, input: object = ()) -> list[Operand]:
     return _listed(operands, input)
 
 
-@define("tf.raw_ops.Split")
-def split(axis: int, value: Tensor, num_split: int) -> list[Tensor]:
-    return shaping.split(value, num_split, axis)
-
-
-@define("tf.raw_ops.SplitV")
-def split_v(value: Tensor, size_splits: Known, axis: int, num_split: object) -> list[Tensor]:
-    return shaping.split(value, size_splits, axis)
-
-
-@define("tf.raw_ops.Pad{,V2}")
-def pad(input: Tensor, paddings: Known, constant_values: float = 0) -> Tensor:
-    return shaping.pad(input, paddings, "constant", constant_values)
-
-
-@define("tf.raw_ops.GatherV2")
-def gather(params: Tensor, indices: Tensor, axis: int, batch_dims: int = 0) -> Tensor:
-    return selection.gather(params, indices, None, axis, batch_dims)
-
-
 @define("tf.raw_ops.Cast")
 def cast(context: Context, x: Operand, DstT: DTypeName, Truncate: object = False) -> Operand:
     """`Truncate` concerns only the last bit of a narrowed float."""
     return casts.cast(context, x, DstT)
+
+
+define("tf.raw_ops.GatherV2")(selection.gather)
+define("tf.raw_ops.Pad{,V2}", x="input")(shaping.pad)
+define("tf.raw_ops.Split", num_or_size_splits="num_split")(shaping.split)
+define("tf.raw_ops.SplitV", num_or_size_splits="size_splits", num="num_split")(shaping.split)

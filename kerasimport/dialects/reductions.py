@@ -153,19 +153,19 @@ def typed_mean(
     return ops.mean(_in_float_dtype(x, dtype), axis, keepdims)
 
 
-@define("T.var", x="a input")
-def variance(
-    x: Tensor, axis: Axes = None, keepdims: bool = False, dtype: DType | None = None, ddof: int = 0
+@define("T.var", False, x="a input")
+@define("T.std", True, x="a input")
+def spread(
+    root: bool,
+    x: Tensor,
+    axis: Axes = None,
+    keepdims: bool = False,
+    dtype: DType | None = None,
+    ddof: int = 0,
 ) -> Tensor:
     y = ops.var(_in_float_dtype(x, dtype), axis, keepdims)
-    return y * _count(x, axis) / (_count(x, axis) - ddof) if ddof else y
-
-
-@define("T.std", x="a input")
-def deviation(
-    x: Tensor, axis: Axes = None, keepdims: bool = False, dtype: DType | None = None, ddof: int = 0
-) -> Tensor:
-    return ops.sqrt(variance(x, axis, keepdims, dtype, ddof))
+    y = y * _count(x, axis) / (_count(x, axis) - ddof) if ddof else y
+    return ops.sqrt(y) if root else y
 
 
 def _to_accumulate(context: Context, x: Tensor, dtype: DType | None) -> Tensor:

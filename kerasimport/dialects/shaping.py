@@ -296,16 +296,15 @@ def slice_by_sizes(x: Tensor, begin: Shape, size: Shape) -> Tensor:
     return x
 
 
-def _blocks(x: Tensor, block_size: int, data_format: str | None) -> tuple[Tensor, int]:
-    y = ops.moveaxis(x, 1, -1) if channels_first(data_format) else x
-    if y.ndim != 4 or block_size < 1:
-        raise ShapeError(f"blocks of {block_size} do not fit a tensor of rank {y.ndim}")
-    return y, block_size
+def _blocks(x: Tensor, n: int, data_format: str | None) -> Tensor:
+    if x.ndim != 4 or n < 1:
+        raise ShapeError(f"blocks of {n} do not fit a tensor of rank {x.ndim}")
+    return ops.moveaxis(x, 1, -1) if channels_first(data_format) else x
 
 
 @define("{tf,tf.nn}.space_to_depth tf.raw_ops.SpaceToDepth", x="input")
 def space_to_depth(x: Tensor, block_size: int, data_format: str | None = None) -> Tensor:
-    y, n = _blocks(x, block_size, data_format)
+    y, n = _blocks(x, block_size, data_format), block_size
     batch, height, width, channels = y.shape
     y = ops.transpose(ops.reshape(y, (batch, height // n, n, width // n, n * channels)), (0, 1, 3, 2, 4))
     y = ops.reshape(y, (batch, height // n, width // n, n * n * channels))
@@ -314,7 +313,7 @@ def space_to_depth(x: Tensor, block_size: int, data_format: str | None = None) -
 
 @define("{tf,tf.nn}.depth_to_space tf.raw_ops.DepthToSpace", x="input")
 def depth_to_space(x: Tensor, block_size: int, data_format: str | None = None) -> Tensor:
-    y, n = _blocks(x, block_size, data_format)
+    y, n = _blocks(x, block_size, data_format), block_size
     batch, height, width, channels = y.shape
     y = ops.transpose(ops.reshape(y, (batch, height, width, n, channels // n)), (0, 1, 3, 2, 4))
     y = ops.reshape(y, (batch, height * n, width * n, channels // (n * n)))
@@ -340,5 +339,5 @@ def space_to_depth_in_keras(
 def depth_to_space_in_keras(
     context: Context, x: Tensor, block_size: int, data_format: str | None = None
 ) -> Tensor:
-    y, n = _blocks(x, block_size, data_format)
+    y, n = _blocks(x, block_size, data_format), block_size
     return depth_to_space(_regrouped(context, x, data_format, y.shape[-1] // n**2), n, data_format)

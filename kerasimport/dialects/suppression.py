@@ -26,22 +26,9 @@ class Detections(NamedTuple):
     valid_detections: Tensor
 
 
-@define("tf.raw_ops.NonMaxSuppressionV4")
-def raw_v4(
-    context: Context,
-    boxes: Tensor,
-    scores: Tensor,
-    max_output_size: Dim,
-    iou_threshold: float,
-    score_threshold: float,
-    pad_to_max_output_size: bool = False,
-) -> object:
-    settings = max_output_size, iou_threshold, score_threshold, 0.0, pad_to_max_output_size
-    return suppress(slice(0, 3, 2), context, boxes, scores, *settings)
-
-
 @define("tf.image.non_max_suppression tf.raw_ops.NonMaxSuppression{,V2,V3}", 0)
 @define("tf.image.non_max_suppression_with_scores", slice(2))
+@define("tf.raw_ops.NonMaxSuppressionV4", slice(0, 3, 2))
 @define("tf.raw_ops.NonMaxSuppressionV5", slice(3))
 def suppress(
     results: int | slice,
@@ -92,9 +79,8 @@ def padded(
 ) -> object:
     """From TensorFlow 2.3 on this is an algorithm of its own, which marks a dropped box by zeroing it."""
     if not context.writer.pads_suppression_in_python:
-        return raw_v4(
-            context, boxes, scores, max_output_size, iou_threshold, score_threshold, pad_to_max_output_size
-        )
+        settings = max_output_size, iou_threshold, score_threshold, 0.0, pad_to_max_output_size
+        return suppress(slice(0, 3, 2), context, boxes, scores, *settings)
     corners, weights = _operands(boxes, scores, rank=max(boxes.ndim, 2) if pad_to_max_output_size else 2)
     most, (*leading, total) = max_output_size, weights.shape
     overlap, floor = _thresholds(iou_threshold, score_threshold)

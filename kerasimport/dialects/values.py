@@ -15,7 +15,7 @@ from kerasimport.dialects.known import as_int
 from kerasimport.errors import LimitError, ShapeError, UnsupportedError
 from kerasimport.ir import Dim, DType, Operand, Tensor
 from kerasimport.ir.arithmetic import as_dtype, holds_symbols
-from kerasimport.ir.types import STRING, normalize_axis
+from kerasimport.ir.types import dtype_text, normalize_axis
 from kerasimport.support.structures import leaves
 
 T = TypeVar("T")
@@ -126,7 +126,7 @@ def dtype_spelled(dtype: object) -> str:
 
 
 def dtype_name(dtype: DType) -> DTypeName:
-    return DTypeName("string" if dtype == STRING else dtype.name)
+    return DTypeName(dtype_text(dtype))
 
 
 def only(argument: str, value: T, *allowed: object) -> T:

@@ -11,14 +11,11 @@ import zlib
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import IO, TYPE_CHECKING, cast
+from typing import IO, Any
 
 from kerasimport.errors import BadFileError, UnsupportedError
 from kerasimport.formats.blobs import Blob, FileWindow, Folder, check_expansion, window
 from kerasimport.formats.damage import DamageError, damage_in, truncated
-
-if TYPE_CHECKING:
-    from _typeshed import WriteableBuffer
 
 # Beside their own errors, these modules let those of odd names, offsets and versions through.
 _ZIP_FAILURES = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, OverflowError, ValueError)
@@ -62,14 +59,8 @@ def open_zip(blob: Blob) -> Folder:
                 f"{label} is encrypted, or packed by a method other than deflate. Unzip it, and pass the "
                 "folder."
             )
-        found = Blob(
-            label,
-            info.file_size,
-            blob.reading,
-            partial(archive.open, info),
-            compressed=True,
-            failures=_ZIP_FAILURES,
-        )
+        opener = partial(archive.open, info)
+        found = Blob(label, info.file_size, blob.reading, opener, compressed=True, failures=_ZIP_FAILURES)
         if info.compress_type == zipfile.ZIP_STORED:
             # zipfile seeks by reading from the start, which would make HDF5's many seeks quadratic.
             if not 0 <= info.header_offset <= blob.size - _LOCAL_HEADER.size - info.file_size:
@@ -91,7 +82,7 @@ def open_tar(blob: Blob) -> Folder:
         return Blob(label, member.size, blob.reading, partial(window, file, member.offset_data, member.size))
 
     files = []
-    whole = cast(IO[bytes], FileWindow(file, 0, blob.size))
+    whole: Any = FileWindow(file, 0, blob.size)
     with damage_in(blob.label, *_TAR_FAILURES), tarfile.open(fileobj=whole, mode="r:") as archive:
         for member in archive:
             if member.size < 0 or archive.offset < member.offset_data:  # tarfile would go round in circles.
@@ -103,8 +94,8 @@ def open_tar(blob: Blob) -> Folder:
 def decompress(blob: Blob, head: bytes) -> Blob:
     """Such a file does not state its true size, so a first pass measures it and keeps nothing."""
     kind, opener = _STREAMS[head[0]]
-    packed, limits, size = blob.seekable(), blob.reading.limits, 0
-    part = window(packed, 0, blob.size)
+    whole = partial(window, blob.seekable(), 0, blob.size)
+    part, limits, size = whole(), blob.reading.limits, 0
     try:
         with opener(part) as file:
             while chunk := file.read(2**20):
@@ -116,10 +107,7 @@ def decompress(blob: Blob, head: bytes) -> Blob:
     except (OSError, lzma.LZMAError, zlib.error) as error:
         raise BadFileError(f"{blob.label} is a damaged {kind} file ({error}). Download it again.") from error
 
-    def unpacked() -> IO[bytes]:
-        return cast(io.BufferedReader, opener(window(packed, 0, blob.size)))
-
-    return replace(blob, size=size, open=unpacked, open_unchecked=None, compressed=True)
+    return replace(blob, size=size, open=lambda: opener(whole()), open_unchecked=None, compressed=True)
 
 
 class _ZlibStream(io.RawIOBase):
@@ -131,7 +119,7 @@ class _ZlibStream(io.RawIOBase):
     def readable(self) -> bool:
         return True
 
-    def readinto(self, buffer: "WriteableBuffer") -> int:
+    def readinto(self, buffer: Any) -> int:
         view, data = memoryview(buffer), b""
         while not data and not self._inflater.eof:
             packed = self._inflater.unconsumed_tail or self._file.read(2**16)
@@ -143,7 +131,7 @@ class _ZlibStream(io.RawIOBase):
 
 
 # By their first byte.
-_STREAMS: dict[int, tuple[str, Callable[[IO[bytes]], io.BufferedIOBase]]] = {
+_STREAMS: dict[int, tuple[str, Callable[[IO[bytes]], Any]]] = {
     0x1F: ("gzip", lambda file: gzip.GzipFile(fileobj=file)),
     0x42: ("bzip2", bz2.BZ2File),
     0x5D: ("lzma", lzma.LZMAFile),

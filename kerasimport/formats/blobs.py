@@ -10,15 +10,12 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
-from typing import IO, TYPE_CHECKING
+from typing import IO, Any
 
 from kerasimport.errors import BadFileError
 from kerasimport.formats.damage import DamageError, damage_in
 from kerasimport.formats.digests import Digests
 from kerasimport.limits import Limits
-
-if TYPE_CHECKING:
-    from _typeshed import WriteableBuffer
 
 FREE_BYTES = 64 * 2**20  # Any file may expand to this, whatever its size.
 
@@ -74,7 +71,7 @@ class FileWindow(io.RawIOBase):
         """It makes room only for what is there, whatever size a damaged header asks for."""
         return super().read(min(size, max(self._size - self._position, 0)) if size >= 0 else -1) or b""
 
-    def readinto(self, buffer: WriteableBuffer) -> int:
+    def readinto(self, buffer: Any) -> int:
         view = memoryview(buffer).cast("B")[: max(self._size - self._position, 0)]
         if not view:
             return 0

@@ -60,10 +60,6 @@ def refuse_placeholder(blob: Blob) -> None:
             raise BadFileError(f"{blob.label} is {kind}")
 
 
-def unknown_file(label: str) -> BadFileError:
-    return BadFileError(f"{label} is not a Keras model. Give {EXPECTED}.")
-
-
 def unknown_folder(folder: Folder, is_archive: bool) -> BadFileError:
     names = folder.names()
     if "data.pkl" in names:

@@ -1,10 +1,9 @@
 """Reads what a pickle says, without doing it: nothing that it names is imported, called or built."""
 
-from __future__ import annotations
-
 import math
 import pickletools
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import IO
 
@@ -14,6 +13,7 @@ from kerasimport.formats.tensors import checked_shape
 
 _OPCODES = {opcode.code.encode("latin-1"): opcode for opcode in pickletools.opcodes}
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False}
+_ADDITIONS = ("APPEND", "APPENDS", "SETITEM", "SETITEMS", "ADDITEMS")
 _BYTES_PER_OPCODE = 16  # What each counts towards the limit for configs.
 
 
@@ -51,7 +51,7 @@ class PickledArray:
 def read_pickles(blob: Blob) -> list[object]:
     """Each object that was dumped into the file. Tuples and sets come as lists, and dicts as `Pairs`."""
     reader, values = _PickleReader(blob), []
-    while not reader.at_end():
+    while reader.file.tell() < blob.size:
         values.append(reader.read_value())
     return values
 
@@ -61,6 +61,23 @@ class Pairs(list[object]):
 
     def by_text(self) -> dict[str, object]:
         return {key: value for key, value in zip(self[::2], self[1::2], strict=False) if isinstance(key, str)}
+
+
+def walk(root: object) -> Iterator[object]:
+    seen, pending = set(), [root]
+    while pending:
+        value = pending.pop()
+        if id(value) in seen:
+            continue
+        seen.add(id(value))
+        yield value
+        match value:
+            case list():
+                pending += value
+            case PickledCall():
+                pending += [value.function, value.arguments, value.state, value.items]
+            case PickledArray():
+                pending.append(value.data)
 
 
 def bytes_of(value: object) -> bytes | None:
@@ -111,18 +128,15 @@ class _PickleReader:
 
     def __init__(self, blob: Blob) -> None:
         self._blob, self._count = blob, 0
-        self._file: IO[bytes] = blob.seekable()
-
-    def at_end(self) -> bool:
-        return self._file.tell() >= self._blob.size
+        self.file: IO[bytes] = blob.seekable()
 
     def read(self, count: int) -> bytes:
-        if count > self._blob.size - self._file.tell():
+        if count > self._blob.size - self.file.tell():
             raise truncated(self._blob.label, "its pickle breaks off")
-        return self._file.read(count)
+        return self.file.read(count)
 
     def readline(self) -> bytes:
-        line = self._file.readline()
+        line = self.file.readline()
         return line if line.endswith(b"\n") else self.read(1)
 
     def read_value(self, of_joblib: bool = True) -> object:
@@ -215,10 +229,7 @@ def _result(name: str, argument: object, operands: list[object]) -> object:
         case "BUILD", [PickledCall() as target, state]:
             target.state = state
             return target
-        case "APPEND" | "APPENDS" | "SETITEM" | "SETITEMS" | "ADDITEMS", [
-            list(items) | PickledCall(items=items),
-            *more,
-        ]:
+        case _, [list(items) | PickledCall(items=items), *more] if name in _ADDITIONS:
             items.extend(more)
             return operands[0]
         case "EMPTY_DICT" | "DICT", _:

@@ -6,7 +6,7 @@ Keras from 2.2.3 gives a dict that is laid out like its HDF5 file.
 
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -16,14 +16,7 @@ from kerasimport.errors import BadFileError
 from kerasimport.formats.blobs import Blob, memory_blob
 from kerasimport.formats.contents import Contents
 from kerasimport.formats.damage import DamageError
-from kerasimport.formats.pickle_values import (
-    Pairs,
-    PickledArray,
-    PickledCall,
-    array_of,
-    bytes_of,
-    read_pickles,
-)
+from kerasimport.formats.pickle_values import Pairs, PickledCall, array_of, bytes_of, read_pickles, walk
 from kerasimport.formats.tensors import StoredTensor
 from kerasimport.formats.text import parse_json, parse_training, text_of
 from kerasimport.formats.weights import LayerLists
@@ -38,7 +31,7 @@ _NOT_ALONE = (
 def read_pickle(blob: Blob, read_file: Callable[[Blob], Contents]) -> Contents:
     blob.verify()
     dumped = read_pickles(blob)
-    found = [value for value in _walk(dumped) if _is_file(value) or _is_model_dict(value)]
+    found = [value for value in walk(dumped) if _is_file(value) or _is_model_dict(value)]
     models = [
         _read_dict(blob, value)
         if isinstance(value, Pairs)
@@ -64,23 +57,6 @@ def read_pickle(blob: Blob, read_file: Callable[[Blob], Contents]) -> Contents:
     return replace(saved, container=f"pickled {saved.container}", warnings=warnings)
 
 
-def _walk(root: object) -> Iterator[object]:
-    seen, pending = set(), [root]
-    while pending:
-        value = pending.pop()
-        if id(value) in seen:
-            continue
-        seen.add(id(value))
-        yield value
-        match value:
-            case list():
-                pending += value
-            case PickledCall():
-                pending += [value.function, value.arguments, value.state, value.items]
-            case PickledArray():
-                pending.append(value.data)
-
-
 def _is_file(value: object) -> bool:
     head = value[:263].decode("latin-1") if isinstance(value, bytes | bytearray) else value
     return isinstance(head, str) and bool(_EMBEDDED.match(head))
@@ -99,7 +75,7 @@ def _stands_alone(dumped: object, model: object) -> bool:
     """Whether what was dumped is the model itself."""
     match dumped:
         case PickledCall(state=None, arguments=[first, *_], items=[]) if not isinstance(first, list):
-            return any(value is model for value in _walk(first))
+            return any(value is model for value in walk(first))
         case PickledCall(state=state):
             return state is model
     return False

@@ -43,7 +43,12 @@ def read_blob(blob: Blob, wrappings: int = 0) -> Contents:
         if _ARCHIVE.match(head):
             return _read_archive(blob, head, _deeper(wrappings, blob.label))
         if _SAVED_MODEL.match(head) or (blob.name in (PROGRAM, METADATA) and not head.startswith(b"{")):
-            return _read_saved_model_around(blob, head)
+            if blob.folder is None:
+                raise BadFileError(
+                    f"{blob.label} is the saved_model.pb of a SavedModel, without the folder that holds the "
+                    "weights. Pass the folder's path, or the folder as a zip archive."
+                )
+            return _read_saved_model(blob.folder, blob if _SAVED_MODEL.match(head) else None)
         foreigner = diagnosis.known_foreigner(blob.label, head)
         if _PICKLE.match(head) and not foreigner:
             from kerasimport.formats.pickles import read_pickle
@@ -65,7 +70,7 @@ def read_blob(blob: Blob, wrappings: int = 0) -> Contents:
             from kerasimport.formats.tensorflow.saved_model import read_checkpoint
 
             return read_checkpoint(blob)
-    raise diagnosis.unknown_file(blob.label)
+    raise BadFileError(f"{blob.label} is not a Keras model. Give {diagnosis.EXPECTED}.")
 
 
 def read_folder(folder: Folder, is_archive: bool = False, wrappings: int = 0) -> Contents:
@@ -75,22 +80,15 @@ def read_folder(folder: Folder, is_archive: bool = False, wrappings: int = 0) ->
             return read_keras_folder(folder)
         if not {PROGRAM, METADATA, "saved_model.pbtxt"}.isdisjoint(names):
             return _read_saved_model(folder)
-        if "model.json" in names and (blob := folder.find("model.json")) and (saved := _read_if_tfjs(blob)):
-            return saved
+        if "model.json" in names and (blob := folder.find("model.json")):
+            saved = read_blob(blob, _MOST_WRAPPINGS - 1)
+            if saved.container == "TF.js":
+                return saved
         if len(names) == 1 and (inner := folder.subfolder(names[0])):
             return read_folder(inner, is_archive, _deeper(wrappings, folder.label))
         if is_archive and len(names) == 1 and not names[0].endswith(".npy"):
             return read_blob(folder.require(names[0], "model"), wrappings)
         raise diagnosis.unknown_folder(folder, is_archive)
-
-
-def _read_saved_model_around(blob: Blob, head: bytes) -> Contents:
-    if blob.folder is None:
-        raise BadFileError(
-            f"{blob.label} is the saved_model.pb of a SavedModel, without the folder that holds the weights. "
-            "Pass the folder's path, or the folder as a zip archive."
-        )
-    return _read_saved_model(blob.folder, blob if _SAVED_MODEL.match(head) else None)
 
 
 def _read_saved_model(folder: Folder, program: Blob | None = None) -> Contents:
@@ -104,11 +102,6 @@ def _has_checkpoint_footer(blob: Blob) -> bool:
     if blob.size >= len(tail) and not blob.compressed:
         blob.read_into(memoryview(tail), blob.size - len(tail))
     return tail == INDEX_MAGIC
-
-
-def _read_if_tfjs(blob: Blob) -> Contents | None:
-    saved = read_blob(blob, _MOST_WRAPPINGS - 1)
-    return saved if saved.container == "TF.js" else None
 
 
 def _deeper(wrappings: int, label: str) -> int:

@@ -29,9 +29,8 @@ def parse_json(text: str | bytes, label: str, limits: Limits) -> object:
     except ValueError as error:  # Bytes that are no text, or a number of thousands of digits.
         raise BadFileError(f"{label} holds invalid JSON: {error!s:.200}. Save it again.") from error
     except RecursionError:
-        raise LimitError(
-            f"The nesting of the JSON in {label} is past the limit of what can be read."
-        ) from None
+        message = f"The nesting of the JSON in {label} is past the limit of what can be read."
+        raise LimitError(message) from None
     return value
 
 

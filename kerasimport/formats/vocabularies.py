@@ -14,7 +14,6 @@ _MOST_SPECIAL_TOKENS = 2**20
 _WESTERN_WINDOWS = "cp1252"
 _CHARACTER_NGRAM = re.compile(r"(.(?: .)*)(?:\n|\Z)", re.DOTALL)
 
-
 Tokens: TypeAlias = list[str] | list[int]  # By index, special ones included.
 
 
@@ -40,9 +39,8 @@ def read_vocabulary(blob: Blob, spec: LayerSpec, system_encoding: str | None) ->
     tokens = _split(text, len(special), config, blob.label)
     # The table holds bytes, which Keras decoded with the layer's encoding in order to save them.
     with damage_in(blob.label, LookupError, ValueError):
-        return StoredVocabulary(
-            [t if t in special[:2] else token_of(t.encode(encoding)) for t in tokens], warning
-        )
+        tokens = [t if t in special[:2] else token_of(t.encode(encoding)) for t in tokens]
+    return StoredVocabulary(tokens, warning)
 
 
 def settings_of(spec: LayerSpec) -> Mapping[str, object]:

@@ -81,8 +81,7 @@ class Group:
 
     def child(self, attribute: str) -> Group | None:
         if attribute == "layers":
-            lists = [self.children[key] for key in _LAYER_LISTS if key in self.children]
-            return lists[0] if lists else None
+            return next((self.children[key] for key in _LAYER_LISTS if key in self.children), None)
         return _by_attribute(self.children, attribute)
 
 

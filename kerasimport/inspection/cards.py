@@ -8,12 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from kerasimport.inspection.layout import Box
+from kerasimport.inspection.layout import CHARACTER_WIDTH, LINE_HEIGHT, MARGIN, Box
 from kerasimport.inspection.summary import LayerSummary, Port, Summary
 from kerasimport.inspection.wording import shapes_text, width_of, window_text
 from kerasimport.support.printing import printable
 
-CHARACTER_WIDTH, LINE_HEIGHT, MARGIN = 6.7, 17, 8
 _LONGEST_LABEL = 44
 # These keep their input's shape and are rarely the point, so they join the card of the layer before them.
 _MINOR = re.compile(r"Normalization|Activation|ReLU|ELU|Softmax|Dropout|Noise")
@@ -42,10 +41,8 @@ class Card(Box):
     def fit(self) -> Card:
         """Shorten long labels, and take the size that the lines need."""
         self.lines = [line._replace(left=_short(line.left), right=_short(line.right)) for line in self.lines]
-        characters = max(
-            width_of(line.left) + width_of(line.right) + 2 * bool(line.right) for line in self.lines
-        )
-        self.width = characters * CHARACTER_WIDTH + 2 * MARGIN
+        widths = [width_of(line.left) + width_of(line.right) + 2 * bool(line.right) for line in self.lines]
+        self.width = max(widths) * CHARACTER_WIDTH + 2 * MARGIN
         self.height = len(self.lines) * LINE_HEIGHT + 4
         return self
 
@@ -89,22 +86,16 @@ def _cards(
         inner = _inner_layers(layer, wrapped)
         faulty = any(x.problem for x in [layer, *inner])
         lines = [_line(layer, prefix), *(_line(x, f"{x.parent}/", "  ") for x in inner)]
-        lines += [
-            Line("also called on", name.removeprefix(prefix)) for name in layer.inputs if name not in card_of
-        ]
+        later = [name for name in layer.inputs if name not in card_of]
+        lines += [Line("also called on", name.removeprefix(prefix)) for name in later]
         follows = len(layer.inputs) == len(sources) == 1 and uses[layer.inputs[0]] == 1
-        if (
-            follows
-            and _MINOR.search(layer.class_name)
-            and not faulty
-            and sources[0].kind not in ("port", "fault")
-        ):
+        is_minor = _MINOR.search(layer.class_name) and not faulty
+        if follows and is_minor and sources[0].kind not in ("port", "fault"):
             card_of[layer.name] = sources[0]
             sources[0].lines += lines
         else:
-            card_of[layer.name] = Card(
-                0, 0, [*sources], kind="fault" if faulty else _kind([layer, *inner]), lines=lines
-            )
+            kind = "fault" if faulty else _kind([layer, *inner])
+            card_of[layer.name] = Card(0, 0, [*sources], kind=kind, lines=lines)
     cards = list(dict.fromkeys(card_of.values()))
     for card in cards:
         if card.kind != "port":

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from statistics import fmean, median
 
+CHARACTER_WIDTH, LINE_HEIGHT, MARGIN = 6.7, 17, 8
 ROW_GAP = 22.0
 _BOX_GAP, _LINE_GAP = 20.0, 12.0
 _SWEEPS = 6
@@ -56,7 +57,7 @@ def wrap(rows: list[list[Box]], height: float, repeat: Callable[[Box], Box]) -> 
     """
     last_use = {source: number for number, row in enumerate(rows) for box in row for source in box.sources}
     stretches: list[list[list[Box]]] = [[]]
-    filled, left = 0.0, sum(map(_row_height, rows))
+    filled, left = 0.0, sum(map(row_height, rows))
     live: list[Box] = []
     stand_ins: dict[Box, Box] = {}
     for number, row in enumerate(rows):
@@ -64,7 +65,7 @@ def wrap(rows: list[list[Box]], height: float, repeat: Callable[[Box], Box]) -> 
         for box in row:
             box.sources = [stand_ins.get(source, source) for source in box.sources]
         stretches[-1].append(row)
-        filled, left = filled + _row_height(row), left - _row_height(row)
+        filled, left = filled + row_height(row), left - row_height(row)
         if len(live) == 1 and live[0] in row and filled > 0.92 * height and left > 0.2 * height:
             stand_ins[live[0]] = repeat(live[0])
             stretches.append([[stand_ins[live[0]]]])
@@ -100,7 +101,7 @@ def arrange(rows: list[list[Box]]) -> Column:
     return Column(boxes, edges, max(box.x + box.width / 2 for box in above), top - ROW_GAP)
 
 
-def _row_height(row: Sequence[Box]) -> float:
+def row_height(row: Sequence[Box]) -> float:
     return max(box.height for box in row) + ROW_GAP
 
 

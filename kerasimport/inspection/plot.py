@@ -6,20 +6,13 @@ from html import escape
 from pathlib import Path
 
 from kerasimport.errors import UnsupportedError, UsageError
-from kerasimport.inspection.cards import (
-    CHARACTER_WIDTH,
-    LINE_HEIGHT,
-    MARGIN,
-    Card,
-    Line,
-    continuation,
-    panels,
-)
-from kerasimport.inspection.layout import ROW_GAP, Box, Column, arrange, in_rows, wrap
+from kerasimport.inspection import layout
+from kerasimport.inspection.cards import Card, Line, continuation, panels
+from kerasimport.inspection.layout import CHARACTER_WIDTH, LINE_HEIGHT, MARGIN, Box, Column
 from kerasimport.inspection.summary import Summary
 from kerasimport.inspection.table import as_text
-from kerasimport.inspection.wording import counted, shapes_text, width_of
-from kerasimport.support.printing import printable
+from kerasimport.inspection.wording import shapes_text, width_of
+from kerasimport.support.printing import counted, printable
 from kerasimport.support.staging import Destination, Kind, head_of, staged
 
 _BORDER, _COLUMN_GAP, _TITLE_HEIGHT = 24, 44, 34
@@ -66,9 +59,8 @@ def save_plot(summary: Summary, destination: Destination) -> None:
         raise UsageError(f"{path} must end in .svg or .html.")
     document = as_svg(summary)
     if path.suffix.lower() == ".html":
-        document = _PAGE.format(
-            title=_xml(summary.file), ink=_INK, svg=document, text=escape(as_text(summary))
-        )
+        title, text = _xml(summary.file), escape(as_text(summary))
+        document = _PAGE.format(title=title, ink=_INK, svg=document, text=text)
     with staged(destination, Kind("a drawing", lambda old: b"<svg" in head_of(old, 2**16))) as scratch:
         scratch.write_text(document, encoding="utf-8")
 
@@ -84,9 +76,8 @@ def as_svg(summary: Summary) -> str:
     parts, width, top = [], 0.0, float(_BORDER)
     for parent, cards in drawn.items():
         title = printable(f"Inside {parent}" if parent else main_title)
-        parts.append(
-            f'<text x="{_BORDER}" y="{top + 14:.0f}" font-size="14" font-weight="bold">{_xml(title)}</text>'
-        )
+        place = f'x="{_BORDER}" y="{top + 14:.0f}"'
+        parts.append(f'<text {place} font-size="14" font-weight="bold">{_xml(title)}</text>')
         columns, left = _columns(cards), float(_BORDER)
         for number, column in enumerate(columns):
             parts.append(f'<g transform="translate({left:.0f} {top + _TITLE_HEIGHT:.0f})">')
@@ -97,26 +88,22 @@ def as_svg(summary: Summary) -> str:
         width = max(width, left - _COLUMN_GAP, _BORDER + width_of(title) * CHARACTER_WIDTH * 14 / 11)
         top += _TITLE_HEIGHT + max(column.height for column in columns) + 2 * _BORDER
     right, bottom = math.ceil(width + _BORDER), math.ceil(top)
-    return "\n".join(
-        [
-            f'<svg xmlns="http://www.w3.org/2000/svg" width="{right}" height="{bottom}" '
-            f'viewBox="0 0 {right} {bottom}" font-family="{_FONT}" font-size="11" fill="{_INK}">',
-            '<defs><marker id="tip" markerWidth="6" markerHeight="6" refX="0" refY="3" orient="auto" '
-            f'markerUnits="userSpaceOnUse"><path d="M0 0L6 3L0 6z" fill="{_LINE}"/></marker></defs>',
-            f'<rect width="{right}" height="{bottom}" fill="#fff"/>',
-            *parts,
-            "</svg>\n",
-        ]
+    head = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{right}" height="{bottom}" '
+        f'viewBox="0 0 {right} {bottom}" font-family="{_FONT}" font-size="11" fill="{_INK}">\n'
+        '<defs><marker id="tip" markerWidth="6" markerHeight="6" refX="0" refY="3" orient="auto" '
+        f'markerUnits="userSpaceOnUse"><path d="M0 0L6 3L0 6z" fill="{_LINE}"/></marker></defs>'
     )
+    return "\n".join([head, f'<rect width="{right}" height="{bottom}" fill="#fff"/>', *parts, "</svg>\n"])
 
 
 def _columns(cards: Sequence[Card]) -> list[Column]:
     """A long graph is wrapped into columns, so that the drawing is about as wide as it is high."""
-    rows = in_rows(cards)
-    length = sum(max(box.height for box in row) + ROW_GAP for row in rows)
+    rows = layout.in_rows(cards)
+    length = sum(map(layout.row_height, rows))
     breadth = max(sum(box.width for box in row) for row in rows) + _COLUMN_GAP
     count = max(min(round(math.sqrt(1.3 * length / breadth)), math.ceil(length / _SHORTEST_WRAP)), 1)
-    return [arrange(stretch) for stretch in wrap(rows, length / count, continuation)]
+    return [layout.arrange(stretch) for stretch in layout.wrap(rows, length / count, continuation)]
 
 
 def _edges(column: Column) -> Iterator[str]:
@@ -137,9 +124,8 @@ def _edges(column: Column) -> Iterator[str]:
             end = (target.x + (number - nearest) * spacing, target.y - 8, 2.0)
             for next_x, next_y, drop in [*((box.x, box.y, box.height) for box in passages), end]:
                 middle = (y + next_y) / 2
-                path += (
-                    f"C{x:.0f} {middle:.0f} {next_x:.0f} {middle:.0f} {next_x:.0f} {next_y:.0f}v{drop:.0f}"
-                )
+                path += f"C{x:.0f} {middle:.0f} {next_x:.0f} {middle:.0f} {next_x:.0f} {next_y:.0f}"
+                path += f"v{drop:.0f}"
                 x, y = next_x, next_y + drop
             yield _arrow(path)
 
@@ -167,14 +153,11 @@ def _card(card: Card) -> str:
     band = size if whole else f'width="{card.width:.0f}" height="{LINE_HEIGHT + 2}" rx="4"'
     dashes = ' stroke-dasharray="3 3"' * (card.kind == "continued")
     stroke = 'stroke="#c4281c" stroke-width="2"' if card.kind == "fault" else f'stroke="{_LINE}"'
-    return "".join(
-        [
-            f'<g class="{card.kind}" transform="translate({card.x - card.width / 2:.0f} {card.y:.0f})">',
-            f'<rect {size} fill="#fff"/><rect {band} fill="{_FILLS[card.kind]}"/>',
-            f'<rect {size} fill="none" {stroke}{dashes}/>',
-            *(_line(card, number, line) for number, line in enumerate(card.lines)),
-            "</g>",
-        ]
+    lines = "".join(_line(card, number, line) for number, line in enumerate(card.lines))
+    return (
+        f'<g class="{card.kind}" transform="translate({card.x - card.width / 2:.0f} {card.y:.0f})">'
+        f'<rect {size} fill="#fff"/><rect {band} fill="{_FILLS[card.kind]}"/>'
+        f'<rect {size} fill="none" {stroke}{dashes}/>{lines}</g>'
     )
 
 

@@ -1,10 +1,8 @@
 """What `inspect` reports, as plain data. The names of the fields are the keys of its JSON."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -20,7 +18,7 @@ from kerasimport.inspection.receptive_field import Field, receptive_fields
 from kerasimport.inspection.training import Training, read_training
 from kerasimport.ir import Dim, Tensor, Window
 from kerasimport.ir.rows import rows_interact
-from kerasimport.ir.types import STRING
+from kerasimport.ir.types import dtype_text
 from kerasimport.loading import LoadOptions, examine
 from kerasimport.spec.layers import Ref
 
@@ -113,9 +111,10 @@ def inspect_file(path: Path, options: LoadOptions) -> tuple[Summary, list[Path]]
         with options.open(path) as saved:
             return _summarize_container(str(path), saved, error), [path, *saved.files]
     files = [path, *found.saved.files]
+    summary = _summarize_container(str(path), found.saved)
     if found.lowering is None:
-        return _summarize_container(str(path), found.saved), files
-    summary = _summarize(str(path), found.saved, found.lowering, found.obstacle)
+        return summary, files
+    summary = _with_layers(summary, found.saved, found.lowering, found.obstacle)
     told = {"keras_version": found.saved.keras_version, "backend": found.saved.backend}
     summary.inferred = [key for key, value in told.items() if not (value or getattr(options, key))]
     return summary, files
@@ -139,8 +138,8 @@ def _summarize_container(label: str, saved: OpenedModel, problem: KerasImportErr
     )
 
 
-def _summarize(
-    label: str, saved: OpenedModel, lowering: Lowering, obstacle: KerasImportError | None
+def _with_layers(
+    summary: Summary, saved: OpenedModel, lowering: Lowering, obstacle: KerasImportError | None
 ) -> Summary:
     network, writer = lowering.network, lowering.spec.writer
     fields = receptive_fields(network)
@@ -150,28 +149,23 @@ def _summarize(
     misfit = None if lowering.problems or obstacle is None else str(obstacle)
     # From the config, since the network has no outputs once a layer is at fault.
     spec = lowering.spec.graph
-    weights = [weight for layer in lowering.layers for weight in layer.weights]
     reaches = [Reach(name, field.steps, field.causal) for name, field in fields.items()]
-    return Summary(
-        label,
-        saved.container,
-        writer.release.name,
-        writer.release.backend,
-        has_weights=saved.store is not None,
+    trainable = sum(math.prod(w.shape) for layer in lowering.layers for w in layer.weights if w.trainable)
+    return replace(
+        summary,
+        keras_version=writer.release.name,
+        backend=writer.release.backend,
         importable=obstacle is None,
         problem=misfit or unlisted or None,
         inputs=_ports(spec.inputs, network.inputs, {}),
         outputs=_ports(spec.outputs, network.outputs, network.activations),
         parameters=sum(layer.parameters for layer in layers),
-        trainable_parameters=None
-        if lowering.problems
-        else sum(math.prod(w.shape) for w in weights if w.trainable),
+        trainable_parameters=None if lowering.problems else trainable,
         stateful=bool(network.states),
         rows_interact=None if lowering.problems else bool(network.states) or rows_interact(network.graph()),
         receptive_field=max(reaches, key=lambda reach: reach.steps, default=None),
-        training=read_training(saved.training),
         layers=layers,
-        stored=_arrays(saved.store.tensors() if saved.store and misfit else ()),
+        stored=summary.stored if misfit else [],
         warnings=list(lowering.warnings),
     )
 
@@ -211,31 +205,21 @@ def _geometry(layer: LayerInfo) -> Geometry | None:
     window, pads, dropped = (layer.settings.get(key) for key in ("window", "pads", "dropped"))
     if not isinstance(window, Window):
         return None
-    return Geometry(
-        window.mode.value,
-        list(window.size),
-        list(window.strides),
-        list(window.dilation),
-        pads and [_sizes(pair) for pair in pads],
-        dropped and _sizes(dropped),
-    )
+    sizes = list(window.size), list(window.strides), list(window.dilation)
+    return Geometry(window.mode.value, *sizes, pads and list(map(_sizes, pads)), dropped and _sizes(dropped))
 
 
 def _ports(refs: Any, by_name: dict[str, Tensor], by_layer: dict[str, Tensor]) -> list[Port]:
     ports = []
     for name, ref in named_refs(refs).items():
         tensor = by_name.get(name, by_layer.get(ref.layer) if ref == Ref(ref.layer) else None)
-        type = (None, None) if tensor is None else (_dtype_name(tensor.dtype), _sizes(tensor.shape))
+        type = (None, None) if tensor is None else (dtype_text(tensor.dtype), _sizes(tensor.shape))
         ports.append(Port(name, ref.layer, *type))
     return ports
 
 
 def _arrays(tensors: Iterable[StoredTensor | Variable]) -> list[Array]:
-    return [Array(tensor.name, _dtype_name(tensor.dtype), _sizes(tensor.shape)) for tensor in tensors]
-
-
-def _dtype_name(dtype: Any) -> str:
-    return "string" if dtype == STRING else str(dtype)
+    return [Array(tensor.name, dtype_text(tensor.dtype), _sizes(tensor.shape)) for tensor in tensors]
 
 
 def _sizes(shape: Sequence[Dim]) -> Sizes:

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from kerasimport.inspection.summary import LayerSummary, Port, Summary
-from kerasimport.inspection.wording import counted, shapes_text, size_text, width_of, window_text
-from kerasimport.support.printing import printable
+from kerasimport.inspection.summary import LayerSummary, Summary
+from kerasimport.inspection.wording import shapes_text, size_text, width_of, window_text
+from kerasimport.support.printing import counted, printable
 
 _WIDEST_COLUMN = 60  # A longer cell pushes its own line aside, and leaves the other lines alone.
 
@@ -15,9 +15,8 @@ def as_text(summary: Summary, style: Callable[[str, str], str] = lambda text, ro
     if summary.layers:
         heading, *lines = _layer_table(summary.layers)
         marked = zip(lines, summary.layers, strict=True)
-        sections.append(
-            [style(heading, "heading"), *(style(t, "fault") if x.problem else t for t, x in marked)]
-        )
+        lines = [style(line, "fault") if layer.problem else line for line, layer in marked]
+        sections.append([style(heading, "heading"), *lines])
     if summary.stored:
         rows = [[array.name, array.dtype, shapes_text([array.shape])] for array in summary.stored]
         heading, *lines = _aligned([["Stored weight", "Type", "Shape"], *rows])
@@ -38,21 +37,18 @@ def as_text(summary: Summary, style: Callable[[str, str], str] = lambda text, ro
 
 
 def _facts(summary: Summary) -> Iterator[list[str]]:
-    holds = "" if summary.has_weights else ", no weights"
-    yield [
-        "File",
-        f"{summary.file} ({summary.container}{holds if summary.has_architecture else ', weights only'})",
-    ]
+    holds = ", no weights" * (not summary.has_weights) if summary.has_architecture else ", weights only"
+    yield ["File", f"{summary.file} ({summary.container}{holds})"]
     doubts = {key: " (inferred)" * (key in summary.inferred) for key in ("keras_version", "backend")}
     writer = f"Keras {summary.keras_version or '(release not recorded)'}{doubts['keras_version']}"
     yield ["Written by", writer + (f" on {summary.backend}{doubts['backend']}" if summary.backend else "")]
-    yield from _ports("Input", summary.inputs)
-    yield from _ports("Output", summary.outputs)
+    for label, ports in (("Input", summary.inputs), ("Output", summary.outputs)):
+        for port in ports:
+            described = "" if port.shape is None else f": {port.dtype} {shapes_text([port.shape])}"
+            yield [label, port.name + described]
     trainable = summary.trainable_parameters
-    yield [
-        "Parameters",
-        f"{summary.parameters:,}" + ("" if trainable is None else f" ({trainable:,} trainable)"),
-    ]
+    share = "" if trainable is None else f" ({trainable:,} trainable)"
+    yield ["Parameters", f"{summary.parameters:,}{share}"]
     if reach := summary.receptive_field:
         looks = "causal" if reach.causal else "looking ahead too"
         yield ["Receptive field", f"{counted(reach.steps, 'step')} at {reach.layer}, {looks}"]
@@ -69,14 +65,6 @@ def _facts(summary: Summary) -> Iterator[list[str]]:
         yield ["Problem", f"{counted(faults, 'layer')} cannot be imported; see the lines marked with !"]
     if summary.problem:
         yield ["Problem", summary.problem]
-
-
-def _ports(label: str, ports: Sequence[Port]) -> Iterator[list[str]]:
-    for port in ports:
-        yield [
-            label,
-            port.name + ("" if port.shape is None else f": {port.dtype} {shapes_text([port.shape])}"),
-        ]
 
 
 def _flat(value: object) -> str:

@@ -28,7 +28,3 @@ def window_text(window: Geometry) -> str:
         if set(values) != {1}:
             text += f" {mark}" + "x".join(map(str, values[:1] if len(set(values)) == 1 else values))
     return text
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

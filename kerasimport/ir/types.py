@@ -37,7 +37,11 @@ class TensorType:
         return TensorType(self.dtype, tuple(shape))
 
     def __str__(self) -> str:
-        return f"{'string' if self.dtype == STRING else self.dtype} {format_shape(self.shape)}"
+        return f"{dtype_text(self.dtype)} {format_shape(self.shape)}"
+
+
+def dtype_text(dtype: DType) -> str:
+    return "string" if dtype == STRING else str(dtype)
 
 
 def format_shape(shape: Iterable[object]) -> str:

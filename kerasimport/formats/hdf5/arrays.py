@@ -1,10 +1,11 @@
 """Reads HDF5 files of plain arrays: a user's data, or results. Damage comes as an OSError."""
 
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import h5py
 import numpy as np
+from h5py import Dataset
 from numpy.typing import NDArray
 
 from kerasimport.formats.hdf5.reading import h5py_errors
@@ -14,8 +15,7 @@ def is_hdf5(path: Path) -> bool:
     return bool(h5py.is_hdf5(path))
 
 
-@dataclass(frozen=True)
-class ArrayInfo:
+class ArrayInfo(NamedTuple):
     shape: tuple[int, ...]
     item_bytes: int
     chunk_rows: int | None  # So many rows are decompressed together.
@@ -48,7 +48,7 @@ class ArrayFile:
         """At any depth. Neither soft nor external links are followed."""
         keys: list[str | bytes] = []
         with h5py_errors():
-            self._file.visititems(lambda key, item: keys.append(key) if _is_array(item) else None)
+            self._file.visititems(lambda key, item: keys.append(key) if isinstance(item, Dataset) else None)
             return [key if isinstance(key, str) else key.decode() for key in keys]
 
     def lies_elsewhere(self, key: str) -> bool:
@@ -59,7 +59,7 @@ class ArrayFile:
     def info(self, key: str) -> ArrayInfo | None:
         """None if there is no such array."""
         with h5py_errors():
-            if not _is_array(array := self._file.get(key)):
+            if not isinstance(array := self._file.get(key), Dataset):
                 return None
             return ArrayInfo(array.shape or (), array.dtype.itemsize, array.chunks and array.chunks[0])
 
@@ -70,7 +70,3 @@ class ArrayFile:
             is_text = h5py.check_string_dtype(array.dtype)
             values = (array.asstr("utf-8") if is_text else array)[rows or ()]
             return np.asarray(values, object if is_text else None)
-
-
-def _is_array(item: object) -> bool:
-    return isinstance(item, h5py.Dataset)

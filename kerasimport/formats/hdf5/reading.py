@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import Any
 
 import h5py
 import numpy as np
@@ -15,9 +15,6 @@ from kerasimport.errors import BadFileError, LimitError, UnsupportedError
 from kerasimport.formats.blobs import FREE_BYTES, Blob, FileWindow
 from kerasimport.formats.damage import damage_in, truncated
 from kerasimport.formats.tensors import StoredTensor, checked_shape, widen_bfloat16
-
-if TYPE_CHECKING:
-    from _typeshed import WriteableBuffer
 
 SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _MOST_PACKED_HEAD = 2**22 + len(SIGNATURE)  # How far a compressed file is unpacked in search of it.
@@ -51,10 +48,9 @@ class _WatchedWindow(FileWindow):
         super().__init__(blob.seekable(), 0, blob.size)
         self._blob, self.watched = blob, False
 
-    def readinto(self, buffer: "WriteableBuffer") -> int:
-        if (
-            self.watched and (size := memoryview(buffer).nbytes) > 2**20
-        ):  # Smaller pieces need not be the config.
+    def readinto(self, buffer: Any) -> int:
+        size = memoryview(buffer).nbytes
+        if self.watched and size > 2**20:  # Smaller pieces need not be the config.
             what = f"The size of the config in {self._blob.label}, in bytes,"
             self._blob.reading.limits.check("config_bytes", size, what)
         return super().readinto(buffer)
@@ -85,9 +81,8 @@ class Hdf5File:
         """It returns its error, which ends the visit, rather than raise it through libhdf5."""
         self.paths.append(path)
         if link.type != h5py.h5l.TYPE_HARD:
-            return self._unsafe(
-                path, "a soft link" if link.type == h5py.h5l.TYPE_SOFT else "an external link"
-            )
+            kind = "a soft link" if link.type == h5py.h5l.TYPE_SOFT else "an external link"
+            return self._unsafe(path, kind)
         try:
             self.blob.reading.limits.check_depth(path.count(b"/") + path.count(b"\\"), "HDF5 groups")
         except LimitError as error:

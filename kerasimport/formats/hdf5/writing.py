@@ -4,7 +4,7 @@ import io
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import h5py
 import numpy as np
@@ -12,16 +12,13 @@ from numpy.typing import NDArray
 
 from kerasimport.support.signals import held
 
-if TYPE_CHECKING:
-    from _typeshed import ReadableBuffer
-
 
 class _Sink(io.FileIO):
     """Tells HDF5 that every write worked, and keeps the first error for later."""
 
     failure: OSError | None = None
 
-    def write(self, data: "ReadableBuffer") -> int:
+    def write(self, data: Any) -> int:
         rest = whole = memoryview(data).cast("B")
         try:
             while rest and not self.failure:
@@ -50,24 +47,21 @@ class _Sink(io.FileIO):
 
 class Hdf5Writer:
     def __init__(self, sink: _Sink) -> None:
-        self._sink, self._file = sink, h5py.File(sink, "w", track_order=True)
+        self._sink, self.file = sink, h5py.File(sink, "w", track_order=True)
 
     def set_attributes(self, attributes: Mapping[str, object]) -> None:
         with self._sink.step():
-            self._file.attrs.update(attributes)
+            self.file.attrs.update(attributes)
 
     def write(
         self, key: str, block: NDArray[np.generic], shape: tuple[int, ...] | None = None, start: int = 0
     ) -> None:
         """A whole array, or the rows from `start` of one with that `shape`. Objects are texts."""
         with self._sink.step():
-            if key not in self._file:
+            if key not in self.file:
                 dtype = h5py.string_dtype() if block.dtype.kind == "O" else block.dtype
-                self._file.create_dataset(key, shape or block.shape, dtype)
-            self._file[key][slice(start, start + len(block)) if shape else ...] = block
-
-    def close(self) -> None:
-        self._file.close()
+                self.file.create_dataset(key, shape or block.shape, dtype)
+            self.file[key][slice(start, start + len(block)) if shape else ...] = block
 
 
 @contextmanager
@@ -81,4 +75,4 @@ def new_hdf5(path: Path) -> Iterator[Hdf5Writer]:
         finally:
             with sink.step():
                 if writer:
-                    writer.close()
+                    writer.file.close()
