@@ -56,7 +56,7 @@ class ObjectStore(WeightStore):
         if node and not scope.attribute:
             return self._layers_of(scope.parent, node).get(scope)
         for attribute in scope.attribute.split("/"):
-            node = node and (node.child(attribute) or _in_sequential(node, attribute))
+            node = node and _part(node, attribute)
         return node
 
     def _layers_of(self, model: Scope, node: Trackable) -> dict[Scope, Trackable]:
@@ -76,11 +76,10 @@ def _miscount(model: Scope, node: Trackable) -> BadFileError:
     return miscount(counts, [pair for pair in ours if pair[1]], theirs)
 
 
-def _in_sequential(node: Trackable, attribute: str) -> Trackable | None:
+def _part(node: Trackable, attribute: str) -> Trackable | None:
     """A converter may reach into a Sequential as "block/layers/0"."""
-    if attribute != "layers" or not node.layers():
-        return None
-    return Trackable(-1, {str(number): layer for number, layer in enumerate(node.layers())})
+    layers = {str(number): layer for number, layer in enumerate(node.layers()) if attribute == "layers"}
+    return node.child(attribute) or (Trackable(-1, layers) if layers else None)
 
 
 def _bind_by_attribute(scope: Scope, node: Trackable) -> Binding:

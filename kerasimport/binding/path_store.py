@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from functools import cache
 
 from kerasimport.binding.scope import Scope
 from kerasimport.binding.shards import join_by_shape
@@ -75,14 +76,11 @@ class _Locator:
     def __init__(self, root: Group) -> None:
         self._root = root
         self._groups: dict[Scope, Group | None] = {}
-        self._model: Scope | None = None
-        self._by_identity: dict[object, list[Scope]] | None = None
+        self._by_identity = cache(_by_identity)
 
     def group_of(self, scope: Scope) -> Group | None:
         parent = scope.parent
         if parent is None:
-            if scope is not self._model:
-                self._model, self._by_identity = scope, None
             return self._root
         if scope not in self._groups:
             above = self.group_of(parent)
@@ -142,9 +140,7 @@ class _Locator:
         """The layers before `scope` that may be the very same layer."""
         if not scope.spec.saved:
             return []
-        if self._by_identity is None:
-            self._by_identity = _by_identity(scope.root)
-        alike = self._by_identity.get(scope.identity, [])
+        alike = self._by_identity(scope.root).get(scope.identity, [])
         if len(alike) > _MOST_NAMESAKES:
             return []
         before = alike[: alike.index(scope)] if scope in alike else alike

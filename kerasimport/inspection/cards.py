@@ -1,12 +1,10 @@
 """Groups a model's layers into the cards of its drawing."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from kerasimport.inspection.layout import CHARACTER_WIDTH, LINE_HEIGHT, MARGIN, Box
 from kerasimport.inspection.summary import LayerSummary, Port, Summary
@@ -38,7 +36,7 @@ class Card(Box):
     lines: list[Line] = field(default_factory=list)
     repeats: Box | None = None  # The card at the end of the column before, for which this one stands.
 
-    def fit(self) -> Card:
+    def fit(self) -> Self:
         """Shorten long labels, and take the size that the lines need."""
         self.lines = [line._replace(left=_short(line.left), right=_short(line.right)) for line in self.lines]
         widths = [width_of(line.left) + width_of(line.right) + 2 * bool(line.right) for line in self.lines]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from html import escape
+from itertools import zip_longest
 from pathlib import Path
 
 from kerasimport.errors import UnsupportedError, UsageError
@@ -79,9 +80,9 @@ def as_svg(summary: Summary) -> str:
         place = f'x="{_BORDER}" y="{top + 14:.0f}"'
         parts.append(f'<text {place} font-size="14" font-weight="bold">{_xml(title)}</text>')
         columns, left = _columns(cards), float(_BORDER)
-        for number, column in enumerate(columns):
+        for column, following in zip_longest(columns, columns[1:]):
             parts.append(f'<g transform="translate({left:.0f} {top + _TITLE_HEIGHT:.0f})">')
-            parts += [*_edges(column), *_onward(column, columns[number + 1 : number + 2])]
+            parts += [*_edges(column), *([_onward(column, following)] if following else [])]
             parts += [_card(box) for box in column.boxes if isinstance(box, Card)]
             parts.append("</g>")
             left += column.width + _COLUMN_GAP
@@ -130,15 +131,14 @@ def _edges(column: Column) -> Iterator[str]:
             yield _arrow(path)
 
 
-def _onward(column: Column, following: Sequence[Column]) -> Iterator[str]:
+def _onward(column: Column, following: Column) -> str:
     """The line from the end of a column to the top of the next."""
-    for after in following:
-        start = after.boxes[0]
-        assert isinstance(start, Card) and start.repeats
-        last, lane = start.repeats, column.width + _COLUMN_GAP / 2
-        end = column.width + _COLUMN_GAP + start.x - start.width / 2 - 6
-        path = f"M{last.x:.0f} {last.y + last.height:.0f}V{column.height + 14:.0f}H{lane:.0f}"
-        yield _arrow(f"{path}V{start.height / 2:.0f}H{end:.0f}", ' stroke-dasharray="3 4"')
+    start = following.boxes[0]
+    assert isinstance(start, Card) and start.repeats
+    last, lane = start.repeats, column.width + _COLUMN_GAP / 2
+    end = column.width + _COLUMN_GAP + start.x - start.width / 2 - 6
+    path = f"M{last.x:.0f} {last.y + last.height:.0f}V{column.height + 14:.0f}H{lane:.0f}"
+    return _arrow(f"{path}V{start.height / 2:.0f}H{end:.0f}", ' stroke-dasharray="3 4"')
 
 
 def _arrow(path: str, dashes: str = "") -> str:

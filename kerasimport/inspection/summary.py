@@ -1,7 +1,7 @@
 """What `inspect` reports, as plain data. The names of the fields are the keys of its JSON."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -143,7 +143,7 @@ def _with_layers(
 ) -> Summary:
     network, writer = lowering.network, lowering.spec.writer
     fields = receptive_fields(network)
-    layers = _layers(saved, lowering, fields)
+    layers = list(_layers(saved, lowering, fields))
     listed = {layer.name for layer in layers}
     unlisted = "; ".join(f"{p.layer}: {p.error}" for p in lowering.problems if p.layer not in listed)
     misfit = None if lowering.problems or obstacle is None else str(obstacle)
@@ -170,35 +170,30 @@ def _with_layers(
     )
 
 
-def _layers(saved: OpenedModel, lowering: Lowering, fields: dict[str, Field]) -> list[LayerSummary]:
+def _layers(saved: OpenedModel, lowering: Lowering, fields: dict[str, Field]) -> Iterator[LayerSummary]:
     problems = {problem.layer: str(problem.error) for problem in lowering.problems}
     scopes = {scope.path: scope for scope in reversed(list(lowering.scope.walk()))}
     parents = {layer.parent for layer in lowering.layers}
-    summaries = []
     for layer in lowering.layers:
         weights = _arrays(layer.weights)
         # A layer that could not be converted declared nothing, but the file shows what it holds.
         if saved.store and not layer.outputs and layer.name not in parents and layer.name in scopes:
             weights = _arrays(saved.store.peek(scopes[layer.name])) or weights
         function = activation_of(layer.config.get("activation") or "linear")
-        activation = function.name if function else None
-        summaries.append(
-            LayerSummary(
-                layer.name,
-                layer.class_name,
-                layer.parent,
-                list(layer.inputs),
-                [_sizes(y.shape) for y in layer.outputs],
-                sum(weight.size for weight in weights),
-                weights,
-                None if activation == "linear" else activation,
-                _geometry(layer),
-                fields[layer.name].steps if layer.name in fields else None,
-                layer.source,
-                problems.get(layer.name),
-            )
+        yield LayerSummary(
+            layer.name,
+            layer.class_name,
+            layer.parent,
+            list(layer.inputs),
+            [_sizes(y.shape) for y in layer.outputs],
+            sum(weight.size for weight in weights),
+            weights,
+            function.name if function and function.name != "linear" else None,
+            _geometry(layer),
+            fields[layer.name].steps if layer.name in fields else None,
+            layer.source,
+            problems.get(layer.name),
         )
-    return summaries
 
 
 def _geometry(layer: LayerInfo) -> Geometry | None:

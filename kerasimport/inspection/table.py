@@ -75,27 +75,20 @@ def _flat(value: object) -> str:
 
 def _layer_table(layers: Sequence[LayerSummary]) -> list[str]:
     heading = ["", "Layer", "Class", "Output shape", "Parameters", "Window", "Mode", "Padding", "Field"]
-    rows = []
-    for layer in layers:
-        window = layer.window
-        padding = window.padding or [] if window else []
-        rows.append(
-            [
-                "!" if layer.problem else "",
-                layer.name,
-                layer.class_name,
-                shapes_text(layer.output_shapes) or "?",
-                f"{layer.parameters:,}" if layer.parameters else "",
-                window_text(window) if window else "",
-                window.mode.title() if window else "",
-                ", ".join("+".join(map(size_text, pair)) for pair in padding)
-                * any(p != [0, 0] for p in padding),
-                str(layer.receptive_field or ""),
-            ]
-        )
+    rows = list(map(_cells, layers))
     used = [column for column in range(len(heading)) if any(row[column] for row in rows)]
     right = [place for place, column in enumerate(used) if heading[column] in ("Parameters", "Field")]
     return _aligned([[row[column] for column in used] for row in [heading, *rows]], right)
+
+
+def _cells(layer: LayerSummary) -> list[str]:
+    window = layer.window
+    cells = ["!" if layer.problem else "", layer.name, layer.class_name]
+    cells += [shapes_text(layer.output_shapes) or "?", f"{layer.parameters:,}" if layer.parameters else ""]
+    cells += [window_text(window), window.mode.title()] if window else ["", ""]
+    padding = window.padding or [] if window else []
+    text = ", ".join("+".join(map(size_text, pair)) for pair in padding)
+    return [*cells, text * any(pair != [0, 0] for pair in padding), str(layer.receptive_field or "")]
 
 
 def _dropped(layer: LayerSummary) -> str | None:
