@@ -4,6 +4,7 @@ import _thread
 import signal
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
@@ -36,14 +37,20 @@ def stopping() -> Iterator[None]:
     caught: list[int] = []
     report = sys.unraisablehook
 
-    def stop(number: int, _frame: FrameType | None) -> None:
+    def send_again(number: int) -> None:
+        threading.Timer(_SOON, _thread.interrupt_main, [number]).start()
+
+    def stop(number: int, frame: FrameType | None) -> None:
         caught.append(number)
-        raise Stopped(number)
+        # On a busy machine the hook may not have returned yet, and what it raises is dropped for good.
+        if all(each.f_code is not try_again.__code__ for each, _ in traceback.walk_stack(frame)):
+            raise Stopped(number)
+        send_again(number)
 
     def try_again(lost: "sys.UnraisableHookArgs") -> None:
         # Python drops an exception that is raised in a finaliser, of which h5py runs many.
         if isinstance(lost.exc_value, Stopped):
-            threading.Timer(_SOON, _thread.interrupt_main, [lost.exc_value.number]).start()
+            send_again(lost.exc_value.number)
         else:
             report(lost)
 

@@ -192,8 +192,17 @@ def test_a_signal_stops_the_writing_and_leaves_nothing(cli, name):
 
 
 @posix
-def test_an_interrupt_within_a_finaliser_is_not_lost():
+@pytest.mark.parametrize("lag", [0, 0.1], ids=["idle", "busy"])
+def test_an_interrupt_within_a_finaliser_is_not_lost(monkeypatch, lag):
     from kerasimport.support.signals import Stopped, stopping
+
+    lags = [lag]
+
+    def slow_start(timer):
+        threading.Thread.start(timer)
+        time.sleep(lags.pop() if lags else 0)
+
+    monkeypatch.setattr(threading.Timer, "start", slow_start)
 
     class Swallowing:
         def __del__(self):
