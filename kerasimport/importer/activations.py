@@ -33,6 +33,10 @@ class SavedActivation:
         if self.plain_name not in defines:
             if self.name == LAMBDA:
                 return Converter(_apply_lambda, ())
+            if (
+                self.plain_name == "linear" and not is_elsewhere
+            ):  # Most layers have it, so it spares the table.
+                return Converter(lambda layer, x: x, ())
             if not is_elsewhere and has_activation(writer, self.plain_name):
                 return Converter(lambda layer, x: activate(layer.backend.context, self.plain_name, x), ())
         function = self._function(writer, defines)

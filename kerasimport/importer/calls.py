@@ -23,6 +23,7 @@ from kerasimport.importer.part import Part
 from kerasimport.importer.policies import is_inert, possible_policies
 from kerasimport.importer.resolvers import Resolvers
 from kerasimport.importer.scopes import Scopes
+from kerasimport.importer.signature import has_fixed_batch
 from kerasimport.importer.variables import Variables
 from kerasimport.importer.walk import Walk
 from kerasimport.ir import DType, Tensor
@@ -53,8 +54,7 @@ class Calls:
         self.variables = Variables(self.scopes, store)
         self.diagnostics = Diagnostics(self.variables)
         self.writer, self.defines = spec.writer.telling(self.diagnostics.doubts.setdefault), defines
-        shapes = [layer.config["batch_input_shape"] for layer in spec.graph.layers if layer.is_input]
-        self.batch_is_fixed = any(isinstance(shape, list | tuple) and shape and shape[0] for shape in shapes)
+        self.batch_is_fixed = has_fixed_batch(spec)
         self.results: dict[Scope, list[list[Tensor]]] = defaultdict(list)
         self.walk = Walk(self, resolvers, part)
         self._resolvers, self._limits = resolvers, limits

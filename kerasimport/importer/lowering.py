@@ -113,7 +113,7 @@ def _describe(calls: Calls, scope: Scope) -> LayerInfo:
 
 
 def _own_weights(scope: Scope, listed: set[Scope]) -> Iterator[Variable]:
-    frozen = not all(each.spec.trainable for each in scope.ancestry())
+    frozen = scope.variables and not all(each.spec.trainable for each in scope.ancestry())
     yield from (replace(weight, trainable=False) if frozen else weight for weight in scope.variables)
     for child in scope.children:
         if child not in listed:

@@ -18,7 +18,7 @@ from kerasimport.support.structures import leaves
 
 
 def make_inputs(spec: ModelSpec, label: str) -> dict[str, Tensor]:
-    stateful = any(config.get("stateful") for _, config in layer_entries(spec.root.saved))
+    stateful = has_fixed_batch(spec) and any(c.get("stateful") for _, c in layer_entries(spec.root.saved))
     inputs: dict[str, Tensor] = {}
     prefixes: set[str] = set()
     for name, layer in _input_layers(spec.graph):
@@ -28,6 +28,11 @@ def make_inputs(spec: ModelSpec, label: str) -> dict[str, Tensor]:
         except KerasImportError as error:
             raise type(error)(f"The input {layer.name!r} of {label} cannot be imported: {error}.") from error
     return inputs
+
+
+def has_fixed_batch(spec: ModelSpec) -> bool:
+    shapes = [layer.config["batch_input_shape"] for layer in spec.graph.layers if layer.is_input]
+    return any(isinstance(shape, list | tuple) and shape and shape[0] for shape in shapes)
 
 
 def ragged_warnings(graph: GraphSpec) -> Iterator[str]:

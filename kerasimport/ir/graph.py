@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from operator import attrgetter
 from typing import TypeAlias
 
 from kerasimport.ir.nodes import Node, Op, Tensor, in_layer
@@ -21,7 +22,7 @@ def ancestors(tensors: Iterable[Tensor], follows: Callable[[Tensor], bool]) -> l
         if tensor.node not in found and follows(tensor):
             found.add(tensor.node)
             pending += tensor.node.inputs
-    return sorted(found, key=lambda node: node.serial)
+    return sorted(found, key=attrgetter("serial"))
 
 
 class Graph:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from dataclasses import Field, dataclass, field
 from typing import Any, ClassVar, NamedTuple, NoReturn, TypeAlias, dataclass_transform
@@ -75,20 +74,24 @@ class Node:
 
     @property
     def outputs(self) -> tuple[Tensor, ...]:
-        return tuple([Tensor(self, index) for index in range(len(self.types))])
+        count = len(self.types)
+        return (Tensor(self, 0),) if count == 1 else tuple([Tensor(self, index) for index in range(count)])
 
     def __repr__(self) -> str:
         return f"<{self.op} in {self.layer!r}>"
 
 
-@contextmanager
-def in_layer(path: str) -> Iterator[None]:
-    """Record `path` as the origin of the nodes made in this block."""
-    token = _current_layer.set(path)
-    try:
-        yield
-    finally:
-        _current_layer.reset(token)
+class in_layer:
+    """Record `path` as the origin of the nodes made in this block. A generator would slow every pass."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+
+    def __enter__(self) -> None:
+        self._token = _current_layer.set(self._path)
+
+    def __exit__(self, *_: object) -> None:
+        _current_layer.reset(self._token)
 
 
 class Operators(NamedTuple):

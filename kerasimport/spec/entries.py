@@ -32,9 +32,9 @@ def entries_in(value: object) -> Iterator[Saved]:
     pending = [value]
     while pending:
         item = pending.pop()
-        if is_entry(item):
-            yield item
         if isinstance(item, dict):
+            if "class_name" in item and is_entry(item):
+                yield item
             pending += item.values()
         elif isinstance(item, list):
             pending += item

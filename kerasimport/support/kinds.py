@@ -10,6 +10,8 @@ _WORDS: dict[object, str] = {int: "a whole number", float: "a number", str: "a t
 
 def conforms(value: object, kind: object) -> bool:
     """As files are written: an int serves as a float, a tuple as a list, and a number as a flag."""
+    if type(value) is kind:
+        return True
     origin, parts = get_origin(kind), get_args(kind)
     if origin is UnionType:
         return any(conforms(value, part) for part in parts)

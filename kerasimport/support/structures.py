@@ -14,7 +14,7 @@ def leaves(structure: object, kind: type[T]) -> list[T]:
         structure = [structure[key] for key in sorted(structure, key=str)]
     if isinstance(structure, slice):
         structure = [structure.start, structure.stop, structure.step]
-    if isinstance(structure, list | tuple):
+    if isinstance(structure, (list, tuple)):
         return [leaf for item in structure for leaf in leaves(item, kind)]
     return []
 
@@ -27,7 +27,7 @@ def replace_leaves(structure: Any, kind: type[T], function: Callable[[T], Any]) 
         return {key: replace_leaves(value, kind, function) for key, value in structure.items()}
     if isinstance(structure, slice):
         return slice(*replace_leaves([structure.start, structure.stop, structure.step], kind, function))
-    if isinstance(structure, list | tuple):
+    if isinstance(structure, (list, tuple)):
         items = [replace_leaves(item, kind, function) for item in structure]
         return tuple(items) if isinstance(structure, tuple) else items
     return structure
