@@ -112,7 +112,9 @@ class Judge:
         """Run the shaken model until nothing is in doubt, or no run is left. True if doubts remain."""
         while self._tolerance.atol is None and (marks := doubts()):
             if self._rounding is None:  # Its earlier runs may settle the matter.
-                tensors = [_measured(claim.tensor) for claim in self._claims if self._is_numeric(claim)]
+                numeric = [claim.tensor for claim in self._claims if self._is_numeric(claim)]
+                # For an argmax, the rounding of its scores decides.
+                tensors = [head.operand if (head := head_of(y)) and head.is_choice else y for y in numeric]
                 self._rounding = self._probe.rounding(tensors, self._precision)
             elif not self._rounding.run(marks):
                 return True
@@ -188,11 +190,6 @@ class Judge:
             )
             result = compare(name, self._pair, expected, expected)
         return replace(result, blind=_sameness(tensor, expected) if result.passed else None)
-
-
-def _measured(tensor: Tensor) -> Tensor:
-    """The tensor whose rounding decides. For an argmax, that is its scores."""
-    return head.operand if (head := head_of(tensor)) and head.is_choice else tensor
 
 
 def _pooled_where_wild(reach: NDArray, widest: float) -> NDArray:

@@ -64,7 +64,11 @@ class Tally:
         self._results.append({**({} if report is None else report.as_dict()), **names, **result})
         if self._as_json:
             return
-        show(f"{_verdict(status):8}{label}{'' if report is None else _caveats(report)}")
+        if report is not None:  # What a line of the tally must not leave out.
+            own = f" (recorded by {report.recorded_by}, so this shows changes, not agreement with Keras)"
+            blind = " (no proof: an output could not have failed)"
+            label += own * report.is_own_recording + blind * (report.passed and not report.conclusive)
+        show(f"{_verdict(status):8}{label}")
         if report is not None:
             if status:
                 show("\n".join(f"        {line}" for text in report.findings() for line in text.split("\n")))
@@ -87,13 +91,6 @@ class Tally:
             totals = f"{counts['ok']} ok, {counts['FAILED']} failed, {counts['ERROR']} with errors"
             show(f"{totals}, {len(skipped)} skipped." if skipped else f"{totals}.")
         click.get_current_context().exit(min(filter(None, statuses), default=0))
-
-
-def _caveats(report: Report) -> str:
-    """What a line of the tally must not leave out."""
-    own = f" (recorded by {report.recorded_by}, so this shows changes, not agreement with Keras)"
-    blind = " (no proof: an output could not have failed)"
-    return own * report.is_own_recording + blind * (report.passed and not report.conclusive)
 
 
 def _verdict(status: int) -> str:
