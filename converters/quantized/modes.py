@@ -3,9 +3,12 @@
 import re
 from dataclasses import dataclass
 
+import numpy as np
+
 from kerasimport import Layer
 from kerasimport.errors import UnsupportedError
 
+_INT8, _UINT8 = np.dtype("int8"), np.dtype("uint8")
 _POLICY = re.compile(r"int8|float8|ternary|int4(/-?\d{1,9})?|(gptq|awq)/[2348]/-?\d{1,9}")
 
 
@@ -22,7 +25,8 @@ def quantization(layer: Layer) -> Quantization | None:
     stored = _stored_mode(layer)
     named = [name.rpartition("_from_")[0] for name in layer.policies]
     if stored and lacks_policy(layer):
-        found = Quantization(stored, group_size=0 if _count(layer, "int8", "uint8") > 1 else None)
+        is_grouped = sum(tensor.dtype in (_INT8, _UINT8) for tensor in layer.stored) > 1
+        found = Quantization(stored, group_size=0 if is_grouped else None)
     elif policy := next((name for name in named if bool(name) == bool(stored)), named[0]):
         found = _parsed(policy, settings.get("block_size"))
     else:
@@ -60,15 +64,12 @@ def _parsed(policy: str, block_size: object) -> Quantization:
 def _stored_mode(layer: Layer) -> str | None:
     """Whether one tensor of int8 holds int8 or int4 is left to whoever knows the unpacked shape."""
     tensors = layer.stored
-    if _count(layer, "int8"):
-        return "int4" if _count(layer, "int8") > 1 else "int8"
-    if _count(layer, "uint8") == 1:
+    dtypes = [tensor.dtype for tensor in tensors]
+    if int8 := dtypes.count(_INT8):
+        return "int4" if int8 > 1 else "int8"
+    if (uint8 := dtypes.count(_UINT8)) == 1:
         return "ternary"
-    if _count(layer, "uint8"):
+    if uint8:
         has_bias = layer.get("bias_axes") if "equation" in layer else layer.get("use_bias", True)
         return "awq" if len(tensors) - bool(has_bias) == 5 else "gptq"
     return "float8" if sum(not tensor.shape for tensor in tensors) == 3 else None
-
-
-def _count(layer: Layer, *dtypes: str) -> int:
-    return sum(tensor.dtype.name in dtypes for tensor in layer.stored)

@@ -129,7 +129,7 @@ class DataReader:
     def open_samples(self, arguments: Sequence[str], model: Model) -> tuple["Samples", Feed]:
         """The same, in batches to check an export on."""
         from kerasimport.check.file_data import Samples
-        from kerasimport.data.samples import sample_batches
+        from kerasimport.data.jobs import sample_batches
 
         feed, more = self.open(arguments, model), len(arguments) - _NAMES_SHOWN
         label = ", ".join(arguments[:_NAMES_SHOWN]) + f" and {more} more" * (more > 0)

@@ -146,6 +146,14 @@ def input_batches(feed: Feed, as_one: bool, batch_size: int | None = None) -> It
     yield from zip(*(source.batches(size) for source in sources), strict=True)
 
 
+def sample_batches(model: Model, feed: Feed) -> Iterator[dict[str, NDArray]]:
+    """Each is what `predict` takes. A stateful model's must all be whole."""
+    if size := stateful_batch(model):
+        refuse_part_batch(len(next(iter(feed.rows.values()))), size)
+    arrays = input_batches(feed, model.rows_interact and not size, size)
+    return (dict(zip(feed.rows, each, strict=True)) for each in arrays)
+
+
 def save(results: Results, destination: Destination) -> None:
     write = writer_for(destination.path, results.names)
     with staged(destination, results_kind(destination.path, results.names)) as scratch:

@@ -1,15 +1,12 @@
-"""Tells a stored file from inputs without outputs, and reads the latter as `run` does."""
+"""Tells a stored file from inputs without outputs."""
 
 import os
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from kerasimport.data.arrays import ARCHIVE_SUFFIXES, archive_keys
-from kerasimport.data.inputs import Feed
-from kerasimport.data.jobs import input_batches, refuse_part_batch, stateful_batch
 from kerasimport.formats.hdf5.arrays import is_hdf5
-from kerasimport.ir import NDArray
 from kerasimport.model import Model
 from kerasimport.support.pointers import refuse_pointer
 
@@ -22,11 +19,3 @@ def stored_file(arguments: Sequence[str], model: Model) -> Path | None:
     if path.suffix.lower() in ARCHIVE_SUFFIXES:
         return path if len(archive_keys(path)) > len(model.inputs) else None
     return path if is_hdf5(path) or zipfile.is_zipfile(path) else None
-
-
-def sample_batches(model: Model, feed: Feed) -> Iterator[dict[str, NDArray]]:
-    """Each is what `predict` takes. A stateful model's must all be whole."""
-    if size := stateful_batch(model):
-        refuse_part_batch(len(next(iter(feed.rows.values()))), size)
-    arrays = input_batches(feed, model.rows_interact and not size, size)
-    return (dict(zip(feed.rows, each, strict=True)) for each in arrays)

@@ -130,12 +130,12 @@ class Tensor:
 
     @property
     def dtype(self) -> DType:
-        return self.type.dtype
+        return self.node.types[self.index].dtype
 
     @property
     def shape(self) -> Shape:
         """An int for each known size, and a `Size` for each unknown one."""
-        return self.type.shape
+        return self.node.types[self.index].shape
 
     @property
     def ndim(self) -> int:

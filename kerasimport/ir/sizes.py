@@ -59,11 +59,13 @@ class Size:
         return sum_of([self, other]) if isinstance(other, int | Size) else NotImplemented
 
     def __mul__(self, other: Dim) -> Dim:
-        if not isinstance(other, int | Size):
+        if isinstance(other, int):
+            return Size(tuple([(atoms, factor * other) for atoms, factor in self.terms])) if other else 0
+        if not isinstance(other, Size):
             return NotImplemented
         product: Counter[tuple[Atom, ...]] = Counter()
         for left, a in self.terms:
-            for right, b in _terms(other).items():
+            for right, b in other.terms:
                 product[tuple(sorted(left + right))] += a * b
         return _polynomial(product)
 

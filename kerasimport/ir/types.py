@@ -63,8 +63,9 @@ def check_same_shape(a: Shape, b: Shape, what: str) -> None:
 
 
 def broadcast_shapes(*shapes: Shape) -> Shape:
-    if all(shape == shapes[0] for shape in shapes):
-        return shapes[0]
+    longest = max(shapes, key=len)
+    if all(shape == longest[len(longest) - len(shape) :] for shape in shapes):
+        return longest
     result: list[Dim] = []
     for sizes in zip_longest(*(shape[::-1] for shape in shapes), fillvalue=1):
         known = {size for size in sizes if isinstance(size, int)} - {1}

@@ -33,7 +33,7 @@ def open_runner(graph: Graph, options: EngineOptions = NUMPY) -> Runner:
 
         return CpuRunner(graph, options.threads)
     if options.engine == "cuda":
-        from kerasimport.runtime.cuda import CudaRunner
+        from kerasimport.runtime.cuda.runner import CudaRunner
 
         return CudaRunner(graph, options.device, options.precision)
     from kerasimport.runtime.ort.engine import OnnxEngine

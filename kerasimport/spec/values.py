@@ -14,7 +14,7 @@ def decode(value: object, in_lambda: bool = False) -> object:
         return [decode(item, in_lambda) for item in value]
     if not isinstance(value, dict):
         return value
-    match value:
+    match value if "class_name" in value or "type" in value else None:  # Most dicts need no matching.
         case {"class_name": "__keras_tensor__", "config": {"keras_history": history, **type}}:
             return _ref(decode(history), decode(type.get("shape")), type.get("dtype"))
         case {"class_name": "__tuple__" | "TensorShape", "items": list(items)} | {

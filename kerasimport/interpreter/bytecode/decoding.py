@@ -7,7 +7,7 @@ from kerasimport.errors import LimitError, UnsupportedError
 from kerasimport.interpreter.bytecode.marshalled import BACKSLASH, SLASH, Code, MisreadError, Reader
 from kerasimport.interpreter.bytecode.opcodes import opcodes_of
 from kerasimport.interpreter.bytecode.translation import Translator
-from kerasimport.interpreter.program import JUMPS, Instruction, Program
+from kerasimport.interpreter.program import JUMPS, Instruction, Program, Version
 from kerasimport.interpreter.values import MOST_OBJECTS
 
 _STAR, _DOUBLE_STAR, _GENERATOR = 0x04, 0x08, 0x20
@@ -31,10 +31,10 @@ class Native(NamedTuple):
 
 
 class Decoder:
-    """Decodes a code object and those inside it, as the version that `reader` assumes."""
+    """Decodes a code object and those inside it, as one of the versions that `reader` serves."""
 
-    def __init__(self, reader: Reader) -> None:
-        self.reader, self.version = reader, reader.version
+    def __init__(self, reader: Reader, version: Version) -> None:
+        self.reader, self.version = reader, version
         self.has_dead_code = False
         self._programs: dict[Code, Program] = {}
 

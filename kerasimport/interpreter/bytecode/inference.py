@@ -1,12 +1,14 @@
 """Works out which Python wrote some code, and what Keras on Windows changed in it. Neither is stored."""
 
 import re
+from bisect import bisect
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import groupby
 
 from kerasimport.errors import BadFileError, KerasImportError, LimitError, UnsupportedError
 from kerasimport.interpreter.bytecode.decoding import Decoder
-from kerasimport.interpreter.bytecode.marshalled import BACKSLASH, SLASH, Code, MisreadError, Reader
+from kerasimport.interpreter.bytecode.marshalled import BACKSLASH, LAYOUTS, SLASH, Code, MisreadError, Reader
 from kerasimport.interpreter.bytecode.opcodes import VERSIONS
 from kerasimport.interpreter.program import Program, Version
 
@@ -113,20 +115,31 @@ def spell(versions: tuple[Version, ...]) -> str:
 
 
 def _read(data: bytes, findings: _Findings, repairing: bool) -> None:
-    for version in VERSIONS:
-        reader, code = Reader(data, version, repairing), None
+    for _, group in groupby(VERSIONS, partial(bisect, LAYOUTS)):
+        versions = list(group)
+        reader = Reader(data, versions[0], repairing)
         try:
-            code, decoder = reader.read(), Decoder(reader)
-            program = decoder.program(code)
-            findings.add(Reading(program, (version,), code.filename, decoder.has_dead_code))
+            code = reader.read()
         except MisreadError:
             pass
-        except UnsupportedError as error:
-            is_wrapper = code is not None and _WRAPPER_NAMES & set(code.names)
-            findings.refusals.append(UndecodedError(_WRAPPED if is_wrapper else str(error), code))
         except LimitError as error:
             findings.refusals.append(error)
+        else:
+            for version in versions:
+                _decode(code, Decoder(reader, version), findings)
         findings.suspects |= reader.suspects
+
+
+def _decode(code: Code, decoder: Decoder, findings: _Findings) -> None:
+    try:
+        findings.add(Reading(decoder.program(code), (decoder.version,), code.filename, decoder.has_dead_code))
+    except MisreadError:
+        pass
+    except UnsupportedError as error:
+        is_wrapper = _WRAPPER_NAMES & set(code.names)
+        findings.refusals.append(UndecodedError(_WRAPPED if is_wrapper else str(error), code))
+    except LimitError as error:
+        findings.refusals.append(error)
 
 
 def _repair(data: bytes) -> _Findings:

@@ -14,6 +14,7 @@ T = TypeVar("T")
 
 # On Windows, Keras turns every backslash in the marshalled bytes into a slash.
 SLASH, BACKSLASH = 0x2F, 0x5C
+LAYOUTS = ((3, 0), (3, 8), (3, 11), (3, 14))  # `Reader` tells versions apart only at these.
 
 _MOST_LONG_DIGITS = 32
 _REMEMBER = 0x80

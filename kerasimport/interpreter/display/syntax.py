@@ -156,9 +156,7 @@ def parameters(program: Program, defaults: Sequence[ast.expr]) -> ast.arguments:
 
 
 def definition(text: str, arguments: ast.arguments, body: list[ast.stmt]) -> ast.FunctionDef:
-    node = ast.FunctionDef(name=printable(text), args=arguments, body=body, decorator_list=[], returns=None)
-    node.lineno = 0
-    return node
+    return ast.FunctionDef(name=printable(text), args=arguments, body=body, decorator_list=[], returns=None)
 
 
 def _build(kind: str, items: list[ast.expr]) -> ast.expr:

@@ -58,7 +58,8 @@ def _text(tree: ast.AST) -> str:
         if isinstance(node, list):
             return [copy(item) for item in node]
         if isinstance(node, ast.AST):
-            return type(node)(**{field: copy(value) for field, value in ast.iter_fields(node)})
+            line = {"lineno": 0} if isinstance(node, ast.stmt) else {}  # `unparse` asks for it.
+            return type(node)(**{field: copy(value) for field, value in ast.iter_fields(node)}, **line)
         return node
 
-    return "\n".join(filter(None, ast.unparse(ast.fix_missing_locations(copy(tree))).split("\n")))
+    return "\n".join(filter(None, ast.unparse(copy(tree)).split("\n")))

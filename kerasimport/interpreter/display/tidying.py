@@ -70,7 +70,7 @@ def tidy(body: list[ast.stmt]) -> list[ast.stmt]:
             case ast.If(test=test, body=chosen, orelse=other):
                 tidied += _branch(test, tidy(chosen), tidy(other))
             case ast.For(body=inner) | ast.While(body=inner):
-                statement.body, statement.lineno = tidy(_without_last_continue(inner)) or [ast.Pass()], 0
+                statement.body = tidy(_without_last_continue(inner)) or [ast.Pass()]
                 tidied.append(statement)
             case Collect():
                 raise TooInvolvedError  # A comprehension was not recognised.
@@ -88,7 +88,7 @@ def _assignment(first: Assignment, pending: list[ast.stmt]) -> ast.stmt:
     target, value = first.target, first.value
     if len(group) > 1:
         target, value = ast.Tuple([each.target for each in group]), ast.Tuple([each.value for each in group])
-    return ast.Assign([target], value, lineno=0)
+    return ast.Assign([target], value)
 
 
 def _branch(test: ast.expr, chosen: list[ast.stmt], other: list[ast.stmt]) -> list[ast.stmt]:

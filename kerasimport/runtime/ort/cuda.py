@@ -1,10 +1,10 @@
 """Opens an ONNX Runtime session on the CUDA provider, or says why there can be none."""
 
 import contextlib
-import importlib.metadata
 import io
 import os
 import warnings
+from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING
 
@@ -30,12 +30,14 @@ _AT_HOME_ON_THE_CPU = frozenset(
 def import_without_telemetry() -> ModuleType:
     """By default ONNX Runtime reports to Microsoft, from a thread that makes a forked child hang at exit."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    return importlib.import_module("onnxruntime")
+    return import_module("onnxruntime")
 
 
 def import_runtime() -> ModuleType:
     """The `onnxruntime` module, if it is the build with the CUDA provider."""
-    if all(map(_is_installed, ("onnxruntime", "onnxruntime-gpu"))):
+    from importlib import metadata  # Slow to import.
+
+    if all(any(metadata.distributions(name=name)) for name in ("onnxruntime", "onnxruntime-gpu")):
         raise UnsupportedError(
             f"Both onnxruntime and onnxruntime-gpu are installed, and they overwrite each other. "
             f"Run {_REINSTALL}."
@@ -78,10 +80,6 @@ def cuda_session(model: str | bytes, options: "SessionOptions", engine: EngineOp
         raise _not_started(complaints.getvalue() or "its log gives the cause.")
     _warn_of_ops_on_the_cpu(session)
     return session
-
-
-def _is_installed(name: str) -> bool:
-    return any(importlib.metadata.distributions(name=name))
 
 
 def _not_started(cause: str) -> UnsupportedError:

@@ -6,7 +6,7 @@ from kerasimport.ir import Graph, TensorType
 from kerasimport.ir.graph import as_tuple
 from kerasimport.ir.primitives import Input
 from kerasimport.runtime.cpu import CpuRunner
-from kerasimport.runtime.cuda import CudaRunner
+from kerasimport.runtime.cuda.runner import CudaRunner
 
 
 def normal(*shape, dtype="float32"):

@@ -11,7 +11,8 @@ from kerasimport.errors import DataError
 from kerasimport.ir import Window
 from kerasimport.ir import primitives as p
 from kerasimport.ir.primitives.elementwise import ACTIVATIONS, BINARY_FUNCTIONS, UNARY_FUNCTIONS
-from kerasimport.runtime.cuda import CudaRunner, blas
+from kerasimport.runtime.cuda import blas
+from kerasimport.runtime.cuda.runner import CudaRunner
 from kerasimport.runtime.cuda.tuned import spatial
 
 pytestmark = pytest.mark.usefixtures("cupy")

@@ -13,7 +13,6 @@ from runtime.cuda.standin.machine import CudaError
 from kerasimport import KerasImportWarning
 from kerasimport.errors import UnsupportedError, UsageError
 from kerasimport.runtime.cuda import requirements
-from kerasimport.runtime.ort import cuda as on_cuda
 from kerasimport.runtime.ort.cuda import PROVIDER
 
 DIGITS = Case("k215_digits")
@@ -48,7 +47,7 @@ def runtime(monkeypatch, counts):
         "preload_dlls": lambda: print("Failed to load libcudnn.so.9"),
     }.items():
         monkeypatch.setattr(onnxruntime, name, value)
-    monkeypatch.setattr(on_cuda, "_is_installed", lambda name: name in seen.installed)
+    monkeypatch.setattr("importlib.metadata.distributions", lambda name: [name] * (name in seen.installed))
     seen.listed = listed
     return seen
 

@@ -15,8 +15,9 @@ from kerasimport.cli import main
 from kerasimport.errors import DataError, UnsupportedError
 from kerasimport.ir.primitives import Activation, MatMul
 from kerasimport.runtime import attention
-from kerasimport.runtime.cuda import CudaRunner, recording, replay
+from kerasimport.runtime.cuda import recording, replay
 from kerasimport.runtime.cuda.device import CudaDevice
+from kerasimport.runtime.cuda.runner import CudaRunner
 
 DIGITS, STRIDED = Case("k215_digits"), Case("k215_causal_conv1d_k3_s2_d1")
 
