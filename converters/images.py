@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from kerasimport import Layer, Tensor, converts, ops
 from kerasimport.errors import ShapeError, UnsupportedError
 
-from . import javascript_crop
 from .core import warn_of_randomness
 from .windows import says_channels_first
 
@@ -46,7 +47,7 @@ def center_crop(layer: Layer, x: Tensor) -> Tensor:
 
     def crop(x: Tensor) -> Tensor:
         if layer.writer.crops_by_sampling:
-            return javascript_crop.center_crop(x, size)
+            return _crop_by_sampling(x, size)
         # 1 or 0, as a formula, since the sizes may be unknown.
         fits = ops.largest_size(ops.smallest_size(x.shape[1] - size[0] + 1, x.shape[2] - size[1] + 1, 1), 0)
         box = [fits * n + (1 - fits) * m for n, m in zip(size, ops.aspect_box(x, size), strict=True)]
@@ -86,3 +87,20 @@ def on_images(layer: Layer, x: Tensor, function: Callable[[Tensor], Tensor]) -> 
     if says_channels_first(layer):
         return ops.moveaxis(function(ops.moveaxis(x, 1, -1)), -1, 1)
     return function(x)
+
+
+def _crop_by_sampling(x: Tensor, size: tuple[int, int]) -> Tensor:
+    """TF.js's CenterCrop samples the nearest pixels in a box that it gives as shares of the image."""
+    height, width = x.shape[1:3]
+    if not (isinstance(height, int) and isinstance(width, int)):
+        raise UnsupportedError("TF.js's CenterCrop is supported only for images of known size")
+    top, left = (height - size[0]) // 2, (width - size[1]) // 2 or int(width != size[1])
+    if min(top, left) < 0:
+        raise UnsupportedError("it is larger than its image, which TF.js cannot run inside a model")
+    for axis, (start, before, after) in enumerate(zip((top, left), (height, width), size, strict=True), 1):
+        low, high = (float(np.float32(edge / before)) for edge in (start, start + after))
+        step = (high - low) * (before - 1) / max(after - 1, 1)
+        source = (low if after > 1 else (low + high) / 2) * (before - 1) + np.arange(after) * step
+        places = np.where(source > before - 1, before, np.floor(source + 0.5)).astype("int64")
+        x = ops.take(ops.pad(x, [(0, int(n == axis)) for n in range(4)]), places, axis)  # Outside lie zeros.
+    return x

@@ -15,7 +15,7 @@ PAGE = Path(__file__).with_name("layers.md")
 # The modules of `converters/` under each heading. Any other is listed under its own name.
 FAMILIES = {
     "Core": ("core", "einsum_dense", "activations", "merging", "reshaping"),
-    "Convolution and pooling": ("convolution", "locally_connected", "pooling", "adaptive_pooling"),
+    "Convolution and pooling": ("convolution", "locally_connected", "pooling"),
     "Recurrent": ("recurrent", "time_distributed"),
     "Attention and normalisation": ("attention", "batch_normalization", "normalization"),
     "Preprocessing": ("scaling", "categories", "lookups", "images", "augmentation", "spectrograms"),

@@ -9,10 +9,9 @@ import numpy as np
 from kerasimport.check.heads import Head, head_of
 from kerasimport.check.input_ranges import STANDARD, input_ranges
 from kerasimport.check.input_uses import uses_in
-from kerasimport.check.probe import Probe
+from kerasimport.check.probe import Probe, with_term_sizes
 from kerasimport.check.random_sizes import batch_sizes, work_per_row, workable_sizes
 from kerasimport.check.random_values import Noise, draw
-from kerasimport.check.terms import with_term_sizes
 from kerasimport.errors import DataError
 from kerasimport.importer.lowered import LoweredModel
 from kerasimport.ir import Graph, NDArray, Tensor

@@ -18,7 +18,6 @@ from kerasimport.errors import UnsupportedError, UsageError, owning_bugs
 from kerasimport.export.onnx_format import SOURCE_KEY, source_hashes
 from kerasimport.export.options import ExportOptions
 from kerasimport.export.pipeline import write_draft
-from kerasimport.importer.lowered import LoweredModel
 from kerasimport.limits import Limits
 from kerasimport.model import Model
 from kerasimport.runtime.options import EngineOptions
@@ -55,57 +54,45 @@ def verify(
     if not isinstance(limits, Limits | None):
         raise UsageError(f"limits takes a kerasimport.Limits, not {limits!r:.60}.")
     samples = inputs if isinstance(inputs, Samples | None) else Samples("the given inputs", [inputs])
-    stored, onnx = (None if path is None else Path(path) for path in (stored, onnx))
+    stored_path, onnx_path = (None if path is None else Path(path) for path in (stored, onnx))
     tolerance, options = Tolerance(rtol, atol), EngineOptions(engine, threads, device, precision)
-    with owning_bugs("checking the model"):
-        return _check(model.lowered, stored, samples, onnx, tolerance, gradients, limits or Limits(), options)
-
-
-def _check(
-    model: LoweredModel,
-    stored_path: Path | None,
-    samples: Samples | None,
-    onnx_path: Path | None,
-    tolerance: Tolerance,
-    gradients: bool,
-    limits: Limits,
-    engine: EngineOptions,
-) -> Report:
     if not (stored_path or onnx_path or gradients):
         raise UsageError("There is nothing to check against. Give stored outputs, or an ONNX file.")
     if samples and (stored_path or gradients or not onnx_path):
         raise UsageError(
             "Inputs without outputs check an ONNX file, and go with no stored file or gradients."
         )
-    report, label = report_on(model), str(stored_path)
-    stored = read_stored(stored_path, model.network, limits) if stored_path else None
-    probe = stored and check_executor(report, model, stored, label, tolerance, engine)
-    if onnx_path:
-        file = OnnxFile(onnx_path, str(onnx_path), engine.threads)
-        wiring = wire_file(file, model.network)
-        data = stored_data(probe, stored, label, wiring) if probe and stored else None
-        if samples:
-            data = sample_data(model, samples, wiring)
-        data = data or random_data(model, wiring, limits, is_half=file.is_half)
-        check_file(report, data, file, wiring, tolerance)
-        hashes = {source.get(SOURCE_KEY) for source in (file.metadata, source_hashes(model.origin))}
-        if None not in hashes and len(hashes) > 1:
-            report.warnings.append(f"{onnx_path} was exported from another file than {report.model}.")
-    elif stored and probe and probe.engine == "numpy":
-        _check_own_export(report, probe, stored, label, tolerance)
-    labels = stored.labels if stored else {}
-    if gradients or labels:
-        from kerasimport.check.training import check_loss, check_slopes
+    with owning_bugs("checking the model"):
+        lowered, limits = model.lowered, limits or Limits()
+        report, label = report_on(lowered), str(stored_path)
+        kept = read_stored(stored_path, lowered.network, limits) if stored_path else None
+        probe = kept and check_executor(report, lowered, kept, label, tolerance, options)
+        if onnx_path:
+            file = OnnxFile(onnx_path, str(onnx_path), options.threads)
+            wiring = wire_file(file, lowered.network)
+            data = stored_data(probe, kept, label, wiring) if probe and kept else None
+            if samples:
+                data = sample_data(lowered, samples, wiring)
+            data = data or random_data(lowered, wiring, limits, is_half=file.is_half)
+            check_file(report, data, file, wiring, tolerance)
+            hashes = {source.get(SOURCE_KEY) for source in (file.metadata, source_hashes(lowered.origin))}
+            if None not in hashes and len(hashes) > 1:
+                report.warnings.append(f"{onnx_path} was exported from another file than {report.model}.")
+        elif kept and probe and probe.engine == "numpy":
+            _check_own_export(report, probe, kept, label, tolerance)
+        labels = kept.labels if kept else {}
+        if gradients or labels:
+            from kerasimport.check.training import check_loss, check_slopes
 
-        if probe and stored and labels and stored.loss is not None:
-            check_loss(report, probe, stored, tolerance)
-        if gradients:
-            probe = probe or random_probe(model, list(model.network.outputs.values()), limits)
-            if not (stored or onnx_path):
-                report.data = "seeded random inputs"
-            check_slopes(report, probe, labels)
-    report.warn_of_blind_spots()
-    return report
+            if probe and kept and labels and kept.loss is not None:
+                check_loss(report, probe, kept, tolerance)
+            if gradients:
+                probe = probe or random_probe(lowered, list(lowered.network.outputs.values()), limits)
+                if not (kept or onnx_path):
+                    report.data = "seeded random inputs"
+                check_slopes(report, probe, labels)
+        report.warn_of_blind_spots()
+        return report
 
 
 def _check_own_export(report: Report, probe: Probe, stored: Stored, label: str, tolerance: Tolerance) -> None:

@@ -17,7 +17,7 @@ from kerasimport.data.texts import TEXTS, Tokenizing, holds_columns, read_lines
 from kerasimport.errors import BadFileError, DataError, UsageError
 from kerasimport.ir import TensorType
 from kerasimport.ir.types import STRING
-from kerasimport.runtime.preflight import fitted_shapes
+from kerasimport.runtime.feeding import fitted_shapes
 from kerasimport.support.pointers import refuse_pointer
 from kerasimport.support.printing import counted
 

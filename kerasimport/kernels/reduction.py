@@ -4,10 +4,13 @@ import math
 
 from kerasimport.ir import NDArray
 from kerasimport.ir.primitives import ArgReduce, CumSum, LayerNorm, MatMul, Reduce, Softmax, SumRows, TopK
-from kerasimport.kernels.table import Namespace, kernel
+from kerasimport.kernels.table import KERNELS, Namespace, kernel
 
 # numpy sums pairwise only along the last axis. Across others, float32 loses digits past this many terms.
 _LONG_SUM = 4096
+
+KERNELS[ArgReduce] = lambda xp, op, x: getattr(x, op.function)(axis=op.axis).astype("int64", copy=False)
+KERNELS[CumSum] = lambda xp, op, x: xp.cumsum(x, axis=op.axis, dtype=x.dtype)
 
 
 @kernel(MatMul)
@@ -30,16 +33,6 @@ def reduce(xp: Namespace, op: Reduce, x: NDArray) -> NDArray:
     wide = "float64" if x.dtype.kind == "f" and (count > _LONG_SUM or x.dtype.itemsize < 4) else x.dtype
     y = (x.prod if op.function == "prod" else x.sum)(axis=op.axes, dtype=wide, keepdims=op.keepdims)
     return (y / count if op.function == "mean" else y).astype(x.dtype, copy=False)
-
-
-@kernel(ArgReduce)
-def arg_reduce(xp: Namespace, op: ArgReduce, x: NDArray) -> NDArray:
-    return getattr(x, op.function)(axis=op.axis).astype("int64", copy=False)
-
-
-@kernel(CumSum)
-def cumsum(xp: Namespace, op: CumSum, x: NDArray) -> NDArray:
-    return xp.cumsum(x, axis=op.axis, dtype=x.dtype)
 
 
 @kernel(SumRows)

@@ -6,47 +6,16 @@ from typing import Any
 from kerasimport.errors import DataError
 from kerasimport.ir import NDArray
 from kerasimport.ir import primitives as p
-from kerasimport.kernels.table import Namespace, kernel
+from kerasimport.kernels.table import KERNELS, Namespace, kernel
 
-
-@kernel(p.SizeValue)
-def size_value(xp: Namespace, op: p.SizeValue) -> NDArray:
-    return xp.full((), op.size, "int64")
-
-
-@kernel(p.Range)
-def arange(xp: Namespace, op: p.Range) -> NDArray:
-    return xp.arange(op.size, dtype="int64")
-
-
-@kernel(p.Reshape)
-def reshape(xp: Namespace, op: p.Reshape, x: NDArray) -> NDArray:
-    return x.reshape(op.shape)
-
-
-@kernel(p.Transpose)
-def transpose(xp: Namespace, op: p.Transpose, x: NDArray) -> NDArray:
-    return x.transpose(op.order)
-
-
-@kernel(p.Broadcast)
-def broadcast(xp: Namespace, op: p.Broadcast, x: NDArray) -> NDArray:
-    return xp.broadcast_to(x, op.shape)
-
-
-@kernel(p.Concat)
-def concat(xp: Namespace, op: p.Concat, *parts: NDArray) -> NDArray:
-    return xp.concatenate(parts, op.axis)
-
-
-@kernel(p.Slice)
-def slice_axis(xp: Namespace, op: p.Slice, x: NDArray) -> NDArray:
-    return x[(slice(None),) * op.axis + (slice(op.start, op.stop, op.step),)]
-
-
-@kernel(p.Pad)
-def pad(xp: Namespace, op: p.Pad, x: NDArray) -> NDArray:
-    return padded(xp, x, op.pads, op.value)
+KERNELS[p.SizeValue] = lambda xp, op: xp.full((), op.size, "int64")
+KERNELS[p.Range] = lambda xp, op: xp.arange(op.size, dtype="int64")
+KERNELS[p.Reshape] = lambda xp, op, x: x.reshape(op.shape)
+KERNELS[p.Transpose] = lambda xp, op, x: x.transpose(op.order)
+KERNELS[p.Broadcast] = lambda xp, op, x: xp.broadcast_to(x, op.shape)
+KERNELS[p.Concat] = lambda xp, op, *parts: xp.concatenate(parts, op.axis)
+KERNELS[p.Slice] = lambda xp, op, x: x[(slice(None),) * op.axis + (slice(op.start, op.stop, op.step),)]
+KERNELS[p.Pad] = lambda xp, op, x: padded(xp, x, op.pads, op.value)
 
 
 def padded(xp: Namespace, x: NDArray, pads: Sequence[tuple[Any, Any]], value: float = 0) -> NDArray:

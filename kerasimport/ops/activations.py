@@ -1,7 +1,7 @@
 """Activation functions."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from kerasimport.ir import Operand, Tensor
 from kerasimport.ir.arguments import as_real
@@ -14,6 +14,13 @@ from kerasimport.ops.elementwise import exp, log, maximum, minimum, stop_gradien
 
 def _activate(function: str, x: Operand, alpha: float = 0.0, beta: float = 0.0) -> Tensor:
     return Activation(function, as_real(alpha), as_real(beta))(as_float(x))
+
+
+def _plain(function: str) -> Callable[[Tensor], Tensor]:
+    return lambda x: _activate(function, x)
+
+
+sigmoid, tanh, softplus, softsign, silu = map(_plain, ("sigmoid", "tanh", "softplus", "softsign", "silu"))
 
 
 def relu(x: Tensor) -> Tensor:
@@ -32,29 +39,9 @@ def selu(x: Tensor) -> Tensor:
     return elu(x, 1.6732632423543772) * 1.0507009873554805
 
 
-def sigmoid(x: Tensor) -> Tensor:
-    return _activate("sigmoid", x)
-
-
 def hard_sigmoid(x: Tensor, slope: float) -> Tensor:
     """`slope * x + 0.5`, held to 0..1. The slope is 0.2 up to Keras 2, and 1/6 in Keras 3."""
     return _activate("hard_sigmoid", x, slope, 0.5)
-
-
-def tanh(x: Tensor) -> Tensor:
-    return _activate("tanh", x)
-
-
-def softplus(x: Tensor) -> Tensor:
-    return _activate("softplus", x)
-
-
-def softsign(x: Tensor) -> Tensor:
-    return _activate("softsign", x)
-
-
-def silu(x: Tensor) -> Tensor:
-    return _activate("silu", x)
 
 
 def gelu(x: Tensor, approximate: bool = False) -> Tensor:

@@ -15,9 +15,8 @@ from weakref import WeakKeyDictionary
 from kerasimport.errors import DataError
 from kerasimport.ir import NDArray, TensorType
 from kerasimport.ir.sizes import substitute, symbol_name
-from kerasimport.runtime.feeding import in_order
+from kerasimport.runtime.feeding import fitted_shapes, in_order
 from kerasimport.runtime.options import EngineKeywords, EngineOptions
-from kerasimport.runtime.preflight import fitted_shapes
 
 if TYPE_CHECKING:
     from dask.array import Array

@@ -11,7 +11,7 @@ from kerasimport.ir import NDArray, TensorType
 from kerasimport.ir.network import Network
 from kerasimport.ir.ragged import is_ragged
 from kerasimport.ir.sizes import symbol_name
-from kerasimport.ir.types import STRING, format_shape
+from kerasimport.ir.types import BOOL, STRING, format_shape
 from kerasimport.passes.specialize import bind_sizes, resolve
 
 AsArray: TypeAlias = Callable[[object], NDArray]
@@ -118,3 +118,10 @@ def _strings(value: object) -> NDArray:
             raise TypeError(f"got {item!r:.40}, which is not text")
         array[index] = item.decode(errors="surrogateescape") if isinstance(item, bytes) else str(item)
     return array
+
+
+def fitted_shapes(shapes: Sequence[Sequence[int]], inputs: Mapping[str, TensorType]) -> list[tuple[int, ...]]:
+    """The shapes as the model will take them. Raises the DataError that `predict` would raise."""
+    stand_ins = {name: np.broadcast_to(False, shape) for name, shape in zip(inputs, shapes, strict=True)}
+    types = {name: TensorType(BOOL, expected.shape) for name, expected in inputs.items()}
+    return [array.shape for array in arrange(stand_ins, types)]

@@ -46,13 +46,9 @@ class Stream:
         self._pending: list[NDArray] = []
 
     @holds_off_forks
+    @owning_bugs("running a stream")
     def step(self, chunk: object) -> Any:
         """The outputs for this chunk's steps. One without a time axis is that of the sequence so far."""
-        with owning_bugs("running a stream"):
-            outputs = self._step(chunk)
-        return outputs[0] if len(outputs) == 1 else outputs
-
-    def _step(self, chunk: object) -> list[NDArray]:
         network = self._network
         arrays = arrange(chunk, {name: x.type for name, x in network.inputs.items()}, self._advance.as_array)
         rows = [len(x) for x in arrays]
@@ -66,7 +62,7 @@ class Stream:
         with on_device_of(arrays):
             outputs, states = (self._run if self._period == 1 else self._run_strided)(arrays, states)
         self._states, self._rows = states, rows
-        return outputs
+        return outputs[0] if len(outputs) == 1 else outputs
 
     def _run(self, arrays: list[NDArray], states: list[NDArray]) -> tuple[list[NDArray], list[NDArray]]:
         results = self._advance([*arrays, *states], states=len(states))

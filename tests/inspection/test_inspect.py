@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from cases import Case
 
-from kerasimport.inspection.training import Training, read_training
+from kerasimport.inspection.summary import Training, read_training
 
 SVG = "{http://www.w3.org/2000/svg}"
 HOSTILE = "<script>alert(1)</script>[red]&\x1b[2J\x00\n\u202e"

@@ -15,7 +15,7 @@ from kerasimport.cli import main
 from kerasimport.errors import DataError, UnsupportedError
 from kerasimport.ir.primitives import Activation, MatMul
 from kerasimport.runtime import attention
-from kerasimport.runtime.cuda import recording, replay
+from kerasimport.runtime.cuda import replay
 from kerasimport.runtime.cuda.device import CudaDevice
 from kerasimport.runtime.cuda.runner import CudaRunner
 
@@ -227,7 +227,7 @@ def test_a_failed_recording_is_reported_and_the_model_still_runs(counts, monkeyp
     def refuse(*_):
         raise MemoryError("no room")
 
-    monkeypatch.setattr(recording.Arena, "take", refuse)
+    monkeypatch.setattr(replay.Arena, "take", refuse)
     runner = CudaRunner(graph_of(lambda x: -x, x := normal(3)))
     with pytest.warns(KerasImportWarning, match="launch by launch.*no room") as caught:
         results = [runner([x])[0] for _ in range(4)]

@@ -7,7 +7,7 @@ from typing import TypeAlias
 from kerasimport import ops
 from kerasimport.ir import Tensor
 from kerasimport.ir import primitives as p
-from kerasimport.passes.autodiff.reverse import Backward, rule
+from kerasimport.passes.autodiff.reverse import RULES, Backward, rule
 
 Gradients: TypeAlias = list[Tensor | None]
 
@@ -35,15 +35,9 @@ _SLOPES: dict[str, Callable[[Tensor, Tensor], Tensor | float]] = {
 }
 _FLAT = frozenset({"sign", "floor", "ceil", "rint"})
 
-
-@rule(p.Identity, p.Cast, p.Broadcast)
-def identity(back: Backward, op: p.Identity | p.Cast | p.Broadcast, x: Tensor) -> Gradients:
-    return [back.g]
-
-
-@rule(p.StopGradient)
-def stop_gradient(back: Backward, op: p.StopGradient, x: Tensor) -> Gradients:
-    return [None]
+RULES[p.Identity] = RULES[p.Cast] = RULES[p.Broadcast] = lambda back, op, x: [back.g]
+RULES[p.StopGradient] = lambda back, op, x: [None]
+RULES[p.Where] = lambda back, op, condition, a, b: [None, *_chosen(condition, back.g)]
 
 
 @rule(p.Unary)
@@ -98,11 +92,6 @@ def binary(back: Backward, op: p.Binary, a: Tensor, b: Tensor) -> Gradients:
         "minimum": lambda: _chosen(a <= b, g),
     }
     return formulas[op.function]()
-
-
-@rule(p.Where)
-def where(back: Backward, op: p.Where, condition: Tensor, a: Tensor, b: Tensor) -> Gradients:
-    return [None, *_chosen(condition, back.g)]
 
 
 def _chosen(condition: Tensor, g: Tensor) -> Gradients:

@@ -4,8 +4,10 @@ from kerasimport import ops
 from kerasimport.ir import Tensor
 from kerasimport.ir.primitives import CumSum, MatMul, Reduce, Softmax
 from kerasimport.ir.sizes import product
-from kerasimport.passes.autodiff.reverse import Backward, rule
+from kerasimport.passes.autodiff.reverse import RULES, Backward, rule
 from kerasimport.passes.autodiff.rules.elementwise import Gradients
+
+RULES[CumSum] = lambda back, op, x: [ops.flip(ops.cumsum(ops.flip(back.g, op.axis), op.axis), op.axis)]
 
 
 @rule(MatMul)
@@ -28,11 +30,6 @@ def reduce(back: Backward, op: Reduce, x: Tensor) -> Gradients:
         others = ops.prod(x + zero, op.axes, keepdims=True) / (x + zero)
         return [ops.where(ops.sum(zero, op.axes, keepdims=True) > zero, 0, g * others)]
     return [ops.broadcast_to(g / product(op.spans(x.type)) if op.function == "mean" else g, x.shape)]
-
-
-@rule(CumSum)
-def cumsum(back: Backward, op: CumSum, x: Tensor) -> Gradients:
-    return [ops.flip(ops.cumsum(ops.flip(back.g, op.axis), op.axis), op.axis)]
 
 
 @rule(Softmax)

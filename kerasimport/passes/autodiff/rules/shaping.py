@@ -7,23 +7,15 @@ from kerasimport.ir import Dim, Tensor
 from kerasimport.ir.indexing import slice_axis
 from kerasimport.ir.primitives import Concat, Gather, Pad, Reshape, Slice, SumRows, TakeAlong, TopK, Transpose
 from kerasimport.ir.sizes import maximum, product
-from kerasimport.passes.autodiff.reverse import Backward, rule
+from kerasimport.passes.autodiff.reverse import RULES, Backward, rule
 from kerasimport.passes.autodiff.rules.elementwise import Gradients
 
-
-@rule(Reshape)
-def reshape(back: Backward, op: Reshape, x: Tensor) -> Gradients:
-    return [ops.reshape(back.g, x.shape)]
-
-
-@rule(Transpose)
-def transpose(back: Backward, op: Transpose, x: Tensor) -> Gradients:
-    return [ops.transpose(back.g, [op.order.index(axis) for axis in range(x.ndim)])]
-
-
-@rule(Concat)
-def concat(back: Backward, op: Concat, *parts: Tensor) -> Gradients:
-    return [*ops.split(back.g, [part.shape[op.axis] for part in parts], op.axis)]
+RULES[Reshape] = lambda back, op, x: [ops.reshape(back.g, x.shape)]
+RULES[Transpose] = lambda back, op, x: [ops.transpose(back.g, [op.order.index(n) for n in range(x.ndim)])]
+RULES[Concat] = lambda back, op, *parts: ops.split(back.g, [part.shape[op.axis] for part in parts], op.axis)
+RULES[TakeAlong] = lambda back, op, x, indices: [_put_along(back.g, indices, op.axis, x), None]
+RULES[TopK] = lambda back, op, x: [_put_along(back.g, back.node.outputs[1], op.axis, x)]
+RULES[SumRows] = lambda back, op, rows, targets: [ops.take(back.g, targets), None]
 
 
 @rule(Pad)
@@ -59,21 +51,6 @@ def gather(back: Backward, op: Gather, x: Tensor, indices: Tensor) -> Gradients:
     g = ops.transpose(back.g, picked + [axis for axis in range(back.g.ndim) if axis not in picked])
     others = x.shape[: op.axis] + x.shape[op.axis + 1 :]
     return [ops.moveaxis(_sum_rows(g, indices, x.shape[op.axis], others), 0, op.axis), None]
-
-
-@rule(TakeAlong)
-def take_along(back: Backward, op: TakeAlong, x: Tensor, indices: Tensor) -> Gradients:
-    return [_put_along(back.g, indices, op.axis, x), None]
-
-
-@rule(TopK)
-def top_k(back: Backward, op: TopK, x: Tensor) -> Gradients:
-    return [_put_along(back.g, back.node.outputs[1], op.axis, x)]
-
-
-@rule(SumRows)
-def sum_rows(back: Backward, op: SumRows, rows: Tensor, targets: Tensor) -> Gradients:
-    return [ops.take(back.g, targets), None]
 
 
 def _put_along(g: Tensor, indices: Tensor, axis: int, x: Tensor) -> Tensor:
