@@ -40,20 +40,22 @@ LAMBDAS = "A lambda is [decoded](lambdas.md) where Keras 3 saved its code. Keras
 
 def render() -> str:
     rows: dict[str, list[str]] = defaultdict(list, {heading: [] for heading in FAMILIES})
+    plain: dict[str, list[str]] = defaultdict(list)
     converters = list(dict.fromkeys(built_in_converters()))
     for converter in converters:
         # A TCN's parts have classes that no file holds.
         own = [name for name in names(converter, "class") if not name.startswith("keras-tcn>")]
         if classes := [name for name in own if name not in REASONS]:
             note = " ".join((inspect.getdoc(converter.function) or "").partition("\n\n")[0].split())
-            rows[_family(converter)].append(_row(_listed(classes), note))
+            plain[_family(converter)] += [] if note else classes
+            rows[_family(converter)] += [_row(_listed(classes), note)] if note else []
     activations = sorted(
         {*built_in_activations(), *(name for each in converters for name in names(each, "activation"))}
     )
-    sections = [_table(heading, "Notes", lines) for heading, lines in rows.items()]
+    sections = [_section(heading, plain[heading], "Notes", lines) for heading, lines in rows.items()]
     sections += [f"## Activations\n\n{_listed(activations)}\n\n{LAMBDAS}\n"]
     refusals = [_row(_listed([name]), f"{why[0].upper()}{why[1:]}.") for name, why in REASONS.items()]
-    sections += [_table("Refused", "Reason", refusals)]
+    sections += [_section("Refused", [], "Reason", refusals)]
     return "\n".join([INTRODUCTION.format(parts=_listed(PARTS)), *sections])
 
 
@@ -74,8 +76,9 @@ def _row(*cells: str) -> str:
     return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
 
 
-def _table(heading: str, column: str, rows: list[str]) -> str:
-    return "\n".join([f"## {heading}", "", _row("Class", column), "|---|---|", *rows, ""])
+def _section(heading: str, plain: list[str], column: str, rows: list[str]) -> str:
+    table = "\n".join([_row("Class", column), "|---|---|", *rows]) if rows else ""
+    return "\n\n".join(filter(None, [f"## {heading}", _listed(plain), table])) + "\n"
 
 
 if __name__ == "__main__":

@@ -47,5 +47,5 @@ def test_page_is_current(page):
 
 def test_every_keras_class_is_supported_or_refused(page):
     classes = {name for pattern in KERAS_CLASSES.split() for name in expand(pattern)}
-    first_cells = "".join(re.findall(r"^\| (.*?) \|", page, re.MULTILINE))
-    assert classes - {*re.findall("`(.*?)`", first_cells), *MAKER["PARTS"]} == set()
+    lists = "".join(re.findall(r"^(?:\| )?((?:`[^`]+`(?:, )?)+)(?: \||$)", page, re.MULTILINE))
+    assert classes - {*re.findall("`(.*?)`", lists), *MAKER["PARTS"]} == set()
