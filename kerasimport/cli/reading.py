@@ -11,8 +11,6 @@ from click.core import ParameterSource
 
 from kerasimport.cli.common import PATH, Decorator, option_group, say, with_options
 from kerasimport.data.images import RESIZE_METHODS, SCALINGS, ImageOptions
-from kerasimport.data.inputs import Feed, ReadOptions, open_inputs
-from kerasimport.data.padding import ignores_padding
 from kerasimport.data.pixels import BACKGROUNDS
 from kerasimport.data.table_layout import DELIMITERS, TableOptions
 from kerasimport.data.texts import Tokenizing
@@ -22,6 +20,7 @@ from kerasimport.model import Model
 
 if TYPE_CHECKING:
     from kerasimport.check.file_data import Samples
+    from kerasimport.data.inputs import Feed, ReadOptions
 
 _NAMES_SHOWN = 3
 
@@ -116,8 +115,10 @@ class DataReader:
     padding: str
     truncating: str
 
-    def open(self, arguments: Sequence[str], model: Model) -> Feed:
+    def open(self, arguments: Sequence[str], model: Model) -> "Feed":
         """The rows of the arguments `[NAME=]FILE[:KEY]`. The tokenizer is among the feed's files."""
+        from kerasimport.data.inputs import open_inputs  # Most conversions read no data.
+
         inputs = model.inputs
         if model.lowered.network.states:  # It takes any number of its batches, one after the other.
             inputs = {name: each.with_shape((BATCH, *each.shape[1:])) for name, each in inputs.items()}
@@ -126,7 +127,7 @@ class DataReader:
             say(note)
         return replace(feed, files=[*feed.files, self.tokenizer]) if self.tokenizer else feed
 
-    def open_samples(self, arguments: Sequence[str], model: Model) -> tuple["Samples", Feed]:
+    def open_samples(self, arguments: Sequence[str], model: Model) -> tuple["Samples", "Feed"]:
         """The same, in batches to check an export on."""
         from kerasimport.check.file_data import Samples
         from kerasimport.data.jobs import sample_batches
@@ -139,7 +140,10 @@ class DataReader:
         """For a command that reads no data this time."""
         refuse_if(True, reason, *(field.name for field in fields(self)))
 
-    def _options(self, model: Model) -> ReadOptions:
+    def _options(self, model: Model) -> "ReadOptions":
+        from kerasimport.data.inputs import ReadOptions
+        from kerasimport.data.padding import ignores_padding
+
         columns = tuple(name.strip() for name in self.columns.split(",")) if self.columns else ()
         delimiter = DELIMITERS.get(self.delimiter or "")
         skipped = self.skip_first, self.skip_last

@@ -12,11 +12,13 @@ def leaves(structure: object, kind: type[T]) -> list[T]:
         return [structure]
     if isinstance(structure, dict):
         structure = [structure[key] for key in sorted(structure, key=str)]
-    if isinstance(structure, slice):
+    elif isinstance(structure, slice):
         structure = [structure.start, structure.stop, structure.step]
-    if isinstance(structure, (list, tuple)):
-        return [leaf for item in structure for leaf in leaves(item, kind)]
-    return []
+    found: list[T] = []
+    for item in structure if isinstance(structure, (list, tuple)) else ():
+        if isinstance(item, (kind, list, tuple, dict, slice)):  # Most items are plain, and need no call.
+            found += leaves(item, kind)
+    return found
 
 
 def replace_leaves(structure: Any, kind: type[T], function: Callable[[T], Any]) -> Any:

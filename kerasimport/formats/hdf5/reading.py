@@ -105,7 +105,7 @@ class Hdf5File:
     def attribute(self, path: bytes, name: str) -> object:
         """None if the object has no such attribute."""
         with h5py_errors():
-            attributes = self._root[path].attrs
+            attributes = h5py.HLObject(h5py.h5o.open(self._root.id, path)).attrs
             return attributes[name] if name in attributes else None  # noqa: SIM401 (`get` hides damage.)
 
     def is_dataset(self, path: bytes) -> bool:

@@ -70,7 +70,8 @@ class Reader:
         return self.data[start : self._position]
 
     def suspect(self, raw: bytes, start: int) -> None:
-        self.suspects.update(place for place, byte in enumerate(raw, start) if byte == SLASH)
+        if SLASH in raw:
+            self.suspects.update(place for place, byte in enumerate(raw, start) if byte == SLASH)
 
     def _int(self, width: int = 4) -> int:
         raw = self._take(width)
