@@ -3,9 +3,7 @@
 import json
 import math
 import re
-import tokenize
 import zipfile
-import zlib
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import closing, suppress
@@ -24,6 +22,7 @@ from kerasimport.errors import (
     UsageError,
     as_memory_error,
 )
+from kerasimport.formats.damage import NUMPY_FAILURES
 from kerasimport.formats.hdf5.arrays import ArrayFile, is_hdf5
 from kerasimport.formats.hdf5.writing import new_hdf5
 from kerasimport.ir import NDArray
@@ -41,10 +40,6 @@ _SUFFIXES = (".npz", ".h5", ".hdf5", ".hdf", ".he5")
 _ACTIVATIONS = "activations/"
 _GROUPS = ("inputs", "predictions", "activations", "outputs", "scores")  # `outputs` holds the labels.
 # How zipfile and numpy report damage. numpy reads an array's header as a Python literal.
-_NPZ_FAILURES = (
-    zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, TypeError, OverflowError, SyntaxError,
-    tokenize.TokenError,
-)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -100,7 +95,7 @@ def recordings(path: Path, *, from_keras: bool) -> Kind:
 
 
 def _author_of(path: Path) -> str | None:
-    with suppress(OSError, KeyError, *_NPZ_FAILURES):
+    with suppress(OSError, KeyError, *NUMPY_FAILURES):
         if zipfile.is_zipfile(path) and not is_hdf5(path):
             with np.load(path, allow_pickle=False) as archive:
                 return str(archive[_AUTHOR_KEY])
@@ -180,7 +175,7 @@ def _from_npz(path: Path, network: Network, limits: Limits) -> Stored:
                 limits.check("tensor_elements", member.file_size // 8, f"the size of {member.filename!r}")
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as contents:
             members = dict(contents)
-    except _NPZ_FAILURES as error:
+    except NUMPY_FAILURES as error:
         raise OSError(error) from error
     arrays = {key: _plain(key, value) for key, value in members.items()}
     is_ours = _is_ours(arrays.pop(_FORMAT_KEY, None))

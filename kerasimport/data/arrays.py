@@ -1,9 +1,7 @@
 """Reads .npy, .npz and HDF5 files. Nothing in them is unpickled."""
 
 import math
-import tokenize
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
@@ -12,21 +10,19 @@ import numpy as np
 
 from kerasimport.data.rows import Rows, reading, rows_per_block
 from kerasimport.errors import DataError
+from kerasimport.formats.damage import NUMPY_FAILURES
 from kerasimport.formats.hdf5.arrays import ArrayFile
 from kerasimport.ir import NDArray
 
 HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5")
 ARCHIVE_SUFFIXES = (".npz", *HDF5_SUFFIXES)
-_NUMPY_FAILURES = (
-    ValueError, EOFError, RuntimeError, OverflowError, tokenize.TokenError, zipfile.BadZipFile, zlib.error
-)  # fmt: skip
 _LARGEST_CHUNK_ROW = 2**28  # Bytes.
 _SHORTEST_READ = 128  # Elements.
 
 
 def read_npy(path: Path) -> Rows:
     # The mapping only reads and checks the header. Pages read through it would pile up in memory.
-    with reading(path, *_NUMPY_FAILURES):
+    with reading(path, *NUMPY_FAILURES):
         mapped = np.lib.format.open_memmap(path, mode="r")  # type: ignore[no-untyped-call,unused-ignore]
     shape, dtype, offset, by_column = mapped.shape, mapped.dtype, mapped.offset, np.isfortran(mapped)
     width = math.prod(shape[1:])
@@ -50,7 +46,7 @@ def read_npy(path: Path) -> Rows:
 def archive_keys(path: Path) -> list[str]:
     """The names of the arrays in an .npz or HDF5 file."""
     if path.suffix.lower() == ".npz":
-        with reading(path, *_NUMPY_FAILURES), zipfile.ZipFile(path) as archive:
+        with reading(path, *NUMPY_FAILURES), zipfile.ZipFile(path) as archive:
             return [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
     with reading(path), closing(ArrayFile(path)) as file:
         return file.array_keys()
@@ -62,7 +58,7 @@ def read_member(path: Path, key: str) -> Rows:
         return _read_dataset(path, key)
     if key not in archive_keys(path):
         raise _no_such_array(path, key)
-    with reading(path, *_NUMPY_FAILURES), zipfile.ZipFile(path) as packed, packed.open(f"{key}.npy") as file:
+    with reading(path, *NUMPY_FAILURES), zipfile.ZipFile(path) as packed, packed.open(f"{key}.npy") as file:
         array = np.lib.format.read_array(file, allow_pickle=False)
     return Rows(f"{path}:{key}", array.shape, lambda: [array])
 

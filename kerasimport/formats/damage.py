@@ -1,9 +1,18 @@
 """Blames a file for what is wrong with it, and for nothing else: our own bugs pass through."""
 
+import tokenize
+import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from kerasimport.errors import BadFileError, as_memory_error
+
+# What numpy raises for a damaged .npy or .npz.
+NUMPY_FAILURES = (
+    ValueError, EOFError, RuntimeError, OverflowError, SyntaxError, TypeError, tokenize.TokenError,
+    zipfile.BadZipFile, zlib.error,
+)  # fmt: skip
 
 
 class DamageError(BadFileError):
