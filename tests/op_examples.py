@@ -244,4 +244,38 @@ def loops():
     yield Example("scan", convolving, (*IMAGE, (3, 4, 4)), unknown=(1, 2), domain=(-0.5, 0.5))
 
 
-EXAMPLES = [*elementwise(), *shaping(), *reductions(), *spatial(), *loops()]
+def halvings(x, scale):
+    while np.abs(x).max() > 0.3:
+        x = np.tanh(x * scale.mean() * 0.1 + x * 0.5)
+    return x
+
+
+def by_segment(x, combine):
+    """Of the five steps, the first and the last two are segment 2, and segment 1 is empty."""
+    return np.stack([combine(x[:, 1:3], 1), x[:, 0] * 0 + 7, combine(x[:, [0, 3, 4]], 1)])
+
+
+def control():
+    def halving(x, scale):
+        def trip(values):
+            return [ops.tanh(values[0] * ops.mean(scale) * 0.1 + values[0] * 0.5)]
+
+        return ops.while_loop(lambda values: ops.max(ops.abs(values[0])) > 0.3, trip, [x])
+
+    def guarded(x):  # The branch that is not taken has a bad index, and gives NaN.
+        bad = ops.cast(ops.max(x) + 99, "int32")
+        return ops.cond(ops.max(x) > 9, lambda: ops.sqrt(-ops.abs(x)) + x[:, bad][:, None], lambda: x * 2)
+
+    yield Example("while", halving, ((ROWS, 5, 3), (3,)), halvings)
+    yield Example("cond", guarded, reference=lambda x: x * 2)
+    for how, combine in {"sum": np.sum, "prod": np.prod, "max": np.max, "min": np.min}.items():
+        yield Example(
+            f"segments by {how}",
+            lambda x, how=how: ops.segment_reduce(
+                ops.moveaxis(x, 1, 0), ops.constant([2, 0, 0, 2, 2]), 3, how, 7
+            ),
+            reference=lambda x, combine=combine: by_segment(x, combine),
+        )
+
+
+EXAMPLES = [*control(), *elementwise(), *shaping(), *reductions(), *spatial(), *loops()]

@@ -68,7 +68,7 @@ def _operand_uses(node: Node, uses: dict[Tensor, Use]) -> Iterator[tuple[Tensor,
             yield from ((x, use, 0) for x in operands)
         case p.Binary("multiply") if constant is not None and constant.size == 1 and onward.is_added:
             yield operands[0], Use(is_flag=abs(constant.item()) >= _SMALLEST_MASK), 0
-        case p.Scan(body):
+        case p.Loop(body):
             inner = uses_in(body)
             yield from ((x, inner[inside], 0) for x, inside in zip(operands, body.inputs, strict=True))
         case p.Where():

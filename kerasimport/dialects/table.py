@@ -20,7 +20,7 @@ F = TypeVar("F", bound=Callable[..., object])
 _FAMILIES = (
     "activations", "casts", "constants", "creation", "ctc", "division", "elementwise", "flagged", "images",
     "losses", "merges", "normalization", "pixels", "products", "randomness", "ranges", "raw_ops",
-    "reductions", "resizing", "selection", "shaping", "suppression", "windows",
+    "reductions", "resizing", "segments", "selection", "shaping", "suppression", "windows",
 )  # fmt: skip
 
 

@@ -2,7 +2,7 @@
 
 from kerasimport.ir.graph import Graph
 from kerasimport.ir.nodes import Node
-from kerasimport.ir.primitives import Scan
+from kerasimport.ir.primitives import Loop
 from kerasimport.ir.sizes import BATCH, Shape, Size, symbol_name, symbols_in
 
 
@@ -26,7 +26,7 @@ def mixing_node(graph: Graph) -> Node | None:
         counts = {_batch_axes(result.shape) for result in node.types}
         if _batch_axes(tuple(node.op.spans(*operands))) or not counts <= ({1} if has_rows else {0, 1}):
             return node
-        if isinstance(node.op, Scan) and mixing_node(node.op.body):
+        if isinstance(node.op, Loop) and mixing_node(node.op.body):
             return node
     return None
 

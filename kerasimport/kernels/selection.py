@@ -3,13 +3,18 @@
 import numpy as np
 
 from kerasimport.ir import NDArray
-from kerasimport.ir.primitives import Nonzero, Suppress
+from kerasimport.ir.primitives import Nonzero, RangeTo, Suppress
 from kerasimport.kernels.table import Namespace, kernel
 
 
 @kernel(Nonzero)
 def nonzero(xp: Namespace, op: Nonzero, flags: NDArray) -> NDArray:
     return np.flatnonzero(flags).astype("int64", copy=False)
+
+
+@kernel(RangeTo)
+def range_to(xp: Namespace, op: RangeTo, stop: NDArray) -> NDArray:
+    return np.arange(int(stop), dtype="int64")
 
 
 @kernel(Suppress)

@@ -8,7 +8,7 @@ from kerasimport.errors import ShapeError, UnsupportedError
 from kerasimport.ir import Dim, Graph, Tensor, TensorType
 from kerasimport.ir.arithmetic import cast
 from kerasimport.ir.graph import ancestors
-from kerasimport.ir.primitives import Activation, Cell, Input, Nonzero, Recurrent, Scan
+from kerasimport.ir.primitives import Activation, Cell, Input, Nonzero, RangeTo, Recurrent, Scan
 from kerasimport.ir.types import check_same_shape
 from kerasimport.ops.elementwise import where
 from kerasimport.ops.shaping import reshape, split, zeros
@@ -29,16 +29,21 @@ def scan(
     items = [_placeholder(_item_type(sequence)) for sequence in sequences]
     after, outputs = body(list(before), list(items))
     after = [_like(new, old) for new, old in _paired(after, before)]
-    invariants = _invariants([*before, *items], [*after, *outputs])
-    traced = Graph([*before, *items, *invariants], [*after, *outputs])
-    if any(isinstance(node.op, Nonzero) for node in traced.nodes):
+    closed, invariants = loop_body([*before, *items], [*after, *outputs])
+    results = Scan(closed, len(carries), len(sequences), reverse).apply(*carries, *sequences, *invariants)
+    return list(results[: len(carries)]), list(results[len(carries) :])
+
+
+def loop_body(placeholders: list[Tensor], results: list[Tensor]) -> tuple[Graph, list[Tensor]]:
+    """The graph from `placeholders` and from what else it reads to `results`, and those other tensors."""
+    invariants = _invariants(placeholders, results)
+    traced = Graph([*placeholders, *invariants], results)
+    if any(isinstance(node.op, Nonzero | RangeTo) for node in traced.nodes):
         raise UnsupportedError(
             "a size that depends on values, as that of boolean_mask or non_max_suppression does, is not "
             "supported inside a loop such as map_fn"
         )
-    closed = traced.rewrite(inputs=[*before, *items, *(_placeholder(tensor.type) for tensor in invariants)])
-    results = Scan(closed, len(carries), len(sequences), reverse).apply(*carries, *sequences, *invariants)
-    return list(results[: len(carries)]), list(results[len(carries) :])
+    return traced.rewrite(inputs=[*placeholders, *(_placeholder(x.type) for x in invariants)]), invariants
 
 
 def rnn(

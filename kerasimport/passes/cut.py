@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from kerasimport.errors import UnsupportedError, UsageError
 from kerasimport.ir import Dim, Graph, Size, Tensor
 from kerasimport.ir.network import Network, unique_name
-from kerasimport.ir.primitives import Input, Scan
+from kerasimport.ir.primitives import Input, Loop
 from kerasimport.ir.sizes import substitute, symbol, symbol_name, symbols_in
 from kerasimport.passes.specialize import specialize_input, specialize_node
 from kerasimport.support.structures import leaves
@@ -94,7 +94,7 @@ def _refuse_lost_sizes(graph: Graph, known: set[str]) -> None:
         shapes = [result.shape for result in node.types]
         if node.op.on_host:  # It may bring a size of its own, such as a text's length.
             known = known.union(*map(symbols_in, leaves(shapes, Size)))
-        if isinstance(node.op, Scan):
+        if isinstance(node.op, Loop):
             _refuse_lost_sizes(node.op.body, known)
         used = leaves([shapes, list(vars(node.op).values())], Size)
         if lost := set().union(*map(symbols_in, used)) - known:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from kerasimport import ops
 from kerasimport.ir import Dim, Graph, Node, Op, Tensor
-from kerasimport.ir.primitives import Activation, Interpolate, LayerNorm, Recurrent, Repeat, Scan, Softmax
+from kerasimport.ir.primitives import Activation, Interpolate, LayerNorm, Loop, Recurrent, Repeat, Softmax
 from kerasimport.ops.recurrence import cell_step
 
 
@@ -14,7 +14,7 @@ def decompose(graph: Graph, wanted: Callable[[Node], bool]) -> Graph:
     """Spell out the nodes that `wanted` picks, and those among their parts that it picks too."""
 
     def rule(node: Node, inputs: tuple[Tensor, ...]) -> Sequence[Tensor] | None:
-        if isinstance(node.op, Scan):
+        if isinstance(node.op, Loop):
             return replace(node.op, body=decompose(node.op.body, wanted)).apply(*inputs)
         if type(node.op) not in DECOMPOSITIONS or not wanted(node):
             return None

@@ -54,7 +54,7 @@ def change_dtype(graph: Graph, dtype: DType) -> Graph:
                 return p.Constant(_rounded(value, target, f"A folded weight of layer {node.layer!r}"))()
             case p.Cast():
                 return p.Cast(target)(*inputs)
-            case p.Scan():
+            case p.Loop():
                 body = change_dtype(op.body, dtype)
                 pairs = zip(body.inputs[: op.carries], body.outputs, strict=False)
                 carried = [_cast(y, x.dtype) for x, y in pairs]
@@ -101,7 +101,7 @@ def widen_float16(graph: Graph) -> Graph:
 
     def rule(node: Node, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...] | None:
         op = node.op
-        if isinstance(op, p.Scan):
+        if isinstance(op, p.Loop):
             return replace(op, body=widen_float16(op.body)).apply(*inputs)
         if isinstance(op, (*MOVES, p.Cast, p.Gather)) or all(x.dtype != np.float16 for x in inputs):
             return None
@@ -128,7 +128,7 @@ def _become_integers(graph: Graph) -> set[Tensor]:
     for node in reversed(graph.nodes):
         op = node.op
         ends_as_id = op.on_host or (isinstance(op, p.Cast) and op.dtype.kind in "iu")
-        if isinstance(op, p.Scan):
+        if isinstance(op, p.Loop):
             inside = _become_integers(op.body)
             found.update(x for x, inner in zip(node.inputs, op.body.inputs, strict=True) if inner in inside)
         elif ends_as_id or (isinstance(op, _KEEPS_WIDE) and node.outputs[0] in found):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from kerasimport import ops
 from kerasimport.errors import DataError
 from kerasimport.ir import Graph, NDArray, Node, Tensor
-from kerasimport.ir.primitives import Gather, Scan, TakeAlong, constant_value
+from kerasimport.ir.primitives import Gather, Input, Scan, TakeAlong, While, constant_value
 from kerasimport.ir.primitives.text import Lookup
 
 NOT_IN_VOCABULARY = -2  # The mask token may have the id -1.
@@ -41,6 +41,12 @@ def with_index_reports(graph: Graph) -> tuple[Graph, list[Site]]:
                 sites.extend(inner)
                 reports.extend(results[len(node.types) :])
                 return results[: len(node.types)]
+            case While() as op, _:
+                body, inner = with_index_reports(op.body)
+                results = _with_carried_reports(op, body, inputs)
+                sites.extend(inner)
+                reports.extend(results[op.carries :])
+                return results[: op.carries]
             case Lookup(vocabulary) as op, [tokens] if not vocabulary.unknown:
                 ids = op(tokens)
                 sites.append(Site(node.layer, of_tokens=True))
@@ -60,6 +66,18 @@ def with_index_reports(graph: Graph) -> tuple[Graph, list[Site]]:
 
     watched = graph.rewrite(rule)
     return Graph(watched.inputs, [*watched.outputs, *reports]), sites
+
+
+def _with_carried_reports(op: While, body: Graph, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    """Run a `body` that has reports, and keep the worst of each from trip to trip."""
+    count, worst = op.carries, []
+    firsts = [ops.zeros((3,), "int64") for _ in body.outputs[count:]]
+    before = [Input("report", first.type)() for first in firsts]
+    for so_far, report in zip(before, body.outputs[count:], strict=True):
+        both = ops.concatenate([so_far[:, None], ops.reshape(report, (3, -1))])
+        worst.append(ops.stack([ops.min(both[0]), ops.max(both[1]), ops.max(both[2])]))
+    body = Graph([*body.inputs[:count], *before, *body.inputs[count:]], [*body.outputs[:count], *worst])
+    return While(body, count + len(worst), op.most_trips).apply(*inputs[:count], *firsts, *inputs[count:])
 
 
 def _report(bad: Tensor, size: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ def simplify(graph: Graph) -> Graph:
 
     def rule(node: Node, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
         op = node.op
-        if isinstance(op, p.Scan):
+        if isinstance(op, p.Loop):
             op = replace(op, body=simplify(op.body))
         match op:
             case p.Recurrent(reverse=[_], sequences=True) if not graph.uses[node.outputs[0]]:
@@ -48,6 +48,8 @@ def _shortcut(op: Op, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...] | None:
             return _shortcut(both, x.node.inputs) or (both(*x.node.inputs),)
         case p.Slice(_, None, None, -1), p.Slice() if op == x.node.op:
             return (x.node.inputs[0],)
+        case p.Where(), _ if inputs[1] == inputs[2] and not x.ndim:
+            return (inputs[1],)
         case p.Binary("add" | "multiply"), p.Constant() if p.constant_value(inputs[1]) is None:
             return _shortcut(op, inputs[::-1]) or (op(*inputs[::-1]),)  # Later passes expect constants last.
         case p.Binary("multiply" | "divide"), _ if _is_scalar(inputs[1], 1):

@@ -6,7 +6,7 @@ from typing import Any
 
 from kerasimport.errors import DataError, ShapeError
 from kerasimport.ir import Dim, Graph, Node, Op, Size, Tensor
-from kerasimport.ir.primitives import Constant, Input, Scan
+from kerasimport.ir.primitives import Constant, Input, Loop
 from kerasimport.ir.sizes import substitute, symbol_name
 from kerasimport.ir.types import format_shape
 from kerasimport.support.structures import leaves, replace_leaves
@@ -44,7 +44,7 @@ def input_name(x: Tensor) -> str:
 def specialize_node(node: Node, inputs: tuple[Tensor, ...], sizes: Mapping[str, Dim]) -> tuple[Tensor, ...]:
     op = node.op
     try:
-        if isinstance(op, Scan):
+        if isinstance(op, Loop):
             op = replace(op, body=specialize(op.body, sizes))
         elif has_unknowns(op):
             op = replace(op, **resolve(vars(op), sizes))

@@ -1,10 +1,10 @@
 """Whose memory a result may take."""
 
 from kerasimport.ir import Graph, Node, Tensor
-from kerasimport.ir.primitives import Broadcast, Identity, Reshape, Scan, Slice, StopGradient, Transpose
+from kerasimport.ir.primitives import Broadcast, Identity, Loop, Reshape, Slice, StopGradient, Transpose
 
 # The kernels of these ops may return their operand's memory. All others return memory of their own.
-VIEWS = (Reshape, Transpose, Slice, Broadcast, Identity, StopGradient, Scan)
+VIEWS = (Reshape, Transpose, Slice, Broadcast, Identity, StopGradient, Loop)
 
 
 def reusable_operands(graph: Graph) -> dict[Node, Tensor]:
@@ -14,7 +14,7 @@ def reusable_operands(graph: Graph) -> dict[Node, Tensor]:
     pinned = list(graph.outputs)
     for node in graph.nodes:
         last_reader.update({owner[x]: node for x in node.inputs if x in owner})
-        if isinstance(node.op, Scan):
+        if isinstance(node.op, Loop):
             pinned += node.inputs  # A carry may come out as it went in.
         elif isinstance(node.op, VIEWS):
             if node.inputs[0] in owner:

@@ -8,7 +8,7 @@ import numpy as np
 
 from kerasimport.errors import DataError
 from kerasimport.ir import Graph, NDArray, Node
-from kerasimport.ir.primitives import Constant, Scan
+from kerasimport.ir.primitives import Constant, Scan, While
 from kerasimport.ir.types import STRING
 from kerasimport.kernels import KERNELS
 from kerasimport.kernels.table import Kernel
@@ -71,6 +71,8 @@ class Plan:
 def _kernel(node: Node, device: Device) -> Kernel:
     if isinstance(node.op, Scan):
         return partial(_scan, device, node, Plan(device.prepare(node.op.body), device))
+    if isinstance(node.op, While):
+        return partial(_while, node.op, Plan(device.prepare(node.op.body), device))
     if node.op.on_host or any(tensor.dtype == STRING for tensor in node.inputs + node.outputs):
         return partial(_on_host, device, node)
     return device.kernel(node)
@@ -99,6 +101,18 @@ def _scan(device: Device, node: Node, body: Plan, *operands: NDArray) -> tuple[N
         for output, value in zip(outputs, results[op.carries :], strict=True):
             output[:, time] = value
     return *carries, *outputs
+
+
+def _while(op: While, body: Plan, *operands: NDArray) -> tuple[NDArray, ...]:
+    carries, trips = operands[: op.carries], 0
+    while carries[0]:
+        if (trips := trips + 1) > op.most_trips:
+            raise DataError(
+                f"its loop goes on past the limit of {op.most_trips:,} trips. If you trust the file, raise "
+                "it with --limit loop_trips=N, or limits=Limits(loop_trips=N)"
+            )
+        carries = tuple(body([*carries, *operands[op.carries :]]))
+    return carries
 
 
 def _takes_out(function: Kernel) -> bool:

@@ -37,7 +37,7 @@ def primitives():
 @pytest.mark.parametrize("op", sorted(primitives(), key=str), ids=lambda op: op.__name__)
 def test_op_has_every_rule(op):
     assert op.infer is not Op.infer
-    assert op in KERNELS or op in DECOMPOSITIONS or op is p.Scan  # A plan runs a Scan's body itself.
+    assert op in KERNELS or op in DECOMPOSITIONS or issubclass(op, p.Loop)  # A plan runs a body itself.
     assert op in ONNX_RULES
     assert (
         op in GRADIENT_RULES or op.on_host or op in (p.Range, p.SizeValue, p.ArgReduce)

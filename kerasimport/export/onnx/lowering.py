@@ -57,7 +57,7 @@ def _is_composite(node: Node, opset: int) -> bool:
 def _respell(graph: Graph) -> Graph:
     def rule(node: Node, inputs: tuple[Tensor, ...]) -> Sequence[Tensor] | None:
         _refuse_float64(node)
-        if isinstance(node.op, p.Scan):
+        if isinstance(node.op, p.Loop):
             return replace(node.op, body=_respell(node.op.body)).apply(*inputs)
         results = _widened(node, inputs) or _spelled_out(node, inputs)
         return None if results is None else _respell(Graph(dict.fromkeys(inputs), as_tuple(results))).outputs

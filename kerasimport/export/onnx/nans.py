@@ -45,7 +45,7 @@ def keep_nans_in_cells(graph: Graph) -> Graph:
 
     def rule(node: Node, inputs: tuple[Tensor, ...]) -> Sequence[Tensor] | None:
         op = node.op
-        if isinstance(op, p.Scan):
+        if isinstance(op, p.Loop):
             return replace(op, body=keep_nans_in_cells(op.body)).apply(*inputs)
         moves = isinstance(op, p.Broadcast | p.Concat | p.Gather | p.Reshape | p.Slice | p.Transpose)
         if (moves or isinstance(op, p.Recurrent)) and all(map(is_finite, node.inputs)):
@@ -56,7 +56,7 @@ def keep_nans_in_cells(graph: Graph) -> Graph:
             return _with_nans(op, inputs, safe)
         return None
 
-    has_loops = any(isinstance(node.op, p.Recurrent | p.Scan) for node in graph.nodes)
+    has_loops = any(isinstance(node.op, p.Recurrent | p.Loop) for node in graph.nodes)
     return graph.rewrite(rule) if has_loops else graph
 
 

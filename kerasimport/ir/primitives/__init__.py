@@ -11,6 +11,7 @@ from kerasimport.ir.primitives.elementwise import (
     Where,
 )
 from kerasimport.ir.primitives.leaves import Constant, Input, Parameter, Range, SizeValue, constant_value
+from kerasimport.ir.primitives.loops import Loop, While
 from kerasimport.ir.primitives.recurrent import Cell, Direction, Recurrent, Scan
 from kerasimport.ir.primitives.reduction import (
     ArgReduce,
@@ -22,7 +23,7 @@ from kerasimport.ir.primitives.reduction import (
     SumRows,
     TopK,
 )
-from kerasimport.ir.primitives.selection import Nonzero, Suppress
+from kerasimport.ir.primitives.selection import Nonzero, RangeTo, Suppress
 from kerasimport.ir.primitives.shaping import (
     Broadcast,
     Concat,
@@ -36,9 +37,48 @@ from kerasimport.ir.primitives.shaping import (
 from kerasimport.ir.primitives.spatial import Conv, ConvTranspose, Interpolate, Pool, Repeat
 
 __all__ = [
-    "Activation", "ArgReduce", "Binary", "Broadcast", "Cast", "Cell", "Concat", "Constant", "Conv",
-    "ConvTranspose", "CumSum", "Direction", "Elementwise", "Gather", "Identity", "Input", "Interpolate",
-    "LayerNorm", "MatMul", "Nonzero", "Pad", "Parameter", "Pool", "Range", "Recurrent", "Reduce", "Repeat",
-    "Reshape", "Scan", "SizeValue", "Slice", "Softmax", "StopGradient", "SumRows", "Suppress", "TakeAlong",
-    "TopK", "Transpose", "Unary", "Where", "constant_value",
+    "Activation",
+    "ArgReduce",
+    "Binary",
+    "Broadcast",
+    "Cast",
+    "Cell",
+    "Concat",
+    "Constant",
+    "Conv",
+    "ConvTranspose",
+    "CumSum",
+    "Direction",
+    "Elementwise",
+    "Gather",
+    "Identity",
+    "Input",
+    "Interpolate",
+    "LayerNorm",
+    "Loop",
+    "MatMul",
+    "Nonzero",
+    "Pad",
+    "Parameter",
+    "Pool",
+    "Range",
+    "RangeTo",
+    "Recurrent",
+    "Reduce",
+    "Repeat",
+    "Reshape",
+    "Scan",
+    "SizeValue",
+    "Slice",
+    "Softmax",
+    "StopGradient",
+    "SumRows",
+    "Suppress",
+    "TakeAlong",
+    "TopK",
+    "Transpose",
+    "Unary",
+    "Where",
+    "While",
+    "constant_value",
 ]  # fmt: skip

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Generic, Literal, NamedTuple, TypeVar
 
 from kerasimport.errors import ShapeError
-from kerasimport.ir.graph import Graph
 from kerasimport.ir.nodes import Op
 from kerasimport.ir.primitives.elementwise import Activation
+from kerasimport.ir.primitives.loops import Loop
 from kerasimport.ir.sizes import Shape
 from kerasimport.ir.types import TensorType, check_same_shape, format_shape, same_size
 
@@ -85,7 +85,7 @@ class Recurrent(Op):
         return inputs[0].shape[1:]
 
 
-class Scan(Op):
+class Scan(Loop):
     """Runs `body` once per step, for recurrences that `Recurrent` cannot express.
 
     Operands: `carries` initial values, `sequences` tensors to step through, then values that every step
@@ -93,8 +93,6 @@ class Scan(Op):
     Results: the last carries, then the outputs stacked on axis 1 in the input's order.
     """
 
-    body: Graph
-    carries: int
     sequences: int
     reverse: bool = False
 

@@ -16,6 +16,16 @@ class Nonzero(Op):
         return TensorType(INT64, (symbol(self.count, least=0),))
 
 
+class RangeTo(Op):
+    """The numbers from 0 up to an int64 scalar. How many they are becomes the size called `count`."""
+
+    count: str
+    on_host = True
+
+    def infer(self, stop: TensorType) -> TensorType:
+        return TensorType(INT64, (symbol(self.count, least=0),))
+
+
 class Suppress(Op):
     """Non-maximum suppression of float32 boxes (batch, boxes, 4) with scores (batch, classes, boxes).
 

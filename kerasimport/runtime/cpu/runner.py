@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from kerasimport.ir import Dim, Graph, NDArray
-from kerasimport.ir.primitives import Activation, Constant, Conv, MatMul, Recurrent, Scan
+from kerasimport.ir.primitives import Activation, Constant, Conv, Loop, MatMul, Recurrent
 from kerasimport.ir.rows import rows_interact
 from kerasimport.ir.sizes import least, product, substitute, symbols_in
 from kerasimport.passes.specialize import bind_sizes
@@ -26,7 +26,7 @@ class CpuRunner:
     def __init__(self, graph: Graph, threads: int | None = None) -> None:
         self._program, self._threads = Executable(graph, CpuDevice()), threads
         self._inputs, self._divisible = graph.inputs, bool(graph.inputs) and not rows_interact(graph)
-        self._loops = any(isinstance(node.op, Recurrent | Scan) for node in graph.nodes)
+        self._loops = any(isinstance(node.op, Recurrent | Loop) for node in graph.nodes)
         computed = {y.shape for node in graph.nodes if not isinstance(node.op, Constant) for y in node.types}
         self._volumes = set(map(product, computed))
         self._largest = lru_cache(64)(self._largest_tensor)

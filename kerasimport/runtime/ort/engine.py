@@ -7,7 +7,7 @@ import numpy as np
 
 from kerasimport.errors import ShapeError
 from kerasimport.ir import Dim, Graph, NDArray
-from kerasimport.ir.primitives import Constant, Scan
+from kerasimport.ir.primitives import Constant, Loop
 from kerasimport.ir.sizes import substitute
 from kerasimport.passes.index_reports import with_index_reports
 from kerasimport.passes.specialize import bind_sizes
@@ -46,5 +46,5 @@ class OnnxEngine:
 
 def _sizes_in(graph: Graph) -> set[Dim]:
     computed = [y for node in graph.nodes if not isinstance(node.op, Constant) for y in node.outputs]
-    bodies = [node.op.body for node in graph.nodes if isinstance(node.op, Scan)]
+    bodies = [node.op.body for node in graph.nodes if isinstance(node.op, Loop)]
     return {size for x in [*graph.inputs, *computed] for size in x.shape}.union(*map(_sizes_in, bodies))

@@ -2,13 +2,19 @@
 
 from kerasimport.export.onnx.builder import OnnxBuilder, rule
 from kerasimport.ir import Tensor
-from kerasimport.ir.primitives import Nonzero, Suppress
+from kerasimport.ir.primitives import Nonzero, RangeTo, Suppress
 
 
 @rule(Nonzero)
 def nonzero(g: OnnxBuilder, op: Nonzero, flags: Tensor) -> str:
     g.root.may_be_zero.add(op.count)
     return g.emit("Squeeze", g.emit("NonZero", g.read(flags)), g.ints([0]))
+
+
+@rule(RangeTo)
+def range_to(g: OnnxBuilder, op: RangeTo, stop: Tensor) -> str:
+    g.root.may_be_zero.add(op.count)
+    return g.emit("Range", g.scalar(0), g.read(stop), g.scalar(1))
 
 
 @rule(Suppress)
