@@ -69,7 +69,7 @@ def multi_head_attention(
     scores = ops.einsum(f"{target},{source}->{''.join(pairs)}", q * (1 / math.sqrt(width)), k)
     can_fuse = not (layer.get("dropout") or return_attention_scores or q.ndim != 4)
     weights = _weights(layer, scores, len(axes), masks, can_fuse)
-    y = ops.einsum(f"{''.join(pairs)},{source}->{target}", weights, v)
+    y = ops.einsum(f"{''.join(pairs)},{source}->{target}", _dropped(layer, weights), v)
 
     shape = layer.ints("output_shape", None, ()) or query.shape[-1:]
     y = layer.masked(_dense(layer, "output", y if gate is None else y * gate, 2, shape), own_mask)
@@ -98,13 +98,17 @@ def attention(
     weights = ops.softmax(scores if mask is None else _penalized(scores, mask))
     if mask is not None and value_mask is not None and layer.writer.attention_zeroes_masked_weights:
         weights = ops.where(mask, weights, 0)
-    y = weights @ value
+    y = _dropped(layer, weights) @ value
     if query_mask is not None:
         y = ops.where(query_mask[..., None], y, 0)
         y = layer.masked(y, None if layer.writer.loses_masks_of_lists else query_mask)
     if layer.get("dropout"):
         warn_of_randomness(layer)
     return [y, weights] if return_attention_scores else y
+
+
+def _dropped(layer: Layer, weights: Tensor) -> Tensor:
+    return ops.noise(weights, layer.for_training("dropout", float, 0))
 
 
 def _pair_scores(layer: Layer, query: Tensor, key: Tensor) -> Tensor:

@@ -52,7 +52,15 @@ def batch_normalization(layer: Layer, x: Tensor) -> Tensor:
         if renorm:
             x = _renormalized(layer, x - mean, ops.sqrt(variance + epsilon), mean, renorm)
             return x * (1 if gamma is None else gamma) + (0 if beta is None else beta)
-    return ops.batch_norm(x, mean, variance, gamma, beta, epsilon)
+    return ops.batch_norm(x, mean, variance, gamma, beta, epsilon, _momentum(layer))
+
+
+def _momentum(layer: Layer) -> float | None:
+    """Where a frozen layer still uses the batch's statistics, it leaves the stored ones as they are."""
+    if all(each.for_training("trainable", int, True) for each in (layer, *layer.parents())):
+        return layer.for_training("momentum", float, 0.99)
+    is_fixed = layer.writer.undoubted.freezing_fixes_batch_statistics and not layer.class_name.endswith("V1")
+    return None if is_fixed else 1.0
 
 
 def _epsilon(layer: Layer, x: Tensor, axes: list[int]) -> float:

@@ -11,6 +11,11 @@ from .quantized.tables import quantized_tables
 
 _OF_THE_WAY_BACK = ("reverse_dtype", "logit_soft_cap")
 _EMBEDDING_INERT = ("dropout", "sparse", "mask_zero", "quantization_config", *_OF_THE_WAY_BACK)
+_NOISES: dict[str, ops.NoiseKind] = {
+    "AlphaDropout": "alpha_dropout",
+    "GaussianDropout": "gaussian_dropout",
+    "GaussianNoise": "gaussian_noise",
+}
 
 
 @converts("Dense", "TimeDistributedDense", mask="keep", check=quantization)
@@ -61,7 +66,8 @@ def _float_embedding(layer: Layer, x: Tensor, reverse: bool) -> Tensor:
         return with_lora(layer, name, layer.weight(name, shape, trainable=not has_separate_lora(layer)))
 
     count, width = layer.read("input_dim", int), layer.read("output_dim", int)
-    table = declare("embeddings", count, width)
+    # Keras 1 can drop whole rows of the table.
+    table = ops.noise(declare("embeddings", count, width), layer.for_training("dropout", float, 0), [1])
     is_tied = layer.get("tie_weights", True)
     back = ops.transpose(table) if is_tied else declare("reverse_embeddings", width, count)
     return ops.cast(x, layer.dtype) @ back if reverse else ops.take(table, x, wrap=False)
@@ -93,8 +99,18 @@ def activity_regularization(layer: Layer, x: Tensor) -> Tensor:
 )
 def noise(layer: Layer, x: Tensor) -> Tensor:
     """Passes its input on. With `training=True` it does so too, and warns."""
+    return disturbed(layer, x)
+
+
+def disturbed(layer: Layer, x: Tensor) -> Tensor:
     warn_of_randomness(layer)
-    return x
+    amount = layer.for_training("stddev" if layer.class_name == "GaussianNoise" else "rate", float, 0)
+    shape = layer.for_training("noise_shape", list[object], [])
+    shared = [axis for axis, size in enumerate(shape, x.ndim - len(shape)) if axis >= 0 and size == 1]
+    if layer.class_name.startswith("Spatial"):
+        is_first = layer.for_training("data_format", str, "") == "channels_first"
+        shared = list(range(1 + is_first, x.ndim - 1 + is_first))
+    return ops.noise(x, amount, shared, _NOISES.get(layer.class_name, "dropout"))
 
 
 def warn_of_randomness(layer: Layer) -> None:

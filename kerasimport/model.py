@@ -203,6 +203,36 @@ class Model:
         with owning_bugs("exporting the model"):
             export(self.lowered, options, Destination(Path(path), force=force))
 
+    def to_torch(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        input_shapes: Mapping[str, Sequence[int | None]] | None = None,
+        inputs: Sequence[str] | None = None,
+        outputs: Sequence[str] | None = None,
+        rename_inputs: Sequence[str] | Mapping[str, str] | None = None,
+        rename_outputs: Sequence[str] | Mapping[str, str] | None = None,
+        inputs_as_nchw: Sequence[str] | None = None,
+        outputs_as_nchw: Sequence[str] | None = None,
+        from_token_ids: bool = False,
+        force: bool = False,
+    ) -> None:
+        """Write the model as PyTorch code that can be trained: `model.py` and `model.safetensors`.
+
+        The keywords are those of `to_onnx`. Without `force`, it replaces only files that it wrote and that
+        are unchanged since.
+        """
+        from kerasimport.export.options import ExportOptions
+        from kerasimport.export.pipeline import TORCH, export
+        from kerasimport.support.staging import Destination
+
+        options = ExportOptions(
+            ExportOptions.opset, None, input_shapes, inputs, outputs, rename_inputs, rename_outputs,
+            inputs_as_nchw, outputs_as_nchw, False, from_token_ids,
+        )  # fmt: skip
+        with owning_bugs("writing the model for PyTorch"):
+            export(self.lowered, options, Destination(Path(folder), force=force), TORCH)
+
     def astype(self, dtype: DTypeLike) -> Model:
         """A copy that computes in "float16", "float32" or "float64". A weight that overflows is an error."""
         with owning_bugs("changing the model's dtype"):

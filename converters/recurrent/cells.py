@@ -4,7 +4,7 @@ from typing import Literal
 
 from kerasimport import Layer, Tensor, converts, ops
 
-from .loop import CELL_INERT, LOOP_INERT, read_arguments, recur
+from .loop import CELL_INERT, LOOP_INERT, dropouts, read_arguments, recur
 
 Kind = Literal["simple", "gru", "lstm"]
 KINDS: dict[str, Kind] = {"SimpleRNN": "simple", "GRU": "gru", "LSTM": "lstm"}
@@ -32,7 +32,9 @@ def read_cell(layer: Layer, kind: Kind, features: ops.Dim, within: str | None) -
         has_bias = layer.get("use_bias", True)
         bias = layer.weight("bias", shape, within=within) if has_bias else ops.zeros(shape, layer.dtype)
     gate = "sigmoid" if kind == "simple" else layer["recurrent_activation"]
-    return ops.RecurrentCell(kind, kernel, recurrent, bias, layer.activate, lambda x: layer.activate(x, gate))
+    return ops.RecurrentCell(
+        kind, kernel, recurrent, bias, layer.activate, lambda x: layer.activate(x, gate), *dropouts(layer)
+    )
 
 
 @converts(*KINDS, "UnifiedGRU", "UnifiedLSTM", mask="own", inert=LOOP_INERT + CELL_INERT)

@@ -5,7 +5,7 @@ from functools import partial
 from kerasimport import Layer, Tensor, converts, ops
 
 from ..windows import convolution_window, is_channels_first, kernel_weight, same_padding, sliding
-from .loop import CELL_INERT, LOOP_INERT, read_arguments, recur
+from .loop import CELL_INERT, LOOP_INERT, dropouts, read_arguments, recur
 
 
 @converts("ConvLSTM1D", "ConvLSTM2D", "ConvLSTM3D", mask="own", inert=LOOP_INERT + CELL_INERT)
@@ -23,6 +23,8 @@ def conv_lstm(
     ones = (1,) * len(sizes)
     border = same_padding(layer, ops.Window(window.size, ones, ones), cells, [n // 2 for n in window.size])
 
+    input_dropout, dropout = dropouts(layer)
+
     def inward(tensor: Tensor, axis: int = 1) -> Tensor:
         return ops.moveaxis(tensor, axis, -1) if channels_first else tensor
 
@@ -33,14 +35,17 @@ def conv_lstm(
         return inward(layer.activate(outward(tensor), layer[key]))
 
     def step(projected: Tensor, states: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
-        gates = projected + ops.conv(states[0], recurrent_kernel, padding=border)
+        seen = ops.noise(states[0], dropout, lasts=True)
+        gates = projected + ops.conv(seen, recurrent_kernel, padding=border)
         h, c = ops.lstm_update(gates, states[1], activate, partial(activate, key="recurrent_activation"))
         return h, [h, c]
 
     def run(
         x: Tensor, states: list[Tensor], mask: Tensor | None, reverse: bool, hold: bool
     ) -> tuple[Tensor, list[Tensor]]:
-        frames = ops.reshape(inward(x, 2), (x.shape[0] * x.shape[1], *sizes, channels))
+        frames = ops.reshape(
+            inward(ops.noise(x, input_dropout, [1]), 2), (x.shape[0] * x.shape[1], *sizes, channels)
+        )
         projected = ops.conv(frames, kernel, *sliding(window)) + bias
         projected = ops.reshape(projected, (*x.shape[:2], *projected.shape[1:]))
         outputs, last = ops.rnn(step, projected, [inward(state) for state in states], mask, reverse, hold)

@@ -69,5 +69,7 @@ def single_step(layer: Layer, *inputs: object, states: object = None) -> list[Te
         raise BadFileError("it must be called with an input and its states")
     x, *before = given
     cell = read_cell(layer, kind, x.shape[-1], within=None)
-    y, after = cell.step()(cell.project(x), [ops.cast(state, layer.dtype) for state in before])
+    y, after = cell.step()(
+        cell.project(ops.noise(x, cell.input_dropout)), [ops.cast(state, layer.dtype) for state in before]
+    )
     return [y, *after]

@@ -46,6 +46,15 @@ def mask_out(layer: Layer, x: Tensor) -> Tensor | None:
     return None if mask is None or layer.writer.recurrent_layers_drop_mask else mask
 
 
+def dropouts(cell: Layer) -> tuple[float, float]:
+    """The rates for the input and for the state."""
+
+    def rate(key: str, keras1_key: str) -> float:
+        return min(cell.for_training(key, float, cell.for_training(keras1_key, float, 0)), 1)
+
+    return rate("dropout", "dropout_W"), rate("recurrent_dropout", "dropout_U")
+
+
 def warn_of_dropout(layer: Layer, cell: Layer) -> None:
     if layer.training and any(cell.get(key) for key in _DROPOUTS):
         layer.warn(

@@ -1,4 +1,4 @@
-"""Compares an ONNX file's results with the executor's and with stored ones."""
+"""Compares an export's results with the executor's and with stored ones."""
 
 from collections.abc import Iterator, Sequence
 
@@ -10,12 +10,12 @@ from kerasimport.check.file_data import FileData
 from kerasimport.check.heads import Head, heads_of
 from kerasimport.check.judging import Claim, Judge, Labels
 from kerasimport.check.locate import first_missing_layer, nearest
-from kerasimport.check.onnx_file import OnnxFile
 from kerasimport.check.probe import Probe, count_rows
 from kerasimport.check.report import Report
 from kerasimport.check.stored import Stored
 from kerasimport.check.tolerance import FLOAT16, NARROWED, Tolerance, has_rows, precision_of
 from kerasimport.check.wiring import Wiring
+from kerasimport.check.written_file import WrittenFile
 from kerasimport.errors import DataError, KerasImportError
 from kerasimport.export.ports import channels_first, channels_last
 from kerasimport.ir import NDArray
@@ -27,13 +27,15 @@ EXPORT_ONLY = (
 _ROWS_SEARCHED = 3
 
 
-def check_file(report: Report, data: FileData, file: OnnxFile, wiring: Wiring, tolerance: Tolerance) -> None:
+def check_file(
+    report: Report, data: FileData, file: WrittenFile, wiring: Wiring, tolerance: Tolerance
+) -> None:
     """Compare each of the file's outputs with the stored one or, failing that, with the executor's."""
     is_alone = not report.outputs and not report.layers
     if is_alone:
         report.notes.append(EXPORT_ONLY)
     has_doubles = any(port.tensor.dtype == "float64" for port in wiring.inputs + wiring.outputs)
-    if file.is_half:
+    if file.has("float16"):
         tolerance = tolerance.at_least(FLOAT16)
     elif has_doubles and not file.has("float64"):
         tolerance = tolerance.at_least(NARROWED)
@@ -50,7 +52,7 @@ def check_file(report: Report, data: FileData, file: OnnxFile, wiring: Wiring, t
 class _FileCheck:
     """Gathers the findings of one batch after another."""
 
-    def __init__(self, report: Report, file: OnnxFile, wiring: Wiring, tolerance: Tolerance) -> None:
+    def __init__(self, report: Report, file: WrittenFile, wiring: Wiring, tolerance: Tolerance) -> None:
         self._report, self._file, self._wiring, self._tolerance = report, file, wiring, tolerance
         self._outputs: dict[tuple[str, str], Comparison] = {}
         self._before: dict[tuple[str, str], Comparison] = {}
@@ -97,7 +99,7 @@ class _FileCheck:
         ]
         if self._obstacle:
             first = self._wiring.outputs[0].name
-            report.outputs.append(Comparison(first, "ONNX", "numpy", False, self._obstacle))
+            report.outputs.append(Comparison(first, self._file.subject, "numpy", False, self._obstacle))
         report.before_activation += self._before.values()
         report.labels += self._labels.values()
         self._cost.tell(report, label, list(self._labels.values()))
@@ -108,13 +110,13 @@ class _FileCheck:
         known |= {network.outputs[name]: y for name, y in stored.outputs.items()} if stored else {}
         kept = [claim._replace(expected=known[claim.tensor]) for claim in claims if claim.tensor in known]
         loose = self._tolerance.at_least(precision_of(probe.model, against_keras=True))
-        against_stored = Judge(probe, ("ONNX", "stored"), loose, kept)
+        against_stored = Judge(probe, (self._file.subject, "stored"), loose, kept)
         found = against_stored.comparisons()
         # Meeting the stored outputs is enough, unless Keras's coarser numbers make that the weaker test.
         is_enough = loose == self._tolerance or not loose.is_default
         settled = {each.name for each in found if each.passed and is_enough}
         rest = [claim for claim in claims if claim.name not in settled]
-        against_executor = Judge(probe, ("ONNX", probe.engine), self._tolerance, rest)
+        against_executor = Judge(probe, (self._file.subject, probe.engine), self._tolerance, rest)
         found += against_executor.comparisons()
         chosen = [against_stored.labels(claim) for claim in kept]
         chosen += [against_executor.labels(claim) for claim in rest if claim.tensor not in known]
@@ -129,7 +131,7 @@ class _FileCheck:
             number: heads
             for number, claim in enumerate(claims)
             if (heads := heads_of(claim.tensor))
-            and (heads[0].hides(claim.expected) or (self._file.is_half and heads[0].is_bounded))
+            and (heads[0].hides(claim.expected) or (self._file.has("float16") and heads[0].is_bounded))
         }
         if not hiding or self._wiring.chunker:
             return []
@@ -143,7 +145,7 @@ class _FileCheck:
         if probe.is_random:
             self._cost.add_operands(found)
         operands = [claim for _, claim in found] if self._tolerance.is_default else []
-        return Judge(probe, ("ONNX", probe.engine), self._tolerance, operands).comparisons()
+        return Judge(probe, (self._file.subject, probe.engine), self._tolerance, operands).comparisons()
 
     def _operands(self, probe: Probe, hiding: dict[int, list[Head]]) -> Iterator[tuple[Head, Claim]]:
         theirs = self._file.before_activations(self._feed(probe))
@@ -167,13 +169,12 @@ class _FileCheck:
         try:
             tensors = self._file.every_tensor(self._feed(probe))
         except KerasImportError as error:
-            self._report.warnings.append(
-                f"The first layer that differs in the ONNX file was not found. {error}"
-            )
+            self._report.warnings.append(f"The first layer that differs in the export was not found. {error}")
             return
         names = {each.name for each in wrong}
         outputs = [port.tensor for port in self._wiring.outputs if port.name in names]
-        if first := first_missing_layer(probe, outputs, tensors, self._tolerance, self._report.notes):
+        subject, notes = self._file.subject, self._report.notes
+        if first := first_missing_layer(subject, probe, outputs, tensors, self._tolerance, notes):
             is_by_row = has_rows(probe.network.activations[first.name])
             placed = first.in_rows([rows_before + row for row in rows]) if is_by_row else first
             self._report.first_differences.append(placed)

@@ -1,4 +1,4 @@
-"""The inputs on which an ONNX file is checked: stored ones, the user's own, or random ones."""
+"""The inputs on which an export is checked: stored ones, the user's own, or random ones."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -30,9 +30,7 @@ class FileData:
 
 def stored_data(probe: Probe, stored: Stored, label: str, wiring: Wiring) -> FileData | None:
     if not wiring.takes(probe):
-        probe.notes.append(
-            "The ONNX file fixes other sizes than the stored ones, so it ran on random inputs."
-        )
+        probe.notes.append("The export fixes other sizes than the stored ones, so it ran on random inputs.")
         return None
     probe.fetch(wiring.computed(probe.network))
     return FileData(label, [probe], stored)
@@ -47,7 +45,7 @@ def sample_data(
         for batch in samples.batches:
             probe = probe_on(model, batch)
             if not wiring.takes(probe):
-                raise DataError(f"The ONNX file fixes other sizes than those of {samples.label}.")
+                raise DataError(f"The export fixes other sizes than those of {samples.label}.")
             probe.fetch(tensors, graph)
             yield probe
 

@@ -1,4 +1,4 @@
-"""Finds the first layer whose output an ONNX file does not compute.
+"""Finds the first layer whose output an export does not compute.
 
 Exporters rename, fuse and transpose, so layers are looked for by value among all of the file's tensors.
 A layer that is missing, though a later one is found, was merely fused into that one.
@@ -25,10 +25,15 @@ _LONGEST_FOLD = 4
 
 
 def first_missing_layer(
-    probe: Probe, wrong: Sequence[Tensor], tensors: Sequence[NDArray], tolerance: Tolerance, notes: list[str]
+    subject: str,
+    probe: Probe,
+    wrong: Sequence[Tensor],
+    tensors: Sequence[NDArray],
+    tolerance: Tolerance,
+    notes: list[str],
 ) -> Comparison | None:
     """The first layer on the way to the `wrong` outputs that differs from the file's `tensors`."""
-    network, pair, index = probe.network, ("ONNX", probe.engine), _Index(tensors)
+    network, pair, index = probe.network, (subject, probe.engine), _Index(tensors)
     layers = _layers_before(probe, wrong)
     claims = [
         Claim(name, y, got, expected)
@@ -51,7 +56,7 @@ def first_missing_layer(
             return present[name]
         if name == suspect:
             later = {name: layers[name] for name in suspects[suspects.index(name) :][:_LONGEST_FOLD]}
-            return _as_folded(probe, later, index, tolerance, notes)
+            return _as_folded(subject, probe, later, index, tolerance, notes)
     absence = "has no tensor of its shape in the file"
     return Comparison(suspects[0], *pair, False, absence) if suspects else None
 
@@ -67,7 +72,12 @@ def _layers_before(probe: Probe, outputs: Sequence[Tensor]) -> dict[str, Tensor]
 
 
 def _as_folded(
-    probe: Probe, layers: dict[str, Tensor], index: "_Index", tolerance: Tolerance, notes: list[str]
+    subject: str,
+    probe: Probe,
+    layers: dict[str, Tensor],
+    index: "_Index",
+    tolerance: Tolerance,
+    notes: list[str],
 ) -> Comparison | None:
     """The first of `layers`. If the file has only what the next ones make of it, those are its figures."""
     claims: list[Claim] = []
@@ -86,7 +96,7 @@ def _as_folded(
     atol: NDArray | float | None = tolerance.atol
     if atol is None:  # That rounding does not explain it is known already.
         atol = own_allowance(best.tensor, best.expected, probe.term_size(best.tensor), tolerance.precision)
-    pair = ("ONNX", probe.engine)
+    pair = (subject, probe.engine)
     result = compare(claims[0].name, pair, best.got, best.expected, atol, tolerance.rtol or 0)
     return None if result.passed else result
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from kerasimport.check.written_file import Operand
 from kerasimport.errors import BadFileError, KerasImportError, UnsupportedError
 from kerasimport.export.onnx_format import OPTIONS_KEY
 from kerasimport.export.options import ExportOptions
@@ -35,12 +36,9 @@ class Declared(NamedTuple):
     shape: list[int | None]
 
 
-class Operand(NamedTuple):
-    functions: list[str]
-    values: NDArray
-
-
 class OnnxFile:
+    subject = "ONNX"
+
     def __init__(
         self, source: Path, label: str, threads: int | None = None, *, is_ours: bool = False
     ) -> None:

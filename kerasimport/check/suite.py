@@ -53,12 +53,12 @@ def find_models(folder: Path) -> tuple[list[Entry], list[Path]]:
     return entries, orphans
 
 
-def plan_conversions(paths: Sequence[Path], folder: Path | None) -> list[tuple[Entry, Path]]:
-    """Each model and its ONNX file. In `folder` they keep their relative places, as many have one name."""
+def plan_conversions(paths: Sequence[Path], folder: Path | None, ending: str) -> list[tuple[Entry, Path]]:
+    """Each model and its export. In `folder` they keep their relative places, as many have one name."""
     found = (find_models(path)[0] if is_collection(path) else [Entry(path)] for path in dict.fromkeys(paths))
     if not (entries := list(chain.from_iterable(found))):
         raise BadFileError(f"There is no Keras model in the folder {', '.join(map(str, paths))}.")
-    outputs = [default_name(entry.model, ".onnx") for entry in entries]
+    outputs = [default_name(entry.model, ending) for entry in entries]
     if folder:
         homes = [path if is_collection(path) else default_name(path, "").parent for path in paths]
         outputs = [folder / path_below(homes, output) for output in outputs]

@@ -16,23 +16,25 @@ from kerasimport.cli.destinations import OUTPUT, destination_of, force_option, m
 from kerasimport.cli.export_options import export_options
 from kerasimport.cli.reading import DataReader, reading_options
 from kerasimport.export.options import ExportOptions
-from kerasimport.export.pipeline import export, vocabulary_path
+from kerasimport.export.pipeline import FORMATS, ONNX, ExportFormat, export, format_of, vocabulary_path
 from kerasimport.support.staging import Destination
 
 
 @dataclass(frozen=True)
 class _Converter:
     loader: Loader
+    to: ExportFormat
     options: ExportOptions
     tolerance: Tolerance | None  # None skips the check.
     reader: DataReader
     data: Sequence[str]  # What --check names.
+    python: str | None
 
     def __call__(self, entry: Entry, output: Destination) -> Report | None:
         model = load_with(self.loader, entry, self.options)
         output = output.sparing(*map(Path, self.loader.converters))
         if self.tolerance is None:
-            export(model.lowered, self.options, output)
+            export(model.lowered, self.options, output, self.to)
             return None
         from kerasimport.check.conversion import convert_checked
         from kerasimport.check.file_data import Samples
@@ -44,12 +46,26 @@ class _Converter:
             output = output.sparing(*feed.files)
         elif self.data:
             self.reader.refuse_options("on stored outputs, whose inputs are ready as they are")
-        return convert_checked(model.lowered, output, self.options, given, self.tolerance, self.loader.limits)
+        return convert_checked(
+            model.lowered,
+            output,
+            self.options,
+            given,
+            self.tolerance,
+            self.loader.limits,
+            self.to,
+            self.python,
+        )
 
 
 @click.command("convert")
 @click.argument("models", metavar="MODEL...", type=PATH, nargs=-1, required=True)
 @click.option("-o", "--output", type=OUTPUT, help="The file to write, or a folder. By default, beside MODEL.")
+@click.option(
+    "--to",
+    type=click.Choice(list(FORMATS), case_sensitive=False),
+    help="The format. By default, the one that the suffix of -o names, or else onnx.",
+)
 @force_option
 @click.option(
     "--check",
@@ -59,6 +75,9 @@ class _Converter:
     help="Stored Keras inputs and outputs, or an INPUT as `run` takes it. Repeat it for several inputs.",
 )
 @click.option("--no-check", is_flag=True, help="Write the file without running it.")
+@click.option(
+    "--python", metavar="PATH", help="An interpreter with the real framework, to check the export in."
+)
 @tolerance_options
 @export_options
 @reading_options
@@ -66,16 +85,18 @@ class _Converter:
 def command(
     models: Sequence[Path],
     output: str | None,
+    to: str | None,
     force: bool,
     data: Sequence[str],
     no_check: bool,
+    python: str | None,
     rtol: float | None,
     atol: float | None,
     options: ExportOptions,
     reader: DataReader,
     loader: Loader,
 ) -> None:
-    """Export a model to ONNX, and check the numbers.
+    """Export a model to ONNX or as PyTorch code, and check the numbers.
 
     If --check names stored Keras outputs, the executor and the written file are compared with those. Else
     they are compared with each other, on the data that --check names or on random inputs, which checks the
@@ -87,16 +108,26 @@ def command(
       kerasimport convert model.h5 -o model.onnx --check inputs_and_outputs.h5
       kerasimport convert model.h5 --dtype float16 --check photos/ --resize bilinear --scale tf
       kerasimport convert model.keras --input-shape image=1,224,224,3 --inputs-as-nchw image
+      kerasimport convert model.h5 --to torch -o net/ --python .venv-torch/bin/python
       kerasimport convert models/ -o exported/
     """
-    if no_check and (data or (rtol, atol) != (None, None)):
-        raise click.UsageError("--no-check cannot go with --check, --rtol or --atol.")
+    if no_check and (data or python or (rtol, atol) != (None, None)):
+        raise click.UsageError("--no-check cannot go with --check, --python, --rtol or --atol.")
     if not data:
         reader.refuse_options("without --check")
-    convert = _Converter(loader, options, None if no_check else Tolerance(rtol, atol), reader, data)
-    names_a_file = output is not None and output.endswith(".onnx") and not names_folder(output)
+    named = None if output is None or names_folder(output) else format_of(output)
+    chosen = FORMATS[to] if to else named or ONNX
+    if python and chosen is ONNX:
+        raise click.UsageError("--python does not apply to ONNX, which ONNX Runtime runs here.")
+    tolerance = None if no_check else Tolerance(rtol, atol)
+    convert = _Converter(loader, chosen, options, tolerance, reader, data, python)
+    names_a_file = named is not None
     if len(models) == 1 and (names_a_file or data or not is_collection(models[0])):
-        _convert_one(convert, Entry(models[0]), destination_of(output, models[0], ".onnx", force))
+        if output is not None and not chosen.ending.startswith("."):
+            destination = Destination(Path(output), force=force)
+        else:
+            destination = destination_of(output, models[0], chosen.ending, force)
+        _convert_one(convert, Entry(models[0]), destination)
     elif data or loader.weights or names_a_file:
         raise click.UsageError(
             "With several models, -o names a folder, and --check and --weights do not apply."
@@ -106,7 +137,6 @@ def command(
 
 
 def _convert_one(convert: _Converter, entry: Entry, destination: Destination) -> None:
-    output = destination.path
     try:
         report = convert(entry, destination)
     except FailedCheckError as error:
@@ -114,11 +144,13 @@ def _convert_one(convert: _Converter, entry: Entry, destination: Destination) ->
         raise
     if report is not None:
         show_report(report)
-    say(f"Wrote {output}" + f" and {vocabulary_path(output)}" * convert.options.from_token_ids + ".")
+    files = convert.to.files(destination.path)
+    files += [vocabulary_path(files[0])] if convert.options.from_token_ids else []
+    say(f"Wrote {' and '.join(map(str, files))}.")
 
 
 def _convert_many(convert: _Converter, paths: Sequence[Path], folder: Path | None, force: bool) -> None:
-    planned = plan_conversions(paths, folder)
+    planned = plan_conversions(paths, folder, convert.to.ending)
 
     def job(entry: Entry, output: Path) -> Report | None:
         if folder:

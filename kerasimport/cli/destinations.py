@@ -12,7 +12,7 @@ from kerasimport.support.staging import Destination
 OUTPUT = click.Path(readable=False)  # As text, since a Path would drop the slash that makes it a folder.
 
 force_option = click.option(
-    "--force", is_flag=True, help="Replace a file of another kind than this command writes."
+    "--force", is_flag=True, help="Replace a file that is of another kind, or that was changed since."
 )
 
 

@@ -2,44 +2,40 @@
 
 import json
 import re
+from contextlib import AbstractContextManager
 from pathlib import Path
 
-from kerasimport.errors import UsageError
 from kerasimport.export.onnx.writing import export
+from kerasimport.export.suffixes import refuse_other_format
 from kerasimport.export.target import Target
 from kerasimport.importer.info import Origin
 from kerasimport.importer.lowered import LoweredModel
 from kerasimport.ir import Graph
-from kerasimport.support.staging import Destination, Kind, head_of
+from kerasimport.support.staging import Destination, Kind, head_of, staged
 
 OPTIONS_KEY, WARNINGS_KEY, SOURCE_KEY = "kerasimport_options", "kerasimport_warnings", "source_sha256"
 
-_OTHER_FORMATS = frozenset(
-    """.bin .caffemodel .ckpt .coreml .csv .dlc .engine .gguf .gz .h5 .hdf .hdf5 .html .joblib .js .json
-    .keras .lite .litert .mlir .mlmodel .mlmodelc .mlpackage .mnn .ncnn .nnef .npy .npz .onnxtxt .ort
-    .param .pb .pbtxt .pdf .pickle .pkl .plan .pmml .png .pt .pt2 .pte .pth .ptl .py .rknn .safetensors
-    .savedmodel .svg .tar .tf .tfjs .tfl .tflite .torchscript .trt .tsv .txt .uff
-    .xml .yaml .yml .zip""".split()  # noqa: SIM905
-)
 _ONNX_START = re.compile(rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]")  # Its version, and a next field.
 _METADATA_END = 2**20  # Our files have theirs before the graph.
 
 
 class OnnxFormat:
-    def replaceable(self, destination: Destination, origin: Origin) -> Kind:
-        if (suffix := destination.path.suffix.lower()) in _OTHER_FORMATS:
-            raise UsageError(
-                f"{destination.path} would hold ONNX, but {suffix} names another format, which is not "
-                "written here. End the name in .onnx."
-            )
+    name, title, ending = "onnx", "ONNX", ".onnx"
+
+    def stage(self, destination: Destination, origin: Origin) -> AbstractContextManager[Path]:
+        refuse_other_format(destination.path, self.title, self.ending)
 
         def is_own(path: Path) -> bool:
             head = head_of(path, _METADATA_END)
             return _is_onnx(path) and all(digest.encode() in head for digest in origin.sha256)
 
         if destination.is_default:
-            return Kind(f"an export of {origin.label} as it is now", is_own, _external_data)
-        return Kind("an ONNX file", _is_onnx, _external_data)
+            own = Kind(f"an export of {origin.label} as it is now", is_own, _external_data)
+            return staged(destination, own)
+        return staged(destination, Kind("an ONNX file", _is_onnx, _external_data))
+
+    def files(self, path: Path) -> list[Path]:
+        return [path]
 
     def write(self, model: LoweredModel, target: Target, path: Path) -> Graph:
         graph, options, origin = target.graph(model.weights), target.options, model.origin

@@ -56,6 +56,12 @@ class ExportOptions:
         given = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "opset"}
         return {name: value for name, value in (given | {"dtype": self.dtype_name}).items() if value}
 
+    def refuse(self, title: str, *options: str) -> None:
+        """Raise if one of these is given, since the format `title` has no use for it."""
+        for option in options:
+            if (getattr(self, option) or None) != (getattr(ExportOptions, option) or None):
+                raise UsageError(f"--{option.replace('_', '-')} does not apply to {title}.")
+
     def as_json(self) -> str:
         """What files record. Released files hold these keys, so none may change its name or meaning."""
         return json.dumps(self.changes(), sort_keys=True, default=_plain)

@@ -2,24 +2,32 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from kerasimport.export.onnx_format import OnnxFormat
 from kerasimport.export.options import ExportOptions
 from kerasimport.export.target import Target, make_target
+from kerasimport.export.torch_format import TorchFormat
 from kerasimport.importer.info import Origin
 from kerasimport.importer.lowered import LoweredModel
 from kerasimport.ir import Graph
-from kerasimport.support.staging import Destination, Kind, refuse_source, staged
+from kerasimport.support.staging import Destination, refuse_source
 
 
 class ExportFormat(Protocol):
     """What differs between formats. The pipeline does the cutting, and puts the files in place."""
 
-    def replaceable(self, destination: Destination, origin: Origin) -> Kind:
-        """What an export may replace without force. Raises for a name that this format cannot have."""
+    name: str  # As `--to` spells it.
+    title: str  # As messages and reports spell it.
+    ending: str  # What follows the model's name by default. Without a dot, an export is a folder.
+
+    def stage(self, destination: Destination, origin: Origin) -> AbstractContextManager[Path]:
+        """The scratch path for `write`. Raises for a wrong name, and for a file that must not be replaced."""
+
+    def files(self, path: Path) -> list[Path]:
+        """Those that an export to `path` consists of, the main one first."""
 
     def write(self, model: LoweredModel, target: Target, path: Path) -> Graph | None:
         """Write `path`, and any further files beside it. Gives `target.graph`, if it had to make that."""
@@ -33,7 +41,13 @@ class Draft(NamedTuple):
     own_graph: Graph | None  # The model's bound graph, if the export is of just that: a check can reuse it.
 
 
-ONNX = OnnxFormat()
+ONNX, TORCH = OnnxFormat(), TorchFormat()
+FORMATS: dict[str, ExportFormat] = {to.name: to for to in (ONNX, TORCH)}
+
+
+def format_of(path: str) -> ExportFormat | None:
+    """The one that a file's suffix names."""
+    return next((to for to in FORMATS.values() if to.ending == Path(path).suffix.lower()), None)
 
 
 def export(
@@ -50,7 +64,7 @@ def drafted(
     """The draft takes the destination's place when the block ends without an error."""
     destination = destination.sparing(*model.origin.files)
     refuse_source(destination.path, destination)
-    with staged(destination, to.replaceable(destination, model.origin)) as scratch:
+    with to.stage(destination, model.origin) as scratch:
         yield write_draft(model, options, scratch, to)
 
 

@@ -4,6 +4,7 @@ from kerasimport.binding.scope import Scope
 from kerasimport.ir import Tensor
 from kerasimport.ir.arithmetic import cast
 from kerasimport.ir.primitives import Identity
+from kerasimport.ir.training import Noise
 
 
 class Masks:
@@ -16,7 +17,7 @@ class Masks:
         return bool(self._masks)
 
     def of(self, x: Tensor) -> Tensor | None:
-        return self._masks.get(x)
+        return self._masks.get(_undisturbed(x))
 
     def set(self, x: Tensor, mask: Tensor | None) -> None:
         if mask is None:
@@ -33,10 +34,17 @@ class Masks:
     def twin(self, y: Tensor) -> Tensor:
         """A layer's output that is, in Keras, the very object `y`."""
         twin = self.carrier(y, self.of(y))
-        self._twins[twin] = self._twins.setdefault(y, [y])
+        self._twins[twin] = self._twins.setdefault(_undisturbed(y), [_undisturbed(y)])
         self._twins[twin].append(twin)
         return twin
 
     def strip(self, x: Tensor) -> None:
         for twin in self._twins.get(x, [x]):
             self.set(twin, None)
+
+
+def _undisturbed(x: Tensor) -> Tensor:
+    """Outside training, Keras's dropout gives the very object that it gets."""
+    while isinstance(x.node.op, Identity) and isinstance(x.node.op.in_training, Noise):
+        x = x.node.inputs[0]
+    return x

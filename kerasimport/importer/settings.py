@@ -67,6 +67,11 @@ class Settings:
             raise BadFileError(f"{key} must be {spell(kind)}, not {value!r:.60}")
         return value
 
+    def for_training(self, key: str, kind: type[T], default: D) -> T | D:
+        """A setting that inference ignores. It is not shown, and `default` stands for one of another kind."""
+        value: Any = self._config.get(key)
+        return value if conforms(value, kind) else default
+
     def count(self, key: str, default: int | Required = REQUIRED) -> int:
         """A setting that is a whole number of at least 1."""
         (value,) = self.ints(key, 1, default)

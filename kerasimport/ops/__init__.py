@@ -7,6 +7,7 @@ from kerasimport.ir.sizes import ceil_divide
 from kerasimport.ir.sizes import maximum as largest_size
 from kerasimport.ir.sizes import minimum as smallest_size
 from kerasimport.ir.sizes import product as size_product
+from kerasimport.ir.training import NoiseKind
 from kerasimport.ops.activations import (
     clip,
     elu,
@@ -60,6 +61,7 @@ from kerasimport.ops.elementwise import (
     where,
 )
 from kerasimport.ops.image import aspect_box, crop_centre, resize
+from kerasimport.ops.noise import noise
 from kerasimport.ops.normalization import batch_norm, layer_norm, local_response_norm
 from kerasimport.ops.recurrence import RecurrentCell, lstm_update, rnn
 from kerasimport.ops.reduction import (
@@ -119,6 +121,7 @@ from kerasimport.ops.text import bincount, hash_bins, hash_cross, lookup, standa
 __all__ = [
     "Border",
     "Dim",
+    "NoiseKind",
     "Operand",
     "RecurrentCell",
     "Shape",
@@ -195,6 +198,7 @@ __all__ = [
     "minimum",
     "mixes_rows",
     "moveaxis",
+    "noise",
     "not_equal",
     "one_hot",
     "ones",

@@ -4,7 +4,8 @@ from kerasimport.errors import ShapeError
 from kerasimport.ir import Tensor
 from kerasimport.ir.arguments import as_int, as_real
 from kerasimport.ir.arithmetic import as_float, cast
-from kerasimport.ir.primitives import LayerNorm
+from kerasimport.ir.primitives import Binary, Identity, LayerNorm, Unary
+from kerasimport.ir.training import Statistics
 from kerasimport.ir.types import normalize_axis
 from kerasimport.ops.elementwise import sqrt, square
 from kerasimport.ops.shaping import broadcast_to, moveaxis, ones, reshape, zeros
@@ -12,11 +13,35 @@ from kerasimport.ops.spatial import window_sums
 
 
 def batch_norm(
-    x: Tensor, mean: Tensor, variance: Tensor, scale: Tensor | None, offset: Tensor | None, epsilon: float
+    x: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+    scale: Tensor | None,
+    offset: Tensor | None,
+    epsilon: float,
+    momentum: float | None = None,
 ) -> Tensor:
-    """Normalise by given statistics. All operands broadcast against x."""
+    """Normalise by given statistics. All operands broadcast against x.
+
+    With Keras's `momentum`, written code that is being trained uses the batch's statistics and updates these.
+    """
     factor = (1.0 if scale is None else scale) / sqrt(variance + epsilon)
-    return x * factor + ((0.0 if offset is None else offset) - mean * factor)
+    y = x * factor + ((0.0 if offset is None else offset) - mean * factor)
+    return Identity(Statistics(epsilon, momentum))(y) if isinstance(epsilon, int | float) else y
+
+
+def batch_norm_operands(y: Tensor) -> list[Tensor] | None:
+    """The x, mean, variance, scale and offset in the sum that `batch_norm` made of one dtype."""
+
+    def operands(result: Tensor) -> tuple[Tensor, ...]:
+        return result.node.inputs if isinstance(result.node.op, Binary) else (result, result)
+
+    scaled, shift = operands(y)
+    (x, factor), (offset, moved) = operands(scaled), operands(shift)
+    (mean, same), (scale, root) = operands(moved), operands(factor)
+    if same != factor or root.node.op != Unary("sqrt") or factor.node.op != Binary("divide"):
+        return None
+    return [x, mean, operands(root.node.inputs[0])[0], scale, offset]
 
 
 def layer_norm(x: Tensor, scale: Tensor | None, offset: Tensor | None, epsilon: float) -> Tensor:

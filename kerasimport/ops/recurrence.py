@@ -11,6 +11,7 @@ from kerasimport.ir.graph import ancestors
 from kerasimport.ir.primitives import Activation, Cell, Input, Nonzero, RangeTo, Recurrent, Scan
 from kerasimport.ir.types import check_same_shape
 from kerasimport.ops.elementwise import where
+from kerasimport.ops.noise import noise
 from kerasimport.ops.shaping import reshape, split, zeros
 
 # From one step's input and the states, to that step's output and the next states.
@@ -86,7 +87,12 @@ def lstm_update(gates: Tensor, c: Tensor, activation: Function, gate: Function) 
 
 
 def cell_step(
-    kind: str, recurrent_kernel: Tensor, recurrent_bias: Tensor | None, activation: Function, gate: Function
+    kind: str,
+    recurrent_kernel: Tensor,
+    recurrent_bias: Tensor | None,
+    activation: Function,
+    gate: Function,
+    dropout: float = 0.0,
 ) -> Step:
     """The step of a "simple", "gru" or "lstm" cell whose input is already projected and biased.
 
@@ -94,7 +100,7 @@ def cell_step(
     """
 
     def step(x: Tensor, states: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
-        h = states[0]
+        h = noise(states[0], dropout, lasts=True)
         if kind == "lstm":
             h, c = lstm_update(x + h @ recurrent_kernel, states[1], activation, gate)
             return h, [h, c]
@@ -110,7 +116,7 @@ def cell_step(
             h_update, h_reset, h_candidate = split(h @ recurrent_kernel + recurrent_bias, 3)
             h_candidate = gate(x_reset + h_reset) * h_candidate
         update = gate(x_update + h_update)
-        h = update * h + (1 - update) * activation(x_candidate + h_candidate)
+        h = update * states[0] + (1 - update) * activation(x_candidate + h_candidate)
         return h, [h]
 
     return step
@@ -132,6 +138,8 @@ class RecurrentCell:
     bias: Tensor  # Two rows for a GRU that resets after its recurrent product.
     activation: Function
     gate: Function
+    input_dropout: float = 0.0  # Both act in training only.
+    dropout: float = 0.0
 
     @property
     def state_shapes(self) -> list[tuple[Dim]]:
@@ -142,17 +150,20 @@ class RecurrentCell:
 
     def step(self) -> Step:
         recurrent_bias = self.bias[1] if self.bias.ndim == 2 else None
-        return cell_step(self.kind, self.recurrent_kernel, recurrent_bias, self.activation, self.gate)
+        return cell_step(
+            self.kind, self.recurrent_kernel, recurrent_bias, self.activation, self.gate, self.dropout
+        )
 
     def run(
         self, x: Tensor, states: list[Tensor], mask: Tensor | None, reverse: bool, hold: bool
     ) -> tuple[Tensor, list[Tensor]]:
         """As `rnn`, but as one op wherever the activations allow."""
+        x = noise(x, self.input_dropout, [1])
         probe = Input("probe", TensorType(x.dtype, states[0].shape))()
         activation, gate = _as_primitive(self.activation, probe), _as_primitive(self.gate, probe)
         if activation is None or gate is None:
             return rnn(self.step(), self.project(x), states, mask, reverse, hold)
-        cell = Cell(self.kind, activation, gate, reset_after=self.bias.ndim == 2)
+        cell = Cell(self.kind, activation, gate, self.bias.ndim == 2, self.dropout)
         masks = [] if mask is None else [mask]
         op = Recurrent(cell, (reverse,), sequences=True, masked=bool(masks), hold=hold and bool(masks))
         outputs, *last = op.apply(x, *masks, self.kernel, self.recurrent_kernel, self.bias, *states)

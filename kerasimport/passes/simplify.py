@@ -20,7 +20,7 @@ def simplify(graph: Graph) -> Graph:
                 states = replace(op, sequences=False, hold=False).apply(*inputs)
                 return states[0], *states  # Nothing reads the first.
         if (op, inputs) not in made:
-            results = _shortcut(op, inputs) or evaluate(op, inputs)
+            results = shortcut(op, inputs) or evaluate(op, inputs)
             unchanged = op is node.op and inputs == node.inputs
             made[op, inputs] = as_tuple(results or (node.outputs if unchanged else op.apply(*inputs)))
         return made[op, inputs]
@@ -28,7 +28,7 @@ def simplify(graph: Graph) -> Graph:
     return graph.rewrite(rule)
 
 
-def _shortcut(op: Op, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...] | None:
+def shortcut(op: Op, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...] | None:
     if not inputs:
         return None
     x = inputs[0]
@@ -42,16 +42,16 @@ def _shortcut(op: Op, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...] | None:
         case p.Transpose(order), _ if order == tuple(range(x.ndim)):
             return (x,)
         case p.Reshape(), p.Reshape():
-            return _shortcut(op, x.node.inputs) or op.apply(*x.node.inputs)[:1]
+            return shortcut(op, x.node.inputs) or op.apply(*x.node.inputs)[:1]
         case p.Transpose(order), p.Transpose(earlier):
             both = p.Transpose(tuple(earlier[axis] for axis in order))
-            return _shortcut(both, x.node.inputs) or (both(*x.node.inputs),)
+            return shortcut(both, x.node.inputs) or (both(*x.node.inputs),)
         case p.Slice(_, None, None, -1), p.Slice() if op == x.node.op:
             return (x.node.inputs[0],)
         case p.Where(), _ if inputs[1] == inputs[2] and not x.ndim:
             return (inputs[1],)
         case p.Binary("add" | "multiply"), p.Constant() if p.constant_value(inputs[1]) is None:
-            return _shortcut(op, inputs[::-1]) or (op(*inputs[::-1]),)  # Later passes expect constants last.
+            return shortcut(op, inputs[::-1]) or (op(*inputs[::-1]),)  # Later passes expect constants last.
         case p.Binary("multiply" | "divide"), _ if _is_scalar(inputs[1], 1):
             return (x,)
         case p.Binary("add" | "subtract"), _ if _is_scalar(inputs[1], 0):

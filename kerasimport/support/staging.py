@@ -45,17 +45,63 @@ def staged(destination: Destination, kind: Kind) -> Iterator[Path]:
     Files written beside the scratch path move too, before it.
     """
     target = destination.path
-    try:
+    with _blaming(target):
         _refuse_to_replace(target, destination, kind)
         home = Path(tempfile.gettempdir()) if _is_stream(target) else _behind_links(target).parent
-        folder = home / f".kerasimport-{secrets.token_hex(6)}"
-        try:
-            folder.mkdir(_FOLDER_MODE)
+        with _scratch_in(home) as folder:
             yield folder / target.name
             _deliver(folder, destination, kind)
-        finally:
+
+
+@contextmanager
+def staged_folder(destination: Destination, kind: Kind, names: Sequence[str]) -> Iterator[Path]:
+    """As `staged`, for the files `names` in a folder, where others stay. A new folder appears whole.
+
+    Further files that are written go with the first of `names`, and may be replaced if that may.
+    """
+    target = destination.path
+
+    def refuse_to_replace() -> None:
+        if target.exists() and not target.is_dir():
+            raise UsageError(f"{target} is no folder. Name a folder to write into.")
+        for name in names:
+            _refuse_to_replace(target / name, destination, kind)
+
+    with _blaming(target):
+        refuse_to_replace()
+        home = _behind_links(target)
+        with _scratch_in(next(path for path in (home, *home.parents) if path.exists())) as scratch:
+            (folder := scratch / "new").mkdir()
+            yield folder
+            refuse_to_replace()
+            files, had_first = sorted(folder.iterdir()), (target / names[0]).exists()
+            part = Kind(f"a part of {target}", lambda path: had_first or path.name in names)
+            for file in files:
+                _refuse_to_replace(target / file.name, destination, part)
             with held():
-                shutil.rmtree(folder, ignore_errors=True)
+                if not home.exists():
+                    home.parent.mkdir(parents=True, exist_ok=True)
+                    folder.rename(home)
+                    return
+                for file in files:
+                    _put(file, _behind_links(target / file.name))
+
+
+@contextmanager
+def _scratch_in(home: Path) -> Iterator[Path]:
+    folder = home / f".kerasimport-{secrets.token_hex(6)}"
+    try:
+        folder.mkdir(_FOLDER_MODE)
+        yield folder
+    finally:
+        with held():
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def _blaming(target: Path) -> Iterator[None]:
+    try:
+        yield
     except BrokenPipeError:
         raise
     except OSError as error:

@@ -3,6 +3,7 @@
 from kerasimport.errors import ShapeError
 from kerasimport.ir.nodes import Op
 from kerasimport.ir.sizes import Shape
+from kerasimport.ir.training import Noise, Statistics
 from kerasimport.ir.types import BOOL, DType, TensorType, broadcast_shapes
 
 # Functions bear numpy's names and have numpy's meaning.
@@ -37,6 +38,8 @@ class Elementwise(Op):
 
 class Identity(Elementwise):
     """Gives a value a second identity, such as that of a layer's output."""
+
+    in_training: Noise | Statistics | None = None
 
 
 class StopGradient(Elementwise):

@@ -22,6 +22,7 @@ class Cell:
     activation: Activation
     gate_activation: Activation
     reset_after: bool = False
+    dropout: float = 0.0  # Of the state, in training.
 
     @property
     def gates(self) -> int:

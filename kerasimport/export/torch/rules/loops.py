@@ -1,0 +1,59 @@
+"""Python's own control flow, for what no module runs."""
+
+from kerasimport.export.torch.builder import Builder, Value, plain, rule
+from kerasimport.export.torch.preparing import prepare
+from kerasimport.export.torch.spelling import call, listed
+from kerasimport.ir import Graph, Tensor
+from kerasimport.ir import primitives as p
+
+
+def opened(g: Builder, body: Graph, own: int, outer: tuple[Tensor, ...]) -> Graph:
+    """`body` on the outer tensors themselves, so that weights are seen as such.
+
+    What does not depend on its first `own` inputs is written here, once, and is among the result's inputs.
+    """
+    body = prepare(body.rewrite(inputs=[*body.inputs[:own], *outer]), g.layers)
+    varying = set(body.inputs[:own])
+    for node in body.nodes:
+        varying.update(node.outputs if varying.intersection(node.inputs) else ())
+    read = [x for node in body.nodes if node.outputs[0] in varying for x in node.inputs]
+    steady = [x for x in dict.fromkeys([*read, *body.outputs]) if x not in varying]
+    g.add(Graph(outer, steady))
+    return Graph([*body.inputs[:own], *steady], body.outputs)
+
+
+@rule(p.Scan)
+def scan(g: Builder, op: p.Scan, *operands: Tensor) -> list[Value | str | None]:
+    own, results = op.carries + op.sequences, g.node.outputs
+    body = opened(g, op.body, own, operands[own:])
+    # A state that a convolution reads has its channels first throughout.
+    convolved = {node.inputs[0].type for node in body.nodes if isinstance(node.op, p.Conv)}
+    orders = [
+        (0, x.ndim - 1, *range(1, x.ndim - 1)) if x.type in convolved else plain(x.ndim)
+        for x in body.inputs[:own]
+    ]
+    carries = [
+        Value(g.let(g.read(x, axes), "state"), axes)
+        for x, axes in zip(operands[: op.carries], orders, strict=False)
+    ]
+    sequences = [(g.let(g.read(x, g.order(x))), g.order(x)) for x in operands[op.carries : own]]
+    wanted = {n: g.let("[]", "outputs") for n in range(op.carries, len(results)) if g.is_read(results[n])}
+    step, steps = g.variable("t"), call("range", g.size(operands[op.carries].shape[1]))
+    with g.indented("for {left} in {right}:", step, call("reversed", steps) if op.reverse else steps):
+        for x, value in zip(body.inputs, carries, strict=False):
+            g.bind(x, value)
+        for x, (text, axes) in zip(body.inputs[op.carries :], sequences, strict=False):
+            item = f"{text}[{':, ' * axes.index(1)}{step}]"
+            g.bind(x, Value(item, tuple(axis - (axis > 1) for axis in axes if axis != 1)))
+        g.add(body)
+        lying = {n: g.order(body.outputs[n]) for n in wanted}
+        for n, outputs in wanted.items():
+            g.do("", f"{outputs}.append({g.read(body.outputs[n], lying[n])})", "{right}")
+        if carries:
+            after = [g.read(y, carry.axes) for y, carry in zip(body.outputs, carries, strict=False)]
+            g.do(listed(carry.text for carry in carries), listed(after))
+    stacked: dict[int, Value] = {}
+    for n, outputs in wanted.items():
+        first, *others = (axis + (axis > 0) for axis in lying[n])
+        stacked[n] = Value(call("torch.stack", outputs + "[::-1]" * op.reverse, dim=1), (first, 1, *others))
+    return [*carries, *map(stacked.get, range(op.carries, len(results)))]

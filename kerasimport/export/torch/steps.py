@@ -1,0 +1,75 @@
+"""Code before it has names. In its text, marks such as §v3 and §m1 stand for variables and members."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple, TypeAlias
+
+from kerasimport.ir import Tensor
+
+VARIABLE, MEMBER, MARK = re.compile(r"§v\d+"), re.compile(r"§m\d+"), re.compile(r"§[vm]\d+")
+ASSIGNMENT = "{left} = {right}"
+
+
+class LayerCall(NamedTuple):
+    path: str
+    number: int
+
+
+Place: TypeAlias = tuple[LayerCall, ...]  # Outermost first.
+
+
+@dataclass(frozen=True)
+class Step:
+    """A statement, which sets the variables in `left` and reads those in `right`."""
+
+    place: Place
+    left: str
+    right: str
+    form: str = ASSIGNMENT
+    body: tuple[Step, ...] = ()
+
+    @property
+    def sets(self) -> list[str]:
+        return VARIABLE.findall(self.left)
+
+    @property
+    def reads(self) -> list[str]:
+        return VARIABLE.findall(self.right)
+
+
+@dataclass(frozen=True)
+class Member:
+    """What `__init__` sets. A module's tensors go by their names in it; any other's one tensor has none."""
+
+    kind: Literal["module", "weight", "constant"]
+    layer: str
+    role: str  # Its name, where it cannot have its layer's.
+    constructor: str = ""
+    tensors: Mapping[str, Tensor] = field(default_factory=dict)
+    weights: frozenset[str] = frozenset()  # The paths of the variables in those tensors.
+    recipe: object = None  # Equal for members that hold the same weights in the same way.
+
+
+def walk(steps: Iterable[Step]) -> Iterator[Step]:
+    for step in steps:
+        yield step
+        yield from walk(step.body)
+
+
+def count_reads(steps: Iterable[Step]) -> Counter[str]:
+    return Counter(variable for step in walk(steps) for variable in step.reads)
+
+
+def pruned(steps: Iterable[Step], reads: Counter[str]) -> tuple[Step, ...]:
+    """Without the assignments that nothing reads. Their own reads are taken out of `reads`."""
+    kept = []
+    for step in reversed(list(steps)):
+        if step.form == ASSIGNMENT and not any(reads[variable] for variable in step.sets):
+            reads.subtract(step.reads)
+        else:
+            kept.append(replace(step, body=pruned(step.body, reads)) if step.body else step)
+    return tuple(reversed(kept))
