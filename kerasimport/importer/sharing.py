@@ -84,9 +84,9 @@ def _is_same(
 def tied_network(network: Network, aliases: Mapping[str, str]) -> Network:
     variables: dict[str, Tensor] = {}
 
-    def tie(node: Node, _inputs: tuple[Tensor, ...]) -> Tensor | None:
+    def tie(node: Node, inputs: tuple[Tensor, ...]) -> Tensor | tuple[Tensor, ...]:
         if not isinstance(node.op, Parameter):
-            return None
+            return node.op.apply(*inputs)  # Anew, so that the layers keep their order.
         path = aliases.get(node.op.path, node.op.path)
         return variables.setdefault(path, Parameter(path, node.op.type)())
 

@@ -7,10 +7,10 @@ from kerasimport.ir.primitives import Activation, Conv, Pad, Pool
 
 
 def fold_padding(graph: Graph) -> Graph:
-    return graph.rewrite(_rule)
+    return graph.rewrite(without_padding)
 
 
-def _rule(node: Node, inputs: tuple[Tensor, ...]) -> Tensor | None:
+def without_padding(node: Node, inputs: tuple[Tensor, ...]) -> Tensor | None:
     op = node.op
     if not isinstance(op, Conv | Pool) or op.window.mode is ConvolutionMode.STRICT:
         return None

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
-from itertools import groupby
+from itertools import chain, count, groupby
 
+from kerasimport.export.torch.constructors import general, outline
 from kerasimport.export.torch.layers import LayerTree
 from kerasimport.export.torch.lines import INDENT, tidy, wrapped
 from kerasimport.export.torch.methods import RETURN, Naming, method_body
@@ -15,7 +16,6 @@ from kerasimport.export.torch.spelling import call, dtype_text, listed, unless
 from kerasimport.export.torch.steps import MEMBER, LayerCall, Member, Place, Step, count_reads, walk
 from kerasimport.export.torch.weights import stored_weights
 from kerasimport.ir import Tensor
-from kerasimport.ir.network import unique_name
 
 _BUFFERS = ("running_mean", "running_var", "num_batches_tracked")
 
@@ -44,7 +44,7 @@ class Classes:
         self._marks: dict[str, str] = {}  # Of the layers that are classes.
         self._attributes: dict[str, dict[str, str]] = {}  # For each of those, each part's name.
         self._methods: dict[str, dict[tuple[str, ...], str]] = defaultdict(dict)
-        self._texts: dict[tuple[str, ...], str] = {}
+        self._instances: dict[str, str] = {}  # The call that makes each.
         self._parts("")
         self._paths = {mark: path for path, mark in self._marks.items()}
 
@@ -114,36 +114,48 @@ class Classes:
 
     def texts(self, forward: Sequence[str]) -> list[str]:
         """Each class after those that it uses. The last is `Model`, with these lines as its method."""
-        model = ["class Model(nn.Module):", *self._constructor("", self._ties()), *forward]
-        inner = [[f"class {name}(nn.Module):", *lines] for (_, *lines), name in self._texts.items()]
-        return ["\n".join(lines) for lines in (*inner, model)]
+        texts, signatures = [], dict[str, list[str]]()
+        for _, paths in groupby(
+            sorted(self._marks.keys() - {""}, key=self._rank), lambda path: self._rank(path)[0]
+        ):
+            kinds: dict[object, dict[str, list[str]]] = defaultdict(dict)
+            for path in paths:
+                statements = self._init(path)
+                kinds[self._layers.kind(path), outline(statements), *self._methods[path].items()][path] = (
+                    statements
+                )
+            for alike in kinds.values():
+                path, constructor = next(iter(alike)), general(list(alike.values()), signatures)
+                name = _free_name(class_name(self._layers.kind(path)), {*self._reserved, *signatures})
+                signatures[name] = constructor.parameters
+                self._instances |= {
+                    path: call(name, *own) for path, own in zip(alike, constructor.arguments, strict=True)
+                }
+                methods = [
+                    [*wrapped(f"def {method[1:] or 'forward'}({parameters}):", INDENT), *body]
+                    for (parameters, *body), method in self._methods[path].items()
+                ]
+                texts.append(_class_text(name, constructor.parameters, constructor.statements, methods))
+        return [*texts, _class_text("Model", [], self._init("") + self._ties(), [forward])]
 
-    def _class_of(self, path: str) -> str:
-        """Layers that are alike share their class."""
-        lines = self._constructor(path, [])
-        for (parameters, *body), name in self._methods[path].items():
-            lines += [*wrapped(f"def {name[1:] or 'forward'}({parameters}):", INDENT), *body, ""]
-        kind = class_name(self._layers.kind(path))
-        taken = {*self._reserved, *self._texts.values()}
-        return self._texts.setdefault((kind, *lines[:-1]), unique_name(kind, taken))
+    def _rank(self, path: str) -> tuple[int, int]:
+        """How deeply classes nest in this one, and how early it is used."""
+        inner = [self._rank(self._paths[mark])[0] for mark in self._attributes[path] if mark in self._paths]
+        return max(inner, default=0) + 1, int(self._marks[path][2:])
 
-    def _constructor(self, path: str, ties: list[str]) -> list[str]:
+    def _init(self, path: str) -> list[str]:
         flags = [flag for _, member in self._below(path) for flag in self._trainable(member).values()]
         is_frozen = len(flags) > 2 and not any(flags)
         statements = [
-            statement
+            tidy(statement)
             for mark, name in self._attributes[path].items()
             for statement in self._statements(mark, name, is_frozen)
         ]
-        statements += ties + ["self.requires_grad_(False)"] * is_frozen
-        lines = [
-            line for text in ("super().__init__()", *statements) for line in wrapped(tidy(text), INDENT * 2)
-        ]
-        return [f"{INDENT}def __init__(self):", *lines, ""] if statements else []
+        return statements + ["self.requires_grad_(False)"] * is_frozen
 
     def _statements(self, mark: str, name: str, is_frozen: bool) -> Iterator[str]:
         if (member := self._members.get(mark)) is None:
-            yield f"self.{name} = {self._class_of(self._paths[mark])}()"
+            yield f"self.{name} = {self._instances[self._paths[mark]]}"
             return
         flags = {} if is_frozen else self._trainable(member)
         if member.kind == "module":
@@ -197,6 +209,19 @@ class Classes:
             for key, x in member.tensors.items()
             if name == first
         }
+
+
+def _free_name(kind: str, taken: Set[str]) -> str:
+    numbered = (f"{kind}{'_' * kind[-1].isdigit()}{number}" for number in count(2))
+    return next(name for name in chain([kind], numbered) if name not in taken)
+
+
+def _class_text(
+    name: str, parameters: list[str], statements: list[str], methods: Sequence[Sequence[str]]
+) -> str:
+    lines = [line for text in ("super().__init__()", *statements) for line in wrapped(tidy(text), INDENT * 2)]
+    init = [*wrapped(f"def __init__({listed(['self', *parameters])}):", INDENT), *lines]
+    return f"class {name}(nn.Module):\n" + "\n\n".join(map("\n".join, [*[init] * bool(statements), *methods]))
 
 
 class _Attributes:

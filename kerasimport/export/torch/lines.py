@@ -1,7 +1,8 @@
 """Lays a statement out in lines."""
 
 import ast
-from itertools import accumulate
+import re
+from itertools import accumulate, pairwise
 
 WIDTH = 88
 INDENT = "    "
@@ -10,38 +11,55 @@ INDENT = "    "
 def tidy(code: str) -> str:
     """One statement, without the parentheses and spaces that it does not need."""
     if code.endswith(":"):
-        return code if code == "else:" else tidy(f"{code} pass").partition("\n")[0]
+        return tidy(f"{code} pass").partition("\n")[0]
     tree = ast.parse(code).body[0]
     text = ast.unparse(tree)
     if isinstance(tree, ast.Assign | ast.Return) and isinstance(tree.value, ast.Tuple):
         values = ast.unparse(tree.value)
         text = text.removesuffix(values) + (values[1:-1] if len(tree.value.elts) > 1 else values)
-    return text.replace("'", '"')
+    text = re.sub(r"(?<![\w.])(\d)(0{6,})\.0\b", lambda found: f"{found[1]}e{len(found[2])}", text)
+    return re.sub(r"(?<=\de)\+(?=\d)", "", text).replace("'", '"')
 
 
 def wrapped(text: str, indent: str) -> list[str]:
-    """Breaks inside the widest brackets. Our strings hold neither brackets nor commas."""
+    """One statement. Our strings hold neither brackets nor commas."""
+    left, lead, right = text.partition(" = " if " = " in text else "return ")
+    is_call = not _outside_brackets(right, r", | [-+*/&|@<>=!%]+ ")
+    lines = _broken(text, indent)
+    if not lead or ((is_call or len(lines) == 1) and max(map(len, lines)) <= WIDTH):
+        return lines
+    return [f"{indent}{left}{lead}(", *_inside(right, indent + INDENT), f"{indent})"]
+
+
+def _broken(text: str, indent: str) -> list[str]:
+    """Breaks inside the widest brackets."""
+    depths = _depths(text)
+    pairs = [(n, depths.index(0, n)) for n, c in enumerate(text) if c in "([" and depths[n] == 1]
+    start, end = max(pairs, key=lambda pair: pair[1] - pair[0], default=(0, 0))
+    if len(indent + text) <= WIDTH or end - start < 2:
+        return [indent + text]
+    inner = _inside(text[start + 1 : end], indent + INDENT)
+    return [indent + text[: start + 1], *inner, indent + text[end:]]
+
+
+def _inside(text: str, indent: str) -> list[str]:
+    """What stands between brackets, where a line may end anywhere."""
     if len(indent + text) <= WIDTH:
         return [indent + text]
-    depths = list(accumulate((c in "([") - (c in ")]") for c in text))
-    opens = [n for n, c in enumerate(text) if c in "([" and depths[n] == 1]
-    start, end = max(
-        ((n, depths.index(0, n)) for n in opens), key=lambda pair: pair[1] - pair[0], default=(0, 0)
-    )
-    lead = next((lead for lead in (" = ", "return ") if lead in text), None)
-    head, tail, inner = text[: start + 1], text[end:], indent + INDENT
-    if end - start < 2 or len(indent + max(head, tail, key=len)) > WIDTH:
-        if lead is None or text.endswith(":"):
-            return [indent + text]
-        left, _, right = text.partition(lead)
-        return [f"{indent}{left}{lead}(", *_listing(right, inner), f"{indent})"]
-    return [indent + head, *_listing(text[start + 1 : end], inner), indent + tail]
+    if commas := _outside_brackets(text, ", "):
+        items = [text[a + 2 : b] for a, b in pairwise([-2, *commas, len(text)])]
+        return [line for item in items for line in _inside(f"{item.removesuffix(',')},", indent)]
+    for operators in (r" [&|^] ", r" [<>=!]=? ", r" [-+] ", r" [*/%@]+ "):
+        if cuts := _outside_brackets(text, operators):
+            terms = [text[a + 1 : b] for a, b in pairwise([-1, *cuts, len(text)])]
+            return [line for term in terms for line in _broken(term, indent)]
+    return _broken(text, indent)
 
 
-def _listing(text: str, indent: str) -> list[str]:
-    depths = accumulate((c in "([") - (c in ")]") for c in text)
-    commas = [n for n, (c, depth) in enumerate(zip(text, depths, strict=True)) if c == "," and not depth]
-    if len(indent + text) <= WIDTH or not commas:
-        return wrapped(text, indent)
-    items = [text[a + 1 : b].strip() for a, b in zip([-1, *commas], [*commas, len(text)], strict=True)]
-    return [line for item in items if item for line in wrapped(f"{item},", indent)]
+def _depths(text: str) -> list[int]:
+    return list(accumulate((c in "([") - (c in ")]") for c in text))
+
+
+def _outside_brackets(text: str, pattern: str) -> list[int]:
+    depths = _depths(text)
+    return [found.start() for found in re.finditer(pattern, text) if not depths[found.start()]]

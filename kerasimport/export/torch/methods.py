@@ -59,7 +59,10 @@ def _joined(steps: Sequence[Step], single: Container[str], naming: Naming) -> li
             is_last = step.form == RETURN and not any(done[places[variable] + 1 :])
             is_own = source.place == step.place and not step.body and naming.is_layer(step.place)
             right = VARIABLE.sub(lambda m: f"({source.right})" if m[0] == variable else m[0], step.right)  # noqa: B023
-            if (is_last or is_own or MARK.fullmatch(source.right)) and width(right) <= _LONGEST_JOINED:
+            fits = width(right) <= _LONGEST_JOINED
+            if ((is_last or is_own or MARK.fullmatch(source.right)) and fits) or (
+                is_last and step.right == variable
+            ):
                 step, done[places[variable]] = replace(step, right=right), None
         if step.body:  # It may change what earlier steps read.
             step, places = replace(step, body=tuple(_joined(step.body, single, naming))), {}

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 from typing import Literal, NamedTuple, TypeAlias
 
 from kerasimport.ir import Tensor
@@ -73,3 +74,28 @@ def pruned(steps: Iterable[Step], reads: Counter[str]) -> tuple[Step, ...]:
         else:
             kept.append(replace(step, body=pruned(step.body, reads)) if step.body else step)
     return tuple(reversed(kept))
+
+
+def branch_by_branch(steps: Sequence[Step], is_model: Callable[[str], bool], depth: int = 0) -> list[Step]:
+    """Keras goes through a model's branches side by side. A person finishes one before the next."""
+    layers: list[list[Step]] = []
+    for calls, run in groupby(steps, lambda step: step.place[depth : depth + 1]):
+        own = list(run)
+        if not calls:
+            layers += [[step] for step in own]
+        else:
+            layers.append(branch_by_branch(own, is_model, depth + 1) if is_model(calls[0].path) else own)
+    setters = {
+        variable: n for n, layer in enumerate(layers) for step in walk(layer) for variable in step.sets
+    }
+    needs = [
+        {setters.get(variable, n) for variable in count_reads(layer)} - {n} for n, layer in enumerate(layers)
+    ]
+    pending = sorted(set(range(len(layers))).difference(*needs), reverse=True)
+    done: dict[int, None] = {}
+    while pending:
+        if lacking := [n for n in needs[pending[-1]] if n not in done]:
+            pending += sorted(lacking, reverse=True)
+        else:
+            done.setdefault(pending.pop())
+    return [step for number in done for step in layers[number]]

@@ -14,15 +14,16 @@ import numpy as np
 import kerasimport.export.torch.rules  # noqa: F401  (registers the rules)
 from kerasimport.errors import UnsupportedError
 from kerasimport.export.target import Target
-from kerasimport.export.torch.builder import Builder, Value, plain
+from kerasimport.export.torch.builder import Builder, plain
 from kerasimport.export.torch.classes import Classes
 from kerasimport.export.torch.layers import LayerTree
 from kerasimport.export.torch.lines import INDENT, WIDTH, wrapped
 from kerasimport.export.torch.methods import RETURN
 from kerasimport.export.torch.names import GLOBAL_NAMES, distinct, identifier
 from kerasimport.export.torch.preparing import prepare
+from kerasimport.export.torch.script import Value
 from kerasimport.export.torch.spelling import as_tuple, dtype_text, listed
-from kerasimport.export.torch.steps import MEMBER, Member, Step, count_reads, pruned, walk
+from kerasimport.export.torch.steps import MEMBER, Member, Step, branch_by_branch, count_reads, pruned, walk
 from kerasimport.export.torch.weights import value_of
 from kerasimport.importer.lowered import LoweredModel
 from kerasimport.ir import Graph, NDArray, Tensor
@@ -76,11 +77,12 @@ def write_module(model: LoweredModel, target: Target) -> Written:
 def _steps(g: Builder, graph: Graph, states: int) -> tuple[list[str], Sequence[Step]]:
     """The variables of the inputs and states, and all that `forward` does."""
     sources = [g.variable() for _ in graph.inputs]
-    for number, (x, variable) in enumerate(zip(graph.inputs, sources, strict=True)):
-        if number >= len(sources) - states:
-            with g.indented("if {right} is None:", right=variable):
-                g.do(variable, g.new("zeros", *map(g.size, x.shape), dtype=x.dtype))
+    pairs = list(zip(graph.inputs, sources, strict=True))
+    for x, variable in pairs[::-1]:  # So that sizes and the device are read from the inputs.
         g.bind(x, Value(variable, plain(x.ndim)))
+    for x, variable in pairs[len(pairs) - states :]:
+        with g.indented("if {right} is None:", right=variable):
+            g.do(variable, g.new("zeros", *map(g.size, x.shape), dtype=x.dtype))
     g.add(graph)
     results = [g.read(y) for y in graph.outputs]
     outputs = results[: len(results) - states]
@@ -89,7 +91,7 @@ def _steps(g: Builder, graph: Graph, states: int) -> tuple[list[str], Sequence[S
             first = as_tuple(outputs) if len(outputs) > 1 else outputs[0]
             g.do("", f"{first}, {as_tuple(results[len(outputs) :])}", RETURN)
     g.do("", listed(outputs), RETURN)
-    return sources, pruned(g.block.steps, count_reads(g.block.steps))
+    return sources, branch_by_branch(pruned(g.block.steps, count_reads(g.block.steps)), g.layers.is_model)
 
 
 def _used_in_several_ways(steps: Iterable[Step], members: Mapping[str, Member]) -> set[str]:

@@ -2,9 +2,10 @@
 
 import math
 
-from kerasimport.export.torch.builder import Axes, Builder, Value, plain, rule
+from kerasimport.export.torch.builder import Builder, completed, rule
+from kerasimport.export.torch.script import Axes, Value
 from kerasimport.export.torch.spelling import CASTS, call, dtype_text, setting, unless
-from kerasimport.ir import Tensor
+from kerasimport.ir import Op, Tensor
 from kerasimport.ir import primitives as p
 
 _OPERATORS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "floor_divide": "//", "mod": "%"}
@@ -24,7 +25,7 @@ def common_axes(g: Builder, y: Tensor, *operands: Tensor) -> Axes:
     lacking = [axis for axis in range(y.ndim) if axis not in axes]
     if lying and all(y.shape[axis] == 1 for axis in lacking):
         return axes
-    return plain(y.ndim) if list(axes) == sorted(axes) else (*axes, *lacking)
+    return completed(axes, y.ndim)
 
 
 def operands_of(g: Builder, y: Tensor, *operands: Tensor, numbers: bool = True) -> tuple[list[str], Axes]:
@@ -87,7 +88,7 @@ def cast(g: Builder, op: p.Cast, x: Tensor) -> Value:
 
 @rule(p.Unary)
 def unary(g: Builder, op: p.Unary, x: Tensor) -> Value:
-    if op.function == "logical_not" and x.node.op == p.Binary("equal") and x.node.layer == g.node.layer:
+    if op.function == "logical_not" and _made_here(g, x, p.Binary("equal")):
         return _infix(g, "!=", x, *x.node.inputs)
     text, axes = g.value(x)
     sign = {"negative": "-", "logical_not": "~"}.get(op.function)
@@ -101,6 +102,17 @@ def binary(g: Builder, op: p.Binary, a: Tensor, b: Tensor) -> Value:
     if op.function == "power" and y.dtype.kind != "f":  # Only a tensor may hold a negative exponent.
         texts, axes = operands_of(g, y, a, b, numbers=False)
         return Value(call("torch.pow", *texts), axes)
+    if (
+        op.function == "divide"
+        and g.number(a) == "(1.0)"
+        and not a.ndim
+        and _made_here(g, b, p.Unary("sqrt"))
+    ):
+        text, axes = g.value(b.node.inputs[0])
+        return Value(call("torch.rsqrt", text), axes)
+    if op.function == "multiply" and a == b and y.dtype.kind == "f":
+        text, axes = g.value(a)
+        return Value(f"{text}.square()", axes)
     if op.function in _OPERATORS:
         return _infix(g, _OPERATORS[op.function], y, a, b)
     a, b = (b, a) if g.number(a) else (a, b)
@@ -108,6 +120,11 @@ def binary(g: Builder, op: p.Binary, a: Tensor, b: Tensor) -> Value:
     if g.number(b):
         return Value(f"{first}.clamp({'min' if op.function == 'maximum' else 'max'}={second})", axes)
     return Value(call(f"torch.{op.function}", first, second), axes)
+
+
+def _made_here(g: Builder, x: Tensor, op: Op) -> bool:
+    """Whether `op` makes it for this node alone, so that its own operands are at hand."""
+    return x.node.op == op and g.sole_reader(x) is g.node and x.node.layer == g.node.layer
 
 
 def _infix(g: Builder, operator: str, y: Tensor, a: Tensor, b: Tensor) -> Value:

@@ -1,7 +1,8 @@
 """Python's own control flow, for what no module runs."""
 
-from kerasimport.export.torch.builder import Builder, Value, plain, rule
+from kerasimport.export.torch.builder import Builder, plain, rule
 from kerasimport.export.torch.preparing import prepare
+from kerasimport.export.torch.script import Value
 from kerasimport.export.torch.spelling import call, listed
 from kerasimport.ir import Graph, Tensor
 from kerasimport.ir import primitives as p
@@ -22,6 +23,33 @@ def opened(g: Builder, body: Graph, own: int, outer: tuple[Tensor, ...]) -> Grap
     return Graph([*body.inputs[:own], *steady], body.outputs)
 
 
+@rule(p.While)
+def while_loop(g: Builder, op: p.While, *operands: Tensor) -> list[Value]:
+    body = opened(g, op.body, op.carries, operands[op.carries :])
+    hints = ["going", *["state"] * op.carries]
+    carries = [
+        Value(g.let(g.read(x), hint), plain(x.ndim))
+        for x, hint in zip(operands[: op.carries], hints, strict=False)
+    ]
+    with g.indented("while {right}:", right=carries[0].text):
+        _trip(g, body, carries)
+        _hand_on(g, body, carries)
+    return carries
+
+
+def _trip(g: Builder, body: Graph, values: list[Value]) -> None:
+    for x, value in zip(body.inputs, values, strict=False):
+        g.bind(x, value)
+    g.add(body)
+
+
+def _hand_on(g: Builder, body: Graph, carries: list[Value]) -> None:
+    """All at once, since the new value of one may be the old value of another."""
+    if carries:
+        after = [g.read(y, carry.axes) for y, carry in zip(body.outputs, carries, strict=False)]
+        g.do(listed(carry.text for carry in carries), listed(after))
+
+
 @rule(p.Scan)
 def scan(g: Builder, op: p.Scan, *operands: Tensor) -> list[Value | str | None]:
     own, results = op.carries + op.sequences, g.node.outputs
@@ -36,22 +64,19 @@ def scan(g: Builder, op: p.Scan, *operands: Tensor) -> list[Value | str | None]:
         Value(g.let(g.read(x, axes), "state"), axes)
         for x, axes in zip(operands[: op.carries], orders, strict=False)
     ]
-    sequences = [(g.let(g.read(x, g.order(x))), g.order(x)) for x in operands[op.carries : own]]
+    sequences = [(g.hold(g.read(x, g.order(x))), g.order(x)) for x in operands[op.carries : own]]
     wanted = {n: g.let("[]", "outputs") for n in range(op.carries, len(results)) if g.is_read(results[n])}
     step, steps = g.variable("t"), call("range", g.size(operands[op.carries].shape[1]))
     with g.indented("for {left} in {right}:", step, call("reversed", steps) if op.reverse else steps):
-        for x, value in zip(body.inputs, carries, strict=False):
-            g.bind(x, value)
-        for x, (text, axes) in zip(body.inputs[op.carries :], sequences, strict=False):
-            item = f"{text}[{':, ' * axes.index(1)}{step}]"
-            g.bind(x, Value(item, tuple(axis - (axis > 1) for axis in axes if axis != 1)))
-        g.add(body)
+        items = [
+            Value(f"{text}[{':, ' * axes.index(1)}{step}]", tuple(a - (a > 1) for a in axes if a != 1))
+            for text, axes in sequences
+        ]
+        _trip(g, body, carries + items)
         lying = {n: g.order(body.outputs[n]) for n in wanted}
         for n, outputs in wanted.items():
             g.do("", f"{outputs}.append({g.read(body.outputs[n], lying[n])})", "{right}")
-        if carries:
-            after = [g.read(y, carry.axes) for y, carry in zip(body.outputs, carries, strict=False)]
-            g.do(listed(carry.text for carry in carries), listed(after))
+        _hand_on(g, body, carries)
     stacked: dict[int, Value] = {}
     for n, outputs in wanted.items():
         first, *others = (axis + (axis > 0) for axis in lying[n])

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 
 from kerasimport import ops
-from kerasimport.export.torch.builder import Builder, Value, rule
-from kerasimport.export.torch.preparing import has_module, prepare
+from kerasimport.export.torch.builder import Builder, rule
+from kerasimport.export.torch.modules import has_module
+from kerasimport.export.torch.preparing import prepare
 from kerasimport.export.torch.rules.elementwise import activation_text
+from kerasimport.export.torch.script import Value
 from kerasimport.export.torch.spelling import as_tuple, call, listed, setting, unless
 from kerasimport.ir import Graph, Tensor
 from kerasimport.ir import primitives as p
@@ -101,7 +103,7 @@ def _looping_module(g: Builder, cell: p.Cell, sizes: ops.Shape, weights: dict[st
 def _unmasked(g: Builder, op: p.Recurrent, text: str) -> list[str | None]:
     y, states = g.variable(), [g.variable(hint) for hint in "hc"[: op.cell.states]]
     g.do(f"{y}, {as_tuple(states) if len(states) == 2 else states[0]}", text)
-    outputs, results = g.node.outputs, [y, *(f"{state}[0]" for state in states)]
+    outputs, results = g.node.outputs, [y, *(g.let(f"{state}[0]", g.hints[state]) for state in states)]
     if len(op.reverse) == 2:
         units = outputs[0].shape[-1]
         results = [
@@ -110,7 +112,7 @@ def _unmasked(g: Builder, op: p.Recurrent, text: str) -> list[str | None]:
             f"{y}[..., {units}:]",
             *(f"{state}[1]" for state in states),
         ]
-        g.block.arranged[2, (outputs[0], outputs[1 + len(states)])] = y
+        g.block.known[2, (outputs[0], outputs[1 + len(states)])] = y
     return [each if g.is_read(output) else None for output, each in zip(outputs, results, strict=True)]
 
 

@@ -1,9 +1,10 @@
 """Ops that combine the elements along some axes."""
 
 from kerasimport import ops
-from kerasimport.export.torch.builder import Axes, Builder, Value, rule
-from kerasimport.export.torch.preparing import Linear
-from kerasimport.export.torch.spelling import call, dtype_text, per_axis, setting, subscript
+from kerasimport.export.torch.builder import Builder, rule
+from kerasimport.export.torch.modules import GroupNorm, Linear, PRelu
+from kerasimport.export.torch.script import Axes, Value
+from kerasimport.export.torch.spelling import call, dtype_text, per_axis, setting, subscript, unless
 from kerasimport.ir import Tensor
 from kerasimport.ir import primitives as p
 from kerasimport.ir.primitives.shaping import broadcast_constant, is_zero
@@ -13,6 +14,10 @@ from kerasimport.ir.sizes import product
 def _features_last(g: Builder, x: Tensor) -> Axes:
     last = x.ndim - 1
     return (*(axis for axis in g.order(x) if axis != last), last)
+
+
+def channels_second(g: Builder, x: Tensor, channels: int) -> Axes:
+    return (0, channels, *(axis for axis in g.order(x) if axis not in (0, channels)))
 
 
 def _dim(axes: Axes, axis: int) -> int:
@@ -48,6 +53,28 @@ def layer_norm(g: Builder, op: p.LayerNorm, x: Tensor, scale: Tensor, offset: Te
         return Value(call(g.module("norm", constructor, weight=scale, bias=bias), g.read(x, axes)), axes)
     weights = [g.read(each) for each in (weight, bias) if each is not None]
     return Value(call("F.layer_norm", g.read(x, axes), g.shape(x.shape[-1:]), *weights, eps=eps), axes)
+
+
+@rule(GroupNorm)
+def group_norm(g: Builder, op: GroupNorm, x: Tensor, scale: Tensor, offset: Tensor) -> Value:
+    axes, eps = channels_second(g, x, *op.axes), unless(setting(op.epsilon), setting(1e-5))
+    if g.can_hold(scale, offset) or g.can_hold(offset, scale):
+        module = g.module(
+            "norm", call("nn.GroupNorm", op.groups, *scale.shape, eps=eps), weight=scale, bias=offset
+        )
+        return Value(call(module, g.read(x, axes)), axes)
+    weights = {
+        name: g.read(w) for name, w in (("weight", scale), ("bias", offset)) if broadcast_constant(w) is None
+    }
+    return Value(call("F.group_norm", g.read(x, axes), op.groups, **weights, eps=eps), axes)
+
+
+@rule(PRelu)
+def prelu(g: Builder, op: PRelu, x: Tensor, slope: Tensor) -> Value:
+    axes = channels_second(g, x, *op.axes)
+    if not g.can_hold(slope):
+        return Value(call("F.prelu", g.read(x, axes), g.read(slope)), axes)
+    return Value(call(g.module("prelu", call("nn.PReLU", *slope.shape), weight=slope), g.read(x, axes)), axes)
 
 
 @rule(p.Reduce)

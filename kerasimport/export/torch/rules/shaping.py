@@ -6,8 +6,9 @@ import numpy as np
 
 from kerasimport import ops
 from kerasimport.errors import UnsupportedError
-from kerasimport.export.torch.builder import Builder, Value, plain, rule
+from kerasimport.export.torch.builder import Builder, plain, rule
 from kerasimport.export.torch.rules.elementwise import common_axes
+from kerasimport.export.torch.script import Value
 from kerasimport.export.torch.spelling import as_tuple, call, listed, literal, subscript, unless
 from kerasimport.ir import Dim, Node, Shape, Size, Tensor
 from kerasimport.ir import primitives as p
@@ -38,6 +39,11 @@ def size_value(g: Builder, op: p.SizeValue) -> str:
 @rule(p.Range)
 def arange(g: Builder, op: p.Range) -> str:
     return g.new("arange", g.size(op.size), dtype=np.dtype("int64"), usual="int64")
+
+
+@rule(p.RangeTo)
+def range_to(g: Builder, op: p.RangeTo, stop: Tensor) -> str:
+    return g.new("arange", f"{g.read(stop)}.clamp(min=0)", dtype=np.dtype("int64"), usual="int64")
 
 
 @rule(p.Transpose)
@@ -99,7 +105,7 @@ def broadcast(g: Builder, op: p.Broadcast, x: Tensor) -> Value | str:
 
 @rule(p.Concat)
 def concat(g: Builder, op: p.Concat, *parts: Tensor) -> Value | str:
-    if whole := g.block.arranged.get((op.axis, parts)):
+    if whole := g.block.known.get((op.axis, parts)):
         return whole
     axes = max(map(g.order, parts), key=lambda order: order != plain(len(order)))
     is_new = all(not g.waits(x) and op.axis not in g.value(x).axes for x in parts)
@@ -204,5 +210,5 @@ def lookup(g: Builder, op: Lookup, tokens: Tensor) -> Value:
         raise UnsupportedError("it hashes unknown tokens")
     table = np.array(sorted(known.items()), "int64").reshape(-1, 2).T
     text, axes = g.value(tokens)
-    unknown = unless(call("range", slots.start, slots.stop), "range(0, 1)")
+    unknown = unless(call("range", *[slots.start] * bool(slots.start), slots.stop), "range(1)")
     return Value(call("look_up", text, g.constant(table, "vocabulary"), unknown=unknown), axes)

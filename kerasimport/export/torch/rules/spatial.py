@@ -3,8 +3,9 @@
 from kerasimport import ops
 from kerasimport.errors import UnsupportedError
 from kerasimport.export.ports import channels_first
-from kerasimport.export.torch.builder import Builder, Value, rule
+from kerasimport.export.torch.builder import Builder, rule
 from kerasimport.export.torch.rules.shaping import padded
+from kerasimport.export.torch.script import Value
 from kerasimport.export.torch.spelling import as_tuple, call, per_axis, subscript, unless
 from kerasimport.ir import ConvolutionMode, Shape, Tensor, Window
 from kerasimport.ir import primitives as p

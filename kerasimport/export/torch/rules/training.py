@@ -2,8 +2,9 @@
 
 from kerasimport import ops
 from kerasimport.export.ports import channels_first
-from kerasimport.export.torch.builder import Builder, Value, rule
-from kerasimport.export.torch.preparing import BatchNorm
+from kerasimport.export.torch.builder import Builder, rule
+from kerasimport.export.torch.modules import BatchNorm
+from kerasimport.export.torch.script import Value
 from kerasimport.export.torch.spelling import as_tuple, call, setting, unless
 from kerasimport.ir import Tensor
 from kerasimport.ir import primitives as p
