@@ -88,6 +88,8 @@ class Builder(Script):
             raise UnsupportedError(
                 "PyTorch has no strings. --from-token-ids makes it take ids in place of text"
             )
+        for x in (*node.outputs, *(() if isinstance(node.op, p.Cast) else node.inputs)):
+            dtype_text(x.dtype)
         if type(node.op) not in RULES:
             raise UnsupportedError(f"PyTorch has nothing like its {type(node.op).__name__}")
         for x in reversed(node.inputs):
@@ -102,7 +104,6 @@ class Builder(Script):
                 self.bind(y, value if isinstance(value, Value) else Value(value, plain(y.ndim)))
 
     def bind(self, y: Tensor, value: Value) -> None:
-        dtype_text(y.dtype)
         self.block.values[y] = value = value._replace(text=self.hold(value.text, "mask" * (y.dtype == bool)))
         if not self.waits(y):
             self.block.neighbour = value.text

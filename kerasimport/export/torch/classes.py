@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from itertools import chain, count, groupby
 
 from kerasimport.export.torch.constructors import general, outline
 from kerasimport.export.torch.layers import LayerTree
-from kerasimport.export.torch.lines import INDENT, tidy, wrapped
+from kerasimport.export.torch.lines import INDENT, WIDTH, tidy, wrapped
 from kerasimport.export.torch.methods import RETURN, Naming, method_body
 from kerasimport.export.torch.names import MODULE_ATTRIBUTES, class_name, distinct, identifier
 from kerasimport.export.torch.spelling import call, dtype_text, listed, unless
@@ -27,7 +27,7 @@ class Classes:
         self,
         steps: Sequence[Step],
         members: Mapping[str, Member],
-        hints: Mapping[str, str],
+        hints: dict[str, str],
         layers: LayerTree,
         reserved: Set[str],
     ) -> None:
@@ -68,7 +68,7 @@ class Classes:
     # Methods
 
     def body(
-        self, path: str, steps: Sequence[Step], parameters: Mapping[str, str]
+        self, path: str, steps: Sequence[Step], parameters: Mapping[str, str], hints: Mapping[str, str]
     ) -> tuple[list[str], list[str]]:
         """The parameters' names and the lines of a method of this layer's class."""
         depth = len(self._layers.chain(path))
@@ -80,7 +80,7 @@ class Classes:
             return len(place) > depth or not self._layers.is_model(path)
 
         members = {mark: f"self.{name}" for mark, name in self._attributes[path].items()}
-        naming = Naming(members, self._hints, label, is_layer, self._reserved)
+        naming = Naming(members, hints, label, is_layer, self._reserved)
         return method_body(self._with_calls(steps, depth), parameters, naming)
 
     def _with_calls(self, steps: Sequence[Step], depth: int) -> list[Step]:
@@ -103,7 +103,11 @@ class Classes:
         sets = dict.fromkeys(variable for step in walk(steps) for variable in step.sets)
         inputs = sorted((v for v in reads if v not in sets), key=lambda v: self._hints[v] == "mask")
         outputs = listed(variable for variable in sets if self._reads[variable] > reads[variable])
-        names, lines = self.body(path, [*steps, Step(place, "", outputs, RETURN)], dict.fromkeys(inputs, ""))
+        # What the caller calls a value must not tell two calls apart.
+        hints = ChainMap({v: "" for v in inputs if self._hints[v] != "mask"}, self._hints)
+        names, lines = self.body(
+            path, [*steps, Step(place, "", outputs, RETURN)], dict.fromkeys(inputs, ""), hints
+        )
         methods = self._methods[path]
         name = methods.setdefault(
             (listed(["self", *names]), *lines), f".forward_{len(methods) + 1}" * bool(methods)
@@ -159,10 +163,12 @@ class Classes:
             return
         flags = {} if is_frozen else self._trainable(member)
         if member.kind == "module":
-            is_whole = flags and not any(flags.values())
-            yield f"self.{name} = {member.constructor}{'.requires_grad_(False)' * bool(is_whole)}"
-            frozen = [] if is_whole else [key for key, flag in flags.items() if not flag]
-            yield from (f"self.{name}.{key}.requires_grad_(False)" for key in frozen)
+            statement, freeze = f"self.{name} = {member.constructor}", ".requires_grad_(False)"
+            frozen = [f".{key}" for key, flag in flags.items() if not flag]
+            frozen = [""] if frozen and not any(flags.values()) else frozen
+            if frozen == [""] and len(INDENT * 2 + tidy(statement) + freeze) <= WIDTH:
+                statement, frozen = statement + freeze, []
+            yield from [statement, *(f"self.{name}{key}{freeze}" for key in frozen)]
             return
         x = member.tensors[""]
         zeros = call("torch.zeros", *x.shape or ["()"], dtype=unless(dtype_text(x.dtype), "torch.float32"))

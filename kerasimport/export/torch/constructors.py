@@ -10,7 +10,7 @@ from kerasimport.ir.network import unique_name
 _POSITIONAL = {
     r"nn\.Conv\w+": ["in_channels", "out_channels", "kernel_size"],
     r"nn\.Linear": ["in_features", "out_features"],
-    r"nn\.Embedding": ["num_embeddings", "embedding_dim"],
+    r"\S+Embedding": ["num_embeddings", "embedding_dim"],
     r"nn\.GroupNorm": ["groups", "channels"],
     r"nn\.\w+Pool\w+": ["pool_size"],
     r"\S+Norm\w*|nn\.PReLU": ["features"],

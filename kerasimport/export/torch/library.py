@@ -16,6 +16,11 @@ def hard_sigmoid(x: Tensor) -> Tensor:
     return (0.2 * x + 0.5).clamp(0, 1)
 
 
+def sign_or_nan(x: Tensor) -> Tensor:
+    """`torch.sign` would turn NaN into 0."""
+    return torch.where(x.isnan(), x, x.sign())
+
+
 def pad_same(
     x: Tensor, window: tuple[int, ...], strides: tuple[int, ...], value: float = 0.0
 ) -> Tensor:
@@ -138,6 +143,17 @@ class SharedAlphaDropout(nn.AlphaDropout):
         low = -1.7580993408473766  # What SELU tends to.
         y = torch.where(x.new_empty(shape).uniform_() < self.p, low, x)
         return (y - low * self.p) * ((1 - self.p) * (1 + self.p * low**2)) ** -0.5
+
+
+class RowDropoutEmbedding(nn.Embedding):
+    """Drops whole rows of the table in training, as Keras 1 does."""
+
+    def __init__(self, num_embeddings: int, embedding_dim: int, dropout: float) -> None:
+        super().__init__(num_embeddings, embedding_dim)
+        self.dropout = SharedDropout(dropout, dims=(1,))
+
+    def forward(self, ids: Tensor) -> Tensor:
+        return F.embedding(ids, self.dropout(self.weight))
 
 
 class GaussianNoise(nn.Module):

@@ -18,6 +18,9 @@ def tidy(code: str) -> str:
         values = ast.unparse(tree.value)
         text = text.removesuffix(values) + (values[1:-1] if len(tree.value.elts) > 1 else values)
     text = re.sub(r"(?<![\w.])(\d)(0{6,})\.0\b", lambda found: f"{found[1]}e{len(found[2])}", text)
+    text = re.sub(r"(?<![\w.])(?<!\*\* )([\w.]+) \*\* (-?[\w.]+)(?![\w.(\[])", r"\1**\2", text).replace(
+        "(_, _)", "_"
+    )
     return re.sub(r"(?<=\de)\+(?=\d)", "", text).replace("'", '"')
 
 
@@ -28,7 +31,7 @@ def wrapped(text: str, indent: str) -> list[str]:
     lines = _broken(text, indent)
     if not lead or ((is_call or len(lines) == 1) and max(map(len, lines)) <= WIDTH):
         return lines
-    return [f"{indent}{left}{lead}(", *_inside(right, indent + INDENT), f"{indent})"]
+    return [f"{indent}{left}{lead}(", *_inside(right, indent + INDENT, True), f"{indent})"]
 
 
 def _broken(text: str, indent: str) -> list[str]:
@@ -42,11 +45,12 @@ def _broken(text: str, indent: str) -> list[str]:
     return [indent + text[: start + 1], *inner, indent + text[end:]]
 
 
-def _inside(text: str, indent: str) -> list[str]:
+def _inside(text: str, indent: str, is_value: bool = False) -> list[str]:
     """What stands between brackets, where a line may end anywhere."""
-    if len(indent + text) <= WIDTH:
+    commas = _outside_brackets(text, ", ")
+    if len(indent + text) <= WIDTH and not (commas and is_value):
         return [indent + text]
-    if commas := _outside_brackets(text, ", "):
+    if commas:
         items = [text[a + 2 : b] for a, b in pairwise([-2, *commas, len(text)])]
         return [line for item in items for line in _inside(f"{item.removesuffix(',')},", indent)]
     for operators in (r" [&|^] ", r" [<>=!]=? ", r" [-+] ", r" [*/%@]+ "):

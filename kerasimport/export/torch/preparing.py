@@ -45,7 +45,7 @@ def _in_layers_order(graph: Graph) -> list[Node]:
     """Cutting moves what needs no input to the front. Here it goes back to where its layer first reads it."""
     computed = {x.node for x in graph.inputs}
     for node in graph.nodes:
-        computed.update([node] if any(x.node in computed for x in node.inputs) else [])
+        computed.update([node] if node.op.on_host or any(x.node in computed for x in node.inputs) else [])
     places: dict[Node, int] = {}
     for node in reversed(graph.nodes):
         place = places[node] = node.serial if node in computed else places.get(node, node.serial)

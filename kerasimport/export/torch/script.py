@@ -101,7 +101,8 @@ class Script:
     def new(self, function: str, *arguments: str, dtype: DType, usual: str = "float32") -> str:
         """Call one of torch's functions that make a tensor, whose dtype is `usual` unless it is told."""
         own = unless(dtype_text(dtype), f"torch.{usual}")
-        return call(f"torch.{function}", *arguments, dtype=own, device=f"{self.block.neighbour}.device")
+        device = f"{self.block.neighbour}.device" if self.block.neighbour else None
+        return call(f"torch.{function}", *arguments, dtype=own, device=device)
 
     # Members
 

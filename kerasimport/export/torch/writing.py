@@ -22,7 +22,7 @@ from kerasimport.export.torch.methods import RETURN
 from kerasimport.export.torch.names import GLOBAL_NAMES, distinct, identifier
 from kerasimport.export.torch.preparing import prepare
 from kerasimport.export.torch.script import Value
-from kerasimport.export.torch.spelling import as_tuple, dtype_text, listed
+from kerasimport.export.torch.spelling import as_tuple, listed
 from kerasimport.export.torch.steps import MEMBER, Member, Step, branch_by_branch, count_reads, pruned, walk
 from kerasimport.export.torch.weights import value_of
 from kerasimport.importer.lowered import LoweredModel
@@ -67,7 +67,7 @@ def write_module(model: LoweredModel, target: Target) -> Written:
     reserved = GLOBAL_NAMES | _library().keys() | {"Callable", "return_states"}
     classes = Classes(steps, g.members, g.hints, layers, reserved)
     names = distinct([*network.inputs, *network.states], reserved)
-    _, lines = classes.body("", steps, dict(zip(sources, names, strict=True)))
+    _, lines = classes.body("", steps, dict(zip(sources, names, strict=True)), g.hints)
     parts = classes.texts([*_signature(network, names), *lines])
     parts = [*_helpers(parts), *parts, _LOAD]
     tensors = {key: np.asarray(value_of(x, weights), x.dtype, "C") for key, x in classes.tensors().items()}
@@ -125,7 +125,7 @@ def _described(x: Tensor) -> str:
     sizes = [
         size if isinstance(size, int) else identifier(symbol_name(size) or "", "any") for size in x.shape
     ]
-    return f"{dtype_text(x.dtype).removeprefix('torch.')} ({listed(sizes)})"
+    return f"{x.dtype.name} ({listed(sizes)})"
 
 
 @cache

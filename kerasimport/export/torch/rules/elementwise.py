@@ -4,7 +4,7 @@ import math
 
 from kerasimport.export.torch.builder import Builder, completed, rule
 from kerasimport.export.torch.script import Axes, Value
-from kerasimport.export.torch.spelling import CASTS, call, dtype_text, setting, unless
+from kerasimport.export.torch.spelling import CASTS, call, setting, unless
 from kerasimport.ir import Op, Tensor
 from kerasimport.ir import primitives as p
 
@@ -82,7 +82,6 @@ def stop_gradient(g: Builder, op: p.StopGradient, x: Tensor) -> Value:
 @rule(p.Cast)
 def cast(g: Builder, op: p.Cast, x: Tensor) -> Value:
     text, axes = g.value(x)
-    dtype_text(op.dtype)
     return Value(f"{text}.{CASTS[op.dtype.name]}()", axes)
 
 
@@ -91,6 +90,8 @@ def unary(g: Builder, op: p.Unary, x: Tensor) -> Value:
     if op.function == "logical_not" and _made_here(g, x, p.Binary("equal")):
         return _infix(g, "!=", x, *x.node.inputs)
     text, axes = g.value(x)
+    if op.function == "sign" and x.dtype.kind == "f":
+        return Value(call("sign_or_nan", text), axes)
     sign = {"negative": "-", "logical_not": "~"}.get(op.function)
     function = {"absolute": "abs", "rint": "round"}.get(op.function, op.function.replace("arc", "a"))
     return Value(f"{sign}{text}" if sign else f"torch.{function}({text})", axes)

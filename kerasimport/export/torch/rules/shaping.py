@@ -9,12 +9,13 @@ from kerasimport.errors import UnsupportedError
 from kerasimport.export.torch.builder import Builder, plain, rule
 from kerasimport.export.torch.rules.elementwise import common_axes
 from kerasimport.export.torch.script import Value
-from kerasimport.export.torch.spelling import as_tuple, call, listed, literal, subscript, unless
+from kerasimport.export.torch.spelling import as_tuple, call, listed, literal, setting, subscript, unless
 from kerasimport.ir import Dim, Node, Shape, Size, Tensor
 from kerasimport.ir import primitives as p
 from kerasimport.ir.convolution import Padding
 from kerasimport.ir.primitives.text import Bincount, Lookup
 from kerasimport.ir.sizes import least, product
+from kerasimport.ir.training import Noise
 
 
 @rule(p.Parameter)
@@ -173,9 +174,17 @@ def pad(g: Builder, op: p.Pad, x: Tensor) -> Value:
 @rule(p.Gather)
 def gather(g: Builder, op: p.Gather, x: Tensor, indices: Tensor) -> Value | str:
     if op.axis == 0 and x.ndim == 2 and x.dtype.kind == "f" and not op.wrap:
-        if not g.can_hold(x):
+        match x.node.op:
+            case p.Identity(Noise("dropout", rate, (1,))) if x.node.layer == g.node.layer:
+                table, constructor = (
+                    x.node.inputs[0],
+                    call("RowDropoutEmbedding", *x.shape, dropout=setting(rate)),
+                )
+            case _:
+                table, constructor = x, call("nn.Embedding", *x.shape)
+        if not g.can_hold(table):
             return call("F.embedding", g.read(indices), g.read(x))
-        return call(g.module("embedding", call("nn.Embedding", *x.shape), weight=x), g.read(indices))
+        return call(g.module("embedding", constructor, weight=table), g.read(indices))
     axes = g.order(x) if indices.ndim == 1 else plain(x.ndim)
     keys = (not indices.ndim and g.number(indices)) or g.read(indices)
     text = subscript(g.read(x, axes), [keys if axis == op.axis else ":" for axis in axes])
