@@ -1,10 +1,11 @@
 """The RNN layer, which runs any cell or stack of cells."""
 
 from kerasimport import Layer, Tensor, converts, ops
-from kerasimport.errors import BadFileError, MissingCodeError
+from kerasimport.errors import BadFileError, MissingCodeError, UnsupportedError
 
 from ..arguments import as_tensors
 from .cells import KINDS, read_cell
+from .custom_cell import CustomCell
 from .loop import CELL_INERT, LOOP_INERT, mask_in, read_arguments, recur, start_from_state, warn_of_dropout
 
 _CELLS = {f"{name}Cell": kind for name, kind in KINDS.items()}
@@ -14,8 +15,11 @@ _CELLS = {f"{name}Cell": kind for name, kind in KINDS.items()}
 def rnn(
     layer: Layer, *inputs: object, initial_state: object = None, constants: object = None
 ) -> Tensor | list[Tensor]:
-    source, given, x = call = read_arguments(layer, inputs, initial_state, constants)
-    cells = _read_cells(layer, layer.sublayer("cell", layer.read("cell", dict[str, object])), x.shape[-1])
+    tensors, fixed = ops.tensors_in(inputs), as_tensors(constants, 0)
+    if not fixed and (count := layer.read("num_constants", int, None)):  # Keras 2 appends them to the inputs.
+        tensors, fixed = tensors[:-count], tensors[-count:]
+    source, given, x = call = read_arguments(layer, tensors, initial_state, None, takes_constants=True)
+    cells = _read_cells(layer, layer.sublayer("cell", layer.read("cell", dict[str, object])), x[:, 0], fixed)
     order = list(range(len(cells)))
     if len(cells) > 1 and (given or layer.get("return_state")) and layer.writer.reverses_stacked_states:
         order.reverse()
@@ -38,23 +42,35 @@ def rnn(
             x = ops.where(mask[..., None], x, start_from_state(sequences[0], states[0], mask, reverse))
         return x, [state for number in order for state in last[number]]
 
-    output_state = None if shows_first else owners.index(len(cells) - 1)
-    return recur(layer, call, shapes, run, output_state=output_state)
+    output_state = None if shows_first or isinstance(cells[-1], CustomCell) else owners.index(len(cells) - 1)
+    start = [state for number in order for state in _first_states(cells[number], x, layer)]
+    return recur(layer, call, shapes, run, output_state=output_state, start=start)
 
 
-def _read_cells(layer: Layer, inner: Layer, features: ops.Dim) -> list[ops.RecurrentCell]:
+def _first_states(cell: ops.RecurrentCell | CustomCell, x: Tensor, layer: Layer) -> list[Tensor]:
+    zeros = (ops.zeros((x.shape[0], *shape), layer.dtype) for shape in cell.state_shapes)
+    return cell.first_states if isinstance(cell, CustomCell) else list(zeros)
+
+
+def _read_cells(
+    layer: Layer, inner: Layer, item: Tensor, constants: list[Tensor]
+) -> list[ops.RecurrentCell | CustomCell]:
+    """`item` is one step's input."""
     if inner.class_name in _CELLS and inner.is_built_in:
+        if constants:
+            raise UnsupportedError("it is called with constants, which only a custom cell can read")
         warn_of_dropout(layer, inner)
-        return [read_cell(inner, _CELLS[inner.class_name], features, within=None)]
+        return [read_cell(inner, _CELLS[inner.class_name], item.shape[-1], within=None)]
     if inner.class_name != "StackedRNNCells" or not inner.is_built_in:
-        raise MissingCodeError(
-            f"its cell is a custom {inner.class_name}: the file holds its name, but not its code. "
-            "Write a converter for this RNN layer (docs/custom-layers.md)"
-        )
-    cells: list[ops.RecurrentCell] = []
+        if (states := inner.first_states(item)) is None:
+            message = f"its cell is a custom {inner.class_name}: the file holds its name, but not its code"
+            raise MissingCodeError(message)
+        return [CustomCell(layer, inner, states, constants)]
+    cells: list[ops.RecurrentCell | CustomCell] = []
     for number, saved in enumerate(inner.read("cells", list[dict[str, object]])):
-        width = cells[-1].state_shapes[0][0] if cells else features
-        cells += _read_cells(layer, inner.sublayer(f"cells/{number}", saved), width)
+        cells += _read_cells(layer, inner.sublayer(f"cells/{number}", saved), item, constants)
+        states = _first_states(last := cells[-1], item, layer)
+        item = last.step(item, states)[0] if isinstance(last, CustomCell) else states[0]
     if not cells:
         raise BadFileError("its stack has no cells")
     return cells

@@ -22,9 +22,11 @@ class Arguments(NamedTuple):
     x: Tensor  # The source with the batch first.
 
 
-def read_arguments(layer: Layer, inputs: object, initial_state: object, constants: object) -> Arguments:
+def read_arguments(
+    layer: Layer, inputs: object, initial_state: object, constants: object, takes_constants: bool = False
+) -> Arguments:
     """Keras 2 appends the initial states to the inputs."""
-    if layer.get("num_constants") or as_tensors(constants, 0):
+    if not takes_constants and (layer.get("num_constants") or as_tensors(constants, 0)):
         raise UnsupportedError("it is called with constants, which only a custom cell can read")
     match ops.tensors_in(inputs):
         case [x, *states] if x.ndim >= 3:
@@ -77,12 +79,14 @@ def recur(
     *,
     output_state: int | None = 0,
     can_zero: bool = True,
+    start: Sequence[Tensor] = (),
 ) -> Tensor | list[Tensor]:
     """Run a cell as the layer's settings say.
 
     Args:
         output_state: Which of the states is the cell's output, if any.
         can_zero: Whether the layer heeds `zero_output_for_mask`.
+        start: The states where none are given or kept, if not zeros.
     """
     source, given, x = call
     time_major, reverse = layer.get("time_major", False), bool(layer.get("go_backwards", False))
@@ -93,8 +97,8 @@ def recur(
     mask = None if mask is None else _for_each_row(mask, x)
     if mask is not None and mask.shape[1] != x.shape[1] and layer.writer.keeps_masks_in_force:
         # Behind pooling, TF.js still has the mask of all steps, and reads it from the end at which it starts.
-        start = mask.shape[1] - x.shape[1] if reverse else 0
-        mask = ops.take(mask, ops.arange(x.shape[1]) + start, 1, wrap=False)
+        offset = mask.shape[1] - x.shape[1] if reverse else 0
+        mask = ops.take(mask, ops.arange(x.shape[1]) + offset, 1, wrap=False)
     hold = not (layer.get("zero_output_for_mask", False) and can_zero and mask is not None)
     hold = hold or (bool(layer.get("unroll")) and layer.writer.unrolling_repeats_masked_steps)
     warn_of_dropout(layer, layer)
@@ -106,7 +110,9 @@ def recur(
     kept = [layer.state(f"state_{n}", shape) for n, shape in enumerate(kept_shapes)]
     first = [_for_each_row(ops.cast(state, layer.dtype), x) for state in given or kept]
     x = ops.cast(x, layer.dtype)
-    outputs, last = run(x, first or [ops.zeros(s, layer.dtype) for s in shapes], mask, reverse, hold)
+    outputs, last = run(
+        x, first or list(start) or [ops.zeros(s, layer.dtype) for s in shapes], mask, reverse, hold
+    )
     for state, value in zip(kept, last, strict=False):
         layer.update_state(state, value)
 

@@ -1,5 +1,7 @@
 """Binds a checkpoint's variables by following its object graph, whose edges are Python attributes."""
 
+from collections.abc import Iterator
+
 from kerasimport.binding.scope import Scope, Variable
 from kerasimport.binding.store import Binding, WeightStore, list_tensors, miscount, misfit, pair_in_order
 from kerasimport.errors import BadFileError
@@ -42,15 +44,16 @@ class ObjectStore(WeightStore):
             if rest := [weight for weight in scope.variables if weight.path not in bound]:
                 bound |= _bind_in_order(scope, rest, nodes[scope], named)
         accounted = {tensor.name for tensor in bound.values()}
+        accounted.update(t.name for scope in scopes for t in _beside_layers(scope, nodes[scope]))
         accounted.update(t.name for scope in model.walk() if not scope.converted for t in self.peek(scope))
-        for layer in model.children:
+        for layer in [model] if model.holdings else model.children:
             free = [tensor for tensor in self.peek(layer) if tensor.name not in accounted]
             if surplus := [tensor for tensor in free if not tensor.name.endswith(_OPTIONAL)]:
                 raise misfit(f"{layer} does not take {list_tensors(surplus)}")
         return bound
 
     def _node_of(self, scope: Scope) -> Trackable | None:
-        if scope.parent is None:
+        if scope.parent is None or scope.is_top:
             return self._root
         node = self._node_of(scope.parent)
         if node and not scope.attribute:
@@ -67,6 +70,18 @@ class ObjectStore(WeightStore):
                 ours = ours[1:]
             self._layers[model] = dict(zip(ours, theirs, strict=True)) if len(ours) == len(theirs) else {}
         return self._layers[model]
+
+
+def _beside_layers(scope: Scope, node: Trackable) -> Iterator[StoredTensor]:
+    """The state of the metrics and optimizers that a layer from source holds."""
+    for name, child in node.children.items() if scope.holdings else ():
+        is_counts = not child.variable and not any(tensor.shape for tensor in child.variables())
+        if (
+            scope.holdings
+            and name not in scope.holdings.attributes
+            and (name in scope.holdings.others or is_counts)
+        ):
+            yield from child.variables()
 
 
 def _miscount(model: Scope, node: Trackable) -> BadFileError:

@@ -55,7 +55,7 @@ def open_model(
         contents = read_source(source, label_of(source), reading)
         if weights is not None:
             contents = _with_weights(contents, weights, reading)
-        store = _store_for(contents.weights, choices or Choices(), beside_architecture=weights is not None)
+        store = store_for(contents.weights, choices or Choices(), beside_architecture=weights is not None)
         yield OpenedModel(**vars(contents), store=store, _reading=reading)
 
 
@@ -71,7 +71,7 @@ def _with_weights(model: Contents, source: Source, reading: ReadingState) -> Con
     return replace(model, weights=other.weights, keras_version=version, backend=backend)
 
 
-def _store_for(
+def store_for(
     weights: StoredWeights | None, choices: Choices, beside_architecture: bool
 ) -> WeightStore | None:
     if beside_architecture and choices.match_weights and not isinstance(weights, LayerLists):
@@ -80,9 +80,13 @@ def _store_for(
             "is for the .h5 files that list layers both by name and in order."
         )
     match weights:
-        case LayerLists(layers):
+        case LayerLists(layers, own):
             whole = {name: join_by_name(tensors) for name, tensors in layers.items()}
-            return ForeignStore(whole, choices.match_weights) if beside_architecture else OrderedStore(whole)
+            return (
+                ForeignStore(whole, own, choices.match_weights)
+                if beside_architecture
+                else OrderedStore(whole, own)
+            )
         case NamedTensors(tensors):
             return NamedStore(tensors)
         case GroupTree():

@@ -5,7 +5,15 @@ from contextlib import suppress
 
 from kerasimport.binding.choices import Matching
 from kerasimport.binding.scope import Scope
-from kerasimport.binding.store import Binding, Shares, WeightStore, list_tensors, miscount, misfit
+from kerasimport.binding.store import (
+    Binding,
+    Shares,
+    WeightStore,
+    list_tensors,
+    miscount,
+    misfit,
+    pair_in_order,
+)
 from kerasimport.binding.weight_lists import bind_by_layer_names, bind_list, bindings_by_order, share_by_name
 from kerasimport.binding.weight_names import scopes_of
 from kerasimport.errors import BadFileError
@@ -24,7 +32,7 @@ class _ListStore(WeightStore):
 
     def peek(self, scope: Scope) -> list[StoredTensor]:
         parent = scope.parent
-        if parent is None:
+        if parent is None or scope.is_top:
             return self._tensors
         if scope.attribute in ("layer", "cell"):
             return self.peek(parent)
@@ -42,8 +50,9 @@ class _ListStore(WeightStore):
 class OrderedStore(_ListStore):
     """By name, or by order if the names differ."""
 
-    def __init__(self, layers: dict[str, list[StoredTensor]]) -> None:
-        super().__init__([tensor for tensors in layers.values() for tensor in tensors])
+    def __init__(self, layers: dict[str, list[StoredTensor]], own: list[StoredTensor]) -> None:
+        super().__init__([tensor for tensors in (*layers.values(), own) for tensor in tensors])
+        self._own = own
         self.layers = {name: tensors for name, tensors in layers.items() if tensors}
         self._all_layers = layers
 
@@ -54,10 +63,14 @@ class OrderedStore(_ListStore):
         layers, names = self._with_weights(model)
         if {layer.name for layer in layers} == set(names):
             names = [layer.name for layer in layers]
-        bound: Binding = {}
+        bound = self._bind_own(model)
         for layer, name in zip(layers, names, strict=True):
             bound |= bind_list(layer, self.layers[name])
         return bound
+
+    def _bind_own(self, model: Scope) -> Binding:
+        """Only a subclassed model's code can use the weights that are in none of its layers."""
+        return pair_in_order(model, model.own_variables(), self._own) if model.holdings else {}
 
     def _with_weights(self, model: Scope) -> tuple[list[Scope], list[str]]:
         """The model's layers that have weights, and as many names from the file."""
@@ -87,15 +100,17 @@ class OrderedStore(_ListStore):
 class ForeignStore(OrderedStore):
     """Beside an architecture, a name proves less: Keras's `load_weights` goes by order unless told not to."""
 
-    def __init__(self, layers: dict[str, list[StoredTensor]], matching: Matching | None) -> None:
-        super().__init__(layers)
+    def __init__(
+        self, layers: dict[str, list[StoredTensor]], own: list[StoredTensor], matching: Matching | None
+    ) -> None:
+        super().__init__(layers, own)
         self._matching = matching
 
     def bind(self, model: Scope) -> Binding:
         layers, names = self._with_weights(model)
         lists = [(layer, self.layers[name]) for layer, name in zip(layers, names, strict=True)]
         if self._matching == "order":
-            return _by_order(lists)
+            return _by_order(lists) | self._bind_own(model)
         if self._matching == "name":
             if absent := [layer for layer in layers if layer.name not in names]:
                 raise misfit(f"the file holds no weights under the name of {absent[0]}")
@@ -104,7 +119,7 @@ class ForeignStore(OrderedStore):
             by_name = super().bind(model)
         except BadFileError:
             with suppress(BadFileError):
-                return _by_order(lists)
+                return _by_order(lists) | self._bind_own(model)
             raise
         try:
             disputes = [dispute for layer, tensors in lists for dispute in _disputes(layer, tensors, by_name)]

@@ -44,7 +44,7 @@ def is_invented(scope: Scope) -> bool:
     if scope.spec.saved.get("name") or (isinstance(config, dict) and config.get("name")):
         return False
     stem = unnumbered(scope.name).replace("_", "")
-    return bool(scope.spec.saved) and stem == scope.class_name.lower()
+    return scope.spec.made is not None or (bool(scope.spec.saved) and stem == scope.class_name.lower())
 
 
 class _Names:

@@ -2,9 +2,10 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from functools import cache
 
-from kerasimport.binding.scope import Scope
+from kerasimport.binding.scope import Holdings, Scope
 from kerasimport.binding.shards import join_by_shape
 from kerasimport.binding.store import Binding, WeightStore, list_tensors, misfit, pair_in_order
 from kerasimport.binding.weight_names import snake_case
@@ -40,23 +41,38 @@ class PathStore(WeightStore):
         self._locator = _Locator(self._root)
         bound: Binding = {}
         accounted: set[str] = set()
-        pending = list(model.children[::-1])
+        pending = [model] if model.holdings else model.children[::-1]
         while pending:
             scope = pending.pop()
             if not scope.converted:
                 accounted.update(tensor.name for tensor in self.peek(scope))
+                continue
+            if scope.original:
                 continue
             pending += scope.children[::-1]
             if not scope.is_node and not scope.is_model:
                 group = self._locator.group_of(scope) or Group()
                 bound |= _bind_own(scope, group)
                 accounted.update(tensor.name for tensor in group.numbered())
+                accounted.update(tensor.name for tensor in _beside_layers(scope, group))
         accounted.update(tensor.name for tensor in bound.values())
-        layers = self._root.child("layers") or Group()
+        layers = self._root if model.holdings else self._root.child("layers") or Group()
         surplus = [t for t in layers.tensors() if t.name not in accounted and t.name[-1].isdecimal()]
         if surplus:
             raise misfit(f"no layer takes {list_tensors(surplus)}")
         return bound
+
+
+def _beside_layers(scope: Scope, group: Group) -> Iterator[StoredTensor]:
+    """The state of the metrics, optimizers and seeds that a layer from source holds."""
+    for name, child in group.children.items():
+        is_counts = not any(tensor.shape for tensor in child.tensors())
+        if (
+            scope.holdings
+            and name not in scope.holdings.attributes
+            and (name in scope.holdings.others or is_counts)
+        ):
+            yield from child.tensors()
 
 
 def _bind_own(scope: Scope, group: Group) -> Binding:
@@ -79,13 +95,19 @@ class _Locator:
         self._by_identity = cache(_by_identity)
 
     def group_of(self, scope: Scope) -> Group | None:
+        first = scope.original or scope
+        return next(filter(None, map(self._group_at, [first, *first.mirrors])), None)
+
+    def _group_at(self, scope: Scope) -> Group | None:
         parent = scope.parent
-        if parent is None:
+        if parent is None or scope.is_top:
             return self._root
         if scope not in self._groups:
             above = self.group_of(parent)
             self._groups[scope] = None
-            if above is not None and not scope.is_node:
+            if above is not None and parent.holdings and scope.spec.made is not None:
+                self._groups |= _held_groups(parent.holdings, above)
+            elif above is not None and not scope.is_node:
                 self._locate(scope, parent, above)
         return self._groups[scope]
 
@@ -99,18 +121,9 @@ class _Locator:
             self._groups[scope] = own or self._shared(scope)
             return
         members = [child for child in parent.children if _route(child)[:-1] == route and not child.is_node]
-        stored: dict[str, dict[int, Group]] = defaultdict(dict)
-        stems = {each: snake_case(_CLASSES.get(each.class_name, each.class_name)) for each in members}
-        known = set(stems.values())
-        for key, group in place.children.items() if place else ():
-            stem, number = (key, 0) if key in known else stem_and_number(key)
-            stored[stem][number] = group
-        classes: dict[str, list[Scope]] = defaultdict(list)
-        for member in members:
-            classes[stems[member]].append(member)
         matches: dict[Scope, Group] = {}
-        for stem, alike in classes.items():
-            matches |= self._match(alike, stored[stem])
+        for alike, stored in _by_class(members, place):
+            matches |= self._match(alike, stored)
         self._groups |= {member: matches.get(member) for member in members}
         for member in members:
             self._groups[member] = matches.get(member) or self._shared(member)
@@ -131,15 +144,16 @@ class _Locator:
         raise _ambiguous(next(scope for scope in scopes if self._earlier(scope)))
 
     def _shared(self, scope: Scope) -> Group | None:
-        groups = {group for twin in self._earlier(scope) if (group := self.group_of(twin))}
+        twins = self._earlier(scope) if scope.spec.made is None else []
+        groups = {group for twin in twins if (group := self.group_of(twin))}
         if len(groups) > 1 and any(group.tensors() for group in groups):
             raise _ambiguous(scope)
         return groups.pop() if groups else None
 
     def _earlier(self, scope: Scope) -> list[Scope]:
         """The layers before `scope` that may be the very same layer."""
-        if not scope.spec.saved:
-            return []
+        if not scope.spec.saved or scope.spec.made is not None:
+            return [scope.original] if scope.original else []
         alike = self._by_identity(scope.root).get(scope.identity, [])
         if len(alike) > _MOST_NAMESAKES:
             return []
@@ -147,6 +161,40 @@ class _Locator:
         mark = scope.spec.saved.get("shared_object_id")
         marked = [twin for twin in before if mark and twin.spec.saved.get("shared_object_id") == mark]
         return marked or [twin for twin in before if _settings(twin) == _settings(scope)]
+
+
+def _by_class(
+    members: Sequence[Scope], place: Group | None
+) -> Iterator[tuple[list[Scope], dict[int, Group]]]:
+    """The members of each class, with that class's groups by their numbers."""
+    classes: dict[str, list[Scope]] = defaultdict(list)
+    for member in members:
+        classes[snake_case(_CLASSES.get(member.class_name, member.class_name))].append(member)
+    stored: dict[str, dict[int, Group]] = defaultdict(dict)
+    for key, group in place.children.items() if place else ():
+        stem, number = (key, 0) if key in classes else stem_and_number(key)
+        stored[stem][number] = group
+    return ((alike, stored[stem]) for stem, alike in classes.items())
+
+
+def _held_groups(holdings: Holdings, above: Group) -> dict[Scope, Group]:
+    """Keras stores a layer under the first attribute, in an order of its own, that leads to it."""
+    found = {
+        scope: above.children[name] for name, scope in holdings.attributes.items() if name in above.children
+    }
+    for route, members in holdings.containers.items():
+        place = above.child("layers") if route == ("layers",) else above
+        for name in route[route == ("layers",) :]:
+            place = place and place.children.get(name)
+        for alike, stored in _by_class(members, place):
+            left = list(dict.fromkeys(scope for scope in alike if scope not in found))
+            unshared = [scope for scope in left if not scope.original and not scope.mirrors]
+            groups = [stored[number] for number in sorted(stored)]
+            if fitting := [each for each in (left, unshared) if len(each) == len(groups)]:
+                found |= zip(fitting[0], groups, strict=True)
+            else:  # Keras 3 numbers the layers that it has stored elsewhere too.
+                found |= {alike[n]: stored[n] for n in stored if n < len(alike) and alike[n] in left}
+    return found
 
 
 def _by_identity(model: Scope) -> dict[object, list[Scope]]:

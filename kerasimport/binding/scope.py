@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from kerasimport.spec.layers import LayerSpec
+from kerasimport.spec.layers import WHOLE, LayerSpec
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,17 @@ class Variable:
     aliases: tuple[str, ...] = ()  # Its further paths, in the other models that share its layer.
 
 
+@dataclass(frozen=True)
+class Holdings:
+    """What a layer's source shows of the way in which Keras saves it."""
+
+    # The layers at each attribute, and in each list or dict that is at one or within one.
+    attributes: Mapping[str, Scope]
+    containers: Mapping[tuple[str, ...], Sequence[Scope]]
+    others: frozenset[str]  # Its further attributes, which may hold a metric or a seed.
+    lists: tuple[list[Variable], list[Variable]]  # The trainable weights and the others, with its parts'.
+
+
 @dataclass(eq=False)
 class Scope:
     """The place of a layer, or of a part of one such as a cell. Lowering fills it, and binding reads it."""
@@ -33,6 +44,10 @@ class Scope:
     variables: list[Variable] = field(default_factory=list)
     children: list[Scope] = field(default_factory=list)  # In config order, with InputLayers and op nodes.
     converted: bool = True  # False for a layer that only training needs, whose weights were not declared.
+    holdings: Holdings | None = field(default=None, repr=False)
+    # Where source puts one layer in several places, each further scope shares the lists of the first.
+    original: Scope | None = field(default=None, repr=False)
+    mirrors: list[Scope] = field(default_factory=list, repr=False)
 
     def __str__(self) -> str:
         return f"layer {self.path or self.name!r} ({self.class_name})"
@@ -50,6 +65,15 @@ class Scope:
         return self.parent.root if self.parent else self
 
     @property
+    def is_top(self) -> bool:
+        """Whether it is the object that was saved."""
+        return self.parent is None or (self.spec.made is not None and WHOLE in self.spec.saved)
+
+    @property
+    def top(self) -> Scope:
+        return next((child for child in self.children if child.is_top), self)
+
+    @property
     def is_model(self) -> bool:
         return self.spec.graph is not None
 
@@ -65,7 +89,7 @@ class Scope:
 
     def walk(self, converted_only: bool = False) -> Iterator[Scope]:
         """Itself and all in it. `converted_only` leaves out each that was not converted, with its parts."""
-        if self.converted or not converted_only:
+        if (self.converted or not converted_only) and not self.original:
             yield self
             for child in self.children:
                 yield from child.walk(converted_only)
@@ -83,4 +107,4 @@ class Scope:
     def declared(self) -> list[Variable]:
         """Its own variables, then those of each layer in it."""
         inner = [variable for child in self.children if child.converted for variable in child.declared()]
-        return self.own_variables() + inner
+        return list(dict.fromkeys(self.own_variables() + inner))

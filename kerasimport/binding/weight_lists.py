@@ -61,6 +61,10 @@ def _bind_in_order(layer: Scope, tensors: Sequence[StoredTensor]) -> Binding:
     for bound in _fitting_orders(layer, tensors):
         return bound
     usual = _possible_orders(layer, tensors)[0]
+    if unsaved := [weight for weight in declared if weight not in usual]:
+        raise misfit(
+            f"{layer} uses {unsaved[0].path!r}, which its Keras did not list among the weights to save"
+        )
     pair_in_order(layer, usual, tensors)
     weight, tensor = next(pair for pair in zip(usual, tensors, strict=True) if not _fits(*pair))
     raise misfit(f"{layer} needs {weight.path!r} where the file holds {tensor.name!r}")
@@ -70,7 +74,11 @@ def _fitting_orders(layer: Scope, tensors: Sequence[StoredTensor]) -> Iterator[B
     twins = _twins(layer) if len(tensors) < len(layer.declared()) else {}
     for whole in _possible_orders(layer, tensors):
         order = [weight for weight in whole if weight.path not in twins]
-        if len(order) == len(tensors) and all(map(_fits, order, tensors)):
+        if (
+            len(whole) == len(layer.declared())
+            and len(order) == len(tensors)
+            and all(map(_fits, order, tensors))
+        ):
             bound = pair_in_order(layer, order, tensors)
             yield bound | {path: bound[original] for path, original in twins.items()}
 
@@ -124,16 +132,22 @@ def _possible_orders(layer: Scope, tensors: Sequence[StoredTensor]) -> list[list
     def flat(scope: Scope) -> list[Variable]:
         return scope.own_variables() + [w for child in _as_tracked(scope, sorts_dicts) for w in flat(child)]
 
-    def by_trainability(scope: Scope) -> tuple[list[Variable], list[Variable]]:
-        trainable = [weight for weight in scope.variables if weight.trainable]
-        frozen = [weight for weight in scope.variables if not weight.trainable]
-        for more_trainable, more_frozen in map(by_trainability, _as_tracked(scope, sorts_dicts)):
-            trainable += more_trainable
-            frozen += more_frozen
-        return (trainable, frozen) if scope.spec.trainable else ([], trainable + frozen)
+    trainable, frozen = weight_lists(layer, sorts_dicts)
+    orders = [trainable + frozen, flat(layer), sorted(flat(layer), key=lambda weight: not weight.trainable)]
+    return [list(dict.fromkeys(order)) for order in (orders[:1] if layer.holdings else orders)]
 
-    trainable, frozen = by_trainability(layer)
-    return [trainable + frozen, flat(layer), sorted(flat(layer), key=lambda weight: not weight.trainable)]
+
+def weight_lists(scope: Scope, sorts_dicts: bool) -> tuple[list[Variable], list[Variable]]:
+    """Keras's `trainable_weights` and `non_trainable_weights`."""
+    if holdings := (scope.original or scope).holdings:
+        return holdings.lists
+    trainable = [weight for weight in scope.variables if weight.trainable]
+    frozen = [weight for weight in scope.variables if not weight.trainable]
+    for child in _as_tracked(scope, sorts_dicts):
+        more_trainable, more_frozen = weight_lists(child, sorts_dicts)
+        trainable += more_trainable
+        frozen += more_frozen
+    return (trainable, frozen) if scope.spec.trainable else ([], trainable + frozen)
 
 
 def _as_tracked(scope: Scope, sorts_dicts: bool) -> list[Scope]:
@@ -162,6 +176,10 @@ def _twins(layer: Scope) -> dict[str, str]:
     for scope in (each for each in layer.walk() if each.attribute in ("", "layer") and each.converted):
         original = first.setdefault(scope.identity, scope)
         ours, theirs = scope.declared(), original.declared()
-        if original is not scope and [w.shape for w in ours] == [w.shape for w in theirs]:
+        if (
+            original is not scope
+            and scope.spec.made is None
+            and [w.shape for w in ours] == [w.shape for w in theirs]
+        ):
             twins |= {a.path: twins.get(b.path, b.path) for a, b in zip(ours, theirs, strict=True)}
     return twins

@@ -6,7 +6,10 @@ It must run on Python 3.6, and imports nothing of kerasimport. Its files lie in 
 import importlib
 import inspect
 import json
+import re
+import sys
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -15,6 +18,8 @@ import numpy as np
 
 if TYPE_CHECKING:
     from kerasimport.ir import NDArray
+
+_IDLE = ("fit", "train_on", "save", "load_weights", "export", "evaluate")
 
 
 def import_keras(packages: "list[str]") -> ModuleType:
@@ -27,15 +32,45 @@ def import_keras(packages: "list[str]") -> ModuleType:
     raise ImportError("; ".join(reasons))
 
 
-def load_model(keras: ModuleType, path: str, weights: "str | None") -> Any:
+def run_source(keras: ModuleType, steps: "list[tuple[list[str], str]]") -> "dict[str, Any]":
+    """The names that the statements bind. One that fails stops no other, and none trains or saves a model."""
+    modules: dict[str, ModuleType] = {}
+    classes = [keras.models.Model, keras.models.Sequential]
+    methods = [
+        (cls, name, vars(cls).get(name)) for cls in classes for name in dir(cls) if name.startswith(_IDLE)
+    ]
+    for cls, name, _ in methods:
+        setattr(cls, name, lambda *args, **kwargs: None)
+    for path, statement in steps:
+        module = modules.setdefault("/".join(path), ModuleType(path[-1]))
+        for count in range(1, len(path) + 1):
+            sys.modules.setdefault(".".join(path[-count:]), module)
+        with suppress(Exception, SystemExit):
+            exec(statement, vars(module))
+    for cls, name, method in methods:
+        delattr(cls, name) if method is None else setattr(cls, name, method)
+    return {name: value for module in modules.values() for name, value in vars(module).items()}
+
+
+def build_model(build: str, names: "dict[str, Any]", path: str, inputs: "list[NDArray]") -> Any:
+    model = eval(build, names)
+    if not getattr(model, "built", True) or not model.weights:
+        model.predict(inputs if len(inputs) > 1 else inputs[0], verbose=0)
+    model.load_weights(re.sub(r"\.(index|data-\d+-of-\d+)$", "", path))
+    return model
+
+
+def load_model(keras: ModuleType, path: str, weights: "str | None", names: "dict[str, Any]") -> Any:
+    own = {name: value for name, value in names.items() if not name.startswith("__")}
+    custom = {"custom_objects": own} if own else {}
     if path.endswith(".json"):
-        model = keras.models.model_from_json(Path(path).read_text(encoding="utf-8"))
+        model = keras.models.model_from_json(Path(path).read_text(encoding="utf-8"), **custom)
     elif path.endswith((".yaml", ".yml")):
-        model = keras.models.model_from_yaml(Path(path).read_text(encoding="utf-8"))
+        model = keras.models.model_from_yaml(Path(path).read_text(encoding="utf-8"), **custom)
     else:
         accepted = inspect.signature(keras.models.load_model).parameters
         unchecked = {key: False for key in ("compile", "safe_mode") if key in accepted}
-        model = keras.models.load_model(path, **unchecked)
+        model = keras.models.load_model(path, **unchecked, **custom)
     if weights:
         model.load_weights(weights)
     return model
@@ -92,10 +127,14 @@ def main() -> None:
     keras = import_keras(job["packages"])
     if hasattr(getattr(keras, "config", None), "enable_unsafe_deserialization"):
         keras.config.enable_unsafe_deserialization()
-    model = load_model(keras, job["model"], job["weights"])
     with np.load("inputs.npz") as archive:
         inputs = [archive[f"arr_{number}"] for number in range(len(archive.files))]
     inputs = [importlib.import_module("tensorflow").constant(x) if x.dtype.kind == "U" else x for x in inputs]
+    names = run_source(keras, job["steps"]) if job["steps"] else {}
+    if job["build"]:
+        model = build_model(job["build"], names, job["weights"] or job["model"], inputs)
+    else:
+        model = load_model(keras, job["model"], job["weights"], names)
     is_keyed = bool(getattr(model, "inputs", None)) and any(
         isinstance(getattr(model, name, None), dict) for name in ("_nested_inputs", "_inputs_struct")
     )

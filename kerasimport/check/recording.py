@@ -1,5 +1,6 @@
 """Records inputs, activations and outputs, from the executor or from the real Keras."""
 
+import ast
 import json
 import os
 import shutil
@@ -81,7 +82,11 @@ def _from_keras(probe: Probe, keras: RealKeras, wanted: list[str]) -> tuple[list
     if (interpreter := shutil.which(keras.python)) is None:
         raise UsageError(f"{keras.python} is no program. Give the path of a Python that has Keras.")
     network, release = probe.network, probe.model.spec.writer.release
+    if (recipe := probe.model.origin.recipe) and "..." in (recipe.build or ""):
+        raise UsageError(f"Real Keras needs the arguments of {recipe.build}. Give them with --build.")
     job = {
+        "steps": [(path, ast.unparse(node)) for path, node in recipe.steps] if recipe else [],
+        "build": recipe and recipe.build,
         "model": os.path.abspath(keras.model),
         "weights": keras.weights and os.path.abspath(keras.weights),
         "packages": _TF_KERAS_PACKAGES if release in TF_KERAS else _PACKAGES,

@@ -74,7 +74,8 @@ def option_group(
         @with_options(*options)
         @functools.wraps(function)
         def command(**arguments: object) -> object:
-            group = kind(**{field: arguments.pop(field) for field in inspect.signature(kind).parameters})
+            fields = [field for field in inspect.signature(kind).parameters if field in arguments]
+            group = kind(**{field: arguments.pop(field) for field in fields})
             return function(**arguments, **{name: settle(group)})
 
         return command
@@ -113,6 +114,27 @@ def _defines(_context: click.Context, _option: click.Parameter, texts: Iterable[
     return {name: _literal(text) for name, text in assignments(texts).items()}
 
 
+def _by_input(read: Callable[[str], T]) -> Callback:
+    """For an option whose values are NAME=VALUE, or else go to the inputs in turn."""
+
+    def callback(
+        _context: click.Context, _option: click.Parameter, texts: Sequence[str]
+    ) -> dict[int | str, T]:
+        is_named = any("=" in text for text in texts)
+        return {
+            key: read(text) for key, text in (assignments(texts).items() if is_named else enumerate(texts))
+        }
+
+    return callback
+
+
+def shape_in(text: str) -> list[int | None]:
+    sizes = [size.strip() for size in text.strip("[]() ").split(",")]
+    if not all(size in ("-1", "None") or whole_number(size) is not None for size in sizes):
+        raise click.BadParameter(f"{text!r} is no shape. Write it as 1,224,224,3, with -1 for an open size.")
+    return [whole_number(size) for size in sizes]
+
+
 def _literal(text: str) -> object:
     try:
         return ast.literal_eval(text)
@@ -135,6 +157,32 @@ load_options = option_group(
     "loader",
     Loader,
     click.option("--weights", type=PATH, metavar="FILE", help="The weights, if MODEL holds none."),
+    click.option(
+        "--code",
+        multiple=True,
+        type=PATH,
+        metavar="FILE",
+        help="A script, notebook or folder that defines MODEL or its layers. It is never run. Repeatable.",
+    ),
+    click.option(
+        "--build", metavar="EXPRESSION", help='What gives the model in the code, such as "unet(256)".'
+    ),
+    click.option(
+        "--input-shape",
+        "input_shapes",
+        multiple=True,
+        metavar="[NAME=]1,224,224,3",
+        callback=_by_input(shape_in),
+        help="An input's sizes, in Keras's order of axes. -1 leaves one open. Repeatable.",
+    ),
+    click.option(
+        "--input-dtype",
+        "input_dtypes",
+        multiple=True,
+        metavar="[NAME=]DTYPE",
+        callback=_by_input(str),
+        help="An input's dtype, where nothing else tells. Repeatable.",
+    ),
     click.option(
         "--match-weights",
         type=click.Choice(get_args(Matching)),
@@ -159,7 +207,7 @@ load_options = option_group(
         multiple=True,
         metavar="NAME=VALUE",
         callback=_defines,
-        help="A value that a Lambda uses and the file lacks: a Python literal, else text. Repeatable.",
+        help="A value that a Lambda or the code uses: a Python literal, else text. Repeatable.",
     ),
     click.option(
         "--limit",

@@ -1,7 +1,7 @@
 """`kerasimport convert`."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -15,8 +15,11 @@ from kerasimport.cli.common import PATH, Loader, load_options, say
 from kerasimport.cli.destinations import OUTPUT, destination_of, force_option, make_folder, names_folder
 from kerasimport.cli.export_options import export_options
 from kerasimport.cli.reading import DataReader, reading_options
+from kerasimport.errors import UsageError
 from kerasimport.export.options import ExportOptions
 from kerasimport.export.pipeline import FORMATS, ONNX, ExportFormat, export, format_of, vocabulary_path
+from kerasimport.model import Model
+from kerasimport.support.printing import counted
 from kerasimport.support.staging import Destination
 
 
@@ -31,10 +34,10 @@ class _Converter:
     python: str | None
 
     def __call__(self, entry: Entry, output: Destination) -> Report | None:
-        model = load_with(self.loader, entry, self.options)
+        model, options = self._loaded(entry)
         output = output.sparing(*map(Path, self.loader.converters))
         if self.tolerance is None:
-            export(model.lowered, self.options, output, self.to)
+            export(model.lowered, options, output, self.to)
             return None
         from kerasimport.check.conversion import convert_checked
         from kerasimport.check.file_data import Samples
@@ -49,13 +52,30 @@ class _Converter:
         return convert_checked(
             model.lowered,
             output,
-            self.options,
+            options,
             given,
             self.tolerance,
             self.loader.limits,
             self.to,
             self.python,
         )
+
+    def _loaded(self, entry: Entry) -> tuple[Model, ExportOptions]:
+        """--input-shape fixes the export's sizes, and tells code what it does not know."""
+        loader, given = self.loader, self.loader.input_shapes
+        shapes = dict(given) if isinstance(given, Mapping) else {}
+        named = {key: shape for key, shape in shapes.items() if isinstance(key, str)}
+        options = replace(self.options, input_shapes=named | dict(self.options.input_shapes or {}))
+        own = {key: shape for key, shape in shapes.items() if key not in (options.inputs or ())}
+        model = load_with(replace(loader, input_shapes=own if loader.code else None), entry, options)
+        if shapes and not named:
+            names = list(options.inputs or model.lowered.inputs)
+            if len(shapes) > len(names):
+                raise UsageError(
+                    f"--input-shape is given {len(shapes)} times, for {counted(len(names), 'input')}."
+                )
+            options = replace(options, input_shapes=dict(zip(names, shapes.values(), strict=False)))
+        return model, options
 
 
 @click.command("convert")

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import click
 
-from kerasimport.cli.common import Callback, Decorator, assignments, option_group, whole_number
+from kerasimport.cli.common import Callback, Decorator, assignments, option_group, shape_in
 from kerasimport.export.options import ExportOptions
 from kerasimport.passes.dtypes import FLOAT_DTYPES
 
@@ -25,19 +25,6 @@ def _renames(
     return assignments(names) if any("=" in name for name in names) else names
 
 
-def _shapes(
-    _context: click.Context, _option: click.Parameter, texts: Iterable[str]
-) -> dict[str, list[int | None]]:
-    return {name: _shape(text) for name, text in assignments(texts).items()}
-
-
-def _shape(text: str) -> list[int | None]:
-    sizes = [size.strip() for size in text.strip("[]() ").split(",")]
-    if not all(size in ("-1", "None") or whole_number(size) is not None for size in sizes):
-        raise click.BadParameter(f"{text!r} is no shape. Write it as 1,224,224,3, with -1 for an open size.")
-    return [whole_number(size) for size in sizes]
-
-
 def _names_option(flag: str, help: str, callback: Callback = _names) -> Decorator:
     return click.option(flag, multiple=True, metavar="A,B", callback=callback, help=help)
 
@@ -47,7 +34,7 @@ def _with_shapes_apart(options: ExportOptions) -> ExportOptions:
     names, shapes = [], dict(options.input_shapes or {})
     for text in options.inputs or ():
         if found := _WITH_SHAPE.fullmatch(text):
-            shapes[found[1]] = _shape(found[2])
+            shapes[found[1]] = shape_in(found[2])
         names.append(found[1] if found else text)
     return replace(options, inputs=names, input_shapes=shapes)
 
@@ -57,14 +44,6 @@ export_options = option_group(
     ExportOptions,
     click.option("--opset", type=int, default=ExportOptions.opset, show_default=True, help="13 or later."),
     click.option("--dtype", type=click.Choice(FLOAT_DTYPES), help="In place of the model's own floats."),
-    click.option(
-        "--input-shape",
-        "input_shapes",
-        multiple=True,
-        metavar="NAME=1,224,224,3",
-        callback=_shapes,
-        help="Fix an input's sizes, in Keras's order of axes. -1 leaves one open. Repeatable.",
-    ),
     _names_option("--inputs", "Start at the outputs of these layers, or at these inputs."),
     _names_option("--outputs", "End at the outputs of these layers."),
     _names_option("--rename-inputs", "New names in order, or OLD=NEW.", _renames),

@@ -21,8 +21,8 @@ from kerasimport.data.jobs import refuse_several_batches
 @click.option(
     "--python",
     metavar="PATH",
-    help="Record from the real Keras, 1.2 to 3, in this interpreter. Keras loads the model and runs any code "
-    "in it, so use this for trusted files only.",
+    help="Record from the real Keras, 1.2 to 3, in this interpreter. Keras runs any code in the model, and "
+    "that of --code, so use this for trusted files only.",
 )
 @click.option("--rows", type=click.IntRange(min=1), metavar="N", help="How many random rows to make.")
 @click.option("--seed", type=click.IntRange(min=0), metavar="N", help="The seed of the random inputs.")

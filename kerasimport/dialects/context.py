@@ -36,19 +36,19 @@ class Context:
     call_layer: Callable[[dict[str, Any], list[Any], dict[str, Any]], Any] = field(default=_refuse_layer)
     size_numbers: Iterator[int] = field(default_factory=count)  # To name the sizes that the data decides.
     follows_numpy: bool = False  # Within `np.*`, whichever backend the writer had.
-    _caveats: dict[Tensor, tuple[str, bool]] = field(default_factory=dict, init=False)
+    caveats: dict[Tensor, tuple[str, bool]] = field(default_factory=dict)
 
     def with_caveat(self, x: Tensor, message: str, fatal: bool = False) -> Tensor:
         """`x`, whose use in the layer's result deserves a warning, or a refusal if `fatal`."""
         marked = Identity()(x)
-        self._caveats[marked] = message, fatal
+        self.caveats[marked] = message, fatal
         return marked
 
     def settle(self, result: T) -> T:
         """Raise the caveats that `result` depends on. Those of a discarded training branch do not count."""
-        if self._caveats:
+        if self.caveats:
             used = Graph((), leaves(result, Tensor)).uses
-            for tensor, (message, fatal) in self._caveats.items():
+            for tensor, (message, fatal) in self.caveats.items():
                 if tensor in used and fatal:
                     raise UnsupportedError(message)
                 if tensor in used:

@@ -29,6 +29,7 @@ class LayerLists:
     """Of an .h5: a list for each layer, with a nested model's tensors all in one."""
 
     layers: dict[str, list[StoredTensor]]
+    own: list[StoredTensor] = field(default_factory=list)  # The model's, which are in none of its layers.
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from kerasimport.importer.code import SavedCode
 from kerasimport.importer.converter import Converter
 from kerasimport.importer.layer import Layer
 from kerasimport.ir import Tensor
+from kerasimport.spec.layers import MADE
 from kerasimport.spec.namesakes import has_activation, has_foreign_package, is_keras_module, tensorflow_has
 from kerasimport.spec.writer import Writer
 
@@ -22,6 +23,7 @@ _UNKNOWN_MODULE = "builtins"  # What most releases save for every function, sinc
 class SavedActivation:
     name: str
     module: str = ""  # Empty where the file does not tell.
+    made: object = None  # The function itself, where the layer is read from source.
 
     @property
     def plain_name(self) -> str:
@@ -86,7 +88,7 @@ def activation_of(saved: object) -> SavedActivation | None:
             return SavedActivation(name)
         case {"class_name": "function", "config": str(name), **others}:
             module = others.get("module", _UNKNOWN_MODULE) or "__main__"
-            return SavedActivation(name, "" if module == _UNKNOWN_MODULE else str(module))
+            return SavedActivation(name, "" if module == _UNKNOWN_MODULE else str(module), others.get(MADE))
         case {"class_name": "__lambda__"}:
             return SavedActivation(LAMBDA)
         case {"class_name": str()}:

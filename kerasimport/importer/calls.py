@@ -1,7 +1,7 @@
 """Converts one call of one layer: its dtype, its masks and its arguments, around its converter."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import count
@@ -15,13 +15,14 @@ from kerasimport.dialects import Context
 from kerasimport.errors import UnsupportedError
 from kerasimport.importer.activations import activation_of
 from kerasimport.importer.arguments import check_arguments, fitted, model_inputs, named_masks
+from kerasimport.importer.code import Code, SavedCode
 from kerasimport.importer.converter import Converter
 from kerasimport.importer.diagnostics import Diagnostics
 from kerasimport.importer.layer import Layer
 from kerasimport.importer.masks import Masks
 from kerasimport.importer.part import Part
 from kerasimport.importer.policies import is_inert, possible_policies
-from kerasimport.importer.resolvers import Resolvers
+from kerasimport.importer.resolvers import BUILT_IN, Resolvers
 from kerasimport.importer.scopes import Scopes
 from kerasimport.importer.signature import has_fixed_batch
 from kerasimport.importer.variables import Variables
@@ -56,36 +57,76 @@ class Calls:
         self.writer, self.defines = spec.writer.telling(self.diagnostics.doubts.setdefault), defines
         self.batch_is_fixed = has_fixed_batch(spec)
         self.results: dict[Scope, list[list[Tensor]]] = defaultdict(list)
+        self.structures: dict[Scope, object] = {}  # What each layer gave last.
+        self.is_recording = True  # False where outputs are no activations of the model, as inside a loop.
         self.walk = Walk(self, resolvers, part)
         self._resolvers, self._limits = resolvers, limits
         self._call_numbers, self._size_numbers = count(1), count(1)
         self._training, self._depth = False, 0
 
     def call(
-        self, scope: Scope, dtype: DType, args: Sequence[object], kwargs: Mapping[str, object]
+        self,
+        scope: Scope,
+        dtype: DType,
+        args: Sequence[object],
+        kwargs: Mapping[str, object],
+        training: object = None,
     ) -> object:
-        spec, inputs = scope.spec, leaves([args, kwargs], Tensor)
+        inputs = leaves([args, kwargs], Tensor)
         with (
             self.diagnostics.blaming(scope, inputs),
             in_layer(scope.path),
-            self._entering(kwargs.get("training")),
+            self._entering(scope, kwargs.get("training", training)),
         ):
-            args, kwargs = list(args), {name: value for name, value in kwargs.items() if name != "training"}
-            own = next(map(self.masks.of, leaves(args[:1], Tensor)), None)
-            given = flags = None
-            if not spec.applies_function:
-                args, kwargs = replace_leaves([args, kwargs], np.ndarray, ops.constant)  # As in Keras.
-                if args:
-                    args[0], given, flags = self._with_masks(args[0], kwargs.pop("mask", None))
-            layer = Layer(self, scope, self._compute_dtype(scope, inputs, dtype), self._training, given)
-            if spec.graph:
-                outputs = self._call_model(scope, spec.graph, dtype, args, kwargs)
+            converter = None if scope.spec.graph else self._resolvers.for_layer(scope)
+            self.diagnostics.meanings[scope] = converter.meaning if converter else BUILT_IN
+            if converter and converter.as_is:
+                layer = Layer(self, scope, self._compute_dtype(scope, inputs, dtype), self._training)
+                outputs = converter(layer, *args, **kwargs)
             else:
-                outputs = self._convert(layer, scope, self._resolvers.for_layer(scope), args, kwargs)
-                if flags is not None and not scope.attribute:
-                    self._withhold_mask(leaves(outputs, Tensor), flags, own)
-        self.results[scope].append(leaves(outputs, Tensor))
+                outputs = self.call_with(converter, scope, dtype, args, kwargs)
+        self.structures[scope] = outputs
+        if self.is_recording:
+            self.results[scope].append(leaves(outputs, Tensor))
         return outputs
+
+    def call_with(
+        self,
+        converter: Converter | None,
+        scope: Scope,
+        dtype: DType,
+        args: Sequence[object],
+        kwargs: Mapping[str, object],
+        kind: Callable[..., Layer] = Layer,
+    ) -> object:
+        """`kind` makes what the converter sees of the layer. A model has no converter."""
+        spec, inputs = scope.spec, leaves([args, kwargs], Tensor)
+        args, kwargs = list(args), {name: value for name, value in kwargs.items() if name != "training"}
+        own = next(map(self.masks.of, leaves(args[:1], Tensor)), None)
+        given = flags = None
+        if not spec.applies_function:
+            args, kwargs = replace_leaves([args, kwargs], np.ndarray, ops.constant)  # As in Keras.
+            if args:
+                args[0], given, flags = self._with_masks(args[0], kwargs.pop("mask", None))
+        if converter is None:
+            assert spec.graph
+            return self._call_model(scope, spec.graph, dtype, args, kwargs)
+        layer = kind(self, scope, self._compute_dtype(scope, inputs, dtype), self._training, given)
+        outputs = self._convert(layer, scope, converter, args, kwargs)
+        if flags is not None and not scope.attribute:
+            self._withhold_mask(leaves(outputs, Tensor), flags, own)
+        return outputs
+
+    def first_states(self, layer: Layer, scope: Scope, x: Tensor) -> list[Tensor] | None:
+        if not (self._resolvers.source and self._resolvers.source.defines_class(scope.spec)):
+            return None
+        with self.diagnostics.blaming(scope, [x]), in_layer(scope.path):
+            find = self._resolvers.for_layer(scope).first_states
+            return find(layer, x) if find else None
+
+    def code(self, layer: Layer, key: str) -> Code:
+        source = self._resolvers.source
+        return (source and source.code(layer, key)) or SavedCode.read(layer, key, layer.backend, self.defines)
 
     def activate(self, layer: Layer, scope: Scope, saved: object, x: Tensor) -> Tensor:
         if function := activation_of(saved):
@@ -105,6 +146,10 @@ class Calls:
         )
 
     def is_built_in(self, spec: LayerSpec) -> bool:
+        return self._resolvers.is_keras_class(spec)
+
+    def names_keras_class(self, spec: LayerSpec) -> bool:
+        """As far as the file alone tells."""
         return self._resolvers.built_in.is_keras_class(spec)
 
     def _call_unsaved(
@@ -202,14 +247,15 @@ class Calls:
                 self.masks.set(y, own)
 
     @contextmanager
-    def _entering(self, training: object) -> Iterator[None]:
+    def _entering(self, scope: Scope, training: object) -> Iterator[None]:
         """Hand `training` down to inner layers, and bound the work that nesting can multiply."""
         self._limits.check("layers", next(self._call_numbers), "The number of layer calls")
         self._limits.check("nesting", self._depth, "The nesting of layers")
         outer = self._training
         if not isinstance(training, bool | int | None):
             raise UnsupportedError(f"it is called with training={training!r:.60}")
-        if training is not None and not (training and self.writer.predict_overrides_training):
+        is_saved = not scope.attribute  # Only what a config holds can be overridden.
+        if training is not None and not (training and is_saved and self.writer.predict_overrides_training):
             self._training = bool(training)
         self._depth += 1
         try:

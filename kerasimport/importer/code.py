@@ -4,13 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from kerasimport.importer.backend import Backend
 from kerasimport.importer.settings import Settings
 
 if TYPE_CHECKING:
     from kerasimport.interpreter import SavedFunction
+
+
+class Code(Protocol):
+    """A function from a file's bytecode, or from the user's source."""
+
+    @property
+    def parameters(self) -> Collection[str]: ...
+
+    def check(self) -> None: ...
+
+    def __call__(self, /, *args: object, **kwargs: object) -> Any: ...
 
 
 @dataclass(frozen=True)

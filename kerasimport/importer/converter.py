@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 
 from kerasimport.errors import UsageError
 from kerasimport.importer.layer import Layer
+from kerasimport.ir import Tensor
 from kerasimport.support.structures import as_names
 
 MaskRule: TypeAlias = Literal["keep", "drop", "own"]
@@ -26,6 +27,10 @@ class Converter:
     check: Callable[[Layer], object] | None = None
     autocast: bool = True
     is_typed: bool = False  # Whether a call's arguments are checked against the function's annotations.
+    as_is: bool = False  # Whether it gets a call's arguments untouched, and sees to dtypes and masks itself.
+    meaning: str = ""  # Where it comes from, as `inspect` says it.
+    # For a cell: from one step's input to the states with which a sequence begins.
+    first_states: Callable[[Layer, Tensor], list[Tensor]] | None = None
 
     @property
     def takes_mask(self) -> bool:

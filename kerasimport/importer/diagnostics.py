@@ -34,6 +34,7 @@ class Diagnostics:
         self.doubts: dict[str, Release] = {}  # For each subject, a writer that would answer otherwise.
         self.keys_read: dict[Scope, set[str]] = defaultdict(set)
         self.shown: dict[Scope, dict[str, object]] = defaultdict(dict)
+        self.meanings: dict[Scope, str] = {}  # Where each layer's converter came from.
         self._warnings: dict[str, list[str]] = defaultdict(list)  # The layers that each message is about.
         self._variables = variables
 

@@ -1,5 +1,6 @@
 """What an import found out about a file and its layers."""
 
+import ast
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -23,6 +24,7 @@ class LayerInfo:
     outputs: tuple[TensorType, ...] = ()  # Of its first call.
     weights: tuple[Variable, ...] = ()  # Without those of the layers that are listed under it.
     settings: dict[str, Any] = field(default_factory=dict)  # What its converter read and worked out.
+    meaning: str = ""  # Where that came from: "built in", a place in the source, or whose converter it is.
 
     @property
     def class_name(self) -> str:
@@ -61,6 +63,16 @@ class LayerInfo:
 
 
 @dataclass(frozen=True)
+class Recipe:
+    """The source of a model, for real Keras to run."""
+
+    steps: tuple[
+        tuple[tuple[str, ...], ast.AST], ...
+    ]  # Statements, each with the last parts of its file's path.
+    build: str | None  # What gives the model after them. None where the file has its config.
+
+
+@dataclass(frozen=True)
 class Origin:
     """Where a model came from."""
 
@@ -68,3 +80,4 @@ class Origin:
     container: str
     files: tuple[Path, ...] = ()  # Absolute, so that they outlast a change of the working folder.
     sha256: tuple[str, ...] = ()  # Of each source as it was loaded, the model's own first.
+    recipe: Recipe | None = field(default=None, repr=False, compare=False)

@@ -11,7 +11,7 @@ from kerasimport.binding.scope import Scope, Variable
 from kerasimport.dialects import Context
 from kerasimport.formats.tensors import StoredTensor
 from kerasimport.importer.backend import Backend
-from kerasimport.importer.code import SavedCode
+from kerasimport.importer.code import Code
 from kerasimport.importer.defaults import declared_layer
 from kerasimport.importer.diagnostics import Diagnostics
 from kerasimport.importer.masks import Masks
@@ -48,6 +48,10 @@ class Importer(Protocol):
     def context(self, layer: Layer, scope: Scope) -> Context: ...
 
     def is_built_in(self, spec: LayerSpec) -> bool: ...
+
+    def code(self, layer: Layer, key: str) -> Code: ...
+
+    def first_states(self, layer: Layer, scope: Scope, x: Tensor) -> list[Tensor] | None: ...
 
 
 class Layer(Settings):
@@ -103,9 +107,9 @@ class Layer(Settings):
         """The functions whose numbers depend on the writer's backend."""
         return Backend(self._importer.context(self, self._scope))
 
-    def code(self, key: str) -> SavedCode:
+    def code(self, key: str) -> Code:
         """The Python function that the setting `key` holds, as bytecode or by name."""
-        return SavedCode.read(self, key, self.backend, self.defines)
+        return self._importer.code(self, key)
 
     def warn(self, message: str) -> None:
         self._importer.diagnostics.warn(self._scope, message)
@@ -185,6 +189,10 @@ class Layer(Settings):
     def state(self, name: str, shape: Sequence[Dim]) -> Tensor:
         """A value that a stateful layer keeps between calls of the model. It starts at zero."""
         return self._importer.variables.state(self._scope, name, TensorType(self.dtype, tuple(shape)))
+
+    def first_states(self, x: Tensor) -> list[Tensor] | None:
+        """Those with which a cell from source begins, given one step's input. None for any other layer."""
+        return self._importer.first_states(self, self._scope, x)
 
     def update_state(self, state: Tensor, value: Tensor) -> None:
         self._importer.variables.updates[state] = value

@@ -1,6 +1,6 @@
 """`lower`: from a ModelSpec to the IR, as far as it goes. It changes nothing, and so can be repeated."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -12,7 +12,7 @@ from kerasimport.importer.converter import Converter
 from kerasimport.importer.diagnostics import AbandonedError, Problem
 from kerasimport.importer.info import LayerInfo
 from kerasimport.importer.part import Part
-from kerasimport.importer.resolvers import Resolvers
+from kerasimport.importer.resolvers import Resolvers, SourceResolver
 from kerasimport.importer.shapeless import with_input_shapes
 from kerasimport.importer.sharing import find_aliases, tied_layers, tied_network
 from kerasimport.importer.signature import make_inputs, named_refs, ragged_warnings
@@ -35,6 +35,7 @@ class Supplements:
     converters: Sequence[Converter] = ()
     defines: Mapping[str, object] = field(default_factory=dict)
     limits: Limits = field(default_factory=Limits)
+    source: Callable[[Calls], SourceResolver] | None = None
 
 
 @dataclass(frozen=True)
@@ -60,10 +61,13 @@ def lower(spec: ModelSpec, store: WeightStore | None, given: Supplements, part: 
     resolvers = Resolvers(given.converters, spec.writer, given.defines)
     spec, inferred = with_input_shapes(spec, store, resolvers.built_in.is_keras_class)
     calls = Calls(spec, store, resolvers, given.defines, given.limits, part)
+    resolvers.source = given.source and given.source(calls)
     root, inputs, outputs = calls.scopes.add(spec.root), make_inputs(spec, label), {}
     with suppress(AbandonedError):
         results = leaves(calls.walk.through(root, spec.graph, list(inputs.values())), Tensor)
         outputs = dict(zip(named_refs(spec.graph.outputs), results, strict=True))
+    if resolvers.source:
+        resolvers.source.finish()
     listed = [scope for scope in root.walk() if scope in calls.scopes.listed]
     states = calls.variables.states
     network = Network(
@@ -109,6 +113,7 @@ def _describe(calls: Calls, scope: Scope) -> LayerInfo:
         outputs=tuple(y.type for y in results[0]) if results else (),
         weights=tuple(_own_weights(scope, calls.scopes.listed)),
         settings=calls.diagnostics.shown[scope],
+        meaning=calls.diagnostics.meanings.get(scope, ""),
     )
 
 
@@ -116,7 +121,7 @@ def _own_weights(scope: Scope, listed: set[Scope]) -> Iterator[Variable]:
     frozen = scope.variables and not all(each.spec.trainable for each in scope.ancestry())
     yield from (replace(weight, trainable=False) if frozen else weight for weight in scope.variables)
     for child in scope.children:
-        if child not in listed:
+        if child not in listed and not child.original:
             yield from _own_weights(child, listed)
 
 

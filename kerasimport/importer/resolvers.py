@@ -11,12 +11,15 @@ from kerasimport.binding.scope import Scope
 from kerasimport.errors import MissingCodeError, UnsupportedError
 from kerasimport.importer import op_layers
 from kerasimport.importer.activations import SavedActivation
+from kerasimport.importer.code import Code
 from kerasimport.importer.converter import Converter, Key
+from kerasimport.importer.layer import Layer
 from kerasimport.importer.supplied import converters_in, installed_converters
 from kerasimport.spec.layers import LayerSpec
 from kerasimport.spec.namesakes import has_foreign_package
 from kerasimport.spec.writer import Writer
 
+BUILT_IN = "built in"
 _BUILT_IN_PACKAGE = "kerasimport_converters"
 # Classes of Keras's that the importer or another layer's converter reads.
 _PARTS = ("Sequential", "Functional", "Model", "StackedRNNCells")
@@ -34,11 +37,23 @@ class Resolver(Protocol):
     def for_activation(self, keys: Sequence[Key], saved: SavedActivation) -> Converter | None: ...
 
 
+class SourceResolver(Resolver, Protocol):
+    """The user's Python source."""
+
+    def defines_class(self, spec: LayerSpec) -> bool: ...
+
+    def code(self, layer: Layer, key: str) -> Code | None:
+        """A function in a layer's settings, if it is the source's or needs the source's globals."""
+
+    def finish(self) -> None:
+        """After the last call."""
+
+
 class Supplied:
     """The converters that the user gives."""
 
     def __init__(self, converters: Iterable[Converter]) -> None:
-        self.table = _by_key(converters)
+        self.table = _by_key(converters, "your converter")
 
     def for_layer(self, keys: Sequence[Key], _: object) -> Converter | None:
         return next((self.table[key] for key in keys if key in self.table), None)
@@ -48,7 +63,7 @@ class Supplied:
 
 class BuiltIn:
     def __init__(self, writer: Writer, defines: Container[str]) -> None:
-        self.table, self._writer, self._defines = _by_key(built_in_converters()), writer, defines
+        self.table, self._writer, self._defines = built_in_table(), writer, defines
 
     def for_layer(self, keys: Sequence[Key], scope: Scope) -> Converter | None:
         return self._find(keys, _is_foreign(scope.spec))
@@ -88,7 +103,9 @@ class Installed:
 
     @cached_property
     def _tables(self) -> dict[str, dict[Key, Converter]]:
-        return {source: _by_key(converters) for source, converters in installed_converters().items()}
+        return {
+            name: _by_key(each, f"a converter of {name}") for name, each in installed_converters().items()
+        }
 
 
 class Resolvers:
@@ -96,7 +113,15 @@ class Resolvers:
 
     def __init__(self, converters: Iterable[Converter], writer: Writer, defines: Container[str]) -> None:
         self._supplied, self.built_in, self._writer = Supplied(converters), BuiltIn(writer, defines), writer
-        self._chain: list[Resolver] = [self._supplied, self.built_in, Installed()]
+        self._installed = Installed()
+        self.source: SourceResolver | None = None
+
+    @property
+    def _chain(self) -> list[Resolver]:
+        return [self._supplied, *([self.source] if self.source else []), self.built_in, self._installed]
+
+    def is_keras_class(self, spec: LayerSpec) -> bool:
+        return self.built_in.is_keras_class(spec) and not (self.source and self.source.defines_class(spec))
 
     def for_layer(self, scope: Scope) -> Converter:
         keys, namesake = self._keys(scope), scope.spec.namesake
@@ -118,7 +143,7 @@ class Resolvers:
         raise MissingCodeError(message, keys[-1])
 
     def takes_as_built_in(self, scope: Scope) -> bool:
-        is_keras_class = self.built_in.is_keras_class(scope.spec)
+        is_keras_class = self.is_keras_class(scope.spec)
         return is_keras_class and not self._supplied.for_layer(self._keys(scope), scope)
 
     def _keys(self, scope: Scope) -> list[Key]:
@@ -140,8 +165,13 @@ def built_in_converters() -> list[Converter]:
     return [replace(each, is_typed=True) for module in modules for each in converters_in(module)]
 
 
-def _by_key(converters: Iterable[Converter]) -> dict[Key, Converter]:
-    return {key: converter for converter in converters for key in converter.keys}
+@cache
+def built_in_table() -> dict[Key, Converter]:
+    return _by_key(built_in_converters(), BUILT_IN)
+
+
+def _by_key(converters: Iterable[Converter], meaning: str) -> dict[Key, Converter]:
+    return {key: replace(converter, meaning=meaning) for converter in converters for key in converter.keys}
 
 
 def _is_foreign(spec: LayerSpec) -> bool:

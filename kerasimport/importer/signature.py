@@ -22,7 +22,7 @@ def make_inputs(spec: ModelSpec, label: str) -> dict[str, Tensor]:
     inputs: dict[str, Tensor] = {}
     prefixes: set[str] = set()
     for name, layer in _input_layers(spec.graph):
-        prefixes.add(prefix := unique_name(re.sub(r"\W", "_", name[:40], flags=re.ASCII), prefixes))
+        prefixes.add(prefix := unique_name(_prefix(name), prefixes))
         try:
             inputs[name] = Input(name, _input_type(layer, prefix, stateful))()
         except KerasImportError as error:
@@ -33,6 +33,15 @@ def make_inputs(spec: ModelSpec, label: str) -> dict[str, Tensor]:
 def has_fixed_batch(spec: ModelSpec) -> bool:
     shapes = [layer.config["batch_input_shape"] for layer in spec.graph.layers if layer.is_input]
     return any(isinstance(shape, list | tuple) and shape and shape[0] for shape in shapes)
+
+
+def open_size(name: str, axis: int) -> Dim:
+    """The size of that input's axis, if it is open and no other input's name is like it."""
+    return symbol(f"{_prefix(name)}_dim{axis}")
+
+
+def _prefix(name: str) -> str:
+    return re.sub(r"\W", "_", name[:40], flags=re.ASCII)
 
 
 def ragged_warnings(graph: GraphSpec) -> Iterator[str]:

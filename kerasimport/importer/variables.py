@@ -21,6 +21,7 @@ class Variables:
     def __init__(self, scopes: Scopes, store: WeightStore | None) -> None:
         self.states: dict[str, Tensor] = {}
         self.updates: dict[Tensor, Tensor] = {}  # What a call of the model leaves in each state.
+        self.tensors: dict[str, Tensor] = {}  # By each weight's path.
         self._scopes, self._store = scopes, store
         self._declared: dict[tuple[Scope, str], Tensor] = {}
 
@@ -35,7 +36,9 @@ class Variables:
         if (scope, name) not in self._declared:
             variable = Variable(name, self._scopes.claim(scope, name), sizes, dtype, trainable)
             (_inner_object(scope, within) if within else scope).variables.append(variable)
-            self._declared[scope, name] = Parameter(variable.path, TensorType(dtype, sizes))()
+            self._declared[scope, name] = self.tensors[variable.path] = Parameter(
+                variable.path, TensorType(dtype, sizes)
+            )()
         if (weight := self._declared[scope, name]).shape != sizes:
             raise ShapeError(f"its calls need {name} in two shapes: {weight.shape} and {sizes}")
         return weight

@@ -34,7 +34,7 @@ class Walk:
         """The model's outputs, in their structure."""
         layers, problems = self._importer.scopes.parts[model], self._importer.diagnostics.problems
         results = dict(zip(leaves(graph.inputs, Ref), inputs, strict=False))
-        converted: set[CallId] = set()
+        specs, converted = {layer.name: layer for layer in graph.layers}, set[CallId]()
         self._entered.add(model)
 
         def resolve(ref: Ref) -> Tensor:
@@ -48,7 +48,7 @@ class Walk:
 
         for (name, number), needed in (self._javascript.schedule if self._javascript else schedule)(graph):
             scope, known_problems = layers[name], len(problems)
-            call = scope.spec.calls[number]
+            call = specs[name].calls[number]
             if not scope.spec.applies_function and self._resolvers.takes_as_built_in(scope):
                 call = with_named_arguments(call, scope.class_name)
             try:
@@ -125,7 +125,7 @@ class Walk:
         for name, doubt in graph.doubts.items():
             diagnostics.warn(layers[name], doubt)
         for name, scope in layers.items():
-            if not (scope.spec.calls or scope.spec.is_input):
+            if not (scope.spec.calls or scope.spec.is_input or scope.spec.made):
                 scope.converted = False
             if scope.class_name == "Lambda" and "source" in diagnostics.shown[scope]:
                 sources[name] = str(diagnostics.shown[scope]["source"])

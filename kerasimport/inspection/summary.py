@@ -88,6 +88,7 @@ class LayerSummary:
     receptive_field: int | None
     source: str | None
     problem: str | None
+    meaning: str | None  # "built in", a place in the source, or whose converter it is.
 
 
 @dataclass
@@ -121,8 +122,9 @@ def inspect_file(path: Path, options: LoadOptions) -> tuple[Summary, list[Path]]
     except UnsupportedError as error:  # Such as a subclassed model.
         with options.open(path) as saved:
             return _summarize_container(str(path), saved, error), [path, *saved.files]
-    files = [path, *found.saved.files]
-    summary = _summarize_container(str(path), found.saved)
+    files = [path, *found.saved.files, *found.code]
+    is_asked = options.code or found.saved.config is not None  # Weights alone are no problem to look at.
+    summary = _summarize_container(str(path), found.saved, found.obstacle if is_asked else None)
     if found.lowering is None:
         return summary, files
     summary = _with_layers(summary, found.saved, found.lowering, found.obstacle)
@@ -204,6 +206,7 @@ def _layers(saved: OpenedModel, lowering: Lowering, fields: dict[str, Field]) ->
             fields[layer.name].steps if layer.name in fields else None,
             layer.source,
             problems.get(layer.name),
+            layer.meaning or None,
         )
 
 

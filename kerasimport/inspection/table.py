@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
+from kerasimport.importer.resolvers import BUILT_IN
 from kerasimport.inspection.summary import LayerSummary, Summary
 from kerasimport.inspection.wording import shapes_text, size_text, width_of, window_text
 from kerasimport.support.printing import counted, printable
@@ -74,8 +75,20 @@ def _flat(value: object) -> str:
 
 
 def _layer_table(layers: Sequence[LayerSummary]) -> list[str]:
-    heading = ["", "Layer", "Class", "Output shape", "Parameters", "Window", "Mode", "Padding", "Field"]
-    rows = list(map(_cells, layers))
+    heading = [
+        "",
+        "Layer",
+        "Class",
+        "Output shape",
+        "Parameters",
+        "Window",
+        "Mode",
+        "Padding",
+        "Field",
+        "Meaning",
+    ]
+    is_mixed = any(layer.meaning not in (None, BUILT_IN) for layer in layers)
+    rows = [[*_cells(layer), (layer.meaning or "") * is_mixed] for layer in layers]
     used = [column for column in range(len(heading)) if any(row[column] for row in rows)]
     right = [place for place, column in enumerate(used) if heading[column] in ("Parameters", "Field")]
     return _aligned([[row[column] for column in used] for row in [heading, *rows]], right)

@@ -13,6 +13,7 @@ from kerasimport.interpreter.display.text import outline, source_of
 from kerasimport.interpreter.layers import is_dot_function, layer_class
 from kerasimport.interpreter.names import Names, UndefinedError, missing_globals, straight_paths
 from kerasimport.interpreter.replay import Replay, unsupported_builtin
+from kerasimport.interpreter.semantics import Semantics
 from kerasimport.interpreter.values import Builtin, DottedName, Function, SavedName
 from kerasimport.ir import Tensor
 
@@ -23,6 +24,7 @@ __all__ = [
     "describe",
     "describe_refused",
     "function_named",
+    "globals_of",
     "read_function",
     "replay",
 ]
@@ -35,6 +37,11 @@ def describe(function: SavedFunction) -> dict[str, str]:
     return {"source": source_of(function.callee), "python": spell(function.readings[0].versions)}
 
 
+def globals_of(function: SavedFunction) -> set[str]:
+    programs = (inner for reading in function.readings for inner in reading.program.walk())
+    return {arg for program in programs for op, arg, _ in program.instructions if op == "global"}
+
+
 def describe_refused(error: UndecodedError) -> dict[str, str]:
     if isinstance(error.evidence, Code):
         return {"source": outline(error.evidence.name, error.evidence.names)}
@@ -43,7 +50,7 @@ def describe_refused(error: UndecodedError) -> dict[str, str]:
 
 def check(function: SavedFunction, context: dialects.Context, defines: Mapping[str, object]) -> None:
     """Refuse what would stop the function on any input. A branch that is not taken stops nothing."""
-    machine = Replay(context, defines, VERSIONS[-1])
+    machine = Replay(Semantics(context, VERSIONS[-1]), Names(defines))
     names, callee = machine.names, function.callee
     if isinstance(callee, SavedName):
         names.of_saved(callee)
@@ -79,7 +86,7 @@ def replay(
         if reading.doubt:
             context.warn(reading.doubt)
     python = function.readings[0].versions[0] if function.readings else VERSIONS[-1]
-    machine = Replay(context, defines, python)
+    machine = Replay(Semantics(context, python), Names(defines))
     try:
         result = machine.python.data(machine.call(function.callee, *read_value(args, []), **kwargs))
         return context.settle(_as_tensors(result, machine))

@@ -8,8 +8,16 @@ from kerasimport.errors import UnsupportedError
 T = TypeVar("T")
 
 
-def failure(reason: str) -> UnsupportedError:
-    return UnsupportedError(f"its function fails at import ({reason:.200})")
+class FailureError(UnsupportedError):
+    """`kind` names Python's own exception, where that is sure. Source may catch it."""
+
+    kind = ""
+
+
+def failure(reason: str, kind: str = "") -> FailureError:
+    error = FailureError(f"its function fails at import ({f'{kind}: ' * bool(kind)}{reason:.200})")
+    error.kind = kind
+    return error
 
 
 def natively(operation: Callable[..., T], *operands: object) -> T:
@@ -17,4 +25,4 @@ def natively(operation: Callable[..., T], *operands: object) -> T:
     try:
         return operation(*operands)
     except (ArithmeticError, LookupError, TypeError, ValueError) as error:
-        raise failure(f"{type(error).__name__}: {error}") from None
+        raise failure(str(error), type(error).__name__) from None

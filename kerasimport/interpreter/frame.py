@@ -15,83 +15,28 @@ class Machine(Protocol):
     """What the frames of one replay share. It knows every kind of value that has attributes or is called."""
 
     names: Names
-    python: Semantics
+
+    @property
+    def python(self) -> Semantics: ...
 
     def attribute(self, owner: object, name: str) -> object: ...
 
     def call(self, callee: object, /, *args: object, **kwargs: object) -> object: ...
 
 
-class Frame:
-    def __init__(self, machine: Machine, program: Program, variables: list[object]) -> None:
-        self._machine, self._python = machine, machine.python
-        self._program, self._variables = program, variables
+class Operations:
+    """What the instructions of every front end do with the values on the stack."""
 
-    def run(self) -> Generator[object, None, object]:
-        """Yields what the function yields, and returns what it returns."""
-        stack: list[object] = []
-        loops: list[tuple[int, int]] = []  # Up to Python 3.7, `break` finds its target and depth here.
-        index = 0
-        while True:
-            self._python.budget.spend(1)
-            instruction = self._program.instructions[index]
-            op, arg, _ = instruction
-            index += 1
-            match op:
-                case "return":
-                    return stack.pop()
-                case "yield":
-                    yield stack.pop()
-                    stack.append(None)
-                case "jump":
-                    index = arg
-                case "jump_if" | "jump_unless":
-                    index = arg if self._python.truth(stack.pop()) == (op == "jump_if") else index
-                case "next":
-                    stack.append(self._python.advance(stack[-1]))
-                    if stack[-1] is NOTHING:
-                        del stack[-2:]
-                        index = arg
-                case "enter_loop":
-                    loops.append((arg, len(stack)))
-                case "leave_loop" | "break" if not loops or (op == "break" and len(stack) < loops[-1][1]):
-                    raise failure("it leaves a loop that it is not in")
-                case "leave_loop":
-                    loops.pop()
-                case "break":
-                    index, depth = loops.pop()
-                    del stack[depth:]
-                case _:
-                    kept = len(stack) - instruction.effect[0]
-                    stack[kept:] = self._results(instruction, stack[kept:])
+    def __init__(self, machine: Machine) -> None:
+        self._machine, self._python = machine, machine.python
 
     def _results(self, instruction: Instruction, taken: list[object]) -> list[object]:
         """What an instruction leaves on the stack in place of the values that it takes."""
         op, arg, number = instruction
-        machine, python, variables = self._machine, self._python, self._variables
+        machine, python = self._machine, self._python
         match op:
-            case "constant":
-                return [arg]
-            case "load" | "load_cell":
-                value = self._cell(arg).value if op == "load_cell" else variables[arg]
-                if value is NOTHING:
-                    raise failure(f"{self._program.variables[arg]!r} is read before it is assigned")
-                return [value]
-            case "take":
-                value, variables[arg] = variables[arg], NOTHING
-                return [value]
-            case "store" | "delete":
-                variables[arg] = taken[0] if taken else NOTHING
-            case "make_cell":
-                variables[arg] = ClosureCell(variables[arg])
-            case "store_cell":
-                self._cell(arg).value = taken[0]
-            case "global":
-                return [machine.names.of_global(arg)]
             case "attribute":
                 return [machine.attribute(taken[0], arg)]
-            case "import":
-                return [machine.names.of_import(arg, *taken)]
             case "import_from":
                 return [taken[0], machine.attribute(taken[0], arg)]
             case "copy":
@@ -132,11 +77,6 @@ class Frame:
             case _ if op != "pop":
                 raise failure(f"{op} is applied to the wrong kind of value")
         return []
-
-    def _cell(self, slot: int) -> ClosureCell:
-        if not isinstance(cell := self._variables[slot], ClosureCell):
-            raise failure(f"{self._program.variables[slot]!r} is no variable that functions share")
-        return cell
 
     def _build(self, kind: str, items: list[object]) -> object:
         python = self._python
@@ -211,3 +151,81 @@ class Frame:
         if not slots or not all(isinstance(name, str) for name in keywords):
             raise failure("a call has no function, or a keyword that is no text")
         return self._machine.call(*slots, **keywords)
+
+
+class Frame(Operations):
+    """For a program that jumps, and keeps its variables in numbered slots."""
+
+    def __init__(self, machine: Machine, program: Program, variables: list[object]) -> None:
+        super().__init__(machine)
+        self._program, self._variables = program, variables
+
+    def run(self) -> Generator[object, None, object]:
+        """Yields what the function yields, and returns what it returns."""
+        stack: list[object] = []
+        loops: list[tuple[int, int]] = []  # Up to Python 3.7, `break` finds its target and depth here.
+        index = 0
+        while True:
+            self._python.budget.spend(1)
+            instruction = self._program.instructions[index]
+            op, arg, _ = instruction
+            index += 1
+            match op:
+                case "return":
+                    return stack.pop()
+                case "yield":
+                    yield stack.pop()
+                    stack.append(None)
+                case "jump":
+                    index = arg
+                case "jump_if" | "jump_unless":
+                    index = arg if self._python.truth(stack.pop()) == (op == "jump_if") else index
+                case "next":
+                    stack.append(self._python.advance(stack[-1]))
+                    if stack[-1] is NOTHING:
+                        del stack[-2:]
+                        index = arg
+                case "enter_loop":
+                    loops.append((arg, len(stack)))
+                case "leave_loop" | "break" if not loops or (op == "break" and len(stack) < loops[-1][1]):
+                    raise failure("it leaves a loop that it is not in")
+                case "leave_loop":
+                    loops.pop()
+                case "break":
+                    index, depth = loops.pop()
+                    del stack[depth:]
+                case _:
+                    kept = len(stack) - instruction.effect[0]
+                    stack[kept:] = self._results(instruction, stack[kept:])
+
+    def _results(self, instruction: Instruction, taken: list[object]) -> list[object]:
+        (op, arg, _), machine, variables = instruction, self._machine, self._variables
+        match op:
+            case "constant":
+                return [arg]
+            case "load" | "load_cell":
+                value = self._cell(arg).value if op == "load_cell" else variables[arg]
+                if value is NOTHING:
+                    raise failure(f"{self._program.variables[arg]!r} is read before it is assigned")
+                return [value]
+            case "take":
+                value, variables[arg] = variables[arg], NOTHING
+                return [value]
+            case "store" | "delete":
+                variables[arg] = taken[0] if taken else NOTHING
+            case "make_cell":
+                variables[arg] = ClosureCell(variables[arg])
+            case "store_cell":
+                self._cell(arg).value = taken[0]
+            case "global":
+                return [machine.names.of_global(arg)]
+            case "import":
+                return [machine.names.of_import(arg, *taken)]
+            case _:
+                return super()._results(instruction, taken)
+        return []
+
+    def _cell(self, slot: int) -> ClosureCell:
+        if not isinstance(cell := self._variables[slot], ClosureCell):
+            raise failure(f"{self._program.variables[slot]!r} is no variable that functions share")
+        return cell

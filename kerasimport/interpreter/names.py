@@ -38,6 +38,9 @@ class Names:
         self._defines = defines
         self._values: dict[str, object] = {}
 
+    def has(self, path: str) -> bool:
+        return path in self._defines
+
     def is_defined(self, path: str) -> bool:
         return path in self._defines or any(key.startswith(f"{path}.") for key in self._defines)
 

@@ -1,6 +1,6 @@
 """Calls a function on symbolic tensors. It can reach the table, and nothing else of this process."""
 
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator
 from functools import partial
 
 import numpy as np
@@ -12,7 +12,7 @@ from kerasimport.interpreter.frame import Frame
 from kerasimport.interpreter.layers import MadeLayer, as_saved, is_dot_function, layer_class, make_layer
 from kerasimport.interpreter.library import TYPES, Library
 from kerasimport.interpreter.names import Names, how_to_define
-from kerasimport.interpreter.program import NOTHING, Version
+from kerasimport.interpreter.program import NOTHING
 from kerasimport.interpreter.semantics import Semantics
 from kerasimport.interpreter.values import (
     TENSOR_OP_STEPS,
@@ -31,11 +31,8 @@ _CALLABLE = Function | DottedName | Builtin | DefinedFunction | SavedName
 
 
 class Replay:
-    def __init__(self, context: dialects.Context, defines: Mapping[str, object], python: Version) -> None:
-        self.names = Names(defines)
-        self.python = Semantics(context, python)
-        self._context = context
-        self._library = Library(self.python, self.call)
+    def __init__(self, python: Semantics, names: Names) -> None:
+        self.python, self.names, self._library = python, names, Library(python, self.call)
 
     def call(self, callee: object, /, *args: object, **kwargs: object) -> object:
         self.python.budget.spend(1 + len(args) + len(kwargs))
@@ -51,7 +48,7 @@ class Replay:
         if isinstance(owner, Method | Builtin):
             raise self.python.misuse(owner)
         try:
-            return dialects.tensor_attribute(self._context, owner, name)
+            return dialects.tensor_attribute(self.python.context, owner, name)
         except UnsupportedError:
             return Method(owner, name)  # Older bytecode does not tell a method from an attribute.
 
@@ -78,9 +75,9 @@ class Replay:
             case MadeLayer(config={"function": function} | {"activation": function}) if callable(function):
                 return function(*args)
             case MadeLayer():
-                return self._in_table(partial(self._context.call_layer, as_saved(callee)), args, kwargs)
+                return self._in_table(partial(self.python.context.call_layer, as_saved(callee)), args, kwargs)
             case DottedName(path):
-                entry = partial(dialects.call, self._context, dialects.require(path))
+                entry = partial(dialects.call, self.python.context, dialects.require(path))
                 return self._in_table(entry, args, kwargs)
             case dialects.DTypeName():
                 return self._dispatch(DottedName(f"np.{callee}"), args, kwargs)
@@ -94,7 +91,9 @@ class Replay:
                 result = self._library.method(owner, name, args, kwargs)
                 if result is not NotImplemented:
                     return result
-                method = partial(dialects.tensor_method, self._context, self.python.for_table(owner), name)
+                method = partial(
+                    dialects.tensor_method, self.python.context, self.python.for_table(owner), name
+                )
                 return self._in_table(method, args, kwargs)
             case DefinedFunction():
                 return self._in_table(lambda given, named: _call_supplied(callee, given, named), args, kwargs)

@@ -76,21 +76,25 @@ class UnknownText:
 class Budget:
     """Bounds the time and the memory of one replay."""
 
-    def __init__(self) -> None:
-        self._left, self._depth = MOST_STEPS, 0
+    def __init__(self, steps: int = MOST_STEPS, deepest: int = DEEPEST) -> None:
+        self.spent, self._steps, self._depth, self._deepest = 0, steps, 0, deepest
+
+    @property
+    def is_spent(self) -> bool:
+        return self.spent > self._steps
 
     def spend(self, steps: int) -> None:
-        self._left -= max(steps, 0)
-        if self._left < 0:
-            raise LimitError(f"its function takes over {MOST_STEPS:,} steps")
+        self.spent += max(steps, 0)
+        if self.is_spent:
+            raise LimitError(f"its function takes over {self._steps:,} steps")
 
     @contextmanager
     def deeper(self) -> Iterator[None]:
         """Around a call, or a step of a generator."""
         self._depth += 1
         try:
-            if self._depth > DEEPEST:
-                raise LimitError(f"its function nests calls over {DEEPEST} deep")
+            if self._depth > self._deepest:
+                raise LimitError(f"its function nests calls over {self._deepest} deep")
             yield
         finally:
             self._depth -= 1

@@ -54,10 +54,12 @@ def rnn(
     mask: Tensor | None = None,
     reverse: bool = False,
     hold: bool = True,
+    masked_shows_state: bool = False,
 ) -> tuple[Tensor, list[Tensor]]:
     """Run `step(x_t, states) -> (y_t, states)` as Keras runs a cell. Gives all outputs, and the last states.
 
     A masked step keeps the states. It repeats the output before it if `hold`, and outputs zeros otherwise.
+    With `masked_shows_state` it outputs the first state instead, as some releases of Keras do.
     With `reverse`, time runs backwards, but the outputs stay in the input's order.
     """
 
@@ -68,7 +70,7 @@ def rnn(
     def masked(carries: list[Tensor], items: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         (*before, previous), (item, kept) = carries, items
         y, after = step(item, before)
-        y = _keep(kept, y, previous if hold else 0)
+        y = _keep(kept, y, before[0] if masked_shows_state and before else previous if hold else 0)
         return [*(_keep(kept, new, old) for new, old in _paired(after, before)), y], [y]
 
     if mask is None:

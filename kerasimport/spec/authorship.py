@@ -21,16 +21,22 @@ def identify_writer(
     weight_names: Sequence[str],
     version: str | None = None,
     backend: str | None = None,
+    likely: Sequence[str] = (),
 ) -> Writer:
-    """`version` and `backend` are the user's word, which counts above the file's."""
+    """`version` and `backend` are the user's word, which counts above the file's.
+
+    `likely` are the versions that can have written a file without a config, the likeliest first.
+    """
     if version is not None and not _numbers(version):
         raise UsageError(f"{version!r} is no Keras version. Write it as in 1.2.2, 2.2.4-tf or 3.8.0.")
     if backend is not None and backend not in BACKENDS:
         raise UsageError(f"{backend!r} is no Keras backend. Choose one of {', '.join(BACKENDS)}.")
     stored_version = stored_version if stored_version and _numbers(stored_version) else None
-    names = [version] if version else [stored_version] if stored_version else _possible_versions(config)
+    names = (
+        [version] if version else [stored_version] if stored_version else likely or _possible_versions(config)
+    )
     if names == [_SHARED_NAME]:
-        names = _possible_tensorflows(config)[: 1 if version else None]
+        names = (likely or _possible_tensorflows(config))[: 1 if version else None]
     backend = backend or stored_backend
     releases = [
         _release(name, engine)

@@ -42,7 +42,7 @@ def upgrade(model: object) -> None:
     layers = list(layer_entries(model))
     for class_name, config in layers:
         if class_name in _BUILT_IN:
-            _respell(config)
+            respell(config)
     _infer_orderings(layers[::-1])
 
 
@@ -60,7 +60,7 @@ def _infer_orderings(layers: list[tuple[str, Saved]]) -> None:
             config["likely_dim_ordering"] = "th" if nearest == "channels_first" else "tf"
 
 
-def _respell(config: Saved) -> None:
+def respell(config: Saved) -> None:
     for old, new in _KEYS.items():
         if old in config:
             config[new] = config.pop(old)

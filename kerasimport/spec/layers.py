@@ -13,6 +13,11 @@ from kerasimport.support.structures import leaves, replace_leaves
 
 # These keep the structure of their first argument; for other layers a list of one is that one.
 OP_LAYERS = ("TFOpLambda", "SlicingOpLambda", "InstanceMethod", "InstanceProperty", "ClassMethod")
+# Keys that only an entry has which is read from source, and no file.
+MADE = "made by source"  # The object that the source made.
+COPIED = "copied"  # Each place that has the entry has a layer of its own, as in a Bidirectional.
+GRAPH = "graph"
+WHOLE = "whole model"  # The one layer of a model that stands for a subclassed one.
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,11 @@ class LayerSpec:
     @property
     def trainable(self) -> bool:
         return bool(self.config.get("trainable", True))
+
+    @property
+    def made(self) -> object:
+        """The object that source made, or None. JSON can hold no such thing."""
+        return None if isinstance(made := self.saved.get(MADE), dict | list | str | int | float) else made
 
     @property
     def is_op(self) -> bool:

@@ -1,15 +1,15 @@
 """Reads Sequential and functional configs."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
-from kerasimport.errors import UnsupportedError
+from kerasimport.errors import MissingCodeError, UnsupportedError
 from kerasimport.spec import keras1
 from kerasimport.spec.calls import read_call, read_refs
 from kerasimport.spec.entries import Saved, damaged, entry_and_settings
 from kerasimport.spec.feature_spaces import feature_inputs, feature_outputs, is_feature_space
-from kerasimport.spec.layers import CallSpec, GraphSpec, LayerSpec, Ref, Refs
+from kerasimport.spec.layers import GRAPH, CallSpec, GraphSpec, LayerSpec, Ref, Refs
 from kerasimport.spec.namesakes import mark_namesakes
 from kerasimport.spec.numbering import renumbered
 from kerasimport.spec.op_nodes import looks_like_op, mark_layers
@@ -18,8 +18,16 @@ from kerasimport.spec.writer import Writer
 from kerasimport.support.structures import leaves
 
 
-def read_model(saved: object, writer: Writer, layer_names: Collection[str] = ()) -> LayerSpec:
-    """The whole model, as a layer whose `graph` holds the rest. `layer_names` are those of the weights."""
+def read_model(
+    saved: object,
+    writer: Writer,
+    layer_names: Collection[str] = (),
+    complete: Callable[[object], object] | None = None,
+) -> LayerSpec:
+    """The whole model, as a layer whose `graph` holds the rest. `layer_names` are those of the weights.
+
+    `complete` adds to the config what only the user's source tells.
+    """
     config = decode(saved)  # A copy, which the next steps respell and mark in place.
     if isinstance(config, dict) and "class_name" not in config and "layers" in config:
         config = _with_class(config)
@@ -27,9 +35,9 @@ def read_model(saved: object, writer: Writer, layer_names: Collection[str] = ())
         keras1.upgrade(config)
     mark_layers(config, layer_names)
     mark_namesakes(config, writer)
-    root = read_layer(config, writer, "model")
+    root = read_layer(complete(config) if complete else config, writer, "model")
     if root.graph is None:
-        raise UnsupportedError(_explain_missing_graph(root))
+        raise _explain_missing_graph(root)
     return root
 
 
@@ -42,6 +50,8 @@ def read_layer(saved: object, writer: Writer, default_name: str) -> LayerSpec:
     spec = LayerSpec(name, entry["class_name"], config, module=str(entry.get("module") or ""), saved=entry)
     if spec.is_input:
         return replace(spec, config=_input_config(config))
+    if isinstance(graph := entry.get(GRAPH), GraphSpec):
+        return replace(spec, graph=graph)
     if looks_like_op(entry, config) and writer.has_op_nodes:
         return replace(spec, module="keras.src.ops")
     if "input_layers" in config and "layers" in config:
@@ -165,11 +175,11 @@ def _with_class(config: Saved) -> Saved:
     return {"class_name": "Model" if "input_layers" in config else "Sequential", "config": config}
 
 
-def _explain_missing_graph(root: LayerSpec) -> str:
+def _explain_missing_graph(root: LayerSpec) -> UnsupportedError:
     if root.class_name == "Graph":
-        return "This is a Graph model from Keras 0.x. Sequential and functional models are supported."
-    return (
+        return UnsupportedError("This is a Graph model from Keras 0.x. Keras 1.0 and later are supported.")
+    return MissingCodeError(
         f"{root.class_name!r} is a subclassed Model: its architecture is Python code, which the file does "
-        "not hold. Where that code is at hand, call the model on a keras.Input and save keras.Model(inputs, "
-        "outputs), or rebuild it from built-in layers and pass this file as its weights."
+        "not hold.",
+        ("class", root.class_name.rpartition(">")[2]),
     )

@@ -221,6 +221,24 @@ class Writer:
 
     tells_lambdas_of_training = Fact("whether a Lambda is told of training", ~MULTI_BACKEND)
 
+    # How Keras makes, tracks and calls the layers of a user's source.
+    reads_old_arguments = Fact("the order of a constructor's arguments", MULTI_BACKEND)
+    gates_with_sigmoid = Fact("the default gates of LSTM and GRU", since(2, 3) | tensorflow_since(2))
+    resets_gru_after = Fact("the default reset of GRU", ~MULTI_BACKEND & since(2, 3) | tensorflow_since(2))
+    tracks_sublayers = Fact("the weights of sublayers", ~MULTI_BACKEND | since(2, 3))
+    tracks_containers = Fact("the weights in lists and dicts", ~MULTI_BACKEND)
+    tracks_tensorflow_variables = Fact(
+        "which variables are weights", ~KERAS_3 & (~MULTI_BACKEND | since(2, 3))
+    )
+    tracks_as_added = Fact("the order of sublayers", KERAS_3)
+    lists_own_model_weights_last = Fact("the order of a subclassed model's weights", TF_KERAS)
+    initializers_make_variables = Fact("what an initializer gives", KERAS_1)
+    always_passes_mask = Fact("the mask that a custom layer is given", KERAS_1)
+    names_masks_by_argument = Fact("the mask that a custom layer is given", KERAS_3)
+    leaves_masks_of_unmasked_layers = Fact("the mask behind a custom layer", ~MULTI_BACKEND & since(2, 3))
+    builds_by_argument_names = Fact("the arguments of build", KERAS_3)
+    asks_cells_for_states = Fact("the first states of a custom cell", ~MULTI_BACKEND)
+
     predict_overrides_training = Fact("calls with training=True", KERAS_3 & before(3, 16))
     training_leaks_to_later_layers = Fact("the layers after a call with training=True", since(3, 16))
     attention_strips_input_masks = Fact("the masks of MultiHeadAttention's inputs", since(3, 8))

@@ -1,8 +1,12 @@
 """The names that written files get by default."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import TypeAlias
+
+CodePaths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+SOURCE_SUFFIXES = (".py", ".ipynb")
 
 
 def default_name(model: Path, ending: str) -> Path:

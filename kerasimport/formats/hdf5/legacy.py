@@ -19,6 +19,7 @@ from kerasimport.formats.text import parse_json, parse_training, text_of
 from kerasimport.formats.weights import GroupTree, LayerLists
 
 _ROOT = b"/"
+_OWN = b"top_level_model_weights"
 
 
 def read_hdf5(blob: Blob) -> Contents:
@@ -45,7 +46,9 @@ def _read_weights(file: Hdf5File, places: list[bytes]) -> LayerLists | GroupTree
         if file.has_attribute(place, "layer_names") or file.has_attribute(place, "layer_names0"):
             names = dict.fromkeys(_names(file, place, "layer_names"))
             file.blob.reading.limits.check("layers", len(names) - 1, "The number of layers")
-            return LayerLists({decode_path(name): list(_tensors(file, place, name)) for name in names})
+            has_own = _OWN not in names and posixpath.join(place, _OWN).lstrip(b"/") in file.paths
+            own = list(_tensors(file, place, _OWN)) if has_own else []
+            return LayerLists({decode_path(name): list(_tensors(file, place, name)) for name in names}, own)
     groups = read_variables(file)
     return GroupTree(groups) if groups else None
 

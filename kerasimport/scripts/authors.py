@@ -1,0 +1,52 @@
+"""Which release wrote a file of weights alone, from the file's layout and the habits of its code."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+
+from kerasimport.formats.contents import Contents
+from kerasimport.formats.tensors import StoredTensor
+from kerasimport.formats.weights import Group, GroupTree, LayerLists, ObjectGraph
+from kerasimport.interpreter.source.files import CodeFiles
+
+# What only one major version of TensorFlow can run.
+_TENSORFLOW_1 = re.compile(
+    r"\btf\.(Session|placeholder|contrib|ConfigProto|set_random_seed|logging)\b|_version 1"
+)
+_TENSORFLOW_2 = re.compile(r"\btf\.random\.set_seed\b|tensorflow_version 2|tensorflow(-gpu)?==2")
+_KERAS_3 = re.compile(r"keras\.(ops|random)\b|from keras import .*\bops\b|KERAS_BACKEND")
+
+
+def likely_versions(saved: Contents, files: CodeFiles) -> list[str]:
+    """The likeliest first. Empty where the file tells as much."""
+    if saved.config is not None:
+        return []
+    code = "\n".join(text for script in files.scripts for _, text in script.cells)
+    match saved.weights:
+        case LayerLists() if saved.keras_version is None:
+            return ["1.2.2"]
+        case LayerLists(layers):
+            return _tensorflows(code, layers)
+        case ObjectGraph():
+            return ["2.15.0"]
+        case GroupTree(root) if _holds(
+            root, lambda group: "_layer_checkpoint_dependencies" in group.children
+        ):
+            return ["2.13.1"]
+        case GroupTree(root) if _holds(root, lambda group: group.layer_name is not None):
+            return ["3.12.0", "3.16.0", "3.8.0"]
+    return ["3.3.3", "3.5.0", *["2.15.0"] * (not _KERAS_3.search(code))]
+
+
+def _holds(group: Group, test: Callable[[Group], bool]) -> bool:
+    return test(group) or any(_holds(child, test) for child in group.children.values())
+
+
+def _tensorflows(code: str, layers: Mapping[str, Sequence[StoredTensor]]) -> list[str]:
+    """For a file that says 2.2.4-tf. In TensorFlow 2, a GRU has two rows of biases by default."""
+    biases = [t for each in layers.values() for t in each if re.search(r"\bgru[\w/]*/bias", t.name)]
+    ranks = {len(bias.shape) for bias in biases if "reset_after" not in code and "compat.v1" not in code}
+    is_first = 1 in ranks or (bool(_TENSORFLOW_1.search(code)) and "compat.v1" not in code)
+    is_second = 2 in ranks or bool(_TENSORFLOW_2.search(code))
+    if is_first == is_second:
+        return []
+    return ["2.2.4-tf1.15", "2.2.4-tf1.14"] if is_first else ["2.2.4-tf2.1", "2.2.4-tf2.0"]
