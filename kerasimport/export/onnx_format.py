@@ -21,6 +21,7 @@ _METADATA_END = 2**20  # Our files have theirs before the graph.
 
 class OnnxFormat:
     name, title, ending = "onnx", "ONNX", ".onnx"
+    lacks: tuple[str, ...] = ()
 
     def stage(self, destination: Destination, origin: Origin) -> AbstractContextManager[Path]:
         refuse_other_format(destination.path, self.title, self.ending)

@@ -22,6 +22,7 @@ class ExportFormat(Protocol):
     name: str  # As `--to` spells it.
     title: str  # As messages and reports spell it.
     ending: str  # What follows the model's name by default. Without a dot, an export is a folder.
+    lacks: tuple[str, ...]  # The export options that do not apply to it.
 
     def stage(self, destination: Destination, origin: Origin) -> AbstractContextManager[Path]:
         """The scratch path for `write`. Raises for a wrong name, and for a file that must not be replaced."""
@@ -69,6 +70,7 @@ def drafted(
 
 
 def write_draft(model: LoweredModel, options: ExportOptions, path: Path, to: ExportFormat = ONNX) -> Draft:
+    options.refuse(to.title, *to.lacks)
     target = make_target(model.network, options)
     graph = to.write(model, target, path)
     if options.from_token_ids:

@@ -17,6 +17,7 @@ _CODE, _WEIGHTS = "model.py", "model.safetensors"
 
 class TorchFormat:
     name, title, ending = "torch", "PyTorch", "_torch"
+    lacks: tuple[str, ...] = ("opset", "dtype", "streaming")
 
     @contextmanager
     def stage(self, destination: Destination, origin: Origin) -> Iterator[Path]:
@@ -35,7 +36,6 @@ class TorchFormat:
 
         from kerasimport.export.torch.writing import write_module
 
-        target.options.refuse(self.title, "opset", "dtype", "streaming")
         code, tensors = write_module(model, target)
         path.write_text(code, encoding="utf-8", newline="\n")
         weights = path.with_name(_WEIGHTS)

@@ -85,12 +85,12 @@ def branch_by_branch(steps: Sequence[Step], is_model: Callable[[str], bool], dep
             layers += [[step] for step in own]
         else:
             layers.append(branch_by_branch(own, is_model, depth + 1) if is_model(calls[0].path) else own)
-    setters = {
-        variable: n for n, layer in enumerate(layers) for step in walk(layer) for variable in step.sets
-    }
-    needs = [
-        {setters.get(variable, n) for variable in count_reads(layer)} - {n} for n, layer in enumerate(layers)
-    ]
+    setters: dict[str, int] = {}
+    needs = []
+    for number, layer in enumerate(layers):
+        sets = [variable for step in walk(layer) for variable in step.sets]
+        needs.append({setters[each] for each in (*count_reads(layer), *sets) if each in setters})
+        setters |= dict.fromkeys(sets, number)
     pending = sorted(set(range(len(layers))).difference(*needs), reverse=True)
     done: dict[int, None] = {}
     while pending:

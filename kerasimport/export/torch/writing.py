@@ -81,8 +81,11 @@ def _steps(g: Builder, graph: Graph, states: int) -> tuple[list[str], Sequence[S
     for x, variable in pairs[::-1]:  # So that sizes and the device are read from the inputs.
         g.bind(x, Value(variable, plain(x.ndim)))
     for x, variable in pairs[len(pairs) - states :]:
+        sizes = list(map(g.size, x.shape))
+        if x.shape[:1] == graph.inputs[0].shape[:1] != ():
+            sizes[0] = f"{sources[0]}.shape[0]"
         with g.indented("if {right} is None:", right=variable):
-            g.do(variable, g.new("zeros", *map(g.size, x.shape), dtype=x.dtype))
+            g.do(variable, g.new("zeros", *sizes, dtype=x.dtype))
     g.add(graph)
     results = [g.read(y) for y in graph.outputs]
     outputs = results[: len(results) - states]

@@ -66,7 +66,7 @@ def scan(g: Builder, op: p.Scan, *operands: Tensor) -> list[Value | str | None]:
     ]
     sequences = [(g.hold(g.read(x, g.order(x))), g.order(x)) for x in operands[op.carries : own]]
     wanted = {n: g.let("[]", "outputs") for n in range(op.carries, len(results)) if g.is_read(results[n])}
-    step, steps = g.variable("t"), call("range", g.size(operands[op.carries].shape[1]))
+    step, steps = g.variable("t"), f"range({sequences[0][0]}.shape[{sequences[0][1].index(1)}])"
     with g.indented("for {left} in {right}:", step, call("reversed", steps) if op.reverse else steps):
         items = [
             Value(f"{text}[{':, ' * axes.index(1)}{step}]", tuple(a - (a > 1) for a in axes if a != 1))
@@ -75,7 +75,7 @@ def scan(g: Builder, op: p.Scan, *operands: Tensor) -> list[Value | str | None]:
         _trip(g, body, carries + items)
         lying = {n: g.order(body.outputs[n]) for n in wanted}
         for n, outputs in wanted.items():
-            g.do("", f"{outputs}.append({g.read(body.outputs[n], lying[n])})", "{right}")
+            g.do(outputs, f"{outputs}.append({g.read(body.outputs[n], lying[n])})", "{right}")
         _hand_on(g, body, carries)
     stacked: dict[int, Value] = {}
     for n, outputs in wanted.items():
