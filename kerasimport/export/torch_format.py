@@ -1,10 +1,12 @@
 """PyTorch as a format to export to: a folder with code and weights."""
 
 import shutil
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from kerasimport.errors import KerasImportWarning
 from kerasimport.export.suffixes import refuse_other_format
 from kerasimport.export.target import Target
 from kerasimport.importer.info import Origin
@@ -36,7 +38,13 @@ class TorchFormat:
 
         from kerasimport.export.torch.writing import write_module
 
-        code, tensors = write_module(model, target)
+        code, tensors, inferring = write_module(model, target)
+        if inferring:
+            message = (
+                f"In training, Keras runs {', '.join(map(repr, inferring))} in another way. "
+                f"The code has only what inference does: add the rest to {_CODE} before you train."
+            )
+            warnings.warn(message, KerasImportWarning, stacklevel=6)
         path.write_text(code, encoding="utf-8", newline="\n")
         weights = path.with_name(_WEIGHTS)
         try:

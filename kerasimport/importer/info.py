@@ -25,6 +25,7 @@ class LayerInfo:
     weights: tuple[Variable, ...] = ()  # Without those of the layers that are listed under it.
     settings: dict[str, Any] = field(default_factory=dict)  # What its converter read and worked out.
     meaning: str = ""  # Where that came from: "built in", a place in the source, or whose converter it is.
+    parts: tuple["LayerInfo", ...] = field(default=(), repr=False, compare=False)  # Its unlisted sublayers.
 
     @property
     def class_name(self) -> str:

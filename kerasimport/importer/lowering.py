@@ -114,7 +114,15 @@ def _describe(calls: Calls, scope: Scope) -> LayerInfo:
         weights=tuple(_own_weights(scope, calls.scopes.listed)),
         settings=calls.diagnostics.shown[scope],
         meaning=calls.diagnostics.meanings.get(scope, ""),
+        parts=tuple(_unlisted(calls, scope)),
     )
+
+
+def _unlisted(calls: Calls, scope: Scope) -> Iterator[LayerInfo]:
+    for child in calls.scopes.parts[scope].values():
+        if child not in calls.scopes.listed and not child.spec.is_input:
+            yield LayerInfo(child.spec, child.path, scope.path, settings=calls.diagnostics.shown[child])
+            yield from _unlisted(calls, child)
 
 
 def _own_weights(scope: Scope, listed: set[Scope]) -> Iterator[Variable]:

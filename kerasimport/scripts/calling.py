@@ -1,5 +1,6 @@
 """What Keras does around a custom layer's `call`: it builds it, and passes dtypes, masks and `training`."""
 
+import ast
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
@@ -29,6 +30,8 @@ class CustomCall:
         skipped = len(self._method.args) if isinstance(self._method, Partial) else 0
         self._names = program.parameters[skipped:] if program else ("inputs", "mask", "training")
         self._takes_any = bool(program and program.double_star)
+        if isinstance(function, SourceFunction) and _reads_training(function.place.node):
+            layer.show(reads_training=True)
 
     def run(self, args: Sequence[object], kwargs: Mapping[str, object]) -> object:
         args, kwargs = list(args), dict(kwargs)
@@ -204,3 +207,17 @@ def checked(machine: SourceReplay, result: object) -> object:
     if not leaves(result, Tensor):
         raise UnsupportedError(f"it gives {result!r:.60} rather than a tensor")
     return machine.python.context.settle(result)
+
+
+def _reads_training(function: ast.AST | None) -> bool:
+    """Whether it does more with `training` than hand it on, so that a replay shows only inference."""
+    nodes = list(ast.walk(function)) if function else []
+    handed = [node.value for node in nodes if isinstance(node, ast.keyword) and node.arg == "training"]
+    tests = [node.test for node in nodes if isinstance(node, ast.If | ast.IfExp)]
+    names = {node.id for test in tests for node in ast.walk(test) if isinstance(node, ast.Name)}
+    names |= {node.attr for node in nodes if isinstance(node, ast.Attribute)} & {
+        "in_train_phase",
+        "smart_cond",
+    }
+    is_pinned = any(isinstance(value, ast.Constant) and value.value is False for value in handed)
+    return is_pinned or not names.isdisjoint({"training", "in_train_phase", "smart_cond"})

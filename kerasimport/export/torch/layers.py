@@ -1,29 +1,26 @@
 """What the Keras-level model says about the path of a layer."""
 
+import re
+
+from kerasimport.importer.info import LayerInfo
 from kerasimport.importer.lowered import LoweredModel
+
+_ACT_IN_TRAINING = re.compile(
+    r"Random\w+|AugMix|CutMix|MixUp|Mosaic|RandAugment|Solarization|Equalization|SpectralNormalization"
+)
 
 
 class LayerTree:
-    """A sublayer that the model does not list is known only by its path."""
-
     def __init__(self, model: LoweredModel) -> None:
-        self._listed = {layer.name: layer for layer in model.layers}
+        self._layers = {each.name: each for layer in model.layers for each in (layer, *layer.parts)}
         self._chains: dict[str, tuple[str, ...]] = {"": ()}
         self._heeds_saved_flag = not model.spec.writer.undoubted.predict_overrides_training
         self.variables = {weight.path: weight for layer in model.layers for weight in layer.weights}
-        self._frozen = {
-            weight.path
-            for layer in model.layers
-            if not all(
-                self._listed[path].spec.trainable for path in self.chain(layer.name) if path in self._listed
-            )
-            for weight in layer.weights
-        }
 
     def chain(self, path: str) -> tuple[str, ...]:
         """The paths of the layers around it, outermost first, and then its own. Names may hold slashes."""
         if path not in self._chains:
-            layer = self._listed.get(path)
+            layer = self._layers.get(path)
             parent = (layer.parent or "") if layer else path.rpartition("/")[0]
             self._chains[path] = (*self.chain(parent), path)
         return self._chains[path]
@@ -36,22 +33,35 @@ class LayerTree:
 
     def kind(self, path: str) -> str:
         """What a class for it is called after."""
-        layer = self._listed.get(path)
-        return layer.class_name.rpartition(">")[2] if layer and not layer.spec.graph else self.name(path)
+        layer = self._layers.get(path)
+        if layer is None or layer.class_name in ("Functional", "Model", "Sequential"):
+            return self.name(path)
+        return layer.class_name.rpartition(">")[2]
 
     def is_model(self, path: str) -> bool:
-        return not path or (path in self._listed and self._listed[path].spec.graph is not None)
+        return not path or (path in self._layers and self._layers[path].spec.graph is not None)
 
     def is_called_again(self, path: str) -> bool:
-        return path in self._listed and len(self._listed[path].spec.calls) > 1
+        return path in self._layers and len(self._layers[path].spec.calls) > 1
 
     def is_statistic(self, weight: str) -> bool:
         """Whether no optimizer is meant to change it, as opposed to being frozen for now."""
-        return not self.variables[weight].trainable and weight not in self._frozen
+        return not self.variables[weight].trainable and all(
+            each.spec.trainable for each in self._around(weight)
+        )
 
     def never_trains(self, path: str) -> bool:
         """Whether it, or a model around it, is always called with `training=False`."""
-        calls = [self._listed[each].spec.calls for each in self.chain(path) if each in self._listed]
-        return self._heeds_saved_flag and any(
-            each and all(call.kwargs.get("training") is False for call in each) for each in calls
+        flags = [[call.kwargs.get("training") for call in each.spec.calls] for each in self._around(path)]
+        return self._heeds_saved_flag and any(each and all(flag is False for flag in each) for each in flags)
+
+    def trains_otherwise(self, path: str) -> bool:
+        """Whether Keras does something with it in training that the IR knows nothing of."""
+        layer = self._layers.get(path)
+        acts = layer and (
+            layer.settings.get("reads_training") or _ACT_IN_TRAINING.fullmatch(layer.class_name)
         )
+        return bool(acts) and not self.never_trains(path)
+
+    def _around(self, path: str) -> list[LayerInfo]:
+        return [self._layers[each] for each in self.chain(path) if each in self._layers]

@@ -1,6 +1,6 @@
 """Rewrites a graph so that each thing for which PyTorch has a module is one node. Weights stay weights."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -69,11 +69,19 @@ def _for_training(
         case p.Identity(Noise(lasts=True) as noise):
             (x,) = inputs
             return x * p.Identity(replace(noise, lasts=False))(ops.ones(x.shape, x.dtype))
-        case p.Recurrent(cell) as op if cell.dropout and layers.never_trains(node.layer):
-            return replace(op, cell=replace(cell, dropout=0.0)).apply(*inputs)
+        case p.Recurrent(cell) as op:
+            cell = replace(cell, dropout=0.0) if layers.never_trains(node.layer) else cell
+            return list(_one_by_one(replace(op, cell=cell), inputs))
         case p.Interpolate(method="cubic") as op:  # Whose kernel is not PyTorch's.
             return DECOMPOSITIONS[p.Interpolate](op, *inputs)
     return None
+
+
+def _one_by_one(op: p.Recurrent, inputs: tuple[Tensor, ...]) -> Iterator[Tensor]:
+    """A node for each direction, with all its outputs."""
+    for reverse, *weights, states in op.unpack(inputs)[2]:
+        single = replace(op, reverse=(reverse,), sequences=True)
+        yield from single.apply(*inputs[: 1 + op.masked], *weights, *states)[not op.sequences :]
 
 
 def _simplifying(graph: Graph, layers: LayerTree) -> Rule:

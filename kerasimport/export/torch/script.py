@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+
 from kerasimport.errors import UnsupportedError
 from kerasimport.export.torch.layers import LayerTree
 from kerasimport.export.torch.spelling import as_tuple, call, dtype_text, unless
@@ -132,6 +134,8 @@ class Script:
         return self._member(Member("weight", "", name, "", {"": x}, frozenset([path]), path))
 
     def constant(self, value: NDArray, role: str = "constant") -> str:
+        if value.ndim == 1 and value.dtype.kind == "i" and np.array_equal(value, np.arange(value.size)):
+            return self.new("arange", str(value.size), dtype=value.dtype, usual="int64")
         dtype_text(value.dtype)
         how = value.dtype, value.shape, value.tobytes()
         return self._member(Member("constant", "", role, "", {"": p.Constant(value)()}, recipe=how))

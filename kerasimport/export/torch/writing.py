@@ -46,6 +46,7 @@ _LOAD = '''def load(weights=None):
 class Written(NamedTuple):
     code: str
     tensors: dict[str, NDArray]
+    inferring: list[str]  # The layers that are written only as they run in inference.
 
 
 def write_module(model: LoweredModel, target: Target) -> Written:
@@ -57,7 +58,8 @@ def write_module(model: LoweredModel, target: Target) -> Written:
                 f"The input {name!r} takes text, and PyTorch has no strings. Give --from-token-ids, or start "
                 "behind the text layers with --inputs."
             )
-    graph, loose = prepare(network.graph(), layers), set[str]()
+    whole = network.graph()
+    graph, loose = prepare(whole, layers), set[str]()
     while True:
         g = Builder(layers, loose)
         sources, steps = _steps(g, graph, len(network.states))
@@ -71,7 +73,12 @@ def write_module(model: LoweredModel, target: Target) -> Written:
     parts = classes.texts([*_signature(network, names), *lines])
     parts = [*_helpers(parts), *parts, _LOAD]
     tensors = {key: np.asarray(value_of(x, weights), x.dtype, "C") for key, x in classes.tensors().items()}
-    return Written("\n\n\n".join([f"{_HEAD}\n\n{_imports(parts)}", *parts]) + "\n", tensors)
+    paths = dict.fromkeys(path for node in whole.nodes for path in layers.chain(node.layer))
+    inferring = list(filter(layers.trains_otherwise, paths))
+    note = f"After .train(), these still run as in inference: {listed(map(identifier, inferring))}."
+    head = [_HEAD, *textwrap.wrap(note, WIDTH, initial_indent="# ", subsequent_indent="# ") * bool(inferring)]
+    code = "\n\n\n".join(["\n".join([*head, "", _imports(parts)]), *parts])
+    return Written(f"{code}\n", tensors, inferring)
 
 
 def _steps(g: Builder, graph: Graph, states: int) -> tuple[list[str], Sequence[Step]]:

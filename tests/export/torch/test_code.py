@@ -6,6 +6,7 @@ import json
 import pkgutil
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import h5py
 import numpy as np
@@ -84,6 +85,7 @@ def test_images_are_permuted_only_at_the_borders(tmp_path):
     assert 1 <= code.count(".permute(") <= 2
 
 
+@pytest.mark.filterwarnings("ignore:In training, Keras runs")
 def test_the_code_imports_little_and_passes_ruff(tmp_path):
     pytest.importorskip("ruff")
     for case in all_cases()[::7]:
@@ -204,3 +206,33 @@ def test_an_architecture_alone_is_refused(architecture, tmp_path):
     model = kerasimport.load(architecture([3], ("Dense", "d", ["x"], {"units": 2, "activation": "relu"})))
     with pytest.raises(DataError, match="--weights"):
         model.to_torch(tmp_path / "net")
+
+
+def test_a_layer_that_trains_in_another_way_is_named(tmp_path):
+    with pytest.warns(kerasimport.KerasImportWarning, match="'random_flip'") as found:
+        code = code_of(Case("k215_augmentation").load(), tmp_path)
+    assert "random_flip" in code.partition("import")[2].partition("from pathlib")[0]
+    assert found[0].filename.endswith("written_torch.py")
+
+
+@pytest.mark.parametrize(
+    ("body", "warns"),
+    [
+        ("self.drop(x, training=training)", False),
+        ("self.drop(x) if training else x", True),
+        ("self.drop(x, training=False)", True),
+    ],
+)
+def test_source_that_branches_on_training_is_named(body, warns, sequential, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from tensorflow import keras\n"
+        "class Mine(keras.layers.Layer):\n"
+        "    def __init__(self, **kwargs):\n"
+        "        super().__init__(**kwargs)\n"
+        "        self.drop = keras.layers.Dropout(0.3)\n"
+        f"    def call(self, x, training=None): return {body}\n"
+    )
+    model = kerasimport.load(sequential([4], ("Mine", {})), code=tmp_path / "mine.py")
+    with pytest.warns(kerasimport.KerasImportWarning, match="'l0'") if warns else nullcontext():
+        code = code_of(model, tmp_path)
+    assert ("as in inference: l0" if warns else "self.l0 = nn.Dropout(0.3)") in code

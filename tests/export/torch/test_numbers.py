@@ -20,6 +20,7 @@ torch.set_num_threads(1)
 
 
 @pytest.mark.parametrize("case", all_cases(), ids=str)
+@pytest.mark.filterwarnings("ignore:In training, Keras runs")
 def test_a_fixture_gives_what_keras_gave(case, tmp_path):
     model = case.load()
     nodes = model.lowered.network.graph().nodes
@@ -35,14 +36,15 @@ def test_a_fixture_gives_what_keras_gave(case, tmp_path):
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=str)
-@pytest.mark.parametrize("form", ["known", "unknown", "permuted", "float64"])
+@pytest.mark.parametrize("form", ["known", "unknown", "permuted", "float64", "trainable"])
 def test_an_op_gives_what_the_executor_gives(example, form):
     arrays, function = example.arrays("float64" if form == "float64" else "float32"), example.function
     if form == "permuted":  # The first operand arrives in another layout.
         arrays[0] = np.ascontiguousarray(np.moveaxis(arrays[0], -1, 1))
         function = lambda x, *rest: example.function(ops.moveaxis(x, 1, -1), *rest)  # noqa: E731
     graph = trace(function, arrays, example.unknown * (form == "unknown"))
-    got, expected = as_arrays(module_of_graph(graph)(*map(torch.tensor, arrays))), run(graph, arrays)
+    module = module_of_graph(graph, form == "trainable")
+    got, expected = as_arrays(module(*map(torch.tensor, arrays))), run(graph, arrays)
     assert [y.dtype for y in got] == [y.dtype for y in expected]
     assert_close(got, expected, 1e-9 if form == "float64" else 2e-5)
 

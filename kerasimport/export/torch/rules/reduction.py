@@ -37,7 +37,7 @@ def matmul(g: Builder, op: p.MatMul, a: Tensor, b: Tensor) -> str:
 def linear(g: Builder, op: Linear, x: Tensor, kernel: Tensor, *bias: Tensor) -> Value:
     axes, weight = _features_last(g, x), ops.transpose(kernel)
     if not g.can_hold(weight, *bias):
-        return Value(call("F.linear", g.read(x, axes), *map(g.read, (weight, *bias))), axes)
+        return Value(" + ".join([f"{g.read(x, axes)} @ {g.read(kernel)}", *map(g.read, bias)]), axes)
     constructor = call("nn.Linear", *kernel.shape, bias=None if bias else False)
     module = g.module("linear", constructor, weight=weight, bias=next(iter(bias), None))
     return Value(call(module, g.read(x, axes)), axes)
