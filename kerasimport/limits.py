@@ -18,6 +18,7 @@ class Limits:
     layers: int = 50_000
     tensor_elements: int = 2**30
     code_steps: int = 5_000_000  # Of replaying the source that is given as `code`.
+    trace_nodes: int = 1_000_000
     loop_trips: int = 100_000
 
     def __post_init__(self) -> None:

@@ -22,17 +22,20 @@ class ObjectStore(WeightStore):
         return self._root.variables()
 
     def peek(self, scope: Scope) -> list[StoredTensor]:
-        node = self._node_of(scope)
+        node = self.node_of(scope)
         return node.variables() if node else []
 
     def vocabulary(self, scope: Scope) -> StoredVocabulary | None:
-        node = self._node_of(scope)
+        node = self.node_of(scope)
         tokens = self._tokens_of(node, scope.spec) if node else None
         return None if tokens is None else StoredVocabulary(tokens)
 
     def bind(self, model: Scope) -> Binding:
-        scopes = list(model.walk(converted_only=True))
-        nodes = {scope: self._node_of(scope) or Trackable(-1) for scope in scopes}
+        if model.is_traced:
+            return {}
+        traced = {part for scope in model.walk() if scope.is_traced for part in scope.walk()}
+        scopes = [scope for scope in model.walk(converted_only=True) if scope not in traced]
+        nodes = {scope: self.node_of(scope) or Trackable(-1) for scope in scopes}
         for scope in scopes:
             if scope.is_model and not self._layers_of(scope, nodes[scope]):
                 raise _miscount(scope, nodes[scope])
@@ -45,17 +48,17 @@ class ObjectStore(WeightStore):
                 bound |= _bind_in_order(scope, rest, nodes[scope], named)
         accounted = {tensor.name for tensor in bound.values()}
         accounted.update(t.name for scope in scopes for t in _beside_layers(scope, nodes[scope]))
-        accounted.update(t.name for scope in model.walk() if not scope.converted for t in self.peek(scope))
+        accounted.update(t.name for scope in {*model.walk()} - {*scopes} for t in self.peek(scope))
         for layer in [model] if model.holdings else model.children:
             free = [tensor for tensor in self.peek(layer) if tensor.name not in accounted]
             if surplus := [tensor for tensor in free if not tensor.name.endswith(_OPTIONAL)]:
                 raise misfit(f"{layer} does not take {list_tensors(surplus)}")
         return bound
 
-    def _node_of(self, scope: Scope) -> Trackable | None:
+    def node_of(self, scope: Scope) -> Trackable | None:
         if scope.parent is None or scope.is_top:
             return self._root
-        node = self._node_of(scope.parent)
+        node = self.node_of(scope.parent)
         if node and not scope.attribute:
             return self._layers_of(scope.parent, node).get(scope)
         for attribute in scope.attribute.split("/"):

@@ -48,6 +48,7 @@ class Scope:
     # Where source puts one layer in several places, each further scope shares the lists of the first.
     original: Scope | None = field(default=None, repr=False)
     mirrors: list[Scope] = field(default_factory=list, repr=False)
+    is_traced: bool = False  # Its variables are those that a trace captures, and need no binding.
 
     def __str__(self) -> str:
         return f"layer {self.path or self.name!r} ({self.class_name})"

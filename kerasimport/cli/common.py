@@ -193,6 +193,7 @@ load_options = option_group(
         metavar="NAME",
         help="That of the system that saved MODEL, such as cp1251.",
     ),
+    click.option("--signature", metavar="NAME", help="Which signature of a SavedModel to read."),
     click.option("--backend", metavar="NAME", help="The backend that wrote MODEL, such as theano."),
     click.option("--keras-version", metavar="X.Y.Z", help="The Keras release that wrote MODEL."),
     click.option(

@@ -10,6 +10,7 @@ from kerasimport.dialects.known import known_value
 from kerasimport.dialects.table import define
 from kerasimport.dialects.values import DTypeName, dtype_of, tensor
 from kerasimport.ir import DType, Operand, Tensor
+from kerasimport.ops.complex import parts
 
 
 def saturated(x: Tensor, dtype: DType) -> Tensor:
@@ -22,6 +23,7 @@ def saturated(x: Tensor, dtype: DType) -> Tensor:
 
 def converted(context: Context, x: Tensor, dtype: DType) -> Tensor:
     """Floats that an integer dtype cannot hold saturate on JAX, and wrap round on TensorFlow."""
+    x = parts(x)[0] if x.dtype.kind == "c" and dtype.kind in "fiu" else x
     y = ops.cast(x, dtype)
     if x.dtype.kind != "f" or dtype.kind not in "iu" or context.follows_numpy:
         return y

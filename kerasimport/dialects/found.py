@@ -14,11 +14,16 @@ class FoundSizes:
         self._context = context
         self._ranges: list[Tensor] = []
 
+    def __bool__(self) -> bool:
+        return bool(self._ranges)
+
     def size(self, value: object) -> Dim:
         if not isinstance(value, Tensor) or known_value(value) is not None:
             return as_size(value)
         finder = RangeTo(f"counted_{next(self._context.size_numbers)}")
-        self._ranges.append(finder(ops.reshape(ops.cast(value, "int64"), ())))
+        count = ops.reshape(ops.cast(value, "int64"), ())
+        check = ops.take(ops.arange(1), ops.minimum(count, 0), wrap=False)  # A negative size is an error.
+        self._ranges.append(finder(count + check))
         return self._ranges[-1].shape[0]
 
     def keep(self, y: Tensor) -> Tensor:

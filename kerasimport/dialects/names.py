@@ -24,7 +24,9 @@ _PATHS = {
 _REPLACEMENTS = {path: short for short, paths in _PATHS.items() for path in expand(paths)}
 _EMPTY_MODULES = ("tf.compat", "tf1.compat", "tf.contrib", "theano")
 
-_DTYPES = "bool float16 float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64"
+_DTYPES = (
+    "bool float16 float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64 complex64 complex128"
+)
 _RESIZE_METHODS = "bilinear bicubic area lanczos3 lanczos5 gaussian mitchellcubic"
 _CONSTANTS: dict[str, str | float | None] = {
     **{f"{{tf,tf.dtypes,np}}.{name}": DTypeName(name) for name in _DTYPES.split()},

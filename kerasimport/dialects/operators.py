@@ -23,11 +23,12 @@ from kerasimport.dialects.values import (
 )
 from kerasimport.errors import ShapeError, UnsupportedError
 from kerasimport.ir import Operand, Size, Tensor
+from kerasimport.ops.complex import magnitude
 from kerasimport.support.structures import leaves
 
 
 def absolute(x: Tensor) -> Tensor:
-    return x if x.dtype.kind in "bu" else ops.abs(x)
+    return x if x.dtype.kind in "bu" else magnitude(x) if x.dtype.kind == "c" else ops.abs(x)
 
 
 _NUMPY = np.ndarray | np.generic
@@ -165,7 +166,7 @@ def _on_sizes(symbol: str, *values: object) -> object:
 def _on_arrays(symbol: str, *values: object) -> object:
     with on_constants(symbol):
         arrays = [np.asarray(value) for value in values]
-        if any(array.dtype.kind not in "biuf" for array in arrays):
+        if any(array.dtype.kind not in "biufc" for array in arrays):
             if symbol in ("==", "!="):
                 return symbol == "!="
             raise UnsupportedError(f"{symbol} needs numbers")

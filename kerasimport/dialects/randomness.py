@@ -47,6 +47,13 @@ def normal(
 
 
 @define("{tf,K}.random_uniform {tf,keras}.random.uniform", minval="low", maxval="high")
+@define("tf.raw_ops.RandomUniform")
+def raw_uniform(
+    context: Context, shape: Shape, dtype: DType | None = None, seed: object = 0, seed2: object = 0
+) -> Tensor:
+    return uniform(context, shape, dtype=dtype)
+
+
 @define("K.random_{binomial,bernoulli}", minval="p")
 def uniform(
     context: Context,

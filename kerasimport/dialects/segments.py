@@ -28,7 +28,7 @@ def _neutral(how: str, dtype: DType, infinite: bool = False) -> float:
     return np.iinfo(dtype).min if how == "max" else np.iinfo(dtype).max
 
 
-def _reduce(how: str, data: Tensor, ids: Tensor, count: Dim, empty: float) -> Tensor:
+def reduce_segments(how: str, data: Tensor, ids: Tensor, count: Dim, empty: float) -> Tensor:
     if how not in ("mean", "sqrt_n"):
         return ops.segment_reduce(data, ids, count, cast(Combination, how), empty)
     rows = ops.segment_reduce(ops.ones(ids.shape, floats(data).dtype), ids, count, empty=1)
@@ -50,7 +50,7 @@ def _sorted(how: str) -> Callable[..., Tensor]:
     def segments(context: Context, data: AtLeast1D, segment_ids: AtLeast1D) -> Tensor:
         found = FoundSizes(context)
         count = found.size(_ids_in_use(segment_ids))
-        return found.keep(_reduce(how, _numbers(data), segment_ids, count, int(how == "prod")))
+        return found.keep(reduce_segments(how, _numbers(data), segment_ids, count, int(how == "prod")))
 
     return segments
 
@@ -58,7 +58,7 @@ def _sorted(how: str) -> Callable[..., Tensor]:
 def _unsorted(how: str) -> Callable[..., Tensor]:
     def segments(context: Context, data: Tensor, segment_ids: Tensor, num_segments: Operand) -> Tensor:
         found, empty = FoundSizes(context), _neutral(how, _numbers(data).dtype)
-        return found.keep(_reduce(how, data, segment_ids, found.size(num_segments), empty))
+        return found.keep(reduce_segments(how, data, segment_ids, found.size(num_segments), empty))
 
     return segments
 
@@ -74,7 +74,7 @@ def _in_keras(how: str) -> Callable[..., Tensor]:
         found = FoundSizes(context)
         count = found.size(_ids_in_use(segment_ids) if num_segments is None else num_segments)
         infinite = how in ("max", "min") and (context.writer.computes_with_torch or context.on_jax())
-        y = _reduce(how, data, segment_ids, count, _neutral(how, _numbers(data).dtype, infinite))
+        y = reduce_segments(how, data, segment_ids, count, _neutral(how, _numbers(data).dtype, infinite))
         if num_segments is None:  # Backends and releases disagree on unused ids, so those are an error.
             used = ops.segment_reduce(ops.ones(segment_ids.shape, "int32"), segment_ids, count) > 0
             y = ops.take(y, ops.where(used, ops.arange(count), -1), wrap=False)

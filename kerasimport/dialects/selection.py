@@ -284,11 +284,16 @@ def frame(
     signal: Tensor,
     frame_length: int,
     frame_step: int,
-    pad_end: Literal[False] = False,
-    pad_value: object = 0,
+    pad_end: bool = False,
+    pad_value: float = 0,
     axis: int = -1,
 ) -> Tensor:
     if frame_step < 1:
         raise ArgumentError(f"frames cannot be {frame_step} apart")
-    count = sizes.maximum((size_of(signal, axis) - frame_length) // frame_step + 1, 0)
+    length = size_of(signal, axis)
+    count = sizes.maximum((length - frame_length) // frame_step + 1, 0)
+    if pad_end:
+        count, along = sizes.ceil_divide(length, frame_step), normalize_axis(axis, signal.ndim)
+        pads = [(0, frame_length * (place == along)) for place in range(signal.ndim)]
+        signal = ops.pad(signal, pads, value=pad_value)
     return ops.take(signal, ops.arange(count)[:, None] * frame_step + ops.arange(frame_length), axis)

@@ -21,6 +21,7 @@ _FAMILIES = (
     "activations", "casts", "constants", "creation", "ctc", "division", "elementwise", "flagged", "images",
     "losses", "merges", "normalization", "pixels", "products", "randomness", "ranges", "raw_ops",
     "reductions", "resizing", "segments", "selection", "shaping", "suppression", "windows",
+    "complex_numbers", "fake_quantization", "raw_arrays", "raw_networks", "raw_text", "signals",
 )  # fmt: skip
 
 

@@ -114,7 +114,7 @@ def equally_long(what: str, *lists: Sized) -> None:
 
 def dtype_of(dtype: object) -> DType:
     name = dtype_spelled(dtype)
-    if not re.fullmatch(r"(bool|u?int|b?float|double|string)\d*", name):
+    if not re.fullmatch(r"(bool|u?int|b?float|double|complex|string)\d*", name):
         raise UnsupportedError(f"the dtype {dtype!r:.60} is not supported")
     return as_dtype(name)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import count
+from typing import Protocol
 
 import numpy as np
 
@@ -39,6 +40,17 @@ from kerasimport.support.structures import leaves, replace_leaves
 _SIXTEEN_BITS = ("float16", "bfloat16", "mixed_float16", "mixed_bfloat16")
 
 
+class Tracing(Protocol):
+    """The layers of one lowering that are read from a SavedModel's traces."""
+
+    def converter(self, scope: Scope) -> Converter | None: ...
+
+    def with_mask(self, layer: Layer, scope: Scope, args: list[object], inputs: list[Tensor]) -> list[object]:
+        """The arguments of another layer, with the mask that a traced one has made or passed on."""
+
+    def note(self, scope: Scope, inputs: list[Tensor], outputs: list[Tensor]) -> None: ...
+
+
 class Calls:
     """The `Importer` that layers call back into."""
 
@@ -59,6 +71,7 @@ class Calls:
         self.results: dict[Scope, list[list[Tensor]]] = defaultdict(list)
         self.structures: dict[Scope, object] = {}  # What each layer gave last.
         self.is_recording = True  # False where outputs are no activations of the model, as inside a loop.
+        self.tracing: Tracing | None = None
         self.walk = Walk(self, resolvers, part)
         self._resolvers, self._limits = resolvers, limits
         self._call_numbers, self._size_numbers = count(1), count(1)
@@ -78,7 +91,8 @@ class Calls:
             in_layer(scope.path),
             self._entering(scope, kwargs.get("training", training)),
         ):
-            converter = None if scope.spec.graph else self._resolvers.for_layer(scope)
+            converter = self.tracing.converter(scope) if self.tracing else None
+            converter = converter or (None if scope.spec.graph else self._resolvers.for_layer(scope))
             self.diagnostics.meanings[scope] = converter.meaning if converter else BUILT_IN
             if converter and converter.as_is:
                 layer = Layer(self, scope, self._compute_dtype(scope, inputs, dtype), self._training)
@@ -86,6 +100,8 @@ class Calls:
             else:
                 outputs = self.call_with(converter, scope, dtype, args, kwargs)
         self.structures[scope] = outputs
+        if self.tracing:
+            self.tracing.note(scope, inputs, leaves(outputs, Tensor))
         if self.is_recording:
             self.results[scope].append(leaves(outputs, Tensor))
         return outputs
@@ -112,6 +128,7 @@ class Calls:
             assert spec.graph
             return self._call_model(scope, spec.graph, dtype, args, kwargs)
         layer = kind(self, scope, self._compute_dtype(scope, inputs, dtype), self._training, given)
+        args = self.tracing.with_mask(layer, scope, args, inputs) if self.tracing else args
         outputs = self._convert(layer, scope, converter, args, kwargs)
         if flags is not None and not scope.attribute:
             self._withhold_mask(leaves(outputs, Tensor), flags, own)

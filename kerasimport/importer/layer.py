@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
 from numpy.typing import DTypeLike
@@ -130,6 +130,10 @@ class Layer(Settings):
         """
         dtype = self.dtype if dtype is None else as_dtype(dtype)
         return self._importer.variables.weight(self._scope, name, shape, dtype, trainable, within)
+
+    def adjust_weights(self, function: Callable[[str, Tensor], Tensor]) -> None:
+        """Have it and its sublayers compute with `function(name, weight)` in place of each weight."""
+        self._importer.variables.adjustments[self._scope] = function
 
     @property
     def declared(self) -> list[Variable]:

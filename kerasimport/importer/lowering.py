@@ -7,14 +7,14 @@ from dataclasses import dataclass, field, replace
 from kerasimport.binding.scope import Scope, Variable
 from kerasimport.binding.store import WeightStore
 from kerasimport.formats.tensors import StoredTensor
-from kerasimport.importer.calls import Calls
+from kerasimport.importer.calls import Calls, Tracing
 from kerasimport.importer.converter import Converter
 from kerasimport.importer.diagnostics import AbandonedError, Problem
 from kerasimport.importer.info import LayerInfo
 from kerasimport.importer.part import Part
 from kerasimport.importer.resolvers import Resolvers, SourceResolver
 from kerasimport.importer.shapeless import with_input_shapes
-from kerasimport.importer.sharing import find_aliases, tied_layers, tied_network
+from kerasimport.importer.sharing import captured_aliases, find_aliases, tied_layers, tied_network
 from kerasimport.importer.signature import make_inputs, named_refs, ragged_warnings
 from kerasimport.ir import Tensor
 from kerasimport.ir.network import Network
@@ -46,23 +46,33 @@ class Lowering:
     scope: Scope
     problems: tuple[Problem, ...]
     warnings: tuple[str, ...]
+    captured: Mapping[str, StoredTensor]  # The tensors of the variables that traces read.
 
     def tied(self, stored: Mapping[str, StoredTensor]) -> "Lowering":
         """With one variable for each weight that has several paths."""
         paths = {weight.path for layer in self.layers for weight in layer.weights}
-        if not (aliases := find_aliases(self.scope, paths, stored, self.spec.writer)):
+        aliases = find_aliases(self.scope, paths, stored, self.spec.writer)
+        if not (aliases := aliases | captured_aliases(self.layers, stored, self.captured, aliases)):
             return self
         network, layers = tied_network(self.network, aliases), tied_layers(self.layers, aliases)
         return replace(self, network=network, layers=layers)
 
 
-def lower(spec: ModelSpec, store: WeightStore | None, given: Supplements, part: Part, label: str) -> Lowering:
+def lower(
+    spec: ModelSpec,
+    store: WeightStore | None,
+    given: Supplements,
+    part: Part,
+    label: str,
+    tracing: Callable[[Calls, dict[str, Tensor]], Tracing] | None = None,
+) -> Lowering:
     """`store` tells what a config leaves unsaid, such as shapes and vocabularies."""
     resolvers = Resolvers(given.converters, spec.writer, given.defines)
     spec, inferred = with_input_shapes(spec, store, resolvers.built_in.is_keras_class)
     calls = Calls(spec, store, resolvers, given.defines, given.limits, part)
     resolvers.source = given.source and given.source(calls)
     root, inputs, outputs = calls.scopes.add(spec.root), make_inputs(spec, label), {}
+    calls.tracing = tracing(calls, inputs) if tracing else None
     with suppress(AbandonedError):
         results = leaves(calls.walk.through(root, spec.graph, list(inputs.values())), Tensor)
         outputs = dict(zip(named_refs(spec.graph.outputs), results, strict=True))
@@ -91,7 +101,7 @@ def lower(spec: ModelSpec, store: WeightStore | None, given: Supplements, part: 
         *calls.diagnostics.warnings(lambda path: not part or not names.isdisjoint(_enclosing(path))),
         *[_STATEFUL] * bool(network.states),
     )
-    return Lowering(spec, network, tuple(layers), root, problems, warnings)
+    return Lowering(spec, network, tuple(layers), root, problems, warnings, calls.variables.captured)
 
 
 def _activations(calls: Calls, scope: Scope) -> Iterator[tuple[str, Tensor]]:

@@ -2,20 +2,16 @@
 
 import base64
 import math
-import re
 
 import numpy as np
 
+from kerasimport.dialects.graph_ops import RESTATING
 from kerasimport.dialects.values import check_elements
 from kerasimport.errors import BadFileError, UnsupportedError
 from kerasimport.ir import NDArray
 from kerasimport.ir.arithmetic import as_dtype
 from kerasimport.support.kinds import conforms
 
-# Attributes that only restate its operands' types and number, or concern failures and gradients.
-_RESTATING = re.compile(
-    r"T[a-z]*|T_threshold|TI|N|Index|SrcT|index_type|incompatible_shape_error|grad_[abxy]|_.*"
-)
 _DTYPES = {"DT_FLOAT": "float32", "DT_DOUBLE": "float64", "DT_HALF": "float16"}
 
 
@@ -26,11 +22,9 @@ def attributes_of(saved: object) -> dict[str, object]:
     attributes: dict[str, object] = {}
     for key, value in saved.items():
         try:
-            attributes |= {} if _RESTATING.fullmatch(key) else {key: _attribute(value)}
+            attributes |= {} if RESTATING.fullmatch(key) else {key: _attribute(value)}
         except (OverflowError, ValueError) as error:  # Of numbers, base64 and shapes.
             raise BadFileError(f"the attribute {key!r:.60} of its NodeDef cannot be read") from error
-    if isinstance(explicit := attributes.pop("explicit_paddings", None), list) and explicit:
-        attributes["padding"] = list(zip(explicit[::2], explicit[1::2], strict=False))
     return attributes
 
 

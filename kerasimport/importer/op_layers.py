@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from kerasimport import dialects
 from kerasimport.dialects import Context
 from kerasimport.dialects.arguments import as_tensor
+from kerasimport.dialects.graph_ops import apply_op
 from kerasimport.errors import BadFileError, UnsupportedError
 from kerasimport.importer.converter import converts
 from kerasimport.importer.layer import Layer
@@ -136,4 +137,5 @@ def graph_op(layer: Layer, inputs: object) -> object:
         raise BadFileError("its constants are not numbered")
     for place in sorted(constants, key=lambda place: int(str(place))):
         operands.insert(int(str(place)), constants[place])
-    return _apply(layer, _raw_op(layer), operands, attributes_of(layer["node_def"].get("attr", {})))
+    context, attributes = layer.backend.context, attributes_of(layer["node_def"].get("attr", {}))
+    return _result(context, apply_op(context, _raw_op(layer), operands, attributes))

@@ -46,6 +46,19 @@ def find_aliases(
     return aliases
 
 
+def captured_aliases(
+    layers: tuple[LayerInfo, ...],
+    stored: Mapping[str, StoredTensor],
+    captured: Container[str],
+    found: Container[str],
+) -> dict[str, str]:
+    """For each weight that a trace captures and that a converted layer has too, its path there."""
+    weights = [w for layer in layers for w in layer.weights if w.path in stored and w.path not in found]
+    owners = {(id(stored[w.path]), w.dtype): w.path for w in weights if w.path not in captured}
+    traced = {w.path: (id(stored[w.path]), w.dtype) for w in weights if w.path in captured}
+    return {path: owners[key] for path, key in traced.items() if key in owners}
+
+
 def _config(scope: Scope) -> Mapping[str, object]:
     config = scope.spec.saved.get("config")
     return config if isinstance(config, dict) and "trainable" in config else {}

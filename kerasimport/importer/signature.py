@@ -60,7 +60,7 @@ def named_refs(refs: Refs) -> dict[str, Ref]:
     repeats: Counter[str] = Counter()  # Where to go on numbering, so that many repeats take linear time.
     for key, group in groups:
         for ref in leaves(group, Ref):
-            name = stem = ref.layer if key is None else str(key)
+            name = stem = ref.name or ref.layer if key is None else str(key)
             while name in named:
                 repeats[stem] += 1
                 name = f"{stem}_{repeats[stem]}"
@@ -93,7 +93,7 @@ def _input_type(layer: LayerSpec, prefix: str, stateful: bool) -> TensorType:
         raise BadFileError(f"it has the impossible shape {layer.config['batch_input_shape']!r:.60}")
     word = RAGGED if layer.config["ragged"] else "dim"
     shape: list[Dim] = [symbol(f"{prefix}_{word}{axis}") if n is None else n for axis, n in enumerate(sizes)]
-    if shape and not (stateful and sizes[0]):
+    if shape and not (stateful and sizes[0]) and not layer.config.get("keeps_first_axis"):
         shape[0] = BATCH
     name = (policy_name(layer.config["dtype"]) or "float32").rpartition("_")[2]
     return TensorType(as_dtype(name), tuple(shape))

@@ -1,6 +1,6 @@
 """The weights and the states that converters declare."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -22,6 +22,8 @@ class Variables:
         self.states: dict[str, Tensor] = {}
         self.updates: dict[Tensor, Tensor] = {}  # What a call of the model leaves in each state.
         self.tensors: dict[str, Tensor] = {}  # By each weight's path.
+        self.captured: dict[str, StoredTensor] = {}  # What traces read, by each variable's path.
+        self.adjustments: dict[Scope, Callable[[str, Tensor], Tensor]] = {}
         self._scopes, self._store = scopes, store
         self._declared: dict[tuple[Scope, str], Tensor] = {}
 
@@ -41,6 +43,8 @@ class Variables:
             )()
         if (weight := self._declared[scope, name]).shape != sizes:
             raise ShapeError(f"its calls need {name} in two shapes: {weight.shape} and {sizes}")
+        for adjust in filter(None, map(self.adjustments.get, scope.ancestry())):
+            weight = adjust(name, weight)
         return weight
 
     def state(self, scope: Scope, name: str, type: TensorType) -> Tensor:

@@ -11,6 +11,8 @@ from kerasimport.ir.sizes import Size
 from kerasimport.ir.types import BOOL, FLOAT32, STRING, DType
 from kerasimport.support.structures import leaves
 
+_SINGLE = {"f": FLOAT32, "c": np.dtype("complex64")}
+
 
 def holds_symbols(value: object) -> bool:
     """Whether there is a tensor or an unknown size in it."""
@@ -25,7 +27,7 @@ def as_dtype(dtype: DTypeLike) -> DType:
         result = np.dtype(dtype)
     except (TypeError, ValueError, SyntaxError):
         raise UnsupportedError(f"the dtype {dtype!r} is not supported") from None
-    if result.kind not in "biufOUS":
+    if result.kind not in "biufcOUS":
         raise UnsupportedError(f"the dtype {result} is not supported")
     return STRING if result.kind in "US" else result
 
@@ -44,8 +46,10 @@ def constant(value: Operand, dtype: DTypeLike | None = None) -> Tensor:
         if array.dtype == STRING and not all(isinstance(item, str) for item in array.flat):
             raise ShapeError(f"{value!r:.60} is not a tensor or a number")
         if dtype is None:
-            plain_float = array.dtype.kind == "f" and not isinstance(value, np.ndarray | np.generic)
-            dtype = FLOAT32 if plain_float else array.dtype
+            is_plain = not isinstance(value, np.ndarray | np.generic)
+            dtype = _SINGLE.get(array.dtype.kind, array.dtype) if is_plain else array.dtype
+        if array.dtype.kind == "c" and as_dtype(dtype).kind != "c":
+            raise ShapeError(f"{value!r:.60} is complex, where real numbers are needed")
         with np.errstate(over="ignore"):
             array = array.astype(as_dtype(dtype), copy=False)
     except (ValueError, OverflowError) as error:  # Rows of unequal length, or text for a number.
@@ -59,12 +63,14 @@ def cast(x: Operand, dtype: DTypeLike) -> Tensor:
     dtype = as_dtype(dtype)
     if x.dtype != dtype and STRING in (x.dtype, dtype):
         raise UnsupportedError("strings and numbers cannot be cast to each other")
+    if x.dtype.kind == "c" != dtype.kind:
+        raise UnsupportedError("a complex tensor stands where real numbers are needed")
     return x if x.dtype == dtype else Cast(dtype)(x)
 
 
 def as_float(x: Operand) -> Tensor:
     tensor = constant(x)
-    return tensor if tensor.dtype.kind == "f" else cast(tensor, FLOAT32)
+    return tensor if tensor.dtype.kind in "fc" else cast(tensor, FLOAT32)
 
 
 def promote(*operands: Operand) -> list[Tensor]:
@@ -74,10 +80,10 @@ def promote(*operands: Operand) -> list[Tensor]:
     dtypes = {tensor.dtype for tensor in tensors}
     if len(dtypes) == 1:
         return tensors
-    kinds = next(kinds for kinds in ("O", "f", "iu") if any(dtype.kind in kinds for dtype in dtypes))
+    kinds = next(kinds for kinds in ("O", "c", "f", "iu") if any(dtype.kind in kinds for dtype in dtypes))
     widest = [dtype for dtype in dtypes if dtype.kind in kinds]
     firm = [x.dtype for x in operands if isinstance(x, Tensor) and x.dtype.kind in kinds]
-    dtype = np.result_type(*(firm or ([FLOAT32] if kinds == "f" else widest)))
+    dtype = np.result_type(*(firm or ([_SINGLE[kinds]] if kinds in _SINGLE else widest)))
     return [cast(operand, dtype) for operand in operands]
 
 

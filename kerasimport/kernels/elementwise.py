@@ -29,7 +29,7 @@ def unary(xp: Namespace, op: Unary, x: NDArray, out: NDArray | None = None) -> N
 def binary(xp: Namespace, op: Binary, a: NDArray, b: NDArray, out: NDArray | None = None) -> NDArray:
     if op.function == "power" and a.dtype.kind == "i":  # numpy refuses negative integer exponents.
         return xp.where((b < 0) & (xp.absolute(a) != 1), 0, xp.power(a, xp.absolute(b))).astype(a.dtype)
-    return getattr(xp, op.function)(a, b, out=out)
+    return a + b * 1j if op.function == "complex" else getattr(xp, op.function)(a, b, out=out)
 
 
 @kernel(Where)

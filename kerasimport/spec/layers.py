@@ -30,6 +30,7 @@ class Ref:
     # Only Keras 3 saves these.
     shape: tuple[int | None, ...] | None = field(default=None, compare=False, repr=False)
     dtype: str | None = field(default=None, compare=False, repr=False)
+    name: str | None = field(default=None, compare=False, repr=False)  # What a trace calls this output.
 
 
 Refs: TypeAlias = Ref | Sequence["Refs"] | Mapping[str, "Refs"]

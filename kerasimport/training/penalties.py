@@ -27,6 +27,11 @@ def penalties(
             if saved and weight.path in parameters and (weight.trainable or writer.penalizes_frozen_weights):
                 yield _penalty(saved, parameters[weight.path], layer)
         yield from _activity_penalties(layer, network, wrappers, writer)
+        if layer.settings.get("adds_losses"):
+            raise UnsupportedError(
+                f"Layer {layer.name!r} is read from its trace, and adds to the loss in training. Give its "
+                "source with --code, or code=."
+            )
         if layer.class_name == "AddLoss":
             if layer.name not in network.activations:
                 raise UnsupportedError(f"The part of the loss in layer {layer.name!r} could not be imported.")

@@ -66,6 +66,11 @@ def _respell(graph: Graph) -> Graph:
 
 
 def _refuse_float64(node: Node) -> None:
+    if node.types[0].dtype.kind == "c":
+        raise UnsupportedError(
+            f"Layer {node.layer!r} gives complex numbers, for which ONNX Runtime has no tensors. End the "
+            "model at a later layer, which takes their parts or their magnitude."
+        )
     match node.op:
         case p.Conv() | p.ConvTranspose():
             what = "convolution"

@@ -10,21 +10,24 @@ from kerasimport.formats.weights import ASIDE, Trackable
 _GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
 
 
-def read_model_object(checkpoint: Checkpoint) -> Trackable:
+def read_objects(checkpoint: Checkpoint) -> list[Trackable]:
+    """By their numbers. The first is the root."""
     if _GRAPH_KEY not in checkpoint:
         raise UnsupportedError(
             f"{checkpoint.label} is a TensorFlow 1 checkpoint, which does not say which layer a variable "
             "belongs to. Save the weights from Keras, with save_weights('weights.h5')."
         )
     with damage_in(checkpoint.label):
-        root = _read_graph(checkpoint)
-    # tf.train.Checkpoint(model=...) puts the model one step down.
+        return _read_graph(checkpoint)
+
+
+def model_object(root: Trackable) -> Trackable:
+    """tf.train.Checkpoint(model=...) puts the model one step down."""
     models = [child for child in root.children.values() if child.layers()]
     return models[0] if not root.layers() and len(models) == 1 else root
 
 
-def _read_graph(checkpoint: Checkpoint) -> Trackable:
-    """Its first node is the root."""
+def _read_graph(checkpoint: Checkpoint) -> list[Trackable]:
     stored = checkpoint.tensor(_GRAPH_KEY, "the object graph")
     if stored.shape or stored.dtype.kind != "O":
         raise DamageError("its object graph is no string")
@@ -45,4 +48,4 @@ def _read_graph(checkpoint: Checkpoint) -> Trackable:
             name = paths[node] if paths[node] not in names else f"{node.number}/{paths[node]}"
             names.add(name)
             node.variable = checkpoint.tensor(key, name)
-    return root
+    return nodes

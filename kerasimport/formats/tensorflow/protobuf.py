@@ -14,10 +14,16 @@ from google.protobuf.message import DecodeError, Message
 from kerasimport.formats.damage import DamageError
 
 Fixed32 = NewType("Fixed32", int)
+ZigZag = NewType("ZigZag", int)
+Float32 = NewType("Float32", float)
 
 _SCALARS: dict[object, int] = {
     int: FieldDescriptorProto.TYPE_INT64,  # Also for int32 and enums, which are encoded alike.
     Fixed32: FieldDescriptorProto.TYPE_FIXED32,
+    ZigZag: FieldDescriptorProto.TYPE_SINT64,
+    Float32: FieldDescriptorProto.TYPE_FLOAT,
+    float: FieldDescriptorProto.TYPE_DOUBLE,
+    bool: FieldDescriptorProto.TYPE_BOOL,
     str: FieldDescriptorProto.TYPE_STRING,
     bytes: FieldDescriptorProto.TYPE_BYTES,
 }
@@ -29,6 +35,8 @@ class Proto:
     if TYPE_CHECKING:
 
         def HasField(self, name: str) -> bool: ...
+
+        def ListFields(self) -> list[tuple[FieldDescriptorProto, object]]: ...
 
 
 Parsed = TypeVar("Parsed", bound=Proto)

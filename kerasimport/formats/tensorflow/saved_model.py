@@ -1,4 +1,4 @@
-"""Reads a SavedModel that Keras wrote, and the checkpoints of `save_weights`."""
+"""Reads a SavedModel, and the checkpoints of `save_weights`."""
 
 from collections.abc import Callable
 from functools import cache, partial
@@ -11,7 +11,8 @@ from kerasimport.formats.diagnosis import known_foreigner, refuse_placeholder
 from kerasimport.formats.tensorflow import METADATA, PROGRAM
 from kerasimport.formats.tensorflow.checkpoint import Checkpoint
 from kerasimport.formats.tensorflow.lookups import LookupTables
-from kerasimport.formats.tensorflow.objects import read_model_object
+from kerasimport.formats.tensorflow.objects import model_object, read_objects
+from kerasimport.formats.tensorflow.program import SavedProgram
 from kerasimport.formats.tensorflow.protobuf import Parsed, parse
 from kerasimport.formats.tensorflow.repeats import restore_repeats
 from kerasimport.formats.tensorflow.schema import MetaGraphDef, SavedMetadata, SavedModel
@@ -22,7 +23,13 @@ from kerasimport.formats.weights import ObjectGraph
 def read_saved_model(folder: Folder, program: Blob | None = None) -> Contents:
     program = program or folder.find(PROGRAM)
     graph = cache(partial(_read_meta_graph, folder, program))  # It is large, and seldom needed.
-    metadata = _read_metadata(folder, program, graph)
+    described = _read_metadata(folder, program, graph)
+    if not (metadata := described(0)) and not graph().object_graph_def.nodes:
+        raise UnsupportedError(
+            f"{folder.label} is a SavedModel of TensorFlow 1, which holds neither a Keras model nor traced "
+            "functions. Use the .h5 file that it was made from, or convert it with tf2onnx: python -m "
+            f"tf2onnx.convert --saved-model {folder.label} --output model.onnx"
+        )
     variables = folder.subfolder("variables")
     if variables is None:
         raise BadFileError(
@@ -32,7 +39,7 @@ def read_saved_model(folder: Folder, program: Blob | None = None) -> Contents:
     checkpoint = Checkpoint(variables.require("variables.index", "index"))
     whole = object_or_none(metadata.get("model_config")) or {}
     config = {
-        "class_name": metadata.get("class_name") or whole.get("class_name"),
+        "class_name": metadata.get("class_name") or whole.get("class_name") if metadata else "SavedModel",
         "config": metadata.get("config") or whole.get("config") or {},
         "build_config": {"input_shape": metadata.get("build_input_shape")},
     }
@@ -40,40 +47,37 @@ def read_saved_model(folder: Folder, program: Blob | None = None) -> Contents:
         raise DamageError("its metadata names no class")
     if program:
         restore_repeats(config, graph)
-    weights = ObjectGraph(read_model_object(checkpoint), LookupTables(checkpoint, folder, graph).tokens)
+    objects = read_objects(checkpoint)
+    weights = ObjectGraph(model_object(objects[0]), LookupTables(checkpoint, folder, graph).tokens)
+    traced = (
+        SavedProgram(folder, graph, checkpoint, objects, described, program.reading.limits)
+        if program
+        else None
+    )
     version, training = text_of(metadata.get("keras_version")), metadata.get("training_config")
-    return Contents("SavedModel", config, weights, version, "tensorflow", object_or_none(training))
+    return Contents(
+        "SavedModel", config, weights, version, "tensorflow", object_or_none(training), (), traced
+    )
 
 
 def read_checkpoint(index: Blob) -> Contents:
     checkpoint = Checkpoint(index)
     tables = LookupTables(checkpoint, None, partial(parse, MetaGraphDef))
-    weights = ObjectGraph(read_model_object(checkpoint), tables.tokens)
+    weights = ObjectGraph(model_object(read_objects(checkpoint)[0]), tables.tokens)
     return Contents("TensorFlow checkpoint", weights=weights, backend="tensorflow")
 
 
-def _read_metadata(folder: Folder, program: Blob | None, graph: Callable[[], MetaGraphDef]) -> JsonObject:
-    """The JSON of the root object. Up to TensorFlow 2.4 it lies in saved_model.pb."""
-    text, was_keras = "", False
-    if blob := folder.find(METADATA):
-        roots = [node for node in _read(SavedMetadata, blob).nodes if node.node_path == "root"]
-        text = roots[0].metadata if roots else ""
-    if not text and (blob := program) and (nodes := graph().object_graph_def.nodes):
-        was_keras = nodes[0].user_object.identifier.startswith("_tf_keras")
-        text = nodes[0].user_object.metadata if was_keras else ""
-    if not text or not blob:
-        source = (
-            f"It was made from one, but {METADATA} is missing: it got lost, or tf.saved_model.save wrote the "
-            "folder"
-            if was_keras
-            else "tf.saved_model.save and Keras 3's export write such folders"
-        )
-        raise UnsupportedError(
-            f"{folder.label} is a SavedModel that holds no Keras model, only a TensorFlow graph. {source}. "
-            "Use the .keras or .h5 file that it was made from, or convert it with tf2onnx: python -m "
-            f"tf2onnx.convert --saved-model {folder.label} --output model.onnx"
-        )
-    return parse_object(text, blob)
+def _read_metadata(
+    folder: Folder, program: Blob | None, graph: Callable[[], MetaGraphDef]
+) -> Callable[[int], JsonObject]:
+    """Keras's JSON for each object, by its number. Up to TensorFlow 2.4 it lies in saved_model.pb."""
+    blob = folder.find(METADATA)
+    listed = _read(SavedMetadata, blob).nodes if blob else []
+    texts = {0 if node.node_path == "root" else node.node_id or -1: node.metadata for node in listed}
+    if not texts.get(0) and (blob := program):
+        objects = enumerate(node.user_object for node in graph().object_graph_def.nodes)
+        texts = {number: each.metadata for number, each in objects if each.identifier.startswith("_tf_keras")}
+    return lambda number: parse_object(texts[number], blob) if blob and texts.get(number) else {}
 
 
 def _read_meta_graph(folder: Folder, program: Blob | None) -> MetaGraphDef:

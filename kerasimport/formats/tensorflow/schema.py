@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from kerasimport.formats.tensorflow.protobuf import Fixed32, Proto
+from kerasimport.formats.tensorflow.protobuf import Fixed32, Float32, Proto, ZigZag
 
 DT_INT32, DT_STRING, DT_INT64, DT_BFLOAT16 = 3, 7, 9, 14  # Of the enum DataType.
 
@@ -38,33 +38,74 @@ class FunctionDefLibrary(Proto):
 class FunctionDef(Proto):
     signature: Annotated[OpDef, 1]
     node_def: Annotated[list[NodeDef], 3]
+    ret: Annotated[dict[str, str], 4]
+    attr: Annotated[dict[str, AttrValue], 5]
+    control_ret: Annotated[dict[str, str], 6]
 
 
 class OpDef(Proto):
     name: Annotated[str, 1]
+    input_arg: Annotated[list[ArgDef], 2]
+    output_arg: Annotated[list[ArgDef], 3]
+
+
+class ArgDef(Proto):
+    name: Annotated[str, 1]
+    type: Annotated[int, 3]
 
 
 class NodeDef(Proto):
     name: Annotated[str, 1]
     op: Annotated[str, 2]
+    input: Annotated[list[str], 3]
     attr: Annotated[dict[str, AttrValue], 5]
 
 
 class AttrValue(Proto):
+    several: Annotated[AttrList, 1]
+    s: Annotated[bytes, 2]
+    i: Annotated[int, 3]
+    f: Annotated[Float32, 4]
+    b: Annotated[bool, 5]
+    type: Annotated[int, 6]
+    shape: Annotated[TensorShapeProto, 7]
     tensor: Annotated[TensorProto, 8]
+    func: Annotated[NameAttrList, 10]
+
+
+class AttrList(Proto):
+    s: Annotated[list[bytes], 2]
+    i: Annotated[list[int], 3]
+    f: Annotated[list[Float32], 4]
+    b: Annotated[list[bool], 5]
+    type: Annotated[list[int], 6]
+    func: Annotated[list[NameAttrList], 9]
+
+
+class NameAttrList(Proto):
+    name: Annotated[str, 1]
 
 
 class TensorProto(Proto):
     dtype: Annotated[int, 1]
     tensor_shape: Annotated[TensorShapeProto, 2]
     tensor_content: Annotated[bytes, 4]
+    float_val: Annotated[list[Float32], 5]
+    double_val: Annotated[list[float], 6]
     int_val: Annotated[list[int], 7]
     string_val: Annotated[list[bytes], 8]
+    scomplex_val: Annotated[list[Float32], 9]
     int64_val: Annotated[list[int], 10]
+    bool_val: Annotated[list[bool], 11]
+    dcomplex_val: Annotated[list[float], 12]
+    half_val: Annotated[list[int], 13]
+    uint32_val: Annotated[list[int], 16]
+    uint64_val: Annotated[list[int], 17]
 
 
 class TensorShapeProto(Proto):
     dim: Annotated[list[ShapeDim], 2]
+    unknown_rank: Annotated[bool, 3]
 
 
 class ShapeDim(Proto):
@@ -81,6 +122,8 @@ class SavedObject(Proto):
     user_object: Annotated[SavedUserObject, 4]
     asset: Annotated[SavedAsset, 5]
     function: Annotated[SavedTfFunction, 6]
+    variable: Annotated[SavedVariable, 7]
+    bare_concrete_function: Annotated[SavedBareFunction, 8]
     constant: Annotated[SavedConstant, 9]
 
 
@@ -100,10 +143,68 @@ class SavedAsset(Proto):
 
 class SavedTfFunction(Proto):
     concrete_functions: Annotated[list[str], 1]
+    function_spec: Annotated[FunctionSpec, 2]
+
+
+class FunctionSpec(Proto):
+    fullargspec: Annotated[StructuredValue, 1]
+    is_method: Annotated[bool, 2]
+
+
+class SavedBareFunction(Proto):
+    concrete_function_name: Annotated[str, 1]
+    argument_keywords: Annotated[list[str], 2]
 
 
 class SavedConcreteFunction(Proto):
     bound_inputs: Annotated[list[int], 2]
+    canonicalized_input_signature: Annotated[StructuredValue, 3]
+    output_signature: Annotated[StructuredValue, 4]
+
+
+class SavedVariable(Proto):
+    trainable: Annotated[bool, 3]
+    name: Annotated[str, 6]
+
+
+class StructuredValue(Proto):
+    none_value: Annotated[NoneValue, 1]
+    float64_value: Annotated[float, 11]
+    int64_value: Annotated[ZigZag, 12]
+    string_value: Annotated[str, 13]
+    bool_value: Annotated[bool, 14]
+    tensor_spec_value: Annotated[TensorSpecProto, 33]
+    list_value: Annotated[ListValue, 51]
+    tuple_value: Annotated[ListValue, 52]
+    dict_value: Annotated[DictValue, 53]
+    named_tuple_value: Annotated[NamedTupleValue, 54]
+
+
+class NoneValue(Proto):
+    pass
+
+
+class TensorSpecProto(Proto):
+    name: Annotated[str, 1]
+    shape: Annotated[TensorShapeProto, 2]
+    dtype: Annotated[int, 3]
+
+
+class ListValue(Proto):
+    values: Annotated[list[StructuredValue], 1]
+
+
+class DictValue(Proto):
+    fields: Annotated[dict[str, StructuredValue], 1]
+
+
+class NamedTupleValue(Proto):
+    values: Annotated[list[PairValue], 2]
+
+
+class PairValue(Proto):
+    key: Annotated[str, 1]
+    value: Annotated[StructuredValue, 2]
 
 
 class SavedConstant(Proto):
@@ -118,6 +219,7 @@ class SavedMetadata(Proto):
 
 
 class MetadataNode(Proto):
+    node_id: Annotated[int, 2]
     node_path: Annotated[str, 3]
     metadata: Annotated[str, 5]
 

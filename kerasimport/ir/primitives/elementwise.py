@@ -1,5 +1,7 @@
 """Ops that treat each element alike. Their operands broadcast, and share one dtype."""
 
+import numpy as np
+
 from kerasimport.errors import ShapeError
 from kerasimport.ir.nodes import Op
 from kerasimport.ir.sizes import Shape
@@ -75,6 +77,8 @@ class Activation(Elementwise):
 
 
 class Binary(Elementwise):
+    """The function "complex" joins two parts. Nothing computes with its result: see `ops/complex.py`."""
+
     function: str
 
     def infer(self, *inputs: TensorType) -> TensorType:
@@ -82,6 +86,7 @@ class Binary(Elementwise):
         if a.dtype != b.dtype:
             raise ShapeError(f"{self.function} got both {a.dtype} and {b.dtype}")
         dtype = BOOL if self.function in COMPARISONS else a.dtype
+        dtype = np.promote_types(dtype, "complex64") if self.function == "complex" else dtype
         return TensorType(dtype, broadcast_shapes(a.shape, b.shape))
 
 

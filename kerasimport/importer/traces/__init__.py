@@ -1,0 +1,1 @@
+"""Reads what nothing else defines from the TensorFlow graphs that a SavedModel holds."""

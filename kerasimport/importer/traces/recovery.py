@@ -1,0 +1,147 @@
+"""Lowers a SavedModel: by converters as far as they go, then by single traces, and at last by the whole."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NoReturn
+
+from kerasimport.binding.object_store import ObjectStore
+from kerasimport.binding.scope import Scope
+from kerasimport.errors import BadFileError, KerasImportError, MissingCodeError, ShapeError, UnsupportedError
+from kerasimport.formats.damage import damage_in
+from kerasimport.formats.tensorflow.program import SavedProgram
+from kerasimport.importer.diagnostics import Problem
+from kerasimport.importer.lowering import Lowering, Supplements, lower
+from kerasimport.importer.part import Part
+from kerasimport.importer.signature import named_refs
+from kerasimport.importer.traces.entries import model_function
+from kerasimport.importer.traces.layers import WHOLE_MODEL, TracedLayers
+from kerasimport.importer.traces.matching import is_for_inference
+from kerasimport.importer.traces.tracer import obstacles
+from kerasimport.importer.traces.values import UnmatchedTraceError
+from kerasimport.importer.traces.whole import WholeTrace, whole_model
+from kerasimport.spec.authorship import identify_writer
+from kerasimport.spec.layers import LayerSpec, ModelSpec
+
+_GRAPH_MODELS = ("Functional", "Model", "Sequential")
+_TOOLKIT = ("PruneLowMagnitude", "QuantizeLayer", "QuantizeWrapper", "QuantizeWrapperV2")
+_UNTRACED = (
+    "The folder holds no traces either, as after save_traces=False. Give the source with --code, or code="
+)
+
+
+@dataclass(frozen=True)
+class Recovery:
+    program: SavedProgram
+    store: ObjectStore
+    given: Supplements
+    part: Part
+    label: str
+
+    def lower(self, read_spec: Callable[[], ModelSpec], signature: str | None) -> Lowering:
+        with damage_in(self.label):
+            if signature is not None:
+                return self._whole(None, signature) or self._raise(UnsupportedError("It has no function"))
+            spec = None
+            try:
+                spec = read_spec()
+                # A subclass may have a `call` of its own beside its graph.
+                own = None if spec.root.class_name in _GRAPH_MODELS else self._whole(spec)
+                lowering = own or self._by_layers(spec)
+            except UnsupportedError as error:
+                return self._whole(spec) or self._raise(error)
+            is_unmatched = any(
+                isinstance(problem.error, UnmatchedTraceError) for problem in lowering.problems
+            )
+            return (is_unmatched and not self.given.converters and self._whole(spec)) or lowering
+
+    def _raise(self, error: UnsupportedError) -> NoReturn:
+        if self.program.described(0):
+            raise UnsupportedError(f"{error} {_UNTRACED}.") from error
+        raise UnsupportedError(
+            f"{self.label} is a SavedModel without a Keras model, a signature or a function."
+        )
+
+    def _by_layers(self, spec: ModelSpec) -> Lowering:
+        """Each round finds the layers that nothing else defines, and the next reads those from traces."""
+        traced: dict[str, KerasImportError | None] = dict.fromkeys(self._toolkit_layers(spec.root, ""))
+        while True:
+            tracing = partial(TracedLayers, self.program, self.store, traced) if traced else None
+            lowering = lower(spec, self.store, self.given, self.part, self.label, tracing)
+            if not lowering.problems:
+                return lowering
+            scopes = {scope.path: scope for scope in lowering.scope.walk()}
+            if WHOLE_MODEL not in self.program.children(0):
+                return replace(lowering, problems=tuple(map(self._untraced, lowering.problems)))
+            new = {
+                holder.path: problem.error
+                for problem in reversed(lowering.problems)
+                if (holder := _holder(scopes[problem.layer])).path not in traced
+                and isinstance(problem.error, UnsupportedError | ShapeError)
+                and not self._is_supplied(scopes[problem.layer].spec, problem.layer)
+            }
+            if not new:
+                found = [self._reported(_holder(scopes[p.layer]), p, traced) for p in lowering.problems]
+                return replace(lowering, problems=tuple({p.layer: p for p in found if p}.values()))
+            traced |= new
+
+    def _is_supplied(self, layer: LayerSpec, path: str) -> bool:
+        """What the user's own converter refuses stays refused."""
+        names = {path, layer.name, layer.class_name, layer.class_name.rpartition(">")[2]}
+        return any(name in names for converter in self.given.converters for _, name in converter.keys)
+
+    def _toolkit_layers(self, model: LayerSpec, prefix: str) -> Iterator[str]:
+        """The Model Optimization Toolkit's. Their converters go by the names that only an .h5 file has."""
+        for layer in model.layers:
+            yield from self._toolkit_layers(layer, f"{prefix}{layer.name}/")
+            if layer.class_name in _TOOLKIT and not self._is_supplied(layer, prefix + layer.name):
+                yield from [prefix + layer.name] * (WHOLE_MODEL in self.program.children(0))
+
+    def _untraced(self, problem: Problem) -> Problem:
+        if not isinstance(error := problem.error, MissingCodeError):
+            return problem
+        if "signatures" in (children := self.program.children(0)) and self.program.children(
+            children["signatures"]
+        ):
+            return replace(problem, error=UnmatchedTraceError(str(error)))
+        return replace(problem, error=MissingCodeError(f"{error}. {_UNTRACED}", error.key))
+
+    def _reported(
+        self, scope: Scope, problem: Problem, traced: dict[str, KerasImportError | None]
+    ) -> Problem | None:
+        """A traced layer that was never reached has no problem but the ops that are seen to be lacking."""
+        if scope.path not in traced or isinstance(problem.error, UnmatchedTraceError | BadFileError):
+            return problem
+        cause: object = problem.error
+        if not scope.is_traced:
+            node = self.store.node_of(scope)
+            traces = self.program.traces(self.program.children(node.number).get("__call__")) if node else []
+            cause = obstacles(self.program.function, [t.function for t in traces if is_for_inference(t)])
+        first = traced[scope.path]
+        message = f"{cause}. Without the trace: {first}" if first else str(cause)
+        error = (
+            MissingCodeError(message, first.key)
+            if isinstance(first, MissingCodeError)
+            else UnsupportedError(message)
+        )
+        return replace(problem, layer=scope.path, class_name=scope.class_name, error=error) if cause else None
+
+    def _whole(self, spec: ModelSpec | None, signature: str | None = None) -> Lowering | None:
+        program = self.program
+        function = model_function(program, signature, list(named_refs(spec.graph.outputs)) if spec else [])
+        if function is None:
+            return None
+        metadata = {} if signature else program.metadata(0)
+        version = metadata.get("keras_version")
+        writer = identify_writer({}, version if isinstance(version, str) else "2.15.0", "tensorflow", [])
+        training = metadata.get("training_config")
+        whole = ModelSpec(
+            whole_model(program, function), writer, training if isinstance(training, dict) else None
+        )
+        return lower(whole, None, self.given, self.part, self.label, partial(WholeTrace, program, function))
+
+
+def _holder(scope: Scope) -> Scope:
+    """The layer of a model that `scope` is, or is a part of."""
+    parts = [each for each in scope.ancestry() if each.attribute]
+    return parts[-1].parent or scope if parts else scope
