@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from kerasimport.binding.choices import Choices, Matching
@@ -49,9 +50,11 @@ class LoadOptions:
     build: str | None = None
     input_shapes: InputShapes | None = None
     input_dtypes: InputDtypes | None = None
+    signature: str | None = None
 
     def __post_init__(self) -> None:
-        for name, kind in (("defines", Mapping), ("limits", Limits), ("keras_version", str), ("build", str)):
+        kinds = {"defines": Mapping, "limits": Limits, "keras_version": str, "build": str, "signature": str}
+        for name, kind in kinds.items():
             if not isinstance(value := getattr(self, name), kind | None):
                 raise UsageError(f"{name}= takes a {kind.__name__}, not {value!r:.60}.")
 
@@ -90,6 +93,7 @@ def load(
     limits: Limits | None = None,
     match_weights: Matching | None = None,
     vocabulary_encoding: str | None = None,
+    signature: str | None = None,
     inputs: Starts | None = None,
     outputs: Sequence[str] | None = None,
 ) -> Model:
@@ -108,12 +112,13 @@ def load(
         limits: Bounds on what the file may ask of this machine.
         match_weights: "name" or "order", where `weights` fit the architecture both ways.
         vocabulary_encoding: That of the system that saved a `.keras`, such as "cp1251", if not UTF-8.
+        signature: Which of a SavedModel's signatures to read, in place of the model itself.
         inputs, outputs: The layers at whose outputs the model starts and ends. The rest may be unimportable.
             A dict of inputs gives the shapes that then cannot be worked out.
     """
     options = LoadOptions(
         weights, backend, keras_version, converters, defines, limits, match_weights, vocabulary_encoding,
-        code, build, input_shapes, input_dtypes,
+        code, build, input_shapes, input_dtypes, signature,
     )  # fmt: skip
     with owning_bugs("loading the model"), options.open(source, hashed=True) as saved:
         label = label_of(source)
@@ -153,6 +158,8 @@ def _examine(saved: OpenedModel, label: str, options: LoadOptions, part: Part) -
     )
     if saved.config is not None:
         check_config(saved.config, given.limits)
+    if options.signature is not None and (options.code or not _has_traces(saved, options)):
+        raise UsageError("A signature is one of a SavedModel's traces, which take no other weights and no code.")
     if options.code:
         found = _from_code(saved, label, options, given, part)
         # A SavedModel's traces may still have what its code does not tell.
@@ -164,11 +171,21 @@ def _examine(saved: OpenedModel, label: str, options: LoadOptions, part: Part) -
     return found if options.code and alone.obstacle else alone
 
 
+def _has_traces(saved: OpenedModel, options: LoadOptions) -> bool:
+    return saved.container == "SavedModel" and options.weights is None
+
+
 def _from_file(saved: OpenedModel, label: str, options: LoadOptions, given: Supplements, part: Part) -> Bound:
     if saved.config is None:
         return Bound(None, weights_only(saved, label))
     try:
-        lowering = lower(_read_spec(saved, options), saved.store, given, part, label)
+        if _has_traces(saved, options):
+            from kerasimport.importer.traces.recovery import lower_saved_model  # It needs protobuf.
+
+            read_spec, inputs = partial(_read_spec, saved, options), options.given_inputs
+            lowering = lower_saved_model(saved, read_spec, options.signature, inputs, given, part, label)
+        else:
+            lowering = lower(_read_spec(saved, options), saved.store, given, part, label)
     except MissingCodeError as error:
         lines = [str(error), *ask_for_code(label, error.key[1:] if error.key else ())]
         return Bound(None, MissingCodeError("\n".join(lines), error.key))

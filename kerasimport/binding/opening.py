@@ -68,7 +68,7 @@ def _with_weights(model: Contents, source: Source, reading: ReadingState) -> Con
             "first, and the weights after --weights."
         )
     version, backend = model.keras_version or other.keras_version, other.backend or model.backend
-    return replace(model, weights=other.weights, keras_version=version, backend=backend, program=None)
+    return replace(model, weights=other.weights, keras_version=version, backend=backend)
 
 
 def store_for(

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from kerasimport import ops
 from kerasimport.dialects.arguments import AtLeast1D, Axes
+from kerasimport.dialects.context import ArgumentError
 from kerasimport.dialects.elementwise import arctan2
 from kerasimport.dialects.table import define
 from kerasimport.ir import Operand, Tensor
@@ -15,6 +16,12 @@ def conjugate(z: Tensor) -> Tensor:
     return from_parts(real, -imaginary) if z.dtype.kind == "c" else z
 
 
+def _angle(z: Tensor) -> Tensor:
+    if z.dtype.kind != "c":
+        raise ArgumentError("TensorFlow's releases disagree on the angle of a real number")
+    return arctan2(*parts(z)[::-1])
+
+
 @define("tf.{,dtypes.}complex tf.raw_ops.Complex")
 def make_complex(real: Operand, imag: Operand, Tout: object = None) -> Tensor:
     return from_parts(real, imag)
@@ -22,7 +29,8 @@ def make_complex(real: Operand, imag: Operand, Tout: object = None) -> Tensor:
 
 @define("tf.{,math.}real keras.ops.real tf.raw_ops.Real", lambda z: parts(z)[0], z="input x")
 @define("tf.{,math.}imag keras.ops.imag tf.raw_ops.Imag", lambda z: parts(z)[1], z="input x")
-@define("tf.{,math.}angle keras.ops.angle tf.raw_ops.Angle", lambda z: arctan2(*parts(z)[::-1]), z="input x")
+@define("tf.{,math.}angle tf.raw_ops.Angle", _angle, z="input")
+@define("keras.ops.angle", lambda z: arctan2(*parts(z)[::-1]), z="x")
 @define("tf.{,math.}conj keras.ops.{conj,conjugate} tf.raw_ops.Conj", conjugate, z="input x")
 @define("tf.raw_ops.ComplexAbs", magnitude, z="x")
 def of_complex(function: Callable[[Tensor], Tensor], z: Tensor, *, Tout: object = None) -> Tensor:

@@ -84,7 +84,7 @@ def while_loop(
 
 
 def _looped(context: Context, condition: Condition, body: Body, values: list[Carried]) -> list[Carried]:
-    if len(_tensors(values)) < len(values):  # A trip tells the shapes of the items of lists that are empty.
+    if any(isinstance(value, TensorList) for value in values):  # A trip tells their shapes, and which grow.
         values = list(map(_shaped_like, values, body(_placeholders(values))))
     trip = _trace(context, condition, body, values)
     holders = [place for place, value in enumerate(values) if _tensors([value])]
@@ -141,7 +141,7 @@ def _placeholders(values: Sequence[Carried]) -> list[Carried]:
 
 def _shaped_like(value: Carried, other: Carried) -> Carried:
     if isinstance(value, TensorList) and isinstance(other, TensorList) and other.items is not None:
-        return value.shaped(other.items.shape[1:])
+        return replace(value.shaped(other.items.shape[1:]), grows=value.grows or other.grows)
     return value
 
 

@@ -63,7 +63,7 @@ def _may_divide_by_zero(context: Context, divisor: Tensor) -> bool:
 def divide_like_c(x: Operand, y: Operand) -> Tensor:
     """TensorFlow's Div op rounds integers towards zero."""
     a, b = promote(*operands(x, y))
-    if a.dtype.kind == "f":
+    if a.dtype.kind in "fc":
         return a / b
     return a // b + ops.cast(ops.not_equal(a % b, 0) & (a // b < 0), a.dtype)
 

@@ -48,8 +48,8 @@ def fake_quantize(
 @define("tf.raw_ops.QuantizeAndDequantizeV{2,4}")
 def quantize_and_dequantize(
     input: Tensor,
-    input_min: Tensor,
-    input_max: Tensor,
+    input_min: Operand,
+    input_max: Operand,
     signed_input: bool = True,
     num_bits: int = 8,
     range_given: bool = False,
@@ -58,7 +58,8 @@ def quantize_and_dequantize(
     axis: Literal[-1] = -1,
 ) -> Tensor:
     """Zero stays where it is, and the end of the range that needs the wider step decides it."""
-    low, high = (input_min, input_max) if range_given else (ops.min(floats(input)), ops.max(input))
+    ends = (input_min, input_max) if range_given else (ops.min(input), ops.max(input))
+    low, high = (tensor(end, floats(input).dtype) for end in ends)
     half = _levels(num_bits) // 2
     first, last = (narrow_range - half, half - 1) if signed_input else (0, 2 * half - 1)
     below, above = (

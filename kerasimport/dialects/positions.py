@@ -42,6 +42,8 @@ _ORDERS = {
     "tf.image.non_max_suppression": "_ _ _ _ _ name",
     "tf.image.non_max_suppression_with_scores": "_ _ _ _ _ _ name",
     "tf.image.resize_{area,bicubic,bilinear,nearest_neighbor}": "_ _ _ name half_pixel_centers",
+    "tf.linalg.set_diag": "_ _ name k align",
+    "tf.nn.max_pool_with_argmax": "_ _ _ _ data_format output_dtype include_batch_in_index",
     "tf.linspace": "_ _ _ name axis",
     "tf.matrix_transpose tf.linalg.{matrix_transpose,transpose}": "_ name conjugate",
     "tf.raw_ops.GatherV2": "_ _ axis batch_dims name",

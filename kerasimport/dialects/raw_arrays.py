@@ -1,5 +1,7 @@
 """The ops of TensorFlow's graphs that count, search, partition and mirror, and have no function here."""
 
+from typing import Literal
+
 import numpy as np
 
 from kerasimport import ops
@@ -33,7 +35,7 @@ def broadcast_shape(s0: Shape, s1: Shape) -> Tensor:
 
 
 @define("tf.raw_ops.ClipByValue")
-def clip(t: Tensor, clip_value_min: Tensor, clip_value_max: Tensor) -> Tensor:
+def clip(t: Tensor, clip_value_min: Operand, clip_value_max: Operand) -> Tensor:
     return ops.maximum(ops.minimum(t, clip_value_max), clip_value_min)
 
 
@@ -84,11 +86,17 @@ def diagonal_part(input: AtLeast2D, k: int, padding_value: object, align: object
     return selection.diagonal(input, k, -2, -1)
 
 
-@define("tf.raw_ops.MatrixSetDiag{,V2,V3} tf.linalg.set_diag")
+@define("tf.raw_ops.MatrixSetDiag{,V2,V3}")
 def set_diagonal(input: AtLeast2D, diagonal: AtLeast1D, k: int = 0, align: object = None) -> Tensor:
     rows, columns = ops.arange(input.shape[-2])[:, None], ops.arange(input.shape[-1])
     places = ops.minimum(ops.maximum(rows + min(k, 0), 0), diagonal.shape[-1] - 1)
     return ops.where(ops.equal(columns - rows, k), ops.take(diagonal, places, -1), input)
+
+
+@define("tf.linalg.set_diag")
+def set_main_diagonal(input: AtLeast2D, diagonal: AtLeast1D, k: Literal[0] = 0, align: object = None) -> Tensor:
+    """TensorFlow 1 ignores any other `k`."""
+    return set_diagonal(input, diagonal)
 
 
 @define("tf.raw_ops.UpperBound", True)

@@ -97,7 +97,7 @@ def transposed_convolution(
         y = y[:, *(slice(front, front + size) for front, size in zip(fronts, wanted, strict=True))]
         return ops.reshape(y, (y.shape[0], *wanted, y.shape[-1]))
 
-    return with_channels_last(out_backprop, data_format, spread)
+    return with_channels_last(floats(out_backprop), data_format, spread)
 
 
 def _pairs(pairs: list[Shape], block_shape: Ints, x: Tensor) -> list[Shape]:
@@ -144,12 +144,11 @@ def cropped(x: Tensor, margins: list[Shape]) -> Tensor:
     return ops.reshape(y, (x.shape[0], *kept, *x.shape[len(kept) + 1 :]))
 
 
-define("tf.raw_ops.MaxPoolV2", ops.max_pool, x="input")(pool_in_tensorflow)
 
 
 @define("tf.raw_ops.MaxPoolWithArgmax tf.nn.max_pool_with_argmax")
 def max_pool_with_argmax(
-    input: AtLeast4D, ksize: Ints, strides: Ints, padding: str, *, include_batch_in_index: bool = False
+    input: AtLeast4D, ksize: Ints, strides: Ints, padding: str, *, data_format: Literal["NHWC"] = "NHWC", output_dtype: object = None, include_batch_in_index: bool = False
 ) -> list[Tensor]:
     """Each index counts the cells of one image, or of all. The first of equal values wins."""
     window = ops.make_window(per_axis(ksize, input), per_axis(strides, input), 1, padding)

@@ -29,7 +29,7 @@ from kerasimport.ops import fourier
 from kerasimport.ops.complex import from_parts, parts
 
 _CENTRES = {"hann": 0.5, "hamming": 0.54}
-_HANN = "hann"  # Stands for the default `window_fn`, which None does not.
+_HANN = "hann_window"  # An op layer saves a function by its name.
 
 
 def _fitted(x: Tensor, axis: int, length: Dim) -> Tensor:
@@ -131,8 +131,11 @@ def window_in_tensorflow(
 def _window_of(function: object, length: int, dtype: DType) -> Tensor:
     if function is None:
         return ops.ones([length], dtype)
-    if function is _HANN:
-        return window_in_tensorflow("hann", length, dtype=dtype)
+    match function:
+        case "hann_window" | "hamming_window":
+            return window_in_tensorflow(str(function).partition("_")[0], length, dtype=dtype)
+        case ["inverse", int(step), forward]:
+            return _inverse_window(_window_of(forward, length, dtype), step)
     if not callable(function):
         raise ArgumentError(f"window_fn must be a function, not {function!r:.60}")
     return as_tensor(function(length, dtype=dtype_name(dtype)), "a window", rank=1)
@@ -195,13 +198,9 @@ def _inverse_window(window: Tensor, step: int) -> Tensor:
 
 
 @define("tf.signal.inverse_stft_window_fn")
-def inverse_window_function(frame_step: int, forward_window_fn: object = _HANN) -> Callable[..., Tensor]:
-    def window(frame_length: object, dtype: object) -> Tensor:
-        return _inverse_window(
-            _window_of(forward_window_fn, as_int(frame_length), dtype_of(dtype)), frame_step
-        )
-
-    return window
+def inverse_window_function(frame_step: int, forward_window_fn: object = _HANN) -> tuple[object, ...]:
+    """As data, which `_window_of` reads: no function of ours is handed to a file's code."""
+    return "inverse", frame_step, forward_window_fn
 
 
 def _keras_window(context: Context, window: object, length: int, fft_length: int, dtype: DType) -> Tensor:

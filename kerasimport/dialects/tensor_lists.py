@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from kerasimport import ops
+from kerasimport.dialects.found import FoundSizes
 from kerasimport.dialects.known import known_value
 from kerasimport.errors import UnsupportedError
 from kerasimport.ir import Dim, DType, Operand, Shape, Size, Tensor, sizes
@@ -21,6 +22,7 @@ class TensorList:
     dtype: DType
     items: Tensor | None = None
     grows: bool = False
+    found: FoundSizes | None = None  # Of a `size` that values decide.
 
     @classmethod
     def of(cls, items: Tensor) -> "TensorList":
@@ -30,7 +32,7 @@ class TensorList:
         if self.items is not None:
             return self
         blank = ops.full((self.size, *item_shape), "" if self.dtype == STRING else 0, self.dtype)
-        return replace(self, items=blank)
+        return replace(self, items=self.found.keep(blank) if self.found else blank)
 
     def resized(self, size: Dim) -> "TensorList":
         if self.items is None or size == self.size:

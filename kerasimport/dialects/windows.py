@@ -148,7 +148,7 @@ def _average_pool(x: Tensor, size: Ints, strides: Ints, padding: Border) -> Tens
     return ops.average_pool(x if x.dtype.itemsize > 2 else floats(x), size, strides, padding)
 
 
-@define("tf.nn.max_pool{,1d,2d,3d,_v2} tf.raw_ops.MaxPool{,3D}", _max_pool, x="input value")
+@define("tf.nn.max_pool{,1d,2d,3d,_v2} tf.raw_ops.MaxPool{,V2,3D}", _max_pool, x="input value")
 @define("tf.nn.avg_pool{,1d,2d,3d,_v2} tf.raw_ops.AvgPool{,3D}", _average_pool, x="input value")
 def pool_in_tensorflow(
     pool: _Pool,

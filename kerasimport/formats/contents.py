@@ -1,14 +1,9 @@
 """What a container holds."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from kerasimport.formats.weights import StoredWeights
-
-if TYPE_CHECKING:  # It needs protobuf, which other containers do without.
-    from kerasimport.formats.tensorflow.program import SavedProgram
 
 JsonObject: TypeAlias = dict[str, Any]
 
@@ -24,7 +19,6 @@ class Contents:
     backend: str | None = None
     training: JsonObject | None = None
     warnings: tuple[str, ...] = ()
-    program: SavedProgram | None = None  # A SavedModel's traces. They go with its own weights only.
 
 
 def object_or_none(value: object) -> JsonObject | None:

@@ -38,7 +38,7 @@ def bind(
     if lowering.problems:
         return Bound(lowering, refusal(lowering, label))
     try:
-        stored = store.bind(lowering.scope.top) if store else {}
+        stored = {**store.bind(lowering.scope.top), **lowering.captured} if store else {}
         tied = lowering.tied(stored)
         wanted = {weight.path for layer in tied.layers for weight in layer.weights}
         declared = [weight for weight in tied.scope.declared() if weight.path in wanted]

@@ -31,7 +31,7 @@ from kerasimport.support.structures import leaves, replace_leaves
 T = TypeVar("T")
 _ARRAY = Tensor | Size | np.ndarray | np.generic
 _SEQUENCES = (list, tuple, str)
-_PLAIN = (*_SEQUENCES, int, float, bytes, dict, set, frozenset, slice, range, NoneType, EllipsisType)
+_PLAIN = (*_SEQUENCES, int, float, complex, bytes, dict, set, frozenset, slice, range, NoneType, EllipsisType)
 _ORDERINGS = ("<", "<=", ">", ">=")
 _ON_NUMBERS: dict[str, Callable[..., object]] = OPERATORS | {"<<": operator.lshift, ">>": operator.rshift}
 _ON_NUMBERS["~"] = lambda n: -n - 1

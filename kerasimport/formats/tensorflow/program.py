@@ -15,7 +15,7 @@ from kerasimport.formats.tensorflow.protobuf import numbered
 from kerasimport.formats.tensorflow.schema import FunctionDef, MetaGraphDef, NodeDef, SavedObject
 from kerasimport.formats.tensorflow.values import read_constant, read_structure
 from kerasimport.formats.tensors import StoredTensor
-from kerasimport.formats.weights import Trackable
+from kerasimport.formats.weights import ObjectGraph, Trackable
 from kerasimport.limits import Limits
 
 
@@ -153,3 +153,10 @@ class SavedProgram:
     @cached_property
     def _constants(self) -> dict[str, NodeDef]:
         return {node.name: node for node in self._graph().graph_def.node if node.op == "Const"}
+
+
+@dataclass(frozen=True)
+class TracedObjects(ObjectGraph):
+    """A SavedModel's weights, with the traces that read them."""
+
+    program: SavedProgram

@@ -12,7 +12,7 @@ from kerasimport.formats.tensorflow import METADATA, PROGRAM
 from kerasimport.formats.tensorflow.checkpoint import Checkpoint
 from kerasimport.formats.tensorflow.lookups import LookupTables
 from kerasimport.formats.tensorflow.objects import model_object, read_objects
-from kerasimport.formats.tensorflow.program import SavedProgram
+from kerasimport.formats.tensorflow.program import SavedProgram, TracedObjects
 from kerasimport.formats.tensorflow.protobuf import Parsed, parse
 from kerasimport.formats.tensorflow.repeats import restore_repeats
 from kerasimport.formats.tensorflow.schema import MetaGraphDef, SavedMetadata, SavedModel
@@ -49,15 +49,12 @@ def read_saved_model(folder: Folder, program: Blob | None = None) -> Contents:
         restore_repeats(config, graph)
     objects = read_objects(checkpoint)
     weights = ObjectGraph(model_object(objects[0]), LookupTables(checkpoint, folder, graph).tokens)
-    traced = (
-        SavedProgram(folder, graph, checkpoint, objects, described, program.reading.limits)
-        if program
-        else None
-    )
+    if program:
+        traces = SavedProgram(folder, graph, checkpoint, objects, described, program.reading.limits)
+        weights = TracedObjects(weights.root, weights.vocabulary, traces)
     version, training = text_of(metadata.get("keras_version")), metadata.get("training_config")
     return Contents(
-        "SavedModel", config, weights, version, "tensorflow", object_or_none(training), (), traced
-    )
+        "SavedModel", config, weights, version, "tensorflow", object_or_none(training))
 
 
 def read_checkpoint(index: Blob) -> Contents:

@@ -43,11 +43,11 @@ def fused_result(
 
     if node.op == "BatchToSpaceND":
         if found := chain("*", "SpaceToBatchND"):
-            return _dilated(context, found[0], *map(tensors, (found[1], found[0], node)), is_flat=False)
+            return _dilated(context, found[0], tensors(found[1]), tensors(found[0]), tensors(node), False)
         if found := chain("Squeeze", "*", "ExpandDims", "SpaceToBatchND"):
             axes = found[0].attributes.get("squeeze_dims"), list(map(known_value, tensors(found[2])[1:]))
             if all(axis in ([1], [-3]) for axis in axes):
-                return _dilated(context, found[1], *map(tensors, (found[3], found[1], node)), is_flat=True)
+                return _dilated(context, found[1], tensors(found[3]), tensors(found[1]), tensors(node), True)
     if (
         node.op == "StringToHashBucketFast"
         and (found := chain("AsString"))

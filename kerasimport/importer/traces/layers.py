@@ -21,6 +21,7 @@ from kerasimport.ir import Tensor
 from kerasimport.ir import primitives as p
 from kerasimport.support.structures import leaves, replace_leaves
 
+TRACE = "its trace"  # Where a layer's meaning came from.
 WHOLE_MODEL = "_default_save_signature"  # tf.keras's trace of `model(inputs, training=False)`.
 
 
@@ -47,7 +48,7 @@ class TracedLayers:
         if scope.path not in self._paths:
             return None
         keys = frozenset(scope.spec.config)
-        return Converter(partial(self._convert, scope), (), "drop", keys, autocast=False)
+        return Converter(partial(self._convert, scope), (), "drop", keys, autocast=False, meaning=TRACE)
 
     def note(self, scope: Scope, inputs: list[Tensor], outputs: list[Tensor]) -> None:
         if scope.is_traced or self._is_behind_trace(inputs):
@@ -61,7 +62,8 @@ class TracedLayers:
             self._computed.append((scope, outputs[0]))
 
     def with_mask(self, layer: Layer, scope: Scope, args: list[object], inputs: list[Tensor]) -> list[object]:
-        if scope.spec.applies_function or not _is_in_model(scope) or not self._is_behind_trace(inputs):
+        takes_mask = _is_in_model(scope) and not scope.spec.applies_function and scope.path not in self._paths
+        if not takes_mask or not self._is_behind_trace(inputs):
             return args
         border = self._border(scope, inputs)
         if len(border.flags) <= sum(x.dtype.kind == "b" for x in inputs):

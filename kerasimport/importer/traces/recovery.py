@@ -6,11 +6,13 @@ from functools import partial
 from typing import NoReturn
 
 from kerasimport.binding.object_store import ObjectStore
+from kerasimport.binding.opening import OpenedModel
 from kerasimport.binding.scope import Scope
 from kerasimport.errors import BadFileError, KerasImportError, MissingCodeError, ShapeError, UnsupportedError
 from kerasimport.formats.damage import damage_in
-from kerasimport.formats.tensorflow.program import SavedProgram
+from kerasimport.formats.tensorflow.program import SavedProgram, TracedObjects
 from kerasimport.importer.diagnostics import Problem
+from kerasimport.importer.given_inputs import GivenInputs
 from kerasimport.importer.lowering import Lowering, Supplements, lower
 from kerasimport.importer.part import Part
 from kerasimport.importer.signature import named_refs
@@ -25,15 +27,30 @@ from kerasimport.spec.layers import LayerSpec, ModelSpec
 
 _GRAPH_MODELS = ("Functional", "Model", "Sequential")
 _TOOLKIT = ("PruneLowMagnitude", "QuantizeLayer", "QuantizeWrapper", "QuantizeWrapperV2")
-_UNTRACED = (
-    "The folder holds no traces either, as after save_traces=False. Give the source with --code, or code="
-)
+_UNTRACED = "The folder holds no trace of it either, as after save_traces=False"
+
+
+def lower_saved_model(
+    saved: OpenedModel,
+    read_spec: Callable[[], ModelSpec],
+    signature: str | None,
+    inputs: GivenInputs,
+    given: Supplements,
+    part: Part,
+    label: str,
+) -> Lowering:
+    if isinstance(saved.weights, TracedObjects) and isinstance(saved.store, ObjectStore):
+        return _Recovery(saved.weights.program, saved.store, inputs, given, part, label).lower(read_spec, signature)
+    if signature is not None:
+        raise BadFileError(f"{label} lacks the file saved_model.pb, which holds its signatures.")
+    return lower(read_spec(), saved.store, given, part, label)
 
 
 @dataclass(frozen=True)
-class Recovery:
+class _Recovery:
     program: SavedProgram
     store: ObjectStore
+    inputs: GivenInputs
     given: Supplements
     part: Part
     label: str
@@ -57,7 +74,8 @@ class Recovery:
 
     def _raise(self, error: UnsupportedError) -> NoReturn:
         if self.program.described(0):
-            raise UnsupportedError(f"{error} {_UNTRACED}.") from error
+            key = error.key if isinstance(error, MissingCodeError) else None
+            raise MissingCodeError(f"{error} {_UNTRACED}.", key) from error
         raise UnsupportedError(
             f"{self.label} is a SavedModel without a Keras model, a signature or a function."
         )
@@ -136,7 +154,7 @@ class Recovery:
         writer = identify_writer({}, version if isinstance(version, str) else "2.15.0", "tensorflow", [])
         training = metadata.get("training_config")
         whole = ModelSpec(
-            whole_model(program, function), writer, training if isinstance(training, dict) else None
+            self.inputs.applied_to(whole_model(program, function)), writer, training if isinstance(training, dict) else None
         )
         return lower(whole, None, self.given, self.part, self.label, partial(WholeTrace, program, function))
 

@@ -9,7 +9,8 @@ from typing import TypeVar
 import numpy as np
 
 from kerasimport import ops
-from kerasimport.dialects import selection
+from kerasimport.dialects import Context, selection
+from kerasimport.dialects.found import FoundSizes
 from kerasimport.dialects.known import as_int, as_size, known_value
 from kerasimport.dialects.tensor_lists import TensorList
 from kerasimport.dialects.values import dtype_of
@@ -156,8 +157,9 @@ def _shaped(items: TensorList, element_shape: Tensor) -> TensorList:
 
 
 @_op("TensorListReserve")
-def reserve(element_shape: Tensor, count: Tensor, *, element_dtype: object = None) -> Value:
-    return _shaped(TensorList(as_size(count, "a list's length"), dtype_of(element_dtype)), element_shape)
+def reserve(element_shape: Tensor, count: Tensor, *, context: Context, element_dtype: object = None) -> Value:
+    found = FoundSizes(context)
+    return _shaped(TensorList(found.size(count), dtype_of(element_dtype), found=found), element_shape)
 
 
 @_op("EmptyTensorList")

@@ -225,7 +225,7 @@ class Tracer:
         if failure := Failure.among([*operands, lacking]):
             return [failure]
         if op in RESOURCE_OPS:
-            return apply_resource_op(op, operands, node.attributes)
+            return apply_resource_op(op, operands, node.attributes | {"context": self.context})
         result = apply_op(self.context, f"tf.raw_ops.{op}", operands, node.attributes)
         several = result if isinstance(result, list | tuple) and ops.tensors_in(result) else [result]
         return [as_tensor(y, "a result") for y in several]

@@ -15,7 +15,7 @@ from kerasimport.importer.layer import Layer
 from kerasimport.importer.traces.captures import Captures
 from kerasimport.importer.traces.crossings import Crossings
 from kerasimport.importer.traces.entries import ModelFunction
-from kerasimport.importer.traces.layers import describe
+from kerasimport.importer.traces.layers import TRACE, describe
 from kerasimport.importer.traces.matching import structured, tensor_specs
 from kerasimport.importer.traces.tracer import Tracer, result_place
 from kerasimport.importer.traces.values import Value
@@ -50,15 +50,9 @@ def whole_model(program: SavedProgram, function: ModelFunction) -> LayerSpec:
 
 
 def _input(name: str, spec: TensorSpec, shares_batch: bool) -> LayerSpec:
-    if spec.shape is None:
-        raise UnsupportedError(f"The trace does not record the rank of its input {name!r:.60}.")
-    keeps = not shares_batch or spec.shape[:1] != (None,)
-    config = {
-        "batch_input_shape": list(spec.shape),
-        "dtype": spec.dtype,
-        "ragged": False,
-        "keeps_first_axis": keeps,
-    }
+    keeps = not shares_batch or (spec.shape is not None and spec.shape[:1] != (None,))
+    shape = None if spec.shape is None else list(spec.shape)
+    config = {"batch_input_shape": shape, "dtype": spec.dtype, "ragged": False, "keeps_first_axis": keeps}
     return LayerSpec(name, "InputLayer", config)
 
 
@@ -68,8 +62,7 @@ class WholeTrace:
 
     def converter(self, scope: Scope) -> Converter | None:
         return Converter(
-            lambda layer, inputs: self._convert(layer, scope, inputs), (), "drop", autocast=False
-        )
+            lambda layer, inputs: self._convert(layer, scope, inputs), (), "drop", autocast=False, meaning=TRACE)
 
     def with_mask(self, layer: Layer, scope: Scope, args: list[object], inputs: list[Tensor]) -> list[object]:
         return args
@@ -150,6 +143,7 @@ class _NameScopes:
             spec = LayerSpec(unique, self._classes.get(name, _NAMELESS), {}, (CallSpec([sources]),))
             self._scopes[chain[-1]] = self._calls.scopes.add(spec, parent)
             self._scopes[chain[-1]].is_traced = True
+            self._calls.diagnostics.meanings[self._scopes[chain[-1]]] = TRACE
         return self._scopes[chain[-1]]
 
     def _sources(self, reference: str, depth: int) -> list[str]:
