@@ -159,7 +159,9 @@ def _examine(saved: OpenedModel, label: str, options: LoadOptions, part: Part) -
     if saved.config is not None:
         check_config(saved.config, given.limits)
     if options.signature is not None and (options.code or not _has_traces(saved, options)):
-        raise UsageError("A signature is one of a SavedModel's traces, which take no other weights and no code.")
+        raise UsageError(
+            "A signature is one of a SavedModel's traces, which take no other weights and no code."
+        )
     if options.code:
         found = _from_code(saved, label, options, given, part)
         # A SavedModel's traces may still have what its code does not tell.

@@ -50,7 +50,9 @@ def call(
     settings: Mapping[str, object] | None = None,
 ) -> Any:
     """Call a function. `settings` are those of an op object, which `args` and `kwargs` then complete."""
-    if is_complex := any(x.dtype.kind == "c" for x in leaves([args, kwargs], Tensor)):
+    # Only one level deep: nothing has bounded the arguments' nesting yet.
+    given = [x for each in (*args, *kwargs.values()) for x in (each if isinstance(each, list | tuple) else [each])]
+    if is_complex := any(isinstance(x, Tensor) and x.dtype.kind == "c" for x in given):
         _check_complex(require(name), args, kwargs)
     result = table.invoke(context, require(name), args, kwargs, settings)
     if is_complex:  # Spelled out now, so that what cannot be is refused here.

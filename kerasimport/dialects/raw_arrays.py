@@ -94,7 +94,9 @@ def set_diagonal(input: AtLeast2D, diagonal: AtLeast1D, k: int = 0, align: objec
 
 
 @define("tf.linalg.set_diag")
-def set_main_diagonal(input: AtLeast2D, diagonal: AtLeast1D, k: Literal[0] = 0, align: object = None) -> Tensor:
+def set_main_diagonal(
+    input: AtLeast2D, diagonal: AtLeast1D, k: Literal[0] = 0, align: object = None
+) -> Tensor:
     """TensorFlow 1 ignores any other `k`."""
     return set_diagonal(input, diagonal)
 

@@ -13,7 +13,7 @@ from kerasimport.dialects.pixels import rgb_to_hsv
 from kerasimport.dialects.shaping import channels_first
 from kerasimport.dialects.table import define
 from kerasimport.dialects.values import check_parts, equally_long, floats
-from kerasimport.dialects.windows import Padding, per_axis, pool_in_tensorflow, with_channels_last
+from kerasimport.dialects.windows import Padding, per_axis, with_channels_last
 from kerasimport.ir import Dim, Shape, Tensor, sizes
 from kerasimport.ir import primitives as p
 from kerasimport.ir.primitives.shaping import broadcast_constant, is_zero
@@ -144,11 +144,16 @@ def cropped(x: Tensor, margins: list[Shape]) -> Tensor:
     return ops.reshape(y, (x.shape[0], *kept, *x.shape[len(kept) + 1 :]))
 
 
-
-
 @define("tf.raw_ops.MaxPoolWithArgmax tf.nn.max_pool_with_argmax")
 def max_pool_with_argmax(
-    input: AtLeast4D, ksize: Ints, strides: Ints, padding: str, *, data_format: Literal["NHWC"] = "NHWC", output_dtype: object = None, include_batch_in_index: bool = False
+    input: AtLeast4D,
+    ksize: Ints,
+    strides: Ints,
+    padding: str,
+    *,
+    data_format: Literal["NHWC"] = "NHWC",
+    output_dtype: object = None,
+    include_batch_in_index: bool = False,
 ) -> list[Tensor]:
     """Each index counts the cells of one image, or of all. The first of equal values wins."""
     window = ops.make_window(per_axis(ksize, input), per_axis(strides, input), 1, padding)

@@ -1,7 +1,6 @@
 """Fourier transforms, their short-time forms, windows, and mel scales."""
 
 import math
-from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
@@ -17,7 +16,6 @@ from kerasimport.dialects.values import (
     check_elements,
     check_parts,
     dtype_name,
-    dtype_of,
     equally_long,
     floats,
     only,

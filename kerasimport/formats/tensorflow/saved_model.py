@@ -53,8 +53,7 @@ def read_saved_model(folder: Folder, program: Blob | None = None) -> Contents:
         traces = SavedProgram(folder, graph, checkpoint, objects, described, program.reading.limits)
         weights = TracedObjects(weights.root, weights.vocabulary, traces)
     version, training = text_of(metadata.get("keras_version")), metadata.get("training_config")
-    return Contents(
-        "SavedModel", config, weights, version, "tensorflow", object_or_none(training))
+    return Contents("SavedModel", config, weights, version, "tensorflow", object_or_none(training))
 
 
 def read_checkpoint(index: Blob) -> Contents:

@@ -40,7 +40,9 @@ def lower_saved_model(
     label: str,
 ) -> Lowering:
     if isinstance(saved.weights, TracedObjects) and isinstance(saved.store, ObjectStore):
-        return _Recovery(saved.weights.program, saved.store, inputs, given, part, label).lower(read_spec, signature)
+        return _Recovery(saved.weights.program, saved.store, inputs, given, part, label).lower(
+            read_spec, signature
+        )
     if signature is not None:
         raise BadFileError(f"{label} lacks the file saved_model.pb, which holds its signatures.")
     return lower(read_spec(), saved.store, given, part, label)
@@ -154,7 +156,9 @@ class _Recovery:
         writer = identify_writer({}, version if isinstance(version, str) else "2.15.0", "tensorflow", [])
         training = metadata.get("training_config")
         whole = ModelSpec(
-            self.inputs.applied_to(whole_model(program, function)), writer, training if isinstance(training, dict) else None
+            self.inputs.applied_to(whole_model(program, function)),
+            writer,
+            training if isinstance(training, dict) else None,
         )
         return lower(whole, None, self.given, self.part, self.label, partial(WholeTrace, program, function))
 

@@ -62,7 +62,12 @@ class WholeTrace:
 
     def converter(self, scope: Scope) -> Converter | None:
         return Converter(
-            lambda layer, inputs: self._convert(layer, scope, inputs), (), "drop", autocast=False, meaning=TRACE)
+            lambda layer, inputs: self._convert(layer, scope, inputs),
+            (),
+            "drop",
+            autocast=False,
+            meaning=TRACE,
+        )
 
     def with_mask(self, layer: Layer, scope: Scope, args: list[object], inputs: list[Tensor]) -> list[object]:
         return args
