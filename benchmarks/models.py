@@ -1,4 +1,4 @@
-"""Write the six benchmark models as HDF5 files, each with 16 rows of inputs and Keras's outputs.
+"""Write the benchmark models as HDF5 files or SavedModels, each with 16 rows of inputs and Keras's outputs.
 
 Runs in Keras 2.15, the newest release whose files every peer reads, and in Keras 3.
 Usage: python models.py OUT_DIR [NAME...]
@@ -67,12 +67,41 @@ def transformer():
     return keras.Model(ids, layers.Dense(4)(pooled))
 
 
+class EncoderBlock(layers.Layer):
+    def __init__(self):
+        super().__init__()
+        self.attention = layers.MultiHeadAttention(num_heads=4, key_dim=64)
+        self.wide, self.narrow = layers.Dense(1024, activation="gelu"), layers.Dense(256)
+        self.norms = [layers.LayerNormalization(), layers.LayerNormalization()]
+
+    def call(self, x):
+        x = self.norms[0](x + self.attention(x, x))
+        return self.norms[1](x + self.narrow(self.wide(x)))
+
+
+def traced_transformer():
+    blocks = [EncoderBlock() for _ in range(4)]
+    head = layers.GlobalAveragePooling1D(), layers.Dense(4)
+    return chain(keras.Input((128,), dtype="int32"), layers.Embedding(WORDS, 256), *blocks, *head)
+
+
+class Tagger(keras.Model):
+    def __init__(self):
+        super().__init__()
+        self.embedding = layers.Embedding(WORDS, 128, mask_zero=True)
+        self.reader, self.tags = layers.Bidirectional(layers.LSTM(64, return_sequences=True)), layers.Dense(9)
+
+    def call(self, ids):
+        return self.tags(self.reader(self.embedding(ids)))
+
+
 MODELS = {b.__name__: b for b in (mnist_cnn, resnet50, mobilenet_v2, masked_bilstm, wavenet, transformer)}
+MODELS |= {"traced_transformer": traced_transformer, "traced_tagger": Tagger}
 
 
 def make_inputs(model, rng):
-    shape = (ROWS, *model.input_shape[1:])
-    if "int" not in str(model.inputs[0].dtype):
+    shape = (ROWS, 200) if isinstance(model, Tagger) else (ROWS, *model.input_shape[1:])
+    if not isinstance(model, Tagger) and "int" not in str(model.inputs[0].dtype):
         return rng.standard_normal(shape, "float32")
     # Up to half of each row is padding, in front, where Keras puts it.
     padding = np.arange(shape[1]) < rng.integers(shape[1] // 2, size=(ROWS, 1))
@@ -95,9 +124,10 @@ def write_models(folder, names):
         model = MODELS[name]()
         x = make_inputs(model, np.random.default_rng(0))
         fit_statistics(model, x)
-        model.save(folder / f"{name}.h5")
-        np.savez(folder / f"{name}.npz", input_0=x, output_0=model.predict_on_batch(x))
+        y = np.asarray(model(x))
+        model.save(folder / (f"{name}.saved" if name.startswith("traced") else f"{name}.h5"))
+        np.savez(folder / f"{name}.npz", input_0=x, output_0=y)
 
 
 if __name__ == "__main__":
-    write_models(Path(sys.argv[1]), sys.argv[2:] or MODELS)
+    write_models(Path(sys.argv[1]), sys.argv[2:] or [name for name in MODELS if "traced" not in name])

@@ -1,4 +1,4 @@
-"""Measure kerasimport beside tf2onnx and Keras 2.15 on six models, and print the tables as Markdown.
+"""Measure kerasimport beside tf2onnx and Keras 2.15 on eight models, and print the tables as Markdown.
 
 Every timed run has its outputs checked against Keras's. The peers run in an environment of their own,
 which is installed on first use.
@@ -22,6 +22,7 @@ sys.path.insert(0, str(HERE.parent / "fixtures"))
 from rebuild import interpreter  # noqa: E402
 
 MODELS = ("mnist_cnn", "resnet50", "mobilenet_v2", "masked_bilstm", "wavenet", "transformer")
+TRACED = ("traced_transformer", "traced_tagger")  # SavedModels whose code nobody is given.
 BATCHES = ("1", "16")
 PARTS = ("convert", "onnx", "executor", "start")
 RESNET50_GFLOP = 7.72  # Two for each multiply-add of one row's convolutions and Dense.
@@ -43,7 +44,7 @@ class Bench:
             self.process(self.peer, HERE / "models.py", self.folder, *missing)
 
     def file(self, name, ending):
-        return self.folder / f"{name}{ending}"
+        return self.folder / f"{name}{'.saved' if name in TRACED and ending == '.h5' else ending}"
 
     def process(self, *command):
         """The seconds, peak megabytes and standard output of a whole process."""
@@ -95,7 +96,7 @@ class Bench:
             self.peer,
             "-m",
             "tf2onnx.convert",
-            "--keras",
+            "--saved-model" if name in TRACED else "--keras",
             model,
             "--output",
             self.file(name, ".peer.onnx"),
@@ -108,7 +109,8 @@ class Bench:
         rows = []
         for name in self.models:
             (peer, peer_peak), (plain, peak), (checked, _) = self.whole_processes(*self.converters(name))
-            allowed = 4 * self.file(name, ".h5").stat().st_size / 1e6 + 100
+            model = self.file(name, ".h5")
+            allowed = 4 * sum(file.stat().st_size for file in [model, *model.rglob("*")]) / 1e6 + 100
             rows.append([name, peer, plain, peer / plain, checked, peer / checked, peer_peak, peak, allowed])
         heads = (
             "tf2onnx s",
@@ -212,7 +214,7 @@ def sgemm_gflops(size=2048):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
+    parser.add_argument("--models", nargs="+", choices=MODELS + TRACED, default=MODELS + TRACED)
     parser.add_argument("--repeats", type=int, default=3, help="processes per figure")
     parser.add_argument(
         "--seconds", type=float, default=1.0, help="of timed calls per process and batch size"

@@ -51,7 +51,9 @@ def call(
 ) -> Any:
     """Call a function. `settings` are those of an op object, which `args` and `kwargs` then complete."""
     # Only one level deep: nothing has bounded the arguments' nesting yet.
-    given = [x for each in (*args, *kwargs.values()) for x in (each if isinstance(each, list | tuple) else [each])]
+    given = [
+        x for each in (*args, *kwargs.values()) for x in (each if isinstance(each, list | tuple) else [each])
+    ]
     if is_complex := any(isinstance(x, Tensor) and x.dtype.kind == "c" for x in given):
         _check_complex(require(name), args, kwargs)
     result = table.invoke(context, require(name), args, kwargs, settings)

@@ -130,6 +130,8 @@ def inspect_file(path: Path, options: LoadOptions) -> tuple[Summary, list[Path]]
     summary = _with_layers(summary, found.saved, found.lowering, found.obstacle)
     told = {"keras_version": found.saved.keras_version, "backend": found.saved.backend}
     summary.inferred = [key for key, value in told.items() if not (value or getattr(options, key))]
+    if found.lowering.scope.is_traced:  # A trace means the same whoever wrote it, so nothing is inferred.
+        summary.keras_version, summary.inferred = found.saved.keras_version, []
     return summary, files
 
 

@@ -7,10 +7,11 @@ from kerasimport.ir.primitives import Constant, Parameter
 from kerasimport.passes.affine import fold_affine
 from kerasimport.passes.directions import pair_directions
 from kerasimport.passes.padding import fold_padding
+from kerasimport.passes.recurrences import recognize_recurrences
 from kerasimport.passes.simplify import simplify
 from kerasimport.passes.strides import hoist_strides
 
-PASSES = (simplify, fold_padding, fold_affine, hoist_strides, pair_directions)
+PASSES = (simplify, recognize_recurrences, fold_padding, fold_affine, hoist_strides, pair_directions)
 
 
 def optimize(graph: Graph) -> Graph:

@@ -3,7 +3,16 @@
 import numpy as np
 
 from kerasimport.ir import Graph, NDArray, Node, Tensor, in_layer
-from kerasimport.ir.primitives import Binary, Constant, Conv, ConvTranspose, MatMul, Transpose, constant_value
+from kerasimport.ir.primitives import (
+    Binary,
+    Constant,
+    Conv,
+    ConvTranspose,
+    LayerNorm,
+    MatMul,
+    Transpose,
+    constant_value,
+)
 
 
 def fold_affine(graph: Graph) -> Graph:
@@ -45,6 +54,10 @@ def _absorb(x: Tensor, function: str, value: NDArray, shared: set[Tensor], depth
             case Conv() | ConvTranspose() | MatMul(), "multiply":
                 kernel = weights[0] * (channels[:, None] if isinstance(op, ConvTranspose) else channels)
                 return op(operands[0], Constant(kernel)(), *(Constant(b * channels)() for b in weights[1:]))
+            case LayerNorm(), "multiply":
+                return op(operands[0], *(Constant(weight * channels)() for weight in weights))
+            case LayerNorm(), "add":
+                return op(*operands[:2], Constant(weights[1] + channels)())
             case Binary("add"), "add" if is_bias:
                 return op(operands[0], Constant(weights[0] + channels)())
             case Binary("add"), "multiply" if operands[0].shape == x.shape and is_bias:

@@ -39,7 +39,7 @@ def test_recorded_calls_give_what_keras_gave(variant):
 
 
 def test_every_entry_has_a_recorded_call():
-    called = {entry for call in CALLS for entry in call["entries"]}
+    called = {entry.replace("trace:", "tf.raw_ops.") for call in CALLS for entry in call["entries"]}
     missing = sorted({*entries()} - called - RENAMED.keys())
     assert not missing, "Give these arguments in templates.py, and record them as docs/functions.md says."
 

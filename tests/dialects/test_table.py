@@ -59,13 +59,13 @@ def test_paths_lead_to_one_name(path, name):
 @pytest.mark.parametrize(
     ("function", "args", "kwargs", "words"),
     [
-        ("tf.signal.fft", [X], {}, "tf.signal.fft"),
+        ("tf.linalg.svd", [X], {}, "tf.linalg.svd"),
         ("tf.linalg.diag", [X], {"k": 1}, "'k' of tf.linalg.diag"),
         ("tf.nn.embedding_lookup", [X, [0]], {"max_norm": 1}, "max_norm=1"),
         ("keras.ops.where", [X > 0], {}, "one argument"),
         ("tf.reshape", [X, ops.cast(X[0, 0], "int32")], {}, "depends on a tensor's values"),
         ("tf.unstack", [X], {"axis": 1}, "unknown size time"),
-        ("tf.cast", [X, "complex64"], {}, "complex64"),
+        ("tf.cast", [X, "qint8"], {}, "qint8"),
         ("tf.cast", [X, "(999999,999999)f8"], {}, "dtype"),
         ("np.sum", [[1, 2]], {"out": np.zeros(())}, "'out'"),
         ("np.nonzero", [X], {}, "depends on a tensor's values"),

@@ -6,6 +6,7 @@ test_fuzzing.py runs a few seeds. For more:
 """
 
 import bz2
+import copy
 import gzip
 import io
 import json
@@ -41,12 +42,14 @@ from kerasimport.check.recording import RandomInputs, record
 from kerasimport.check.stored import read_stored
 from kerasimport.data.inputs import ReadOptions, open_inputs
 from kerasimport.data.table_layout import TableOptions
+from kerasimport.dialects import table
 from kerasimport.errors import DataError, InternalError
 from kerasimport.formats.blobs import ReadingState, memory_blob
 from kerasimport.formats.tensorflow import checkpoint as bundles
 from kerasimport.formats.tensorflow import index_table, objects, schema
 from kerasimport.formats.tensorflow.protobuf import parse
 from kerasimport.formats.vocabularies import read_vocabulary
+from kerasimport.importer.traces.resource_ops import RESOURCE_OPS
 from kerasimport.ir import BATCH, TensorType
 from kerasimport.spec.layers import LayerSpec
 from kerasimport.support.staging import Destination
@@ -223,6 +226,13 @@ def checkpoint_bundles(rng):
         return load(stored(files))
 
 
+TRACED = [
+    f"k215_traced_{name}" for name in ("arguments", "audio", "control_flow", "masks", "segmenter", "text")
+]
+TRACED += ["k215_traced_tagger", "k3tf_traced_tagger", "k3tf_traced_segmenter"]
+RAW_OPS = [name.rpartition(".")[2] for name in table.functions() if "raw_ops" in name] + [*RESOURCE_OPS]
+
+
 def saved_models(rng):
     files = cached_files(rng.choice(SAVED))
     name = rng.choice([name for name in ("saved_model.pb", "keras_metadata.pb") if name in files])
@@ -233,6 +243,37 @@ def saved_models(rng):
         message.nodes[0].metadata = mutate_json(message.nodes[0].metadata, rng, share=0.8).decode()
         return read(stored(files | {name: message.SerializeToString()}))
     return load(stored(files | {name: mutate_message(message, rng)}))
+
+
+def traces(rng):
+    """Changes a few nodes of the functions that are read: an op, an operand, an attribute or a constant."""
+    with zipfile.ZipFile(Case(rng.choice(TRACED)).path) as archive:
+        files = {
+            name.removeprefix("model/"): archive.read(name) for name in archive.namelist() if name[-1] != "/"
+        }
+    program = parse(schema.SavedModel, files["saved_model.pb"])
+    functions = [
+        f for f in program.meta_graphs[0].graph_def.library.function if "_traced_" not in f.signature.name
+    ]
+    for function in functions:
+        nodes = function.node_def
+        for node in rng.sample(list(nodes), min(len(nodes), rng.choice([0, 1, 1, 2]))):
+            other, change = rng.choice(nodes), rng.randrange(5)
+            if change == 0:
+                node.op = rng.choice([other.op, rng.choice(RAW_OPS)])
+            elif change == 1 and node.input:
+                node.input[rng.randrange(len(node.input))] = rng.choice(
+                    [*other.input, f"{other.name}:output:0"]
+                )
+            elif change == 2 and node.input:
+                del node.input[rng.randrange(len(node.input))]
+            elif change == 3 and node.attr and other.attr:
+                node.attr[rng.choice(sorted(node.attr))].MergeFrom(
+                    copy.deepcopy(other.attr[rng.choice(sorted(other.attr))])
+                )
+            elif node.op == "Const" and node.attr["value"].tensor.int_val:
+                node.attr["value"].tensor.int_val[0] = rng.choice([-3, -1, 0, 1, 2, 7, 2**31 - 1])
+    load(stored(files | {"saved_model.pb": program.SerializeToString()}))
 
 
 def tfjs(rng):
@@ -403,7 +444,7 @@ def configs(rng):
 
 
 OURS = [containers, hdf5_layouts, keras_archives, checkpoint_tables, checkpoint_bundles, saved_models, tfjs]
-OURS += [yaml, pickles, vocabularies, tables, arrays, tokenizers, records, stored_options, configs]
+OURS += [yaml, pickles, vocabularies, tables, arrays, tokenizers, records, stored_options, configs, traces]
 # `hdf5_bytes` is for libhdf5's parser, which a file can crash: it is fit only for a process of its own.
 TARGETS = {target.__name__: target for target in (*OURS, hdf5_bytes)}
 

@@ -15,6 +15,8 @@ from samples import as_json, files_of, refusal, unpacked, written, zipped
 
 from kerasimport.cli import main
 from kerasimport.errors import BadFileError, UnsupportedError
+from kerasimport.formats.tensorflow.protobuf import parse
+from kerasimport.formats.tensorflow.schema import SavedModel
 from kerasimport.loading import LoadOptions, examine
 
 KERAS, H5, SAVED = "k3_container_keras", "k215_container_h5", "k215_container_small_saved_model"
@@ -91,6 +93,8 @@ def test_one_bad_file_among_several(name, file, tmp_path):
     if name == SHARDS:
         source, options = folder / "model.json", {"weights": folder / "small.weights.json"}
     for content, word in [(POINTER, "LFS"), (files[file][:60], "truncated"), (None, "is missing")]:
+        if (file, content) == ("keras_metadata.pb", None):  # Then the model is read from its trace.
+            break
         written(folder, {key: value for key, value in (files | {file: content}).items() if value is not None})
         refusal(source, file.rpartition("/")[2], word, **options)
 
@@ -158,11 +162,13 @@ def test_weights_of_another_architecture(weights):
     refusal(as_json(config), "do not fit", "(4, 4)", weights=weights)
 
 
-def test_saved_model_without_keras():
+def test_saved_model_of_tensorflow_1():
     files = files_of(SAVED)
     del files["keras_metadata.pb"]
-    files["saved_model.pb"] = files["saved_model.pb"].replace(b"_tf_keras", b"_generic_")
-    refusal(zipped(files), "no Keras model", "tf2onnx", kind=UnsupportedError)
+    program = parse(SavedModel, files["saved_model.pb"])
+    program.meta_graphs[0].ClearField("object_graph_def")
+    files["saved_model.pb"] = program.SerializeToString()
+    refusal(zipped(files), "TensorFlow 1", "tf2onnx", kind=UnsupportedError)
 
 
 @pytest.mark.parametrize("more", [{}, {"format": "graph-model"}])

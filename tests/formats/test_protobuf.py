@@ -15,7 +15,7 @@ from kerasimport.formats.tensorflow.schema import BundleEntryProto, NodeDef, Sli
 
 def test_numbers_packed_or_not():
     numbers = [0, -1, 2**40, -(2**63)]
-    packed = onnx.TensorProto(int64_data=numbers, doc_string="skipped")  # Its field 7 is `int_val` here.
+    packed = onnx.TensorProto(int64_data=numbers, name="other")  # Its field 7 is `int_val` here.
     assert list(parse(TensorProto, packed.SerializeToString()).int_val) == numbers
     assert list(parse(TensorProto, b"\x38\x05\x38\x06").int_val) == [5, 6]
     assert parse(BundleEntryProto, b"\x35\xff\xff\xff\xff").crc32c == 2**32 - 1

@@ -52,6 +52,8 @@ def model_function(
     handed = function.only_call.operands if function.only_call else []
     ranks = {place: handed.index(name) for place, name in enumerate(function.arguments) if name in handed}
     inputs = dict(sorted(inputs.items(), key=lambda item: ranks.get(item[1], len(handed))))
+    if len(keys := _keys_behind(program, function)) == len(inputs):
+        inputs = dict(zip(keys, inputs.values(), strict=True))
     outputs = _unique(_names(trace.results, "output"))
     order = output_names if {*output_names} == outputs.keys() else _output_order(program, list(outputs))
     return ModelFunction(trace, inputs, {name: outputs[name] for name in order}, body)
@@ -79,6 +81,16 @@ def _chosen(program: SavedProgram, signature: str | None) -> int | None:
             f"{program.label} has several signatures. Choose with --signature, or signature=: {listed}."
         )
     return next(iter((signatures or functions).values()), None)
+
+
+def _keys_behind(program: SavedProgram, signature: TracedFunction) -> list[str]:
+    """The keys of the dict that the function behind a signature takes, for which Keras 3 makes up names."""
+    called = signature.only_call and signature.only_call.attributes.get("f")
+    for trace in (trace for number in program.children(0).values() for trace in program.traces(number)):
+        match list(trace.arguments.values()):
+            case [dict(specs)] if trace.function == called and len(leaves(specs, TensorSpec)) == len(specs):
+                return list(specs)
+    return []
 
 
 def _input_names(trace: Trace, keywords: list[str]) -> list[str]:

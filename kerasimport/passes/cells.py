@@ -1,0 +1,140 @@
+"""Tells a loop's step that is an LSTM, a GRU or a simple cell from its arithmetic."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import permutations
+from typing import NamedTuple
+
+import numpy as np
+
+from kerasimport.ir import NDArray, Tensor
+from kerasimport.ir import primitives as p
+
+_DEEPEST = 8  # Keras's cells sum three terms, and split the sum once.
+
+
+@dataclass(frozen=True)
+class _Affine:
+    """The sum of each source times its matrix, and of a bias."""
+
+    matrices: dict[Tensor, NDArray]
+    bias: NDArray
+
+
+class FoundCell(NamedTuple):
+    cell: p.Cell
+    x: Tensor  # The step's input.
+    states: list[Tensor]  # h, and an LSTM's c, before the step.
+    weights: list[NDArray]  # The kernel, the recurrent kernel and the bias.
+
+
+def find_cell(steps: dict[Tensor, Tensor]) -> FoundCell | None:
+    """`steps` has the next value of each tensor that may be a state."""
+    for h, new in steps.items():
+        if found := _simple(h, new) or _gru(h, new):
+            return found
+    return next(filter(None, (_lstm(h, steps[h], c, steps[c]) for h, c in permutations(steps, 2))), None)
+
+
+def _simple(h: Tensor, new: Tensor) -> FoundCell | None:
+    activation, total = _activated(new)
+    return _assembled(p.Cell("simple", activation, activation), [h], [_affine(total)])
+
+
+def _lstm(h: Tensor, new_h: Tensor, c: Tensor, new_c: Tensor) -> FoundCell | None:
+    for leave, shown in _operands("multiply", new_h):
+        activation, source = _activated(shown)
+        for kept, added in _operands("add", new_c) if source == new_c else ():
+            for forget in (a for a, b in _operands("multiply", kept) if b == c):
+                for enter, candidate in _operands("multiply", added):
+                    functions, totals = zip(*map(_activated, (enter, forget, candidate, leave)), strict=True)
+                    if functions == (gate := functions[0], gate, activation, gate):
+                        return _assembled(
+                            p.Cell("lstm", activation, gate), [h, c], list(map(_affine, totals))
+                        )
+    return None
+
+
+def _gru(h: Tensor, new: Tensor) -> FoundCell | None:
+    for kept, added in _operands("add", new):
+        for update in (a for a, b in _operands("multiply", kept) if b == h):
+            for rest, candidate in _operands("multiply", added):
+                one = p.constant_value(rest.node.inputs[0]) if rest.node.op == p.Binary("subtract") else None
+                if one is not None and one.shape == () and one == 1 and rest.node.inputs[1] == update:
+                    return _gated(h, update, *_activated(candidate))
+    return None
+
+
+def _gated(h: Tensor, update: Tensor, activation: p.Activation, total: Tensor) -> FoundCell | None:
+    gate, update_total = _activated(update)
+    for seen, memory in _operands("add", total):
+        for reset, recalled in _operands("multiply", memory):  # The gate acts after the recurrent product.
+            own, inner = _affine(seen), _affine(recalled)
+            if (
+                _activated(reset)[0] == gate
+                and own
+                and inner
+                and h not in own.matrices
+                and [*inner.matrices] == [h]
+            ):
+                last = _Affine(own.matrices | inner.matrices, own.bias)
+                parts = [_affine(update_total), _affine(_activated(reset)[1]), last]
+                if found := _assembled(p.Cell("gru", activation, gate, reset_after=True), [h], parts):
+                    late = np.concatenate([np.zeros_like(inner.bias)] * 2 + [inner.bias])
+                    return found._replace(weights=[*found.weights[:2], np.stack([found.weights[2], late])])
+    whole = _affine(total)
+    for source in whole.matrices if whole and h not in whole.matrices else ():
+        for reset in (a for a, b in _operands("multiply", source) if b == h and _activated(a)[0] == gate):
+            assert whole
+            last = _Affine({h if x == source else x: w for x, w in whole.matrices.items()}, whole.bias)
+            parts = [_affine(update_total), _affine(_activated(reset)[1]), last]
+            return _assembled(p.Cell("gru", activation, gate), [h], parts)
+    return None
+
+
+def _assembled(cell: p.Cell, states: list[Tensor], gates: list[_Affine | None]) -> FoundCell | None:
+    """If every gate reads h and one input, and nothing else."""
+    h, known = states[0], [gate for gate in gates if gate and gate.bias.shape == states[0].shape[1:]]
+    sources = {frozenset(gate.matrices) for gate in known}
+    if (
+        len(known) < len(gates)
+        or len(sources) > 1
+        or h not in known[0].matrices
+        or len(known[0].matrices) != 2
+    ):
+        return None
+    (x,) = known[0].matrices.keys() - {h}
+    kernels = [np.concatenate([gate.matrices[source] for gate in known], 1) for source in (x, h)]
+    return FoundCell(cell, x, states, [*kernels, np.concatenate([gate.bias for gate in known])])
+
+
+def _operands(function: str, y: Tensor) -> Iterator[tuple[Tensor, ...]]:
+    """In both orders, if `y` is that function of two."""
+    if y.node.op == p.Binary(function):
+        yield from (y.node.inputs, y.node.inputs[::-1])
+
+
+def _activated(y: Tensor) -> tuple[p.Activation, Tensor]:
+    op = y.node.op
+    return (op, y.node.inputs[0]) if isinstance(op, p.Activation) else (p.Activation("linear"), y)
+
+
+def _affine(y: Tensor, depth: int = 0) -> _Affine | None:
+    operands = y.node.inputs
+    if y.ndim != 2 or not operands or depth > _DEEPEST:
+        return None
+    constant = p.constant_value(operands[-1])
+    match y.node.op:
+        case p.MatMul() if constant is not None:
+            return _Affine({operands[0]: constant}, np.zeros_like(constant, shape=constant.shape[1:]))
+        case p.Slice(1, int() | None as start, int() | None as stop, 1) if a := _affine(
+            operands[0], depth + 1
+        ):
+            return _Affine({x: w[:, start:stop] for x, w in a.matrices.items()}, a.bias[start:stop])
+        case p.Binary("add") if (a := _affine(operands[0], depth + 1)) and a.bias.shape == y.shape[1:]:
+            if constant is not None:
+                return _Affine(a.matrices, a.bias + constant) if constant.ndim < 2 else None
+            b = _affine(operands[1], depth + 1)
+            if b and b.bias.shape == a.bias.shape and a.matrices.keys().isdisjoint(b.matrices):
+                return _Affine(a.matrices | b.matrices, a.bias + b.bias)
+    return None
