@@ -85,7 +85,9 @@ class WholeTrace:
         operands = [*(given[place] for place in sorted(given)), *captures.of(function.trace)]
         outputs = tracer.tensors(tracer.call(function.trace.function, operands))
         captures.settle(outputs)
-        scope.root.children.sort(key=lambda each: each is scope)  # It is listed last, since it gives the outputs.
+        scope.root.children.sort(
+            key=lambda each: each is scope
+        )  # It is listed last, since it gives the outputs.
         captures.declare_all(0)
         layer.show(**describe(program, 0))
         return leaves(structured(function.trace, outputs), Tensor)
