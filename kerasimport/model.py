@@ -203,6 +203,36 @@ class Model:
         with owning_bugs("exporting the model"):
             export(self.lowered, options, Destination(Path(path), force=force))
 
+    def to_keras(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        input_shapes: Mapping[str, Sequence[int | None]] | None = None,
+        inputs: Sequence[str] | None = None,
+        outputs: Sequence[str] | None = None,
+        rename_inputs: Sequence[str] | Mapping[str, str] | None = None,
+        rename_outputs: Sequence[str] | Mapping[str, str] | None = None,
+        inputs_as_nchw: Sequence[str] | None = None,
+        outputs_as_nchw: Sequence[str] | None = None,
+        from_token_ids: bool = False,
+        force: bool = False,
+    ) -> None:
+        """Write the model as a Keras 3 file that can be trained, and that safe mode loads by itself.
+
+        The keywords are those of `to_onnx`. Without `force`, it replaces only a file that it wrote and that
+        is unchanged since.
+        """
+        from kerasimport.export.options import ExportOptions
+        from kerasimport.export.pipeline import KERAS, export
+        from kerasimport.support.staging import Destination
+
+        options = ExportOptions(
+            ExportOptions.opset, None, input_shapes, inputs, outputs, rename_inputs, rename_outputs,
+            inputs_as_nchw, outputs_as_nchw, False, from_token_ids,
+        )  # fmt: skip
+        with owning_bugs("writing the model for Keras 3"):
+            export(self.lowered, options, Destination(Path(path), force=force), KERAS)
+
     def to_torch(
         self,
         folder: str | os.PathLike[str],

@@ -46,10 +46,10 @@ def in_framework(to: ExportFormat, path: Path, python: str) -> Iterator["Framewo
 class FrameworkFile:
     def __init__(self, subject: str, process: subprocess.Popen[bytes], folder: Path) -> None:
         self.subject, self._process, self._folder = subject, process, folder
-        self.version: str = self._answer()
+        self.version, self._has_doubles = self._answer()
 
     def has(self, dtype: str) -> bool:
-        return dtype == "float64"  # It computes in the model's own dtypes.
+        return dtype == "float64" and bool(self._has_doubles)
 
     def __call__(self, inputs: Sequence[NDArray]) -> list[NDArray]:
         return self._ask("outputs", inputs)[0]

@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from kerasimport.check.framework_file import NoFrameworkError, in_framework
+from kerasimport.check.keras_file import KerasFile
 from kerasimport.check.onnx_file import OnnxFile, missing_runtime
 from kerasimport.check.report import Report
 from kerasimport.check.written_file import WrittenFile
@@ -71,4 +72,14 @@ def _torch(trial: Trial) -> Iterator[Callable[[], WrittenFile]]:
     )
 
 
-_WAYS = {"onnx": _onnx, "torch": _torch}
+def _keras(trial: Trial) -> Iterator[Callable[[], WrittenFile]]:
+    note = "The export was read back by kerasimport's own importer."
+    trial.report.notes.append(
+        note + " It was not run in Keras, which --python PATH does." * (not trial.python)
+    )
+    yield lambda: KerasFile(trial.draft.path)
+    if trial.python:
+        yield trial.in_framework(trial.python)
+
+
+_WAYS = {"onnx": _onnx, "keras": _keras, "torch": _torch}

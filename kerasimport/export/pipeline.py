@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from kerasimport.export.keras3_format import Keras3Format
 from kerasimport.export.onnx_format import OnnxFormat
 from kerasimport.export.options import ExportOptions
 from kerasimport.export.target import Target, make_target
@@ -42,8 +43,8 @@ class Draft(NamedTuple):
     own_graph: Graph | None  # The model's bound graph, if the export is of just that: a check can reuse it.
 
 
-ONNX, TORCH = OnnxFormat(), TorchFormat()
-FORMATS: dict[str, ExportFormat] = {to.name: to for to in (ONNX, TORCH)}
+ONNX, KERAS, TORCH = OnnxFormat(), Keras3Format(), TorchFormat()
+FORMATS: dict[str, ExportFormat] = {to.name: to for to in (ONNX, KERAS, TORCH)}
 
 
 def format_of(path: str) -> ExportFormat | None:

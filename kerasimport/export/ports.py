@@ -86,4 +86,8 @@ def with_ports(network: Network, inputs: list[ExportPort], outputs: list[ExportP
         port.name: Transpose(channels_first(y.ndim))(y) if port.channels_first else y
         for port, y in zip(outputs, network.outputs.values(), strict=True)
     }
-    return replace(network, inputs=new_inputs, outputs=new_outputs)
+    kept = [
+        (port, name) for port, name in zip(outputs, network.outputs, strict=True) if name in network.masks
+    ]
+    masks = {port.name: network.masks[name] for port, name in kept if not port.channels_first}
+    return replace(network, inputs=new_inputs, outputs=new_outputs, masks=masks)

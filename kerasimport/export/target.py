@@ -1,7 +1,7 @@
 """A network as an export's options want it: cut, resized, in chunks, renamed, in another layout."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from kerasimport.errors import DataError, UsageError
 from kerasimport.export.options import ExportOptions
@@ -79,7 +79,9 @@ def make_target(original: Network, options: ExportOptions) -> Target:
         rewritten = chunked(network)
         network = streamed = rewritten.network
         period = rewritten.period
-    network = Network(network.inputs, network.outputs, network.states, network.new_states)
+    needed = network.graph([*network.outputs.values(), *network.new_states.values(), *network.masks.values()])
+    marks = {mark: x for mark, x in network.marks.items() if needed.uses[x]}
+    network = replace(network, activations={}, marks=marks)
     network = _with_shapes(network, {name: shapes[name] for name in shapes if name in network.inputs})
     if streamed:
         _refuse_partial_strides(streamed, network, period)

@@ -26,6 +26,7 @@ from kerasimport.importer.policies import is_inert, possible_policies
 from kerasimport.importer.resolvers import BUILT_IN, Resolvers
 from kerasimport.importer.scopes import Scopes
 from kerasimport.importer.signature import has_fixed_batch
+from kerasimport.importer.sites import Sites
 from kerasimport.importer.variables import Variables
 from kerasimport.importer.walk import Walk
 from kerasimport.ir import DType, Tensor
@@ -63,7 +64,7 @@ class Calls:
         limits: Limits,
         part: Part,
     ) -> None:
-        self.scopes, self.masks = Scopes(), Masks()
+        self.scopes, self.masks, self.sites = Scopes(), Masks(), Sites(self.is_built_in)
         self.variables = Variables(self.scopes, store)
         self.diagnostics = Diagnostics(self.variables)
         self.writer, self.defines = spec.writer.telling(self.diagnostics.doubts.setdefault), defines
@@ -86,8 +87,10 @@ class Calls:
         training: object = None,
     ) -> object:
         inputs = leaves([args, kwargs], Tensor)
+        masks = [self.masks.of(x) for x in inputs]
         with (
             self.diagnostics.blaming(scope, inputs),
+            self.sites.entering(scope, self._compute_dtype(scope, inputs, dtype), args, kwargs) as site,
             in_layer(scope.path),
             self._entering(scope, kwargs.get("training", training)),
         ):
@@ -104,6 +107,7 @@ class Calls:
             self.tracing.note(scope, inputs, leaves(outputs, Tensor))
         if self.is_recording:
             self.results[scope].append(leaves(outputs, Tensor))
+            self.sites.mark(site, inputs, masks, self.results[scope][-1])
         return outputs
 
     def call_with(

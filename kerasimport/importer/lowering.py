@@ -88,6 +88,7 @@ def lower(
         {name: y for scope in listed for name, y in _activations(calls, scope)} | calls.walk.stand_ins,
         {name: mask for name, y in outputs.items() if (mask := calls.masks.of(y)) is not None},
     )
+    network = replace(network, marks=calls.sites.marks_in(network.whole_graph()))
     layers = [_describe(calls, scope) for scope in listed]
     problems = tuple(calls.diagnostics.problems.values())
     if part and not (problems and (part.lacking(network) or not (part.ends or outputs))):

@@ -60,7 +60,7 @@ def _apply(
         # Keras keeps a mask on its tensor, so an op that returns the very tensor passes the mask on.
         if name.endswith((".cast", ".convert_to_tensor")):
             return y
-        if layer.writer.idle_ops_may_keep_mask:
+        if not name.endswith(".copy") and layer.writer.idle_ops_may_keep_mask:
             layer.warn(
                 "this op changes nothing, so Keras on JAX may keep its input's mask. Here the mask ends"
             )

@@ -79,4 +79,5 @@ class Part:
             part.states,
             part.new_states,
             {name: part.outputs[f"in {name}"] for name in kept},
+            marks=part.marks,
         )

@@ -27,6 +27,10 @@ class Variables:
         self._scopes, self._store = scopes, store
         self._declared: dict[tuple[Scope, str], Tensor] = {}
 
+    @property
+    def parameters(self) -> list[Tensor]:
+        return list(self._declared.values())
+
     def weight(
         self, scope: Scope, name: str, shape: Sequence[Dim], dtype: DType, trainable: bool, within: str | None
     ) -> Tensor:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, fields
+from typing import Any
 
 from kerasimport.ir.graph import Graph, Rule
 from kerasimport.ir.nodes import Tensor
@@ -20,6 +21,8 @@ class Network:
     activations: dict[str, Tensor] = field(default_factory=dict)
     # The masks of those outputs that have one, by the output's name.
     masks: dict[str, Tensor] = field(default_factory=dict)
+    # Tensors on the way to those above, which someone wants to find again after rewriting and cutting.
+    marks: dict[Hashable, Tensor] = field(default_factory=dict)
 
     @property
     def sources(self) -> list[Tensor]:
@@ -38,7 +41,7 @@ class Network:
         new = self.whole_graph().replay(self.sources if sources is None else sources, rule)
         return Network(*({name: new[tensor] for name, tensor in group.items()} for group in self._groups()))
 
-    def _groups(self) -> list[dict[str, Tensor]]:
+    def _groups(self) -> list[dict[Any, Tensor]]:
         return [getattr(self, group.name) for group in fields(self)]
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -54,6 +57,6 @@ def unique_name(name: str, taken: Container[str]) -> str:
     return candidate
 
 
-def _unpickle(graph: Graph, names: list[list[str]]) -> Network:
+def _unpickle(graph: Graph, names: list[list[Any]]) -> Network:
     tensors = iter(graph.outputs)
     return Network(*({name: next(tensors) for name in group} for group in names))

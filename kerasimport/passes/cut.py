@@ -31,13 +31,16 @@ def cut(network: Network, inputs: dict[str, Tensor] | None, outputs: dict[str, T
         starts = {name: x for name, x in starts.items() if name not in unread}
     elif stray := [name for name in unread if name not in network.inputs]:
         raise UsageError(f"The outputs do not depend on {stray[0]!r}. Leave it out of the inputs.")
-    graph = _on_new_inputs(Graph([*starts.values(), *states.values()], graph.outputs), [*starts, *states])
+    marks = {mark: x for mark, x in network.marks.items() if graph.uses[x]}
+    graph = Graph([*starts.values(), *states.values()], [*graph.outputs, *marks.values()])
+    graph = _on_new_inputs(graph, [*starts, *states])
     sources, results = iter(graph.inputs), iter(graph.outputs)
     return Network(
         inputs={name: next(sources) for name in starts},
         outputs={name: next(results) for name in outputs},
         states={name: next(sources) for name in states},
         new_states={name: next(results) for name in states},
+        marks={mark: next(results) for mark in marks},
     )
 
 

@@ -25,13 +25,15 @@ def from_token_ids(network: Network) -> tuple[Network, dict[str, list[str]]]:
     def moved(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
         return {name: new[y] for name, y in tensors.items() if y in kept}
 
-    groups = map(moved, (network.new_states, network.activations, network.masks))
+    new_states, activations, masks = map(moved, (network.new_states, network.activations, network.masks))
+    marks = {mark: new[x] for mark, x in network.marks.items() if x in kept}
     vocabularies = {
         name: list(map(str, ids.node.op.vocabulary.tokens)) if isinstance(ids.node.op, Lookup) else []
         for name, ids in sources.items()
         if ids not in network.sources
     }
-    return Network(inputs, moved(network.outputs), network.states, *groups), vocabularies
+    outputs = moved(network.outputs)
+    return Network(inputs, outputs, network.states, new_states, activations, masks, marks), vocabularies
 
 
 def token_id_graph(network: Network) -> Graph:

@@ -1,10 +1,7 @@
 """The loss that a model was compiled with, as a tensor."""
 
 import inspect
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any
 
 import numpy as np
 
@@ -14,37 +11,11 @@ from kerasimport.errors import DataError, ShapeError, UnsupportedError, UsageErr
 from kerasimport.ir import Tensor, TensorType
 from kerasimport.ir.network import Network
 from kerasimport.ir.primitives import Input
-from kerasimport.spec.values import decode
+from kerasimport.spec.losses import Term
 from kerasimport.spec.writer import Writer
 
 _AVERAGES = ("auto", "sum_over_batch_size", "mean", "mean_with_sample_weight")
 _NUMBERS = ("weight", "beta", "delta", "gamma", "label_smoothing", "ignore_class")
-
-
-@dataclass(frozen=True)
-class Term:
-    """The loss of one output."""
-
-    output: str
-    function: str
-    settings: dict[str, Any]
-    weight: float
-
-    @property
-    def is_sparse(self) -> bool:
-        return self.function.lower().startswith("sparse")
-
-
-def loss_terms(outputs: Sequence[str], training: Mapping[str, object] | None, loss: object) -> list[Term]:
-    """A term for each output that has a loss. `loss` replaces the stored one."""
-    stored = {key: decode(value) for key, value in (training or {}).items()}
-    losses = _per_output(stored.get("loss") if loss is None else loss, outputs, "loss")
-    weights = _per_output(stored.get("loss_weights"), outputs, "loss weight")
-    return [
-        Term(name, *_function_and_settings(saved), 1.0 if weight is None else weight)
-        for name, saved, weight in zip(outputs, losses, weights, strict=True)
-        if saved is not None
-    ]
 
 
 def label_input(term: Term, network: Network) -> Tensor:
@@ -97,27 +68,3 @@ def _can_be(key: str, value: object, term: Term, ndim: int) -> bool:
     if key == "alpha":
         return all(isinstance(number, Real) for number in several)
     return key not in _NUMBERS or isinstance(value, Real) or (key, value) == ("ignore_class", None)
-
-
-def _per_output(saved: object, outputs: Sequence[str], what: str) -> list[Any]:
-    if isinstance(saved, Mapping) and "class_name" not in saved:
-        if unknown := [name for name in saved if name not in outputs]:
-            raise UsageError(
-                f"There is a {what} for {unknown[0]!r}, but the outputs are {', '.join(outputs)}."
-            )
-        return [saved.get(name) for name in outputs]
-    values = list(saved) if isinstance(saved, list | tuple) else [saved]
-    if len(values) not in (1, len(outputs)):
-        raise UsageError(f"The model has {len(outputs)} outputs, but {len(values)} values for the {what}.")
-    return values * (len(outputs) // len(values))
-
-
-def _function_and_settings(saved: object) -> tuple[str, dict[str, Any]]:
-    match saved:
-        case str(name) | {"class_name": "function", "config": str(name)}:
-            return name, {}
-        case {"class_name": str(name), "config": Mapping() as settings}:
-            return name, dict(settings)
-        case {"class_name": str(name)}:
-            return name, {}
-    raise UsageError(f'{saved!r:.60} is no loss. Give a name, or {{"class_name": NAME, "config": {{...}}}}.')

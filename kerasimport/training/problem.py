@@ -21,7 +21,8 @@ from kerasimport.ir.types import format_shape
 from kerasimport.passes.autodiff.reverse import backpropagate, or_zeros
 from kerasimport.passes.specialize import bind_sizes, resolve
 from kerasimport.runtime.feeding import AsArray, arrange, in_order, zero_states
-from kerasimport.training.objective import Term, label_input, loss_terms, term_value
+from kerasimport.spec.losses import Term, loss_terms
+from kerasimport.training.objective import label_input, term_value
 from kerasimport.training.penalties import penalties
 
 

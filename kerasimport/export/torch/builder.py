@@ -9,7 +9,7 @@ from kerasimport.export.torch.layers import LayerTree
 from kerasimport.export.torch.script import Axes, Script, Value
 from kerasimport.export.torch.spelling import call, dtype_text, literal, per_axis, subscript
 from kerasimport.export.torch.steps import LayerCall, Step
-from kerasimport.export.torch.weights import MOVES
+from kerasimport.export.weights import MOVES
 from kerasimport.ir import Graph, Node, Size, Tensor
 from kerasimport.ir import primitives as p
 from kerasimport.ir.types import STRING

@@ -14,7 +14,7 @@ from kerasimport.export.torch.methods import RETURN, Naming, method_body
 from kerasimport.export.torch.names import MODULE_ATTRIBUTES, class_name, distinct, identifier
 from kerasimport.export.torch.spelling import call, dtype_text, listed, unless
 from kerasimport.export.torch.steps import MEMBER, LayerCall, Member, Place, Step, count_reads, walk
-from kerasimport.export.torch.weights import stored_weights
+from kerasimport.export.weights import stored_weights
 from kerasimport.ir import Tensor
 
 _BUFFERS = ("running_mean", "running_var", "num_batches_tracked")

@@ -6,7 +6,7 @@ from dataclasses import replace
 from kerasimport import ops
 from kerasimport.export.torch.layers import LayerTree
 from kerasimport.export.torch.modules import has_module
-from kerasimport.export.torch.weights import stored_weights
+from kerasimport.export.weights import stored_weights
 from kerasimport.ir import Graph, Node, Tensor, in_layer
 from kerasimport.ir import primitives as p
 from kerasimport.ir.graph import Rule

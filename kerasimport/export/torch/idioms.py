@@ -4,7 +4,7 @@ from typing import TypeAlias
 
 from kerasimport import ops
 from kerasimport.export.torch.modules import BatchNorm, GroupNorm, Linear, PRelu
-from kerasimport.export.torch.weights import stored_weights
+from kerasimport.export.weights import stored_weights
 from kerasimport.ir import Graph, Node, Shape, Tensor, in_layer
 from kerasimport.ir import primitives as p
 from kerasimport.ir.primitives.shaping import broadcast_constant, is_zero

@@ -11,7 +11,7 @@ from kerasimport.errors import UnsupportedError
 from kerasimport.export.torch.layers import LayerTree
 from kerasimport.export.torch.spelling import as_tuple, call, dtype_text, unless
 from kerasimport.export.torch.steps import ASSIGNMENT, MARK, Member, Place, Step
-from kerasimport.export.torch.weights import recipe, stored_weights
+from kerasimport.export.weights import recipe, stored_weights
 from kerasimport.ir import Dim, DType, NDArray, Size, Tensor
 from kerasimport.ir import primitives as p
 from kerasimport.ir.primitives.shaping import broadcast_constant

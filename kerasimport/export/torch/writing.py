@@ -24,7 +24,7 @@ from kerasimport.export.torch.preparing import prepare
 from kerasimport.export.torch.script import Value
 from kerasimport.export.torch.spelling import as_tuple, listed
 from kerasimport.export.torch.steps import MEMBER, Member, Step, branch_by_branch, count_reads, pruned, walk
-from kerasimport.export.torch.weights import value_of
+from kerasimport.export.weights import value_of
 from kerasimport.importer.lowered import LoweredModel
 from kerasimport.ir import Graph, NDArray, Tensor
 from kerasimport.ir.network import Network

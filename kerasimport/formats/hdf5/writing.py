@@ -53,6 +53,10 @@ class Hdf5Writer:
         with self._sink.step():
             self.file.attrs.update(attributes)
 
+    def add_group(self, key: str) -> None:
+        with self._sink.step():
+            self.file.create_group(key)
+
     def write(
         self, key: str, block: NDArray[np.generic], shape: tuple[int, ...] | None = None, start: int = 0
     ) -> None:

@@ -1,4 +1,4 @@
-"""Which tensors a module can hold as its own weights, and their values."""
+"""Which tensors a written layer can hold as its own weights, and their values."""
 
 from collections.abc import Mapping
 
@@ -24,6 +24,14 @@ def stored_weights(x: Tensor) -> frozenset[str]:
     shapes = {node.op.path: node.op.type.shape for node in nodes if isinstance(node.op, p.Parameter)}
     joins_copies = any(isinstance(node.op, p.Concat) for node in nodes) and _repeats(x, shapes)
     return frozenset() if joins_copies else frozenset(shapes)
+
+
+def weights_in(x: Tensor) -> frozenset[str]:
+    """The paths of the weights that `x` is computed from, or none if it also depends on an input."""
+    ops = [node.op for node in Graph([], [x]).nodes]
+    if any(isinstance(op, p.Input | p.Loop) or has_unknowns(op) for op in ops):
+        return frozenset()
+    return frozenset(op.path for op in ops if isinstance(op, p.Parameter))
 
 
 def _repeats(x: Tensor, shapes: Mapping[str, tuple[object, ...]]) -> bool:
