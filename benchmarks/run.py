@@ -24,7 +24,8 @@ from rebuild import interpreter  # noqa: E402
 MODELS = ("mnist_cnn", "resnet50", "mobilenet_v2", "masked_bilstm", "wavenet", "transformer")
 TRACED = ("traced_transformer", "traced_tagger")  # SavedModels whose code nobody is given.
 BATCHES = ("1", "16")
-PARTS = ("convert", "onnx", "executor", "start")
+PARTS = ("convert", "writers", "onnx", "executor", "start")
+WRITERS = {"torch": "PyTorch"}  # Beside ONNX.
 RESNET50_GFLOP = 7.72  # Two for each multiply-add of one row's convolutions and Dense.
 
 
@@ -123,6 +124,19 @@ class Bench:
             "allowed MB",
         )
         table("Converting", heads, rows)
+
+    def writers(self):
+        rows = []
+        for name in self.models:
+            command = sys.executable, HERE / "writing.py", self.file(name, ".h5")
+            rounds = [
+                [float(self.process(*command, to)[2]) for to in ("onnx", *WRITERS)]
+                for _ in range(self.repeats)
+            ]
+            onnx, *others = map(statistics.median, zip(*rounds, strict=True))
+            rows.append([name, onnx, *(value for seconds in others for value in (seconds, seconds / onnx))])
+        heads = [head for title in WRITERS.values() for head in (f"{title} s", "× ONNX's time")]
+        table("Writing other formats", ("ONNX s", *heads), rows)
 
     def onnx(self):
         import onnx

@@ -52,7 +52,10 @@ def batch_normalization(layer: Layer, x: Tensor) -> Tensor:
         if renorm:
             x = _renormalized(layer, x - mean, ops.sqrt(variance + epsilon), mean, renorm)
             return x * (1 if gamma is None else gamma) + (0 if beta is None else beta)
-    return ops.batch_norm(x, mean, variance, gamma, beta, epsilon, _momentum(layer))
+    is_masked = layer.mask_of(x) is not None and layer.writer.undoubted.batch_statistics_read_mask
+    if (momentum := _momentum(layer)) is not None and (is_masked or renorm or virtual):
+        layer.show(trains_otherwise=True)
+    return ops.batch_norm(x, mean, variance, gamma, beta, epsilon, momentum)
 
 
 def _momentum(layer: Layer) -> float | None:

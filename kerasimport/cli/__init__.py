@@ -101,7 +101,7 @@ def _discard(stream: TextIO) -> None:
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(VERSION, prog_name="kerasimport")
 def main() -> None:
-    """Open any Keras model file without TensorFlow: run it, export it to ONNX, and check the numbers.
+    """Open any Keras model file without TensorFlow: run it, convert it, and check the numbers.
 
     \b
     Example:

@@ -38,13 +38,13 @@ class TorchFormat:
 
         from kerasimport.export.torch.writing import write_module
 
-        code, tensors, inferring = write_module(model, target)
-        if inferring:
+        code, tensors, lacking = write_module(model, target)
+        if lacking:
             message = (
-                f"In training, Keras runs {', '.join(map(repr, inferring))} in another way. "
-                f"The code has only what inference does: add the rest to {_CODE} before you train."
+                f"In training, Keras runs {', '.join(map(repr, lacking))} in another way. "
+                f"The code lacks that: see docs/pytorch.md, and add it to {_CODE} if you need it."
             )
-            warnings.warn(message, KerasImportWarning, stacklevel=6)
+            warnings.warn(message, KerasImportWarning, stacklevel=7)
         path.write_text(code, encoding="utf-8", newline="\n")
         weights = path.with_name(_WEIGHTS)
         try:

@@ -31,7 +31,7 @@ class CustomCall:
         self._names = program.parameters[skipped:] if program else ("inputs", "mask", "training")
         self._takes_any = bool(program and program.double_star)
         if isinstance(function, SourceFunction) and _reads_training(function.place.node):
-            layer.show(reads_training=True)
+            layer.show(trains_otherwise=True)
 
     def run(self, args: Sequence[object], kwargs: Mapping[str, object]) -> object:
         args, kwargs = list(args), dict(kwargs)

@@ -59,7 +59,7 @@ class LayerTree:
         """Whether Keras does something with it in training that the IR knows nothing of."""
         layer = self._layers.get(path)
         acts = layer and (
-            layer.settings.get("reads_training") or _ACT_IN_TRAINING.fullmatch(layer.class_name)
+            layer.settings.get("trains_otherwise") or _ACT_IN_TRAINING.fullmatch(layer.class_name)
         )
         return bool(acts) and not self.never_trains(path)
 

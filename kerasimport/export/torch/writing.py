@@ -46,7 +46,7 @@ _LOAD = '''def load(weights=None):
 class Written(NamedTuple):
     code: str
     tensors: dict[str, NDArray]
-    inferring: list[str]  # The layers that are written only as they run in inference.
+    lacking: list[str]  # The layers of whose training a part is not written.
 
 
 def write_module(model: LoweredModel, target: Target) -> Written:
@@ -74,11 +74,11 @@ def write_module(model: LoweredModel, target: Target) -> Written:
     parts = [*_helpers(parts), *parts, _LOAD]
     tensors = {key: np.asarray(value_of(x, weights), x.dtype, "C") for key, x in classes.tensors().items()}
     paths = dict.fromkeys(path for node in whole.nodes for path in layers.chain(node.layer))
-    inferring = list(filter(layers.trains_otherwise, paths))
-    note = f"After .train(), these still run as in inference: {listed(map(identifier, inferring))}."
-    head = [_HEAD, *textwrap.wrap(note, WIDTH, initial_indent="# ", subsequent_indent="# ") * bool(inferring)]
+    lacking = list(filter(layers.trains_otherwise, paths))
+    note = f"Keras does more with these in training: {listed(map(identifier, lacking))}."
+    head = [_HEAD, *textwrap.wrap(note, WIDTH, initial_indent="# ", subsequent_indent="# ") * bool(lacking)]
     code = "\n\n\n".join(["\n".join([*head, "", _imports(parts)]), *parts])
-    return Written(f"{code}\n", tensors, inferring)
+    return Written(f"{code}\n", tensors, lacking)
 
 
 def _steps(g: Builder, graph: Graph, states: int) -> tuple[list[str], Sequence[Step]]:

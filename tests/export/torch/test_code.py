@@ -235,4 +235,4 @@ def test_source_that_branches_on_training_is_named(body, warns, sequential, tmp_
     model = kerasimport.load(sequential([4], ("Mine", {})), code=tmp_path / "mine.py")
     with pytest.warns(kerasimport.KerasImportWarning, match="'l0'") if warns else nullcontext():
         code = code_of(model, tmp_path)
-    assert ("as in inference: l0" if warns else "self.l0 = nn.Dropout(0.3)") in code
+    assert ("in training: l0" if warns else "self.l0 = nn.Dropout(0.3)") in code
