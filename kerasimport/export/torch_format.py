@@ -36,13 +36,13 @@ class TorchFormat:
         from safetensors import SafetensorError
         from safetensors.numpy import save_file
 
-        from kerasimport.export.torch.writing import write_module
+        from kerasimport.export.torch.writing import some_of, write_module
 
         code, tensors, lacking = write_module(model, target)
         if lacking:
             message = (
-                f"In training, Keras runs {', '.join(map(repr, lacking))} in another way. "
-                f"The code lacks that: see docs/pytorch.md, and add it to {_CODE} if you need it."
+                f"In training, Keras may do more with {some_of(list(map(repr, lacking)))} than {_CODE} does. "
+                "docs/pytorch.md lists what is not written."
             )
             warnings.warn(message, KerasImportWarning, stacklevel=7)
         path.write_text(code, encoding="utf-8", newline="\n")

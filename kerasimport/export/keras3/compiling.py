@@ -29,7 +29,9 @@ _OPTIMIZERS = {
     "l2_regularization_strength l2_shrinkage_regularization_strength beta",
 }
 _OF_ALL = "weight_decay clipnorm clipvalue global_clipnorm use_ema ema_momentum ema_overwrite_frequency"
-_SCHEDULES = re.compile(r"(Cosine|Exponential|InverseTime|PiecewiseConstant|Polynomial)Decay|CosineDecayRestarts")
+_SCHEDULES = re.compile(
+    r"(Cosine|Exponential|InverseTime|PiecewiseConstant|Polynomial)Decay|CosineDecayRestarts"
+)
 _LOSS_CLASSES = {"kl_divergence": "KLDivergence", "log_cosh": "LogCosh", "ctc": "CTC"}
 _METRICS = re.compile(
     r"acc(uracy)?|m(a|s|ap|sl)e|mean_(absolute|squared)(_percentage|_logarithmic)?_error"

@@ -4,9 +4,13 @@ import re
 
 from kerasimport.importer.info import LayerInfo
 from kerasimport.importer.lowered import LoweredModel
+from kerasimport.importer.traces.layers import TRACE
 
 _ACT_IN_TRAINING = re.compile(
     r"Random\w+|AugMix|CutMix|MixUp|Mosaic|RandAugment|Solarization|Equalization|SpectralNormalization"
+)
+_ALWAYS_ALIKE = re.compile(
+    r"\w*(Conv|Pooling)[123]D\w*|Dense|Embedding|LayerNormalization|Activation|ReLU|Flatten"
 )
 
 
@@ -56,12 +60,11 @@ class LayerTree:
         return self._heeds_saved_flag and any(each and all(flag is False for flag in each) for each in flags)
 
     def trains_otherwise(self, path: str) -> bool:
-        """Whether Keras does something with it in training that the IR knows nothing of."""
-        layer = self._layers.get(path)
-        acts = layer and (
-            layer.settings.get("trains_otherwise") or _ACT_IN_TRAINING.fullmatch(layer.class_name)
-        )
-        return bool(acts) and not self.never_trains(path)
+        """Whether Keras may do something with it in training that the IR knows nothing of."""
+        if (layer := self._layers.get(path)) is None or self.never_trains(path):
+            return False
+        is_said = layer.settings.get("trains_otherwise") or _ACT_IN_TRAINING.fullmatch(layer.class_name)
+        return bool(is_said) or (layer.meaning == TRACE and not _ALWAYS_ALIKE.fullmatch(layer.class_name))
 
     def _around(self, path: str) -> list[LayerInfo]:
         return [self._layers[each] for each in self.chain(path) if each in self._layers]

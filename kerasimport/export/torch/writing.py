@@ -32,6 +32,7 @@ from kerasimport.ir.sizes import symbol_name
 from kerasimport.ir.types import STRING
 from kerasimport.support.seals import BLANK_SEAL
 
+_MOST_NAMED = 8
 _HEAD = f'''"""A Keras model as PyTorch code. `load()` gives it with its weights."""
 
 # kerasimport wrote this file. Once you change it, only --force replaces it.
@@ -75,10 +76,15 @@ def write_module(model: LoweredModel, target: Target) -> Written:
     tensors = {key: np.asarray(value_of(x, weights), x.dtype, "C") for key, x in classes.tensors().items()}
     paths = dict.fromkeys(path for node in whole.nodes for path in layers.chain(node.layer))
     lacking = list(filter(layers.trains_otherwise, paths))
-    note = f"Keras does more with these in training: {listed(map(identifier, lacking))}."
+    note = f"In training, Keras may do more with {some_of(list(map(identifier, lacking)))}."
     head = [_HEAD, *textwrap.wrap(note, WIDTH, initial_indent="# ", subsequent_indent="# ") * bool(lacking)]
     code = "\n\n\n".join(["\n".join([*head, "", _imports(parts)]), *parts])
     return Written(f"{code}\n", tensors, lacking)
+
+
+def some_of(names: Sequence[str]) -> str:
+    more = len(names) - _MOST_NAMED
+    return listed(names[:_MOST_NAMED]) + f" and {more} more" * (more > 0)
 
 
 def _steps(g: Builder, graph: Graph, states: int) -> tuple[list[str], Sequence[Step]]:

@@ -72,6 +72,21 @@ class SavedProgram:
         ]
         return dict(filter(None, map(self.described, numbers)))
 
+    def layers_by_name(self) -> dict[str, Mapping[str, object]]:
+        """Keras's metadata, but for a name that layers of different settings have.
+
+        An attention's own dropout often has another's name, and so goes by "attention/dropout".
+        """
+        numbers = list(filter(self.is_keras, range(len(self._graph().object_graph_def.nodes))))
+        owners = {self.children(number).get("_dropout_layer"): number for number in numbers}
+        found: dict[str, Mapping[str, object]] = {}
+        for number in numbers:
+            own, chain = self.metadata(number), [owners[number], number] if number in owners else [number]
+            name = "/".join(str(self.metadata(each).get("name")) for each in chain)
+            if found.setdefault(name, own).get("config") != own.get("config"):
+                found[name] = {}
+        return found
+
     def traces(self, number: int | None) -> list[Trace]:
         """Those of a function. Any other object has none."""
         if number is None:

@@ -15,10 +15,12 @@ from kerasimport.dialects.table import functions
 from kerasimport.errors import ShapeError, UnsupportedError
 from kerasimport.formats.damage import DamageError
 from kerasimport.formats.tensorflow.functions import CALLS, GraphNode, TracedFunction, node_of
+from kerasimport.formats.tensorflow.program import SavedProgram
 from kerasimport.importer.traces.control import CONTROL_OPS, function_names
 from kerasimport.importer.traces.idioms import fused_result
 from kerasimport.importer.traces.recurrences import marked_recurrence
 from kerasimport.importer.traces.resource_ops import RESOURCE_OPS, apply_resource_op, fill_from_text
+from kerasimport.importer.traces.training import with_training
 from kerasimport.importer.traces.values import (
     Asset,
     FailedTraceError,
@@ -132,8 +134,9 @@ def _result_names(op: str) -> list[str]:
 class Tracer:
     """For one lowering. `context` is that of the layer that is being read."""
 
-    def __init__(self, function: Callable[[str], TracedFunction], context: Context) -> None:
-        self.function, self.context = function, context
+    def __init__(self, program: SavedProgram, context: Context) -> None:
+        self.function: Callable[[str], TracedFunction] = program.function
+        self.context, self._layers = context, program.layers_by_name()
         self.watchers: dict[TracedFunction, Watcher] = {}
         self.changed: list[VariableCell] = []
         self.table_dtypes: list[object] = []  # Of the keys and values of the table that was made last.
@@ -155,6 +158,7 @@ class Tracer:
                 limits.check("trace_nodes", next(self._nodes), "The number of nodes in the traces' calls")
                 with watcher.entering(node) if watcher else nullcontext():
                     results = self._results(frame, node, [frame[x] for x in node.operands])
+                    results = with_training(self._layers, node, results)
                     frame.results[node.name] = watcher.made(node, results) if watcher else results
         finally:
             self._depth -= 1

@@ -80,12 +80,19 @@ def test_layers_are_modules_under_their_names(case, lines, tmp_path):
     assert "forward_2" not in code
 
 
+def test_layers_inside_a_trace_keep_their_rates(tmp_path):
+    with pytest.warns(kerasimport.KerasImportWarning, match="In training"):
+        code = code_of(Case("k215_traced_segmenter").load(), tmp_path)
+    assert "self.dropout = nn.Dropout(0.5)" in code
+    assert "nn.BatchNorm2d(3, eps=0.001, momentum=0.01)" in code
+
+
 def test_images_are_permuted_only_at_the_borders(tmp_path):
     code = code_of(Case("k215_loss_images").load(), tmp_path)
     assert 1 <= code.count(".permute(") <= 2
 
 
-@pytest.mark.filterwarnings("ignore:In training, Keras runs")
+@pytest.mark.filterwarnings("ignore:In training, Keras may")
 def test_the_code_imports_little_and_passes_ruff(tmp_path):
     pytest.importorskip("ruff")
     for case in all_cases()[::7]:
@@ -235,4 +242,4 @@ def test_source_that_branches_on_training_is_named(body, warns, sequential, tmp_
     model = kerasimport.load(sequential([4], ("Mine", {})), code=tmp_path / "mine.py")
     with pytest.warns(kerasimport.KerasImportWarning, match="'l0'") if warns else nullcontext():
         code = code_of(model, tmp_path)
-    assert ("in training: l0" if warns else "self.l0 = nn.Dropout(0.3)") in code
+    assert ("do more with l0" if warns else "self.l0 = nn.Dropout(0.3)") in code

@@ -20,7 +20,7 @@ torch.set_num_threads(1)
 
 
 @pytest.mark.parametrize("case", all_cases(), ids=str)
-@pytest.mark.filterwarnings("ignore:In training, Keras runs")
+@pytest.mark.filterwarnings("ignore:In training, Keras may")
 def test_a_fixture_gives_what_keras_gave(case, tmp_path):
     model = case.load()
     nodes = model.lowered.network.graph().nodes
