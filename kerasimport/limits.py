@@ -17,8 +17,8 @@ class Limits:
     nesting: int = 32
     layers: int = 50_000
     tensor_elements: int = 2**30
-    code_steps: int = 5_000_000  # Of replaying the source that is given as `code`.
     trace_nodes: int = 1_000_000
+    code_steps: int = 2_000_000  # Of replaying the source that is given as `code`.
     loop_trips: int = 100_000
 
     def __post_init__(self) -> None:

@@ -10,9 +10,14 @@ from kerasimport.interpreter.source.files import CodeFiles
 
 # What only one major version of TensorFlow can run.
 _TENSORFLOW_1 = re.compile(
-    r"\btf\.(Session|placeholder|contrib|ConfigProto|set_random_seed|logging)\b|_version 1"
+    r"\btf\.(Session|placeholder|contrib|ConfigProto|set_random_seed|logging|enable_eager_execution)\b"
+    r"|\btf\.train\.\w+Optimizer\b|tensorflow_version 1|tensorflow(-gpu)? *== *1\.1[345]"
+    r"|import [^\n]*CuDNN"
 )
-_TENSORFLOW_2 = re.compile(r"\btf\.random\.set_seed\b|tensorflow_version 2|tensorflow(-gpu)?==2")
+_TENSORFLOW_2 = re.compile(
+    r"\btf\.(random\.set_seed|optimizers|summary\.create_file_writer)\b|tensorflow_version 2"
+    r"|tensorflow(-gpu)? *== *2\.[01]\."
+)
 _KERAS_3 = re.compile(r"keras\.(ops|random)\b|from keras import .*\bops\b|KERAS_BACKEND")
 
 
@@ -21,6 +26,7 @@ def likely_versions(saved: Contents, files: CodeFiles) -> list[str]:
     if saved.config is not None:
         return []
     code = "\n".join(text for script in files.scripts for _, text in script.cells)
+    code += "".join(files.text(path) for path in files.data if path.name == "requirements.txt")
     match saved.weights:
         case LayerLists() if saved.keras_version is None:
             return ["1.2.2"]
@@ -47,6 +53,10 @@ def _tensorflows(code: str, layers: Mapping[str, Sequence[StoredTensor]]) -> lis
     ranks = {len(bias.shape) for bias in biases if "reset_after" not in code and "compat.v1" not in code}
     is_first = 1 in ranks or (bool(_TENSORFLOW_1.search(code)) and "compat.v1" not in code)
     is_second = 2 in ranks or bool(_TENSORFLOW_2.search(code))
+    if re.search(r"metrics *= *\['accuracy'\]", quoted := code.replace('"', "'")):
+        # Asked for "accuracy", the first reports it as "acc".
+        is_first |= bool(re.search(r"history\['(val_)?acc'\]", quoted))
+        is_second |= bool(re.search(r"history\['(val_)?accuracy'\]", quoted))
     if is_first == is_second:
         return []
     return ["2.2.4-tf1.15", "2.2.4-tf1.14"] if is_first else ["2.2.4-tf2.1", "2.2.4-tf2.0"]

@@ -120,7 +120,7 @@ class LayerClasses:
         number = record.numbers[layer.stem] = record.numbers.get(layer.stem, -1) + 1
         layer.auto_name = layer.stem + f"_{number}" * bool(number)
         record.made.append(layer)
-        self._machine.progress += 1
+        self._machine.advance()
         return layer
 
     def start(self, layer: KerasObject, /, *args: object, **kwargs: object) -> None:
@@ -277,7 +277,6 @@ class LayerClasses:
 
     def call(self, layer: KerasObject, /, *args: object, **kwargs: object) -> object:
         python, session = self._python, self._stage.session
-        self._machine.progress += 1
         given = python.mapped([args, kwargs], lambda each: each)
         if leaves(given, Symbolic):
             return self.record_call(layer, *given)
@@ -285,6 +284,7 @@ class LayerClasses:
             return session.call(layer, args, kwargs)
         if unknown := [each for each in leaves(given, Unknown) if each.is_tensor]:
             raise BlockedError(*unknown)
+        self._machine.trainings += 1
         self.note_example(layer, given[0][0] if args else None)
         return python.unknown("a layer is called on data", layer)
 
@@ -315,6 +315,7 @@ class LayerClasses:
             self.note_example(layer, args[0] if args else None)
         call = LayerCall(layer, args, kwargs, self._record.key_at(self._python.place))
         layer.calls.append(call)
+        self._machine.advance()
         whole = Symbolic(SYMBOLIC, call=call)
         if not layer.has_graph or layer.is_custom or len(outputs := leaves(layer.outputs, Symbolic)) < 2:
             return whole

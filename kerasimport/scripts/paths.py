@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import TypeAlias
 
 from kerasimport import dialects
+from kerasimport.spec.writer import Writer
 
 # Stand-ins by their names, which may hold a shell's braces. One without a dot is in any module of Keras's.
 Offers: TypeAlias = dict[str, Callable[..., object]]
@@ -44,8 +45,8 @@ def is_tf_keras(path: str) -> bool:
     return path.startswith(("tensorflow", "tf_keras"))
 
 
-def is_first_version(path: str) -> bool:
-    """Whether it names the LSTM or GRU of TensorFlow 1, which later releases still have."""
-    return is_tf_keras(path) and bool(
-        re.search(r"compat\.v1\.keras|python\.keras\.layers\.recurrent\.|_v1\.", path)
-    )
+def is_first_version(path: str, writer: Writer) -> bool:
+    """Whether it names the LSTM or GRU of TensorFlow 1, which later releases keep in an inner module."""
+    if ".layers.recurrent." in path:
+        return is_tf_keras(path) or writer.keeps_old_recurrent_module
+    return bool(re.search(r"compat\.v1\.keras|_v1\.", path))

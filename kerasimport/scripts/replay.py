@@ -32,6 +32,8 @@ from kerasimport.scripts.stage import Stage
 from kerasimport.scripts.variables import VariableMakers
 from kerasimport.support.structures import leaves, replace_leaves
 
+BUILDERS = frozenset({"Sequential", "Model"})
+FILING = frozenset({"save", "save_weights", "load_weights", "ModelCheckpoint"})
 _MERGES = ("add", "subtract", "multiply", "average", "maximum", "minimum", "concatenate", "dot")
 _INITIALIZER = re.compile(
     r"keras\.(?:initializers|initializations)\.(?:\w+\.)?(\w+)|tensorflow\.(?:initializers\.(\w+)|(\w+_initializer))"
@@ -123,7 +125,7 @@ class KerasReplay(SourceReplay):
             return Native(partial(self._merged, name.title()), name)
         kind = class_named(name, writer.uses_old_setting_names)
         if ("class", kind) in built_in_table() or kind == "StackedRNNCells":
-            return self._layers.built_in(kind, is_tf_keras(path), is_first_version(path))
+            return self._layers.built_in(kind, is_tf_keras(path), is_first_version(path, writer))
         return NOTHING
 
     def library_has(self, path: str) -> bool:
@@ -135,6 +137,10 @@ class KerasReplay(SourceReplay):
         elif isinstance(value, int | float | str | tuple) and not self.stage.session:
             last = self._last_bindings.setdefault((self.python.place, name), value)
             self.record.unsteady.update([name] * (not same(last, value)))
+
+    def leads_to_models(self, names: frozenset[str]) -> bool:
+        own = {cls.name for cls in self.classes if any(each.make for each in cls.classes)}
+        return not names.isdisjoint(own | BUILDERS | FILING)
 
     def tracing(self) -> AbstractContextManager[None]:
         return self.stage.session.parts.unrecorded() if self.stage.session else nullcontext()

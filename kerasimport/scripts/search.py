@@ -104,8 +104,11 @@ class Search:
             else:
                 yield survey, (first := survey.candidates(file))
                 survey.explore()
-                known = {candidate.model for candidate in first}
-                yield survey, [each for each in survey.candidates(file) if each.model not in known]
+                known = {(each.model, each.is_named) for each in first}
+                yield (
+                    survey,
+                    [each for each in survey.candidates(file) if (each.model, each.is_named) not in known],
+                )
             if habit == Habits():
                 mentions = survey.record.mentions
                 habits += [Habits(trusts_arguments=False)] * any(
@@ -124,6 +127,12 @@ class Search:
             for each in outcomes
             if _is_undecided(each)
             and (each.is_plausible or (is_told and not fitting and not each.difference))
+        ]
+        places = {each.candidate.model.place for each in fitting if each.candidate}
+        undecided = [
+            x
+            for x in undecided
+            if x.candidate and not (x.candidate.is_made_up and x.candidate.model.place in places)
         ]
         distinct = {fingerprint(each.bound): each for each in reversed(fitting)}
         if len(distinct) > 1 or (distinct and undecided):

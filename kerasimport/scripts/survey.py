@@ -22,11 +22,10 @@ from kerasimport.interpreter.source.unknowns import Unknown
 from kerasimport.interpreter.values import Budget
 from kerasimport.ir.types import FLOAT32
 from kerasimport.scripts.objects import MODEL, SEQUENTIAL, KerasObject, Moment, Record
-from kerasimport.scripts.replay import KerasReplay
+from kerasimport.scripts.replay import BUILDERS, FILING, KerasReplay
 from kerasimport.spec.writer import Writer
 from kerasimport.support.structures import leaves
 
-_BUILDERS = frozenset({"Sequential", "Model"})
 _DEEPEST_CALLS = 96
 _SUFFIX = re.compile(r"(\.(weights|h5|hdf5|keras|ckpt|index|data-\d+-of-\d+))+$")
 
@@ -47,6 +46,11 @@ class Candidate:
     label: str  # What `build` would be to choose it.
     is_named: bool = False  # Whether the script saves it to a file of this name, or loads it from one.
     part: str = ""
+
+    @property
+    def is_made_up(self) -> bool:
+        """Whether it comes of a call with unknown arguments."""
+        return "..." in self.label
 
 
 class Survey:
@@ -83,37 +87,54 @@ class Survey:
         functions = list({function.place: function for function in machine.functions}.values())
         classes = list({cls.place: cls for cls in machine.classes}.values())
         building = _building(functions, classes)
-        called = {function.place for function in machine.called}
-        made = {layer.cls.place for layer in self.record.made}
-        plain = [f for f in functions if not f.owner and f.program.name in building]
-        for function in sorted(
-            plain, key=lambda f: any(f.program.name in other.mentions for other in plain if other is not f)
+        makers: list[SourceFunction | Class] = [
+            f for f in functions if not f.owner and f.program.name in building
+        ]
+        makers += [cls for cls in classes if cls.name in building]
+        # Those that no other uses come first, since they tell the others' arguments.
+        uses = Counter(name for function in functions for name in function.mentions)
+        for maker in sorted(
+            makers, key=lambda each: uses[_name_of(each)] > (_name_of(each) in _mentions(each))
         ):
-            if function.place not in {each.place for each in machine.called} | called:
-                self._try(function.program.name, function, partial(self._call, function, function))
-        for cls in (cls for cls in classes if cls.name in building and cls.place not in made):
-            self._explore_class(cls, building)
+            if isinstance(maker, Class):
+                self._explore_class(maker, building)
+            elif not self._was_called(maker):
+                self._try(maker.program.name, maker, partial(self._call, maker, maker))
+        self._explore_holders()
         self.end = machine.python.heap.mark()
 
+    def _was_called(self, function: SourceFunction) -> bool:
+        return any(each.place == function.place for each in self.machine.called)
+
     def _explore_class(self, cls: Class, building: set[str]) -> None:
-        machine, init = self.machine, cls.find("__init__")
+        init = cls.find("__init__")
         if any(each.make for each in cls.classes) and not _is_model_class(cls):
             return
-        instance = self._try(cls.name, init, partial(self._call, cls, init))
+        made = [
+            each for each in self.machine.instances if cls.place in (base.place for base in each.cls.classes)
+        ]
+        instance = made[-1] if made else self._try(cls.name, init, partial(self._call, cls, init))
         for name, member in cls.names.items():
             function = member.function if isinstance(member, Descriptor) else member
-            is_new = isinstance(function, SourceFunction) and function.place not in {
-                f.place for f in machine.called
-            }
             if (
-                is_new
-                and isinstance(function, SourceFunction)
-                and name != "call"
-                and not building.isdisjoint(function.mentions)
+                not isinstance(function, SourceFunction)
+                or name in ("call", "__init__")
+                or self._was_called(function)
             ):
+                continue
+            if not building.isdisjoint(function.mentions):
                 owner = cls if isinstance(member, Descriptor) and member.kind != "property" else instance
                 label = cls.name + (_signature(init) if owner is instance else "")
                 self._try(f"{label}.{name}", function, partial(self._call_member, owner, name, function))
+
+    def _explore_holders(self) -> None:
+        """An object that holds models may have a method that tells which of them goes to which file."""
+        for instance in {each.cls.place: each for each in self.machine.instances}.values():
+            members = {name: m for cls in reversed(instance.cls.classes) for name, m in cls.names.items()}
+            for name, method in members.items() if leaves(list(instance.names.values()), KerasObject) else ():
+                is_filing = isinstance(method, SourceFunction) and not method.mentions.isdisjoint(FILING)
+                if is_filing and isinstance(method, SourceFunction) and not self._was_called(method):
+                    self._try(name, method, partial(self._call_member, instance, name, method))
 
     def _call_member(self, owner: object, name: str, function: object) -> object:
         return self._call(self.machine.attribute(owner, name), function)
@@ -243,38 +264,37 @@ class Survey:
 
 
 def _worth_running(scripts: tuple[Script, ...]) -> list[Script]:
-    """Those that use Keras, and those that may import one that does."""
+    """Those that are given by name or use Keras, and those that may import one that does."""
     texts = {script: "\n".join(text for _, text in script.cells) for script in scripts}
     using = [script for script in scripts if re.search(r"keras|tensorflow", texts[script])]
-    stems = "|".join(
-        re.escape(s.path.parent.name if s.path.stem == "__init__" else s.path.stem) for s in using
+    stems = [each.path.parent.name if each.path.stem == "__init__" else each.path.stem for each in using]
+    importing = re.compile(rf"(import|from) [^\n]*\b({'|'.join(map(re.escape, stems)) or '(?!)'})\b")
+    return [s for s in scripts if s.is_named or s in using or importing.search(texts[s])] or [scripts[0]]
+
+
+def _name_of(maker: SourceFunction | Class) -> str:
+    return maker.name if isinstance(maker, Class) else maker.program.name
+
+
+def _mentions(maker: SourceFunction | Class) -> set[str]:
+    members = (
+        [maker]
+        if isinstance(maker, SourceFunction)
+        else [m for cls in maker.classes for m in cls.names.values()]
     )
-    return [
-        s
-        for s in scripts
-        if len(scripts) < 5 or not using or s in using or re.search(rf"\b({stems})\b", texts[s])
-    ]
+    functions = [each.function if isinstance(each, Descriptor) else each for each in members]
+    return {name for each in functions if isinstance(each, SourceFunction) for name in each.mentions}
 
 
 def _is_model_class(cls: Class) -> bool:
-    return any(each.name in _BUILDERS and not each.place for each in cls.classes)
+    return any(each.name in BUILDERS and not each.place for each in cls.classes)
 
 
 def _building(functions: list[SourceFunction], classes: list[Class]) -> set[str]:
     """The names of all that may make a model, by the names that they mention."""
-    mentions = [
-        (function.program.name, function.mentions)
-        for function in functions
-        if function.program.name[:2] != "__"
-    ]
-    for cls in classes:
-        members = [
-            m.function if isinstance(m, Descriptor) else m
-            for each in cls.classes
-            for m in each.names.values()
-        ]
-        mentions += [(cls.name, member.mentions) for member in members if isinstance(member, SourceFunction)]
-    names = set(_BUILDERS) | {cls.name for cls in classes if _is_model_class(cls)}
+    makers: list[SourceFunction | Class] = [*classes, *(f for f in functions if f.program.name[:2] != "__")]
+    mentions = [(_name_of(maker), _mentions(maker)) for maker in makers]
+    names = set(BUILDERS) | {cls.name for cls in classes if _is_model_class(cls)}
     while more := {
         name for name, mentioned in mentions if name not in names and not names.isdisjoint(mentioned)
     }:

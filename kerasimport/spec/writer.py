@@ -225,6 +225,7 @@ class Writer:
     reads_old_arguments = Fact("the order of a constructor's arguments", MULTI_BACKEND)
     gates_with_sigmoid = Fact("the default gates of LSTM and GRU", since(2, 3) | tensorflow_since(2))
     resets_gru_after = Fact("the default reset of GRU", ~MULTI_BACKEND & since(2, 3) | tensorflow_since(2))
+    keeps_old_recurrent_module = Fact("the default gates of keras.layers.recurrent", since(2, 5))
     tracks_sublayers = Fact("the weights of sublayers", ~MULTI_BACKEND | since(2, 3))
     tracks_containers = Fact("the weights in lists and dicts", ~MULTI_BACKEND)
     tracks_tensorflow_variables = Fact(

@@ -91,6 +91,7 @@ def call(
     if callee.path:
         result = python.unknown(callee.reason, *args, *kwargs.values())
         result.is_gap = True
+        result.is_tensor |= callee.path.startswith("tensorflow_")
         if not is_public(callee.path) or callee.path.endswith(_REORDERING):
             for value in (*args, *kwargs.values()):
                 python.heap.spoil(value, result)
@@ -106,10 +107,23 @@ def call(
     return result
 
 
-def reshaped(python: SourceSemantics, path: str, args: Sequence[object]) -> Unknown | None:
-    if path != "numpy.reshape" or len(args) != 2 or not isinstance(args[0], Unknown):
-        return None
-    return replace(python.unknown("", *args), shape=_shape(python, args[1]))
+def shaped(
+    python: SourceSemantics, path: str, args: Sequence[object], kwargs: Mapping[str, object]
+) -> Unknown | None:
+    """The result of a library's function that is unknown, but whose shape its arguments tell."""
+    first, name = args[0] if args else None, path.rpartition(".")[2]
+    if path.startswith("numpy.random.") and (name in ("rand", "randn", "random") or "size" in kwargs):
+        shape = _shape(python, kwargs.get("size", first if name == "random" else args))
+        return replace(python.unknown("it is drawn at random"), shape=shape)
+    if isinstance(first, Unknown) and path == "numpy.reshape" and len(args) == 2:
+        return replace(python.unknown("", *args), shape=_shape(python, args[1]))
+    if (
+        isinstance(first, Unknown)
+        and first.shape
+        and name in ("convert_to_tensor", "cast", "array", "constant")
+    ):
+        return replace(python.unknown("", *args), shape=first.shape)
+    return None
 
 
 def _shape(python: SourceSemantics, sizes: object) -> tuple[object, ...] | None:

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from kerasimport.errors import BadFileError, UsageError
@@ -21,6 +21,7 @@ class Script:
     path: Path
     cells: tuple[tuple[int, str], ...]  # By their places in the notebook. A .py file is the one cell 0.
     is_python2: bool = False  # As far as a notebook says so.
+    is_named: bool = True  # False for one that only lies in a given folder.
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ def read_code(given: CodePaths, limits: Limits) -> CodeFiles:
                 data.append(path)
             elif path.resolve() not in scripts:
                 try:
-                    scripts[path.resolve()] = read_script(path, limits)
+                    scripts[path.resolve()] = replace(read_script(path, limits), is_named=path == top)
                 except BadFileError:
                     if path == top:  # A folder may hold any number of broken files that nothing needs.
                         raise

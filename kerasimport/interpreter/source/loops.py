@@ -18,7 +18,7 @@ from kerasimport.interpreter.source.unknowns import BlockedError, Unknown
 from kerasimport.ir import Size, Tensor
 
 T = TypeVar("T")
-_MOST_IDLE_STEPS = 3000
+MOST_IDLE_STEPS = 3000
 _MOST_IDLE_TRIPS = 4  # That do something unknown.
 _MOST_UNROLLED = 32
 PATIENCE = "patience"  # The one option of what a loop that was cut short leaves unknown.
@@ -94,7 +94,7 @@ class Looping:
                 if machine.progress != before[0] and machine.trainings == before[1]:
                     last_use, idle_trips = python.budget.spent, 0
                 idle_trips += python.doubts != before[2]
-                is_idle = python.budget.spent - last_use > _MOST_IDLE_STEPS or idle_trips > _MOST_IDLE_TRIPS
+                is_idle = python.budget.spent - last_use > MOST_IDLE_STEPS or idle_trips > _MOST_IDLE_TRIPS
                 if is_idle and not machine.is_patient:
                     doubt = Unknown(key, self._place, "this loop is too long", options=(PATIENCE,))
                     return self._perhaps(doubt, partial(prepare, doubt))

@@ -12,9 +12,10 @@ from kerasimport.interpreter.names import Names
 from kerasimport.interpreter.program import NOTHING
 from kerasimport.interpreter.replay import Replay
 from kerasimport.interpreter.source import data_flow
-from kerasimport.interpreter.source.blocks import YIELDED
+from kerasimport.interpreter.source.blocks import YIELDED, Place
 from kerasimport.interpreter.source.frame import BlockFrame
 from kerasimport.interpreter.source.library import SourceLibrary, call_native
+from kerasimport.interpreter.source.loops import MOST_IDLE_STEPS, PATIENCE
 from kerasimport.interpreter.source.modules import Modules
 from kerasimport.interpreter.source.objects import (
     OPEN_ARGUMENTS,
@@ -29,6 +30,7 @@ from kerasimport.interpreter.source.objects import (
     Super,
 )
 from kerasimport.interpreter.source.semantics import SourceSemantics
+from kerasimport.interpreter.source.skipping import forget_effects, reach_of
 from kerasimport.interpreter.source.standard import standard_library
 from kerasimport.interpreter.source.unknowns import Unknown
 from kerasimport.interpreter.values import Builtin, DefinedText, DottedName, Function, Method, SavedName
@@ -76,8 +78,11 @@ class SourceReplay(Replay):
         self.functions: list[SourceFunction] = []  # All that were defined, and those that were called.
         self.called: set[SourceFunction] = set()
         self.classes: list[Class] = []
+        self.instances: list[Instance] = []  # Of those.
         self.progress = self.trainings = 0  # How many layers were made or called, and how many models run.
         self.is_patient = False  # Whether a loop that seems to serve no model is still run to its end.
+        self.last_use = 0  # The step at which the statement began, or last made progress.
+        self._reaches: dict[Place, frozenset[str]] = {}
         self.trusts_arguments = True  # Whether argparse gives its defaults.
         self._library = SourceLibrary(self)
         self.offers: dict[str, object] = standard_library(self)
@@ -95,6 +100,14 @@ class SourceReplay(Replay):
 
     def bound(self, name: str, value: object) -> None:
         """Told of each binding of a name or an attribute."""
+
+    def leads_to_models(self, names: frozenset[str]) -> bool:
+        return False
+
+    def advance(self) -> None:
+        """A layer is made, or called on a symbolic tensor."""
+        self.progress += 1
+        self.last_use = self.python.budget.spent
 
     def tracing(self) -> AbstractContextManager[None]:
         """Around a trip of a loop on tensors, whose values exist only within that loop."""
@@ -250,6 +263,7 @@ class SourceReplay(Replay):
             case Class():
                 make = next((each.make for each in callee.classes if each.make), Instance)
                 instance = make(callee)
+                self.instances += [instance] * bool(callee.place)
                 self._dispatch(self._member(Super(Class(""), instance), "__init__"), args, kwargs)
                 return instance
             case Instance():
@@ -267,7 +281,7 @@ class SourceReplay(Replay):
         return super()._dispatch(callee, args, kwargs)
 
     def call_library(self, path: str, args: list[object], kwargs: dict[str, object]) -> object:
-        if reshaped := data_flow.reshaped(self.python, path, args):
+        if reshaped := data_flow.shaped(self.python, path, args, kwargs):
             return reshaped
         name = dialects.require(path)
         return self.python.heap.born(super()._dispatch(DottedName(name), args, kwargs))
@@ -291,6 +305,27 @@ class SourceReplay(Replay):
         )
 
     def _run(self, function: SourceFunction, args: list[object], kwargs: dict[str, object]) -> object:
+        key, was_patient = hash((self.python.place, PATIENCE)), self.is_patient
+        if not was_patient and key not in self.python.solved and self._is_beside_the_point(function, args):
+            doubt = Unknown(key, self.python.place, "this call is too long", options=(PATIENCE,))
+            reach = self._reaches[function.place]
+            forget_effects(self.python, function, reach, [*args, *kwargs.values()], doubt)
+            return self.python.unknown("", doubt)
+        self.is_patient = was_patient or key in self.python.solved
+        try:
+            return self._entered(function, args, kwargs)
+        finally:
+            self.is_patient = was_patient
+
+    def _is_beside_the_point(self, function: SourceFunction, args: list[object]) -> bool:
+        """Whether the statement has gone on for long without a layer, and this call cannot make one."""
+        if self.python.budget.spent - self.last_use < MOST_IDLE_STEPS or function.program.name[0] == "<":
+            return False
+        if function.place not in self._reaches:
+            self._reaches[function.place] = reach_of(function, self.functions)
+        return not self.leads_to_models(self._reaches[function.place]) and not any(map(self.is_tensor, args))
+
+    def _entered(self, function: SourceFunction, args: list[object], kwargs: dict[str, object]) -> object:
         program, python = function.program, self.python
         namespace = Namespace(python.heap.born({}), function.home, function)
         namespace.names |= self.parameters(function, args, kwargs)

@@ -162,7 +162,7 @@ class Modules:
 def guarded(machine: SourceMachine, run: Callable[[], object], place: Place) -> Unknown | None:
     """Run one statement of the top level. What stops it stops no later one, as in a notebook."""
     python = machine.python
-    python.place = place
+    python.place, machine.last_use = place, python.budget.spent
     try:
         run()
     except RaisedError as error:

@@ -27,6 +27,7 @@ class SourceMachine(Protocol):
     classes: list[Class]
     progress: int
     trainings: int
+    last_use: int
     is_patient: bool
     trusts_arguments: bool
 

@@ -29,6 +29,8 @@ _SYMBOLS: dict[type, str] = {
     ast.NotIn: "not in",
 }  # fmt: skip
 _NONE = I("constant", None)
+# Among a function's mentions: before an attribute or a global that it assigns to, and if it assigns to an item.
+ASSIGNED, CHANGES_ITEMS = "=", "[]="
 
 
 @dataclass
@@ -89,6 +91,7 @@ class Translator:
                 yield from [I("annotate", target.id)] if isinstance(target, ast.Name) else ()
                 yield from (*self._value(value), *self._store(target)) if value else ()
             case ast.AugAssign(target, operator, value):
+                self._mentions.add(CHANGES_ITEMS)
                 yield from (*self._value(target), *self._value(value), I("in_place", self._symbol(operator)))
                 yield from self._store(target)
             case ast.Return(value):
@@ -117,6 +120,7 @@ class Translator:
             case ast.Import() | ast.ImportFrom():
                 yield from self._import(node)
             case ast.Global(names) | ast.Nonlocal(names):
+                self._mentions |= {*names, *(ASSIGNED + name for name in names)}
                 yield I("share", (names, isinstance(node, ast.Global)))
             case ast.Delete(targets):
                 for target in targets:
@@ -134,12 +138,13 @@ class Translator:
             case ast.Name(name):
                 yield self._bind(name)
             case ast.Attribute(owner, name):
-                self._mentions.add(name)
+                self._mentions |= {name, ASSIGNED + name}
                 yield from (
                     (I("override", self.defined[ast.unparse(target)]),) if self._is_defined(target) else ()
                 )
                 yield from (*self._value(owner), I("assign", name))
             case ast.Subscript(owner, key):
+                self._mentions.add(CHANGES_ITEMS)
                 yield from (*self._value(owner), *self._value(key), I("store_item"))
             case ast.Starred(inner):
                 yield from self._store(inner)
