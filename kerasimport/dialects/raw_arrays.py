@@ -14,7 +14,7 @@ from kerasimport.dialects.known import Known, as_ints, known_value
 from kerasimport.dialects.segments import reduce_segments, slice_update
 from kerasimport.dialects.table import define
 from kerasimport.dialects.values import INT32, check_parts, equally_long, floats, tensor
-from kerasimport.ir import DType, Operand, Shape, Tensor, sizes
+from kerasimport.ir import Dim, DType, Operand, Shape, Tensor, sizes
 from kerasimport.ir.types import broadcast_shapes
 
 
@@ -126,6 +126,18 @@ def bincount(
     cells = ops.where(input < count, input + ops.arange(rows[0])[:, None] * count, -1) if rows else input
     y = ops.reshape(ops.segment_reduce(amounts, cells, sizes.product(rows) * count), (*rows, count))
     return found.keep(ops.cast(y > 0, y.dtype) if binary_output else y)
+
+
+@define("tf.raw_ops.RaggedBincount")
+def ragged_bincount(
+    context: Context, splits: AtLeast1D, values: AtLeast1D, size: Operand, weights: Tensor, binary_output: bool = False
+) -> Tensor:
+    found = FoundSizes(context)
+    count, length, width = splits.shape[0] - 1, values.shape[0], found.size(size)
+    rows = ops.cumsum(ops.segment_reduce(ops.ones([count], "int64"), splits[1:], length), 0)
+    amounts = ops.ones(values.shape, weights.dtype) if 0 in weights.shape else weights
+    y = ops.segment_reduce(amounts, ops.where(values < width, rows * width + values, -1), count * width)
+    return found.keep(ops.reshape(ops.cast(y > 0, y.dtype) if binary_output else y, (count, width)))
 
 
 @define("tf.raw_ops.Unique tf.unique")

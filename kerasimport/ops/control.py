@@ -10,7 +10,8 @@ from kerasimport.errors import ShapeError
 from kerasimport.ir import Graph, Node, Operand, Tensor
 from kerasimport.ir.arithmetic import cast, constant
 from kerasimport.ir.graph import as_tuple
-from kerasimport.ir.primitives import Gather, Input, Parameter, RangeTo, TakeAlong, While
+from kerasimport.ir.primitives import Gather, Input, Pad, Parameter, RangeTo, TakeAlong, While
+from kerasimport.ir.sizes import maximum
 from kerasimport.ir.types import BOOL, check_same_shape
 from kerasimport.limits import Limits
 from kerasimport.ops.elementwise import stop_gradient, where
@@ -64,7 +65,7 @@ def as_flag(value: Operand) -> Tensor:
 
 
 def branch(taken: Tensor, function: Callable[[], Sequence[Tensor]]) -> list[Tensor]:
-    """Call `function`. Where it is not taken, no index is bad, no loop runs, and no gradient leaves it."""
+    """Call `function`. Where it is not taken, no index or padding is bad, no loop runs, no gradient leaves."""
     start = Input("branch", taken.type)().node.serial
     results = function()
     read, pending = set(), list(results)
@@ -83,6 +84,8 @@ def branch(taken: Tensor, function: Callable[[], Sequence[Tensor]]) -> list[Tens
                 return gated(node.outputs[0])
             case Gather() | TakeAlong() | RangeTo():
                 return node.op(*inputs[:-1], where(taken, inputs[-1], 0))
+            case Pad(pads, value):
+                return Pad(tuple((maximum(front, 0), maximum(behind, 0)) for front, behind in pads), value)(*inputs)
             case While():
                 return node.op.apply(inputs[0] & taken, *inputs[1:])
         return None

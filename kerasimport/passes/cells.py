@@ -9,6 +9,7 @@ import numpy as np
 
 from kerasimport.ir import NDArray, Tensor
 from kerasimport.ir import primitives as p
+from kerasimport.ir.primitives.shaping import broadcast_constant
 
 _DEEPEST = 8  # Keras's cells sum three terms, and split the sum once.
 
@@ -119,6 +120,14 @@ def _activated(y: Tensor) -> tuple[p.Activation, Tensor]:
     return (op, y.node.inputs[0]) if isinstance(op, p.Activation) else (p.Activation("linear"), y)
 
 
+def _undropped(x: Tensor) -> Tensor:
+    """At inference, a cell with dropout multiplies by ones."""
+    for value, factor in _operands("multiply", x):
+        if (ones := broadcast_constant(factor)) is not None and (ones == 1).all() and value.shape == x.shape:
+            return value
+    return x
+
+
 def _affine(y: Tensor, depth: int = 0) -> _Affine | None:
     operands = y.node.inputs
     if y.ndim != 2 or not operands or depth > _DEEPEST:
@@ -126,7 +135,7 @@ def _affine(y: Tensor, depth: int = 0) -> _Affine | None:
     constant = p.constant_value(operands[-1])
     match y.node.op:
         case p.MatMul() if constant is not None:
-            return _Affine({operands[0]: constant}, np.zeros_like(constant, shape=constant.shape[1:]))
+            return _Affine({_undropped(operands[0]): constant}, np.zeros_like(constant, shape=constant.shape[1:]))
         case p.Slice(1, int() | None as start, int() | None as stop, 1) if a := _affine(
             operands[0], depth + 1
         ):

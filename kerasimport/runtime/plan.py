@@ -72,7 +72,7 @@ def _kernel(node: Node, device: Device) -> Kernel:
     if isinstance(node.op, Scan):
         return partial(_scan, device, node, Plan(device.prepare(node.op.body), device))
     if isinstance(node.op, While):
-        return partial(_while, node.op, Plan(device.prepare(node.op.body), device))
+        return partial(_while, device, node.op, Plan(device.prepare(node.op.body), device))
     if node.op.on_host or any(tensor.dtype == STRING for tensor in node.inputs + node.outputs):
         return partial(_on_host, device, node)
     return device.kernel(node)
@@ -103,9 +103,9 @@ def _scan(device: Device, node: Node, body: Plan, *operands: NDArray) -> tuple[N
     return *carries, *outputs
 
 
-def _while(op: While, body: Plan, *operands: NDArray) -> tuple[NDArray, ...]:
+def _while(device: Device, op: While, body: Plan, *operands: NDArray) -> tuple[NDArray, ...]:
     carries, trips = operands[: op.carries], 0
-    while carries[0]:
+    while device.download(carries[0]):
         if (trips := trips + 1) > op.most_trips:
             raise DataError(
                 f"its loop goes on past the limit of {op.most_trips:,} trips. If you trust the file, raise "

@@ -85,3 +85,16 @@ def test_branches_may_differ_in_size(engine):
     graph = trace(either, [X], unknown=[1])
     assert_close(engine(graph, [X]), [X * 3])
     assert_close(engine(graph, [X + 2]), [X[:, :2] + 2])
+
+
+@each_engine
+def test_a_size_may_choose_between_cutting_and_padding(engine):
+    def fitted(x):
+        def padded():
+            return [ops.pad(x, [(0, 0), (0, 4 - x.shape[1]), (0, 0)])]
+
+        return control.cond(context_of("2.15.0"), ops.constant(x.shape[1]) > 4, lambda: [x[:, :4]], padded)
+
+    graph = trace(fitted, [X], unknown=[1])
+    assert_close(engine(graph, [X]), [X[:, :4]])
+    assert_close(engine(graph, [X[:, :2]]), [np.pad(X[:, :2], [(0, 0), (0, 2), (0, 0)])])

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from kerasimport.dialects.table import functions
+from kerasimport.importer.traces.resource_ops import RESOURCE_OPS
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "fixtures" / "random_models" / "table"))
 
@@ -42,6 +43,12 @@ def test_every_entry_has_a_recorded_call():
     called = {entry.replace("trace:", "tf.raw_ops.") for call in CALLS for entry in call["entries"]}
     missing = sorted({*entries()} - called - RENAMED.keys())
     assert not missing, "Give these arguments in templates.py, and record them as docs/functions.md says."
+
+
+def test_every_op_of_graphs_is_in_a_recorded_trace():
+    traced = {entry.removeprefix("trace:") for call in CALLS if "trace" in call for entry in call["entries"]}
+    table = {name.rpartition(".")[2] for name in functions() if name.startswith("tf.raw_ops.")}
+    assert table | {op for op in RESOURCE_OPS if "TensorList" in op} <= traced
 
 
 @pytest.mark.parametrize(("old", "new"), RENAMED.items())

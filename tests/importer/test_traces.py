@@ -32,6 +32,11 @@ def test_only_what_nothing_defines_is_traced():
     assert {meanings[name] for name in ("add", "pooled", "rnn")} == {"built in"}
 
 
+def test_an_own_activation_is_told_from_keras_one_of_the_same_name():
+    meanings = {layer.name: layer.meaning for layer in Case("k215_traced_inside_built_ins").load().layers}
+    assert [meanings[name] for name in ("activated", "mish", "swish", "gelu")] == ["its trace", *["built in"] * 3]
+
+
 def test_a_converter_comes_before_the_trace():
     case = Case("k215_traced_audio")
     silent = converts("LogMel")(lambda layer, x: kerasimport.ops.zeros((x.shape[0], 10, 6)))

@@ -19,6 +19,7 @@ from kerasimport.importer.signature import named_refs
 from kerasimport.importer.traces.entries import model_function
 from kerasimport.importer.traces.layers import WHOLE_MODEL, TracedLayers
 from kerasimport.importer.traces.matching import is_for_inference
+from kerasimport.importer.traces.preferred import better_traced
 from kerasimport.importer.traces.tracer import obstacles
 from kerasimport.importer.traces.values import UnmatchedTraceError
 from kerasimport.importer.traces.whole import WholeTrace, whole_model
@@ -26,7 +27,6 @@ from kerasimport.spec.authorship import identify_writer
 from kerasimport.spec.layers import LayerSpec, ModelSpec
 
 _GRAPH_MODELS = ("Functional", "Model", "Sequential")
-_TOOLKIT = ("PruneLowMagnitude", "QuantizeLayer", "QuantizeWrapper", "QuantizeWrapperV2")
 _UNTRACED = "The folder holds no trace of it either, as after save_traces=False"
 
 
@@ -84,7 +84,10 @@ class _Recovery:
 
     def _by_layers(self, spec: ModelSpec) -> Lowering:
         """Each round finds the layers that nothing else defines, and the next reads those from traces."""
-        traced: dict[str, KerasImportError | None] = dict.fromkeys(self._toolkit_layers(spec.root, ""))
+        preferred = better_traced(self.program, spec.root)
+        traced: dict[str, KerasImportError | None] = {
+            path: None for path, layer in preferred if not self._is_supplied(layer, path)
+        }
         while True:
             tracing = partial(TracedLayers, self.program, self.store, traced) if traced else None
             lowering = lower(spec, self.store, self.given, self.part, self.label, tracing)
@@ -107,15 +110,9 @@ class _Recovery:
 
     def _is_supplied(self, layer: LayerSpec, path: str) -> bool:
         """What the user's own converter refuses stays refused."""
-        names = {path, layer.name, layer.class_name, layer.class_name.rpartition(">")[2]}
-        return any(name in names for converter in self.given.converters for _, name in converter.keys)
-
-    def _toolkit_layers(self, model: LayerSpec, prefix: str) -> Iterator[str]:
-        """The Model Optimization Toolkit's. Their converters go by the names that only an .h5 file has."""
-        for layer in model.layers:
-            yield from self._toolkit_layers(layer, f"{prefix}{layer.name}/")
-            if layer.class_name in _TOOLKIT and not self._is_supplied(layer, prefix + layer.name):
-                yield from [prefix + layer.name] * (WHOLE_MODEL in self.program.children(0))
+        activation = str(layer.config.get("activation"))
+        names = {path, layer.name, layer.class_name, layer.class_name.rpartition(">")[2], activation}
+        return activation in self.given.defines or any(name in names for converter in self.given.converters for _, name in converter.keys)
 
     def _untraced(self, problem: Problem) -> Problem:
         if not isinstance(error := problem.error, MissingCodeError):
