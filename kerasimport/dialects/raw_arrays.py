@@ -14,7 +14,7 @@ from kerasimport.dialects.known import Known, as_ints, known_value
 from kerasimport.dialects.segments import reduce_segments, slice_update
 from kerasimport.dialects.table import define
 from kerasimport.dialects.values import INT32, check_parts, equally_long, floats, tensor
-from kerasimport.ir import Dim, DType, Operand, Shape, Tensor, sizes
+from kerasimport.ir import DType, Operand, Shape, Tensor, sizes
 from kerasimport.ir.types import broadcast_shapes
 
 
@@ -130,7 +130,12 @@ def bincount(
 
 @define("tf.raw_ops.RaggedBincount")
 def ragged_bincount(
-    context: Context, splits: AtLeast1D, values: AtLeast1D, size: Operand, weights: Tensor, binary_output: bool = False
+    context: Context,
+    splits: AtLeast1D,
+    values: AtLeast1D,
+    size: Operand,
+    weights: Tensor,
+    binary_output: bool = False,
 ) -> Tensor:
     found = FoundSizes(context)
     count, length, width = splits.shape[0] - 1, values.shape[0], found.size(size)

@@ -85,7 +85,9 @@ def branch(taken: Tensor, function: Callable[[], Sequence[Tensor]]) -> list[Tens
             case Gather() | TakeAlong() | RangeTo():
                 return node.op(*inputs[:-1], where(taken, inputs[-1], 0))
             case Pad(pads, value):
-                return Pad(tuple((maximum(front, 0), maximum(behind, 0)) for front, behind in pads), value)(*inputs)
+                return Pad(tuple((maximum(front, 0), maximum(behind, 0)) for front, behind in pads), value)(
+                    *inputs
+                )
             case While():
                 return node.op.apply(inputs[0] & taken, *inputs[1:])
         return None

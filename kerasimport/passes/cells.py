@@ -135,7 +135,9 @@ def _affine(y: Tensor, depth: int = 0) -> _Affine | None:
     constant = p.constant_value(operands[-1])
     match y.node.op:
         case p.MatMul() if constant is not None:
-            return _Affine({_undropped(operands[0]): constant}, np.zeros_like(constant, shape=constant.shape[1:]))
+            return _Affine(
+                {_undropped(operands[0]): constant}, np.zeros_like(constant, shape=constant.shape[1:])
+            )
         case p.Slice(1, int() | None as start, int() | None as stop, 1) if a := _affine(
             operands[0], depth + 1
         ):

@@ -34,7 +34,10 @@ def test_only_what_nothing_defines_is_traced():
 
 def test_an_own_activation_is_told_from_keras_one_of_the_same_name():
     meanings = {layer.name: layer.meaning for layer in Case("k215_traced_inside_built_ins").load().layers}
-    assert [meanings[name] for name in ("activated", "mish", "swish", "gelu")] == ["its trace", *["built in"] * 3]
+    assert [meanings[name] for name in ("activated", "mish", "swish", "gelu")] == [
+        "its trace",
+        *["built in"] * 3,
+    ]
 
 
 def test_a_converter_comes_before_the_trace():

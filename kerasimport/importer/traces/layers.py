@@ -82,7 +82,7 @@ class TracedLayers:
         self._calls.scopes.listed.difference_update(list(scope.walk())[1:])
         context = layer.backend.context
         if self._captures is None:
-            self._tracer = Tracer(self._program, context)
+            self._tracer = Tracer(self._program.function, self._program.layers_by_name(), context)
             self._captures = Captures(self._program, self._tracer, self._calls.variables, scope)
         self._tracer.context, self._captures.owner = context, scope
         traces = self._program.traces(self._program.children(node.number).get("__call__"))

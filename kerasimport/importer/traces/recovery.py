@@ -1,6 +1,6 @@
 """Lowers a SavedModel: by converters as far as they go, then by single traces, and at last by the whole."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NoReturn
@@ -112,7 +112,9 @@ class _Recovery:
         """What the user's own converter refuses stays refused."""
         activation = str(layer.config.get("activation"))
         names = {path, layer.name, layer.class_name, layer.class_name.rpartition(">")[2], activation}
-        return activation in self.given.defines or any(name in names for converter in self.given.converters for _, name in converter.keys)
+        return activation in self.given.defines or any(
+            name in names for converter in self.given.converters for _, name in converter.keys
+        )
 
     def _untraced(self, problem: Problem) -> Problem:
         if not isinstance(error := problem.error, MissingCodeError):

@@ -1,7 +1,7 @@
 """Replays TensorFlow's functions on symbolic tensors. Nothing in them is run."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import lru_cache
 from itertools import count
@@ -15,7 +15,6 @@ from kerasimport.dialects.table import functions
 from kerasimport.errors import ShapeError, UnsupportedError
 from kerasimport.formats.damage import DamageError
 from kerasimport.formats.tensorflow.functions import CALLS, GraphNode, TracedFunction, node_of
-from kerasimport.formats.tensorflow.program import SavedProgram
 from kerasimport.importer.traces.control import CONTROL_OPS, function_names
 from kerasimport.importer.traces.idioms import fused_result
 from kerasimport.importer.traces.recurrences import marked_recurrence
@@ -134,9 +133,13 @@ def _result_names(op: str) -> list[str]:
 class Tracer:
     """For one lowering. `context` is that of the layer that is being read."""
 
-    def __init__(self, program: SavedProgram, context: Context) -> None:
-        self.function: Callable[[str], TracedFunction] = program.function
-        self.context, self._layers = context, program.layers_by_name()
+    def __init__(
+        self,
+        function: Callable[[str], TracedFunction],
+        layers: Mapping[str, Mapping[str, object]],
+        context: Context,
+    ) -> None:
+        self.function, self._layers, self.context = function, layers, context
         self.watchers: dict[TracedFunction, Watcher] = {}
         self.changed: list[VariableCell] = []
         self.table_dtypes: list[object] = []  # Of the keys and values of the table that was made last.

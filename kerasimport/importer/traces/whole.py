@@ -78,7 +78,7 @@ class WholeTrace:
     def _convert(self, layer: Layer, scope: Scope, inputs: object) -> list[Tensor]:
         program, function = self._program, self._function
         scope.is_traced = scope.root.is_traced = True
-        tracer = Tracer(program, layer.backend.context)
+        tracer = Tracer(program.function, program.layers_by_name(), layer.backend.context)
         captures = Captures(program, tracer, self._calls.variables, scope)
         tracer.watchers[function.body] = _NameScopes(program, function, self._calls, captures)
         given = dict(zip(function.inputs.values(), leaves(inputs, Tensor), strict=True))
