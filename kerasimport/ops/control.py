@@ -65,7 +65,7 @@ def as_flag(value: Operand) -> Tensor:
 
 
 def branch(taken: Tensor, function: Callable[[], Sequence[Tensor]]) -> list[Tensor]:
-    """Call `function`. Where it is not taken, no index or padding is bad, no loop runs, no gradient leaves."""
+    """Where it is not taken, no index or padding is bad, no loop runs, and no gradient leaves it."""
     start = Input("branch", taken.type)().node.serial
     results = function()
     read, pending = set(), list(results)

@@ -115,7 +115,7 @@ def fields_in(message):
         if field.message_type:
             members = [value] if hasattr(value, "ListFields") else value
             for member in members.values() if hasattr(members, "values") else members:
-                yield from fields_in(member)
+                yield from fields_in(member) if hasattr(member, "ListFields") else ()
 
 
 def mutate_message(message, rng):

@@ -99,6 +99,21 @@ def test_the_check_passes_with_gradients(name, cli):
     assert "gradient" in cli("verify", case.path, case.folder / "expected.npz", "--gradients").output.lower()
 
 
+def test_a_complex_output_runs_but_is_not_exported(tmp_path):
+    case = Case("k215_fourier_as_layers")
+    model, (x,) = case.load(outputs=["tf.signal.stft"]), case.inputs
+    frames = np.lib.stride_tricks.sliding_window_view(x, 8, -1)[:, ::4] * np.hanning(9)[:8]
+    np.testing.assert_allclose(model.predict(x), np.fft.rfft(frames), atol=1e-5)
+    with pytest.raises(UnsupportedError, match="complex"):
+        model.to_onnx(tmp_path / "model.onnx")
+
+
+def test_a_loss_that_would_lack_a_traced_penalty_is_refused():
+    case = Case("k215_traced_arguments")
+    with pytest.raises(UnsupportedError, match=r"'scaled'.*--code"):
+        case.load().gradients(case.inputs, case.outputs, loss="mse")
+
+
 def test_signatures_are_listed_and_chosen():
     with pytest.raises(UsageError, match=r"--signature.*colour"):
         kerasimport.load(SERVICE)
