@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Literal, TypeAlias
 
-import numpy as np
-
+from kerasimport.errors import UnsupportedError
 from kerasimport.ir import Dim, Operand, Tensor
+from kerasimport.ir.arguments import as_dim, as_real
 from kerasimport.ir.arithmetic import cast, constant
 from kerasimport.ir.primitives import SumRows
 from kerasimport.ir.sizes import product
-from kerasimport.ir.types import check_same_shape
+from kerasimport.ir.types import check_same_shape, normalize_axis
 from kerasimport.ops.control import while_loop
 from kerasimport.ops.elementwise import equal, maximum, minimum, where
 from kerasimport.ops.reduction import cumsum, top_k
@@ -30,6 +30,9 @@ def segment_reduce(x: Tensor, ids: Tensor, count: Dim, how: Combination = "sum",
 
     `ids` has the shape of the first axes of `x`.
     """
+    if how not in list(_PAIRWISE):
+        raise UnsupportedError(f"rows cannot be combined by {how!r:.60}")
+    count, empty = as_dim(count), empty if isinstance(empty, int) else as_real(empty)
     check_same_shape(ids.shape, x.shape[: ids.ndim], "the sizes of the ids and of the data")
     row, length = x.shape[ids.ndim :], product(ids.shape)
     rows, ids = reshape(x, (length, product(row))), reshape(cast(ids, "int64"), (length,))
@@ -46,13 +49,13 @@ def segment_reduce(x: Tensor, ids: Tensor, count: Dim, how: Combination = "sum",
             concatenate([full((1, product(row)), empty, x.dtype), runs], 0), cumsum(sizes[:, 0], 0)
         )
     if how != "sum" or empty:
-        combined = where(sizes > 0, combined, constant(np.asarray(empty), x.dtype))
+        combined = where(sizes > 0, combined, constant(empty, x.dtype))
     return reshape(combined, (count, *row))
 
 
 def scatter(x: Tensor, ids: Tensor, updates: Operand, how: Combination = "last") -> Tensor:
     """`x`, with each of `updates` combined into the row that its id names. A bad id is an error."""
-    count = x.shape[0]
+    count = x.shape[normalize_axis(0, x.ndim)]
     ids = take(arange(count), ids, wrap=False)
     combined = segment_reduce(cast(updates, x.dtype), ids, count, how)
     if how == "sum":

@@ -29,11 +29,15 @@ def tensor(rng):
 def arguments(parameter, rng):
     if parameter.name == "step":
         return [rng.choice([lambda x, states: (x, states), lambda x, states: (x, [x])])]
+    if parameter.name == "condition" and "Callable" in str(parameter.annotation):
+        return [lambda values: rng.choice([*values, True])]
+    if parameter.name == "body":
+        return [rng.choice([list, lambda values: values[::-1], lambda values: values[1:]])]
     if parameter.name in ("activation", "gate"):
         return [ops.tanh]
     if parameter.name == "window":
         return [ops.make_window([2, 2], 1, 1, "same")]
-    if parameter.name in ("parts", "states", "features", "operands"):
+    if parameter.name in ("parts", "states", "values", "features", "operands"):
         tensors = [tensor(rng) for _ in range(rng.randrange(3))]
         return tensors if parameter.name == "operands" else [tensors]
     if "Tensor" in str(parameter.annotation) or parameter.name == "x":
