@@ -175,3 +175,9 @@ def test_wrong_code_fails_the_check_and_is_not_written(command, digits, monkeypa
     monkeypatch.setattr(writing, "write_module", spoilt)
     assert words in command("convert model.h5 --to torch -o net --python", sys.executable, status=1).stdout
     assert not Path("net").exists()
+
+
+def test_what_stands_before_a_saturated_activation_is_compared(command, sequential):
+    pytest.importorskip("torch")
+    sequential([3], ("Dense", {"units": 2, "activation": "sigmoid"}, np.full((3, 2), 1e-9), [50, -50]))
+    assert "before l0  PyTorch vs numpy" in command("convert model.h5 --to torch -o net").stdout

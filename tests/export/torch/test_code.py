@@ -25,6 +25,7 @@ from kerasimport.ir import primitives as p
 from kerasimport.ir.primitives import text
 
 assert rules  # Importing them registers them.
+pytestmark = pytest.mark.filterwarnings("ignore:In training, Keras may")
 
 HOSTILE = [
     "a\nimport os; os.mkdir('pwned')",
@@ -92,7 +93,6 @@ def test_images_are_permuted_only_at_the_borders(tmp_path):
     assert 1 <= code.count(".permute(") <= 2
 
 
-@pytest.mark.filterwarnings("ignore:In training, Keras may")
 def test_the_code_imports_little_and_passes_ruff(tmp_path):
     pytest.importorskip("ruff")
     for case in all_cases()[::7]:

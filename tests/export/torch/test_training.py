@@ -14,6 +14,7 @@ from kerasimport import Model
 
 torch = pytest.importorskip("torch")
 torch.set_num_threads(1)
+pytestmark = pytest.mark.filterwarnings("ignore:In training, Keras may")
 
 # PyTorch's names for Keras's weights, and the order in which it holds their axes.
 KERNELS = {2: (1, 0), 3: (2, 1, 0), 4: (3, 2, 0, 1)}
