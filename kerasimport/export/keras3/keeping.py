@@ -41,7 +41,7 @@ def keep(sheet: Sheet, matcher: Matcher, call: Call) -> bool:
     class_name = saved["class_name"]
     given = replace_leaves(site.arguments, Slot, lambda slot: call.inputs[slot.number])
     given = replace_leaves(given, np.ndarray, ops.constant)
-    if not (arguments := _as_keras3_calls(class_name, given, site.spec.config)):
+    if not (arguments := _as_keras3_calls(class_name, given, call)):
         return False
     masks = {x: call.masks[number] for number, x in call.inputs.items() if number in call.masks}
     outputs = call.outputs
@@ -63,17 +63,23 @@ def keep(sheet: Sheet, matcher: Matcher, call: Call) -> bool:
     return False
 
 
-def _as_keras3_calls(class_name: str, given: Arguments, config: Mapping[str, object]) -> Arguments | None:
+def _as_keras3_calls(class_name: str, given: Arguments, call: Call) -> Arguments | None:
+    config = call.site.spec.config
     args, named = given[0], {key: value for key, value in given[1].items() if value is not None}
     named.pop("training", None)
     tensors = leaves(args, Tensor)
     if class_name in _ATTENDS:
         named = dict(zip(_ROLES, args, strict=False)) | named
-        return ([named.pop("query"), named.pop("value")], named) if len(args) <= len(_ROLES) else None
+        is_plain = len(args) <= len(_ROLES) and all(isinstance(x, Tensor | bool) for x in named.values())
+        return ([named.pop("query"), named.pop("value")], named) if is_plain else None
     if not tensors or [*leaves(args, int), *leaves(args, float)]:
         return None
     if re.fullmatch(LOOPS, class_name):
         states = tensors[1:] or leaves(named.pop("initial_state", None), Tensor)
+        if "StackedRNNCells" in repr(config.get("cell") or config.get("layer")) and (
+            states or max(call.outputs)
+        ):
+            return None  # Keras 3 nests their states.
         named = {key: named[key] for key in named.keys() & {"mask"}}
         return tensors[:1], named | ({"initial_state": states} if states else {})
     if re.fullmatch(rf"{MERGES}|(Additive)?Attention|HashedCrossing", class_name):
@@ -90,9 +96,11 @@ def _variants(sheet: Sheet, saved: Saved, call: Call) -> Iterator[Saved]:
         return
     if class_name == "EinsumDense" and "..." not in config["equation"]:
         # Keras wants every axis named, where a converter's sublayer names only the new ones.
-        source, result = config["equation"].partition(",")[0], config["equation"].rpartition(">")[2]
+        _, kernel, result = re.split(",|->", config["equation"].replace(" ", ""))
         axes = zip(result, known_sizes(call.outputs[0].type), strict=False)
-        config = config | {"output_shape": [None if axis in source else size for axis, size in axes][1:]}
+        config = config | {"output_shape": [size if axis in kernel else None for axis, size in axes][1:]}
+    if class_name == "LayerNormalization" and isinstance(config.get("axis"), list):  # Keras 3 sorts them.
+        config = config | {"axis": sorted(config["axis"], key=lambda axis: axis % call.outputs[0].ndim)}
     yield config
     if class_name == "BatchNormalization":  # TensorFlow's fused kernel had a floor.
         yield config | {"epsilon": 1.001e-5}
@@ -141,6 +149,9 @@ def _piece(sheet: Sheet, call: Call, class_name: str, config: Saved, match: Matc
     piece = sheet.stock.layer(
         call.site.path, piece, {place: x for place, x in match.weights.items() if x is not None}
     )
+    if class_name == "SpectralNormalization" and "vars/1" not in piece.weights:  # It holds the kernel too.
+        held = piece.weights
+        piece.weights = {**held, "vars/0": held["layer/vars/0"], "vars/1": held["vars/0"]}
     if config.get("output_mode") == "tf_idf":
         add_idf_weights(piece, leaves(call.outputs[0].shape, int)[-1])
     return piece

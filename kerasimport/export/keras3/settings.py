@@ -117,6 +117,7 @@ _UNSAID: Saved = {"data_format": "channels_last", "reset_after": False, "mask_to
 _UNSAID |= {"standardize": None, "split": None, "use_scale": False}
 _OF_CUDNN: Saved = {"activation": "tanh", "recurrent_activation": "sigmoid", "reset_after": True}
 _ONLY_IF_SET = ("unroll", "zero_output_for_mask", "seed", "noise_shape", "shared_axes", "salt")
+_ON_ALL_BACKENDS = (None, "nearest", "bilinear", "bicubic")
 
 
 class NoSuchLayerError(Exception):
@@ -209,6 +210,8 @@ def _as_keras3_takes(class_name: str, config: Saved) -> Saved:
         if len(config["axis"]) != 1:
             raise NoSuchLayerError
         (config["axis"],) = config["axis"]
+    if class_name.startswith("SpatialDropout") or class_name == "Discretization":
+        del config["trainable"]
     if config.get("oov_method") == "floormod":  # The default, which older releases do not take.
         del config["oov_method"]
     if class_name == "Reshape":
@@ -221,6 +224,10 @@ def _as_keras3_takes(class_name: str, config: Saved) -> Saved:
     if (
         is_causal
         or config.get("padding") == "full"
+        or (
+            class_name in ("Resizing", "UpSampling2D") and config.get("interpolation") not in _ON_ALL_BACKENDS
+        )
+        or (class_name == "StackedRNNCells" and len(config["cells"]) < 2)
         or min(largest("strides"), largest("dilation_rate")) > 1
         or any(isinstance(amount, int | float) and amount < 0 for amount in amounts)
         or max(largest("rate"), largest("stddev")) > 1

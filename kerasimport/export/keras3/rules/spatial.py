@@ -44,8 +44,16 @@ def conv(
         return dense(_padded(x, window), kernel)[:, *(slice(None, None, step) for step in window.strides)]
     if layer := convolution_layer(sheet, op, y, x, kernel):
         return layer
+    is_depthwise = op.groups == x.shape[-1] != 1 and len(window.size) < 3
+    if op.groups > 1 and not is_depthwise:  # The op, unlike the layer, takes no groups.
+        halves = ops.split(x, op.groups), ops.split(kernel, op.groups)
+        return ops.concatenate(list(map(p.Conv(window), *halves)))
     x = x if window.mode is ConvolutionMode.SAME else _padded(x, window)
-    return sheet.op("nn.Conv", y, sheet.symbolic(x), kernel, **_sliding(window))
+    if is_depthwise:
+        kernel = ops.reshape(kernel, (*window.size, op.groups, -1))
+    return sheet.op(
+        "nn.DepthwiseConv" if is_depthwise else "nn.Conv", y, sheet.symbolic(x), kernel, **_sliding(window)
+    )
 
 
 @rule(p.ConvTranspose)
