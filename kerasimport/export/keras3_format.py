@@ -8,9 +8,8 @@ from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 
-from kerasimport.errors import KerasImportWarning
+from kerasimport.errors import KerasImportWarning, UsageError
 from kerasimport.export.onnx_format import source_hashes
-from kerasimport.export.suffixes import refuse_other_format
 from kerasimport.export.target import Target
 from kerasimport.importer.info import Origin
 from kerasimport.importer.lowered import LoweredModel
@@ -27,7 +26,8 @@ class Keras3Format:
     lacks: tuple[str, ...] = ("opset", "dtype", "streaming")
 
     def stage(self, destination: Destination, origin: Origin) -> AbstractContextManager[Path]:
-        refuse_other_format(destination.path, "a Keras 3 model", self.ending)
+        if destination.path.suffix != self.ending:
+            raise UsageError(f"Keras would not open {destination.path}. End the name in {self.ending}.")
         own = Kind(
             "a file that kerasimport wrote and that is unchanged since", partial(is_sealed, at_end=True)
         )

@@ -78,9 +78,9 @@ class Stock:
         name, spec = self.name_of(path), self._specs.get(path)
         if not weights:
             return self.layer(path, Piece(f"{name}_{class_name.lower()}", class_name, config), {})
-        sources = [sorted(weights_in(x))[0] for x in weights.values()]
-        config = {"trainable": any(self._variables[each].trainable for each in sources)} | config
-        for role, source in zip(weights, sources, strict=True):
+        sources = {role: min(paths) for role, x in weights.items() if (paths := weights_in(x))}
+        config = {"trainable": any(self._variables[each].trainable for each in sources.values())} | config
+        for role, source in sources.items():
             config |= self._settings_of(source, role)
         is_built_in = spec is not None and not spec.namesake and "activation" in spec.config
         group = "cell/vars" if "recurrent" in weights else "vars"

@@ -1,5 +1,7 @@
 """Recurrences. A functional model holds no loop of its own, so one that is no built-in layer is unrolled."""
 
+import numpy as np
+
 from kerasimport import ops
 from kerasimport.export.keras3.activations import spell_activation
 from kerasimport.export.keras3.pieces import Use, Value
@@ -22,10 +24,9 @@ def recurrent(sheet: Sheet, op: p.Recurrent, y: Tensor, *operands: Tensor) -> li
     config = {"activation": spell_activation(cell.activation, dtype)}
     if cell.kind != "simple":
         config["recurrent_activation"] = spell_activation(cell.gate_activation, dtype)
-    if not (
-        all(config.values())
-        and all(weights_in(w) and stock.loose.isdisjoint(weights_in(w)) for w in weights.values())
-    ):
+    sources = [weights_in(w) for w in weights.values()]
+    is_fixed = all(isinstance(sheet[w], np.ndarray) for w in weights.values() if not weights_in(w))
+    if not (all(config.values()) and is_fixed and all(map(stock.loose.isdisjoint, sources))):
         return None
     kept = [name for state in states for name, each in stock.network.states.items() if each == state]
     given = [] if kept or all(map(is_zero, states)) else list(states)

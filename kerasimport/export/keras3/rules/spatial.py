@@ -129,10 +129,10 @@ def pool(sheet: Sheet, op: p.Pool, y: Tensor, x: Tensor) -> Result | None:
         return None
     if x.dtype.kind != "f":
         return ops.cast(op(ops.cast(x, "float32")), x.dtype)
-    is_same_maximum = op.function == "max" and window.mode is ConvolutionMode.SAME
-    if is_same_maximum or not any(front or behind for front, behind in window.pads(x.shape[1:-1])):
+    is_same = window.mode is ConvolutionMode.SAME
+    if is_same or not any(front or behind for front, behind in window.pads(x.shape[1:-1])):
         config = {"pool_size": list(window.size), "strides": list(window.strides), "data_format": _LAST}
-        padding = "same" if is_same_maximum else "valid"
+        padding = "same" if is_same else "valid"
         return sheet.layer(
             f"{op.function.capitalize()}Pooling{x.ndim - 2}D", y, x, None, None, padding=padding, **config
         )

@@ -1,0 +1,140 @@
+"""Keras 3 files, as our own importer reads them back. `test_in_keras.py` has real Keras do that."""
+
+import h5py
+import numpy as np
+import pytest
+from cases import Case
+from graphs import assert_close
+from written_keras import config_of, read_back, trainable_numbers
+
+import kerasimport
+from kerasimport.errors import KerasImportWarning, UnsupportedError
+
+pytestmark = pytest.mark.filterwarnings("ignore::kerasimport.KerasImportWarning")
+
+
+def classes(model):
+    return {layer.name: layer.class_name for layer in model.layers if not layer.spec.is_op}
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("k1tf_masks_passed_on", "k1th_convolutions", "k1th_pooling", "k1th_recurrent_layers"),
+        *("k1th_retired_on_theano", "k224_conv_lstm_2d", "k224_nesting", "k215_cudnn_layers"),
+        *("k215_custom_layers_h5", "k215_loss_shared_across_models", "k215_model_shared_by_models"),
+        *("k215_attention_masks", "k215_stateful_layers", "k215_locally_connected", "k3_masks_and_states"),
+        *("k3tf_text_vectorization", "k215_string_lookup", "k215_container_h5"),
+    ],
+)
+def test_the_numbers_and_the_trainable_weights_stay(name, tmp_path):
+    case = Case(name)
+    model = case.load()
+    back = read_back(model, tmp_path)
+    case.check(back.predict(case.inputs))
+    # cuDNN's LSTM has two biases that are only ever added.
+    assert trainable_numbers(back) == trainable_numbers(model) or "cudnn" in name
+
+
+@pytest.mark.parametrize("name", ["k215_digits", "k224_nesting", "k215_causal_conv1d_k3_s2_d1"])
+def test_ordinary_layers_stay_with_their_names_and_weights(name, tmp_path):
+    model = Case(name).load()
+    back = read_back(model, tmp_path)
+    assert classes(back) == {
+        path: "Functional" if kind == "Model" else kind for path, kind in classes(model).items()
+    }
+    assert back.lowered.spec.root.class_name == model.lowered.spec.root.class_name.replace(
+        "Model", "Functional"
+    )
+    assert back.lowered.weights.keys() == model.lowered.weights.keys()
+    assert all(np.array_equal(w, back.lowered.weights[path]) for path, w in model.lowered.weights.items())
+
+
+def test_the_old_hard_sigmoid_changes_neither_the_layer_nor_its_gradients(sequential, tmp_path):
+    rng = np.random.default_rng(0)
+    config = {"units": 2, "activation": "tanh", "recurrent_activation": "hard_sigmoid", "go_backwards": False}
+    config |= {"return_sequences": False, "use_bias": True, "kernel_initializer": None}
+    weights = rng.normal(size=(3, 8)), rng.normal(size=(2, 8)), rng.normal(size=8)
+    model, x = kerasimport.load(sequential([4, 3], ("LSTM", config, *weights))), rng.normal(size=(2, 4, 3))
+    back = read_back(model, tmp_path)
+    assert classes(back)["l0"] == "LSTM"
+    ours, theirs = (each.gradients(x, index=1).weights for each in (back, model))
+    assert_close([ours[path] for path in theirs], list(theirs.values()))
+
+
+def test_the_loss_stays_with_its_masks_and_penalties(tmp_path):
+    case = Case("k215_loss_masked_steps")
+    model = case.load()
+    back = read_back(model, tmp_path)
+    labels = [np.abs(y) / 2 for y in case.outputs]
+    assert back.lowered.network.masks
+    assert back.loss(case.inputs, labels) == pytest.approx(model.loss(case.inputs, labels), 1e-5)
+
+
+def dense(**more):
+    config = {"units": 2, "activation": "linear", "use_bias": True, "kernel_initializer": None, **more}
+    return "Dense", config, np.ones((3, 2)), np.ones(2)
+
+
+def test_settings_for_training_are_kept(sequential, tmp_path):
+    penalty = {"class_name": "L2", "config": {"l2": 0.25}}
+    bound = {"class_name": "MaxNorm", "config": {"max_value": 3, "axis": 0}}
+    dropout = "Dropout", {"rate": 0.125, "noise_shape": None, "seed": None}
+    path = sequential([3], dropout, dense(trainable=False, kernel_regularizer=penalty, bias_constraint=bound))
+    _, drop, last = (
+        layer["config"] for layer in config_of(kerasimport.load(path), tmp_path)["config"]["layers"]
+    )
+    assert (drop["rate"], last["trainable"]) == (0.125, False)
+    assert last["kernel_regularizer"]["config"] == {"l2": 0.25}
+    assert last["bias_constraint"]["config"] == bound["config"]
+
+
+def test_a_custom_regulariser_is_warned_of(sequential, tmp_path):
+    model = kerasimport.load(sequential([3], dense(kernel_regularizer={"class_name": "Mine", "config": {}})))
+    with pytest.warns(KerasImportWarning, match="'l0'"):
+        model.to_keras(tmp_path / "new.keras")
+
+
+def test_an_old_optimizer_keeps_its_rate_and_decay(sequential, tmp_path):
+    with h5py.File(path := sequential([3], dense()), "a") as file:
+        file.attrs["training_config"] = (
+            '{"loss": "mse", "metrics": ["mae"], "optimizer_config": {"class_name": "SGD", "config": '
+            '{"lr": 0.5, "decay": 0.25, "momentum": 0.75, "nesterov": true}}}'
+        )
+    compiled = config_of(kerasimport.load(path), tmp_path)["compile_config"]
+    settings = compiled["optimizer"]["config"]
+    assert (compiled["loss"], compiled["metrics"]) == ("mean_squared_error", ["mae"])
+    assert (settings["momentum"], settings["nesterov"]) == (0.75, True)
+    assert settings["learning_rate"]["config"] == {
+        "initial_learning_rate": 0.5,
+        "decay_steps": 1,
+        "decay_rate": 0.25,
+    }
+
+
+def test_names_become_ones_that_every_backend_takes(architecture, tmp_path):
+    names = ["a/b", "a.b", "a_b", '_"\n']
+    path = architecture([3], *(("Activation", name, ["x"], {"activation": "tanh"}) for name in names))
+    assert sorted(read_back(kerasimport.load(path), tmp_path).outputs) == [
+        "a_b",
+        "a_b_1",
+        "a_b_2",
+        "layer___",
+    ]
+
+
+def test_a_part_keeps_its_layers(tmp_path):
+    case = Case("k215_digits")
+    model = case.load()
+    inner = model.activations(case.inputs, ["conv_1", "conv_2"])
+    options = {"inputs": ["conv_1"], "outputs": ["conv_2"], "rename_outputs": ["y"], "outputs_as_nchw": ["y"]}
+    back = read_back(model, tmp_path, **options)
+    assert (list(back.inputs), list(back.outputs)) == (["conv_1"], ["y"])
+    assert {"norm": "BatchNormalization", "conv_2": "Conv2D"}.items() <= classes(back).items()
+    assert_close([back.predict(inner["conv_1"])], [inner["conv_2"].transpose(0, 3, 1, 2)])
+
+
+def test_what_no_op_computes_is_refused_by_name(tmp_path):
+    with pytest.raises(UnsupportedError, match=r"tf\.image\.non_max_suppression"):
+        Case("k215_suppression_as_layers").load().to_keras(tmp_path / "new.keras")
+    assert not list(tmp_path.iterdir())
