@@ -25,7 +25,7 @@ MODELS = ("mnist_cnn", "resnet50", "mobilenet_v2", "masked_bilstm", "wavenet", "
 TRACED = ("traced_transformer", "traced_tagger")  # SavedModels whose code nobody is given.
 BATCHES = ("1", "16")
 PARTS = ("convert", "writers", "onnx", "executor", "start")
-WRITERS = {"torch": "PyTorch"}  # Beside ONNX.
+WRITERS = {"keras": "Keras 3", "torch": "PyTorch"}  # Beside ONNX.
 RESNET50_GFLOP = 7.72  # Two for each multiply-add of one row's convolutions and Dense.
 
 

@@ -43,8 +43,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
         if file := re.match(r"# (\w+\.py)\n", code):
             Path(file[1]).write_text(code)
         elif language == "python":
-            if "import torch" in code:
-                pytest.importorskip("torch")
+            for framework in re.findall(r"^import (keras|torch)$", code, re.MULTILINE):
+                pytest.importorskip(framework)
             exec(compile(code, page.name, "exec"), namespace)
         else:
             for line in code.replace("\\\n", " ").splitlines():

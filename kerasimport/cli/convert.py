@@ -116,7 +116,7 @@ def command(
     reader: DataReader,
     loader: Loader,
 ) -> None:
-    """Export a model to ONNX or as PyTorch code, and check the numbers.
+    """Export a model to ONNX, to Keras 3 or as PyTorch code, and check the numbers.
 
     If --check names stored Keras outputs, the executor and the written file are compared with those. Else
     they are compared with each other, on the data that --check names or on random inputs, which checks the
@@ -128,6 +128,7 @@ def command(
       kerasimport convert model.h5 -o model.onnx --check inputs_and_outputs.h5
       kerasimport convert model.h5 --dtype float16 --check photos/ --resize bilinear --scale tf
       kerasimport convert model.keras --input-shape image=1,224,224,3 --inputs-as-nchw image
+      kerasimport convert old.h5 -o new.keras
       kerasimport convert model.h5 --to torch -o net/ --python .venv-torch/bin/python
       kerasimport convert models/ -o exported/
     """

@@ -59,6 +59,7 @@ def keep(sheet: Sheet, matcher: Matcher, call: Call) -> bool:
                     if y.dtype != value.type.dtype:
                         value = sheet.op("core.Cast", y, value, dtype=str(y.dtype))
                     sheet[y] = sheet.unmasked(value) if is_late else value
+                stock.kept.add(site.path)
                 return True
     return False
 
@@ -96,9 +97,12 @@ def _variants(sheet: Sheet, saved: Saved, call: Call) -> Iterator[Saved]:
         return
     if class_name == "EinsumDense" and "..." not in config["equation"]:
         # Keras wants every axis named, where a converter's sublayer names only the new ones.
-        _, kernel, result = re.split(",|->", config["equation"].replace(" ", ""))
-        axes = zip(result, known_sizes(call.outputs[0].type), strict=False)
-        config = config | {"output_shape": [size if axis in kernel else None for axis, size in axes][1:]}
+        sizes, named = known_sizes(call.outputs[0].type)[1:], config["output_shape"]
+        config = (
+            config
+            if isinstance(named, list) and len(named) == len(sizes)
+            else config | {"output_shape": sizes}
+        )
     if class_name == "LayerNormalization" and isinstance(config.get("axis"), list):  # Keras 3 sorts them.
         config = config | {"axis": sorted(config["axis"], key=lambda axis: axis % call.outputs[0].ndim)}
     yield config

@@ -32,6 +32,7 @@ class Stock:
         self.network, self.values = network, model.weights
         self.tied, self.loose, self.flat = restraints.tied, restraints.loose, restraints.flat
         self.lost: dict[str, None] = {}  # What only training reads, and Keras 3 cannot be given.
+        self.kept: set[str] = set()  # The paths of the layers that stay the same.
         self.translator = Translator(model.spec.writer, self.lost.setdefault)
         sites = [mark.site for mark in network.marks if isinstance(mark, Mark)]
         self._specs = {layer.name: layer.spec for layer in model.layers} | {s.path: s.spec for s in sites}

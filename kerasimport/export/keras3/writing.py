@@ -1,7 +1,7 @@
 """From an export's network to the model that is written: its layers, its inputs and its outputs."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from kerasimport.errors import UnsupportedError
 from kerasimport.export.keras3 import rules  # noqa: F401
@@ -12,6 +12,7 @@ from kerasimport.export.keras3.pieces import Body, Use, Value, identity, input_v
 from kerasimport.export.keras3.sharing import models_to_flatten
 from kerasimport.export.keras3.sheet import Sheet
 from kerasimport.export.keras3.stock import Restraints, Stock
+from kerasimport.export.layer_tree import LayerTree
 from kerasimport.export.target import Target
 from kerasimport.importer.lowered import LoweredModel
 from kerasimport.ir import Tensor
@@ -35,8 +36,20 @@ def write_model(model: LoweredModel, target: Target) -> tuple[Body, list[str]]:
         assert stock.loose.isdisjoint(twice) and stock.flat.isdisjoint(flat)
         restraints = Restraints(stock.tied | twice, stock.loose | (stock.tied & twice), stock.flat | flat)
     _refuse_lost_states(body, list(target.network.states))
-    lost = [f"the loss of {layer.name!r}" for layer in model.layers if layer.class_name == "AddLoss"]
-    return body, [*stock.lost, *lost]
+    return body, [*stock.lost, *_lost_in_training(model, stock)]
+
+
+def _lost_in_training(model: LoweredModel, stock: Stock) -> Iterator[str]:
+    tree, read = LayerTree(model), {x.node.layer for x in stock.uses}
+    for layer in model.layers:
+        if layer.class_name == "AddLoss":
+            yield f"the loss of {layer.name!r}"
+        elif (
+            layer.name in read
+            and tree.trains_otherwise(layer.name)
+            and stock.kept.isdisjoint(tree.chain(layer.name))
+        ):
+            yield f"what {layer.name!r} does only then"
 
 
 def _body(model: LoweredModel, target: Target, stock: Stock, matcher: Matcher) -> Body:

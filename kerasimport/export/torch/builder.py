@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Sequence
 
 from kerasimport.errors import UnsupportedError
-from kerasimport.export.torch.layers import LayerTree
+from kerasimport.export.layer_tree import LayerTree
 from kerasimport.export.torch.script import Axes, Script, Value
 from kerasimport.export.torch.spelling import call, dtype_text, literal, per_axis, subscript
 from kerasimport.export.torch.steps import LayerCall, Step

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from itertools import chain, count, groupby
 
+from kerasimport.export.layer_tree import LayerTree
 from kerasimport.export.torch.constructors import general, outline
-from kerasimport.export.torch.layers import LayerTree
 from kerasimport.export.torch.lines import INDENT, WIDTH, tidy, wrapped
 from kerasimport.export.torch.methods import RETURN, Naming, method_body
 from kerasimport.export.torch.names import MODULE_ATTRIBUTES, class_name, distinct, identifier

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kerasimport import ops
-from kerasimport.export.torch.layers import LayerTree
+from kerasimport.export.layer_tree import LayerTree
 from kerasimport.export.torch.modules import has_module
 from kerasimport.export.weights import stored_weights
 from kerasimport.ir import Graph, Node, Tensor, in_layer

@@ -5,9 +5,9 @@ from dataclasses import replace
 from functools import partial
 
 from kerasimport import ops
+from kerasimport.export.layer_tree import LayerTree
 from kerasimport.export.torch import idioms
 from kerasimport.export.torch.directions import settling_directions
-from kerasimport.export.torch.layers import LayerTree
 from kerasimport.ir import Graph, Node, Tensor, in_layer
 from kerasimport.ir import primitives as p
 from kerasimport.ir.graph import Rule, as_tuple

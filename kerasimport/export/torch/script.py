@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from kerasimport.errors import UnsupportedError
-from kerasimport.export.torch.layers import LayerTree
+from kerasimport.export.layer_tree import LayerTree
 from kerasimport.export.torch.spelling import as_tuple, call, dtype_text, unless
 from kerasimport.export.torch.steps import ASSIGNMENT, MARK, Member, Place, Step
 from kerasimport.export.weights import recipe, stored_weights

@@ -13,10 +13,10 @@ import numpy as np
 
 import kerasimport.export.torch.rules  # noqa: F401  (registers the rules)
 from kerasimport.errors import UnsupportedError
+from kerasimport.export.layer_tree import LayerTree
 from kerasimport.export.target import Target
 from kerasimport.export.torch.builder import Builder, plain
 from kerasimport.export.torch.classes import Classes
-from kerasimport.export.torch.layers import LayerTree
 from kerasimport.export.torch.lines import INDENT, WIDTH, wrapped
 from kerasimport.export.torch.methods import RETURN
 from kerasimport.export.torch.names import GLOBAL_NAMES, distinct, identifier
