@@ -197,12 +197,19 @@ def _from_file(saved: OpenedModel, label: str, options: LoadOptions, given: Supp
 def _from_code(
     saved: OpenedModel, label: str, options: LoadOptions, given: Supplements, part: Part
 ) -> Examination:
-    from kerasimport.scripts import Search, Task, likely_versions, read_code  # Most models need no code.
+    from kerasimport import scripts  # Most models need no code.
 
-    files = read_code(options.code, given.limits)
-    writer = _writer(saved, options, likely_versions(saved, files))
-    task = Task(label, saved, writer, options.given_inputs, options.choices, given, part)
-    return Examination(**vars(Search(task, files, options.build).run()), saved=saved, code=files.paths)
+    def search(model: OpenedModel) -> Bound:
+        writer = _writer(model, options, scripts.likely_versions(model, files))
+        task = scripts.Task(label, model, writer, options.given_inputs, options.choices, given, part)
+        return scripts.Search(task, files, options.build).run()
+
+    files = scripts.read_code(options.code, given.limits)
+    found = search(saved)
+    if saved.config is None and options.build is None:
+        described = scripts.architectures_for(saved, files, options.choices)
+        found = scripts.best_of(label, found, {path: search(each) for path, each in described.items()})
+    return Examination(**vars(found), saved=saved, code=files.paths)
 
 
 def _writer(saved: OpenedModel, options: LoadOptions, likely: Sequence[str] = ()) -> Writer:

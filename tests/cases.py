@@ -18,7 +18,8 @@ TOLERANCE = 1e-4  # Of the largest expected magnitude.
 
 @dataclass(frozen=True)
 class Case:
-    """case.json may hold `load` (arguments), `tolerance`, `rows_interact`, and `onnx_refusal` (its words).
+    """case.json may hold `opens` (the file), `load` (arguments), `tolerance`, `rows_interact`, and
+    `onnx_refusal` (its words).
 
     A case may warn only as fixtures/warnings.toml says.
     """
@@ -39,6 +40,8 @@ class Case:
 
     @property
     def path(self):
+        if "opens" in self.facts:
+            return self.folder / self.facts["opens"]
         return next(path for path in sorted(self.folder.glob("model*")) if path.stem == "model")
 
     @property
@@ -52,6 +55,8 @@ class Case:
     def load(self, warns=False, **options):
         """`warns` is for a test that gives other options, and looks at the warnings itself."""
         options = self.facts.get("load", {}) | options
+        if isinstance(options.get("code"), list):
+            options["code"] = [self.folder / path for path in options["code"]]
         for key in ("weights", "converters"):
             if isinstance(options.get(key), str):
                 options[key] = self.folder / options[key]

@@ -36,6 +36,11 @@ class OpenedModel(Contents):
     def stored_bytes(self) -> int:
         return self._reading.stored_bytes
 
+    def under(self, architecture: Path, choices: Choices) -> "OpenedModel":
+        """These weights, as if they had been given beside that file."""
+        model = _joined(read_source(architecture, str(architecture), replace(self._reading, digests=None)), self)
+        return OpenedModel(**vars(model), store=store_for(self.weights, choices, True), _reading=self._reading)
+
     def sha256(self) -> tuple[str, ...]:
         """Of each source, the model's own first. Ask inside the block, after the last read."""
         return self._reading.digests.results() if self._reading.digests else ()
@@ -67,6 +72,10 @@ def _with_weights(model: Contents, source: Source, reading: ReadingState) -> Con
             f"{label} was given as the weights, but holds only an architecture. The architecture comes "
             "first, and the weights after --weights."
         )
+    return _joined(model, other)
+
+
+def _joined(model: Contents, other: Contents) -> Contents:
     version, backend = model.keras_version or other.keras_version, other.backend or model.backend
     return replace(model, weights=other.weights, keras_version=version, backend=backend)
 

@@ -33,7 +33,7 @@ import h5py
 import numpy as np
 import onnx
 from cases import Case, all_cases
-from formats.mutations import ODD_ARRAYS, ODD_VALUES, mutate_bytes, mutate_hdf5, mutate_json, mutate_message
+from formats.mutations import ODD_ARRAYS, ODD_VALUES, mutate_bytes, mutate_hdf5, mutate_json, mutate_message, mutate_source
 from samples import as_json, entries_of, files_of, load, zipped
 
 from kerasimport import KerasImportError, Limits, Tokenizer, verify
@@ -443,8 +443,19 @@ def configs(rng):
     load(mutate_json(config_of(case), rng), weights=case.path if has_weights else None)
 
 
+def sources(rng):
+    case = rng.choice([case for case in cached_cases() if "code" in case.facts.get("load", {})])
+    options = case.facts["load"]
+    given = [case.folder / name for name in options["code"]]
+    script = rng.choice([path for each in given for path in (each.rglob("*.py") if each.is_dir() else [each])])
+    content = mutate_source(script.read_text(), rng).encode()
+    with file_of(script.name, mutate_bytes(content, rng) if rng.random() < 0.1 else content) as path:
+        load(case.path, **options | {"code": [path, *(each for each in given if each.suffix == ".json")]})
+
+
 OURS = [containers, hdf5_layouts, keras_archives, checkpoint_tables, checkpoint_bundles, saved_models, tfjs]
 OURS += [yaml, pickles, vocabularies, tables, arrays, tokenizers, records, stored_options, configs, traces]
+OURS += [sources]
 # `hdf5_bytes` is for libhdf5's parser, which a file can crash: it is fit only for a process of its own.
 TARGETS = {target.__name__: target for target in (*OURS, hdf5_bytes)}
 

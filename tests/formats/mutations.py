@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from contextlib import suppress
 
 import h5py
@@ -80,6 +81,17 @@ def mutate_bytes(content, rng, words=(), keep_size=False, within=None):
         new = rng.choice(words if words and rng.random() < 0.7 else odd)
         data[at : at + (len(new) if keep_size or rng.random() < 0.6 else rng.randrange(9))] = new
     return bytes(data[: rng.randrange(len(data))] if rng.random() < 0.03 else data)
+
+
+def mutate_source(text, rng):
+    """Swaps names and numbers of Python for others of the same text, or for odd values."""
+    odd = ["None", "0", "-1", "10**30", "1.5", "''", "[]", "{}", "()", "self", "tf", "nowhere", "(lambda: 1)"]
+    for _ in range(rng.choice([1, 1, 2, 4])):
+        words = list(re.finditer(r"\b(?!(def|class|for|in|if|import|from|return|as)\b)\w+|[-+*/@]", text))
+        word = rng.choice(words)
+        new = rng.choice(odd) if rng.random() < 0.5 else rng.choice(words)[0]
+        text = text[: word.start()] + new + text[word.end() :]
+    return text
 
 
 def mutate_hdf5(content, rng):

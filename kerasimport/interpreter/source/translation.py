@@ -29,7 +29,7 @@ _SYMBOLS: dict[type, str] = {
     ast.NotIn: "not in",
 }  # fmt: skip
 _NONE = I("constant", None)
-# Among a function's mentions: before an attribute or a global that it assigns to, and if it assigns to an item.
+# Among the mentions: before an attribute or a global that is assigned to, and for assigning to an item.
 ASSIGNED, CHANGES_ITEMS = "=", "[]="
 
 
