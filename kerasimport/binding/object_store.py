@@ -15,11 +15,11 @@ _OPTIONAL = ("idf_weights", "summary")
 
 class ObjectStore(WeightStore):
     def __init__(self, graph: ObjectGraph) -> None:
-        self._root, self._tokens_of = graph.root, graph.vocabulary
+        self._root, self._whole, self._tokens_of = graph.root, graph.whole, graph.vocabulary
         self._layers: dict[Scope, dict[Scope, Trackable]] = {}
 
     def tensors(self) -> list[StoredTensor]:
-        return self._root.variables()
+        return self._whole.variables()
 
     def peek(self, scope: Scope) -> list[StoredTensor]:
         node = self.node_of(scope)

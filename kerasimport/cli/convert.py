@@ -99,9 +99,9 @@ class _Converter:
     "--python", metavar="PATH", help="An interpreter with the real framework, to check the export in."
 )
 @tolerance_options
+@load_options  # First, since it takes --input-shape, for which the export has a field too.
 @export_options
 @reading_options
-@load_options
 def command(
     models: Sequence[Path],
     output: str | None,

@@ -53,6 +53,7 @@ class ObjectGraph:
 
     root: Trackable
     vocabulary: Callable[[Trackable, LayerSpec], Tokens | None]
+    whole: Trackable  # Where `root` is the one model with a graph that this holds.
 
 
 StoredWeights: TypeAlias = LayerLists | NamedTensors | GroupTree | ObjectGraph

@@ -84,8 +84,10 @@ class Budget:
         return self.spent > self._steps
 
     def spend(self, steps: int) -> None:
-        self.spent += max(steps, 0)
-        if self.is_spent:
+        if self.spent + steps <= self._steps:
+            self.spent += max(steps, 0)
+        else:
+            self.spent += min(steps, self._steps // 16 + 1)  # A script may go on without one huge value.
             raise LimitError(f"its function takes over {self._steps:,} steps")
 
     @contextmanager

@@ -9,7 +9,7 @@ from kerasimport.binding.ordered_store import ForeignStore
 from kerasimport.binding.store import WeightStore, misfit
 from kerasimport.errors import InternalError, KerasImportError, LimitError, UnsupportedError
 from kerasimport.formats.contents import JsonObject
-from kerasimport.formats.weights import LayerLists, ObjectGraph
+from kerasimport.formats.weights import LayerLists, ObjectGraph, Trackable
 from kerasimport.importer.bound import Bound, bind
 from kerasimport.importer.calls import Calls
 from kerasimport.importer.given_inputs import GivenInputs
@@ -49,8 +49,8 @@ class Task:
     def store(self, candidate: Candidate | None) -> WeightStore | None:
         """A new one, since a store remembers what it found for each scope."""
         weights = self.saved.weights
-        if candidate and isinstance(weights, ObjectGraph) and candidate.part in weights.root.children:
-            weights = replace(weights, root=weights.root.children[candidate.part])
+        if candidate and isinstance(weights, ObjectGraph):
+            weights = replace(weights, root=_object_of(candidate, weights))
         is_foreign = candidate is not None or isinstance(self.saved.store, ForeignStore)
         return store_for(weights, self.choices, is_foreign and isinstance(weights, LayerLists))
 
@@ -158,6 +158,13 @@ class Attempt:
             structure = calls.structures.get(scope) if (scope := calls.scopes.made.get(layer)) else None
             if key not in self.solved and (len(leaves(structure, Tensor)) > 1 or isinstance(structure, dict)):
                 self.learned[key] = numbered(structure)
+
+
+def _object_of(candidate: Candidate, graph: ObjectGraph) -> Trackable:
+    """A subclassed model that holds one Sequential looks like a `tf.train.Checkpoint` of that."""
+    if candidate.part in graph.whole.children:
+        return graph.whole.children[candidate.part]
+    return graph.root if candidate.model.has_graph or "save_counter" in graph.whole.children else graph.whole
 
 
 def _training(candidate: Candidate) -> JsonObject | None:

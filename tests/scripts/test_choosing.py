@@ -110,10 +110,10 @@ def test_an_architecture_that_the_script_reads_serves(project):
     refusal(project.weights, "net.json --weights", '--build "model"', code=project.folder)
 
 
-def test_a_subclassed_model_asks_for_its_input_s_shape(project):
-    case = Case("k215_source_derived")
-    with pytest.raises(UnsupportedError, match="--input-shape"):
-        case.load(input_shapes=None, input_dtypes=None, build="LanguageModel(9, 4)")
+def test_a_shape_that_the_code_does_not_tell(project):
+    refusal(Case("k215_source_vae").path, "--input-shape", code=Case("k215_source_vae").folder / "../../sources/vae.py")
+    model = project.open("class Net(Model):\n    def __init__(self):\n        super().__init__(); self.a = Dense(3)\n    def call(self, x): return self.a(x)")
+    assert "The weights suggest (None, 2)" in model.warnings[0]
 
 
 def test_inputs_go_by_name_too(project):

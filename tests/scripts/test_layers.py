@@ -60,7 +60,7 @@ def test_every_place_is_told_at_once(project):
 
 def test_randomness_at_inference_warns(project):
     model = project.open(mine("return x + tf.random.normal(tf.shape(x))"), project.custom())
-    assert any("random" in text for text in model.warnings)
+    assert any("normal noise" in text for text in model.warnings)
 
 
 def test_tensorflow_probability_is_refused_by_name(project):

@@ -23,6 +23,10 @@ def read_objects(checkpoint: Checkpoint) -> list[Trackable]:
 
 def model_object(root: Trackable) -> Trackable:
     """tf.train.Checkpoint(model=...) puts the model one step down."""
+    parts = [child for name, child in root.children.items() if not ASIDE.fullmatch(name)]
+    weighty = [child for child in parts if any(tensor.shape for tensor in child.variables())]
+    if "save_counter" in root.children and len(weighty) == 1 and not root.layers():
+        return weighty[0]
     models = [child for child in root.children.values() if child.layers()]
     return models[0] if not root.layers() and len(models) == 1 else root
 

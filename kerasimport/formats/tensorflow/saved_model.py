@@ -48,7 +48,7 @@ def read_saved_model(folder: Folder, program: Blob | None = None) -> Contents:
     if program:
         restore_repeats(config, graph)
     objects = read_objects(checkpoint)
-    weights = ObjectGraph(model_object(objects[0]), LookupTables(checkpoint, folder, graph).tokens)
+    weights = ObjectGraph(model_object(objects[0]), LookupTables(checkpoint, folder, graph).tokens, objects[0])
     if program:
         traces = SavedProgram(folder, graph, checkpoint, objects, described, program.reading.limits)
         weights = TracedObjects(weights.root, weights.vocabulary, traces)
@@ -59,7 +59,8 @@ def read_saved_model(folder: Folder, program: Blob | None = None) -> Contents:
 def read_checkpoint(index: Blob) -> Contents:
     checkpoint = Checkpoint(index)
     tables = LookupTables(checkpoint, None, partial(parse, MetaGraphDef))
-    weights = ObjectGraph(model_object(read_objects(checkpoint)[0]), tables.tokens)
+    whole = read_objects(checkpoint)[0]
+    weights = ObjectGraph(model_object(whole), tables.tokens, whole)
     return Contents("TensorFlow checkpoint", weights=weights, backend="tensorflow")
 
 
