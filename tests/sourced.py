@@ -16,7 +16,7 @@ LINEAR = X @ KERNEL + BIAS
 
 
 class Project:
-    """A folder with `weights.h5`, which holds one Dense layer, and `model.h5`, whose one layer is a `Mine`."""
+    """A folder with `weights.h5`, of one Dense layer, and `model.h5`, whose one layer is a `Mine`."""
 
     def __init__(self, folder):
         self.folder = folder

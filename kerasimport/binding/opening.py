@@ -38,8 +38,12 @@ class OpenedModel(Contents):
 
     def under(self, architecture: Path, choices: Choices) -> "OpenedModel":
         """These weights, as if they had been given beside that file."""
-        model = _joined(read_source(architecture, str(architecture), replace(self._reading, digests=None)), self)
-        return OpenedModel(**vars(model), store=store_for(self.weights, choices, True), _reading=self._reading)
+        model = _joined(
+            read_source(architecture, str(architecture), replace(self._reading, digests=None)), self
+        )
+        return OpenedModel(
+            **vars(model), store=store_for(self.weights, choices, True), _reading=self._reading
+        )
 
     def sha256(self) -> tuple[str, ...]:
         """Of each source, the model's own first. Ask inside the block, after the last read."""

@@ -45,7 +45,10 @@ def best_of(label: str, built: Bound, described: dict[Path, Bound]) -> Bound:
     ways = [f"  {path} --weights {label}" for path in distinct.values()]
     ways += [f'  --build "{built.recipe.build}"'] if built.recipe and not built.obstacle else []
     listed = "\n".join(ways)
-    return Bound(None, UsageError(f"Several models fit {label}, and they may give different numbers. Choose one:\n{listed}"))
+    return Bound(
+        None,
+        UsageError(f"Several models fit {label}, and they may give different numbers. Choose one:\n{listed}"),
+    )
 
 
 def _stem(path: Path) -> str:

@@ -71,12 +71,14 @@ class Attempt:
     guesses: Sequence[sizes.Solution] = ()  # One of these holds, if this reading is the right one.
     unknowns: Sequence[Unknown] = ()  # Those that stood in the way.
     open_inputs: Sequence[OpenInput] = ()
+    assumed: list[str] = field(default_factory=list)  # Warnings.
 
     def run(self, mark: int) -> "Attempt":
         machine, candidate = self.survey.machine, self.candidate
         names = Names(self.task.saved.weights, candidate.model if candidate else None)
         entries = Entries(machine, self.survey.record, names)
         machine.python.solved, self.mark = self.solved, mark
+        machine.stage.definitions.assumed = self.assumed
         with machine.python.heap.back_at(mark), machine.stage.lowering(entries) as open_session:
             try:
                 self._lower(entries, names, open_session)

@@ -11,7 +11,7 @@ from kerasimport.interpreter.source.machine import SourceReplay
 from kerasimport.interpreter.source.objects import Class, Instance, SourceFunction
 from kerasimport.interpreter.source.unknowns import BlockedError, Unknown
 from kerasimport.interpreter.values import DottedName
-from kerasimport.scripts.objects import KerasObject, Record, place_of
+from kerasimport.scripts.objects import MODEL, KerasObject, Record, place_of
 from kerasimport.spec.entries import Saved, is_entry
 from kerasimport.spec.layers import LayerSpec
 from kerasimport.spec.namesakes import COMMON_KEYS, is_keras_module
@@ -24,9 +24,9 @@ class Definitions:
         self._machine, self._python, self._record = machine, machine.python, record
         self.rivals: dict[str, list[object]] = {}
         self.preferred: set[Class] = set()  # The classes in the model that is saved under the file's name.
-        self.wants_uses = (
-            False  # Whether an argument is missing that a function which was not called may give.
-        )
+        # Whether an argument is missing that a function which was not called may give.
+        self.wants_uses = False
+        self.assumed: list[str] = []  # Of each argument for which only its default could be taken.
 
     def named(self, name: str, kinds: type | tuple[type, ...] = object) -> object:
         """NOTHING if the source has none."""
@@ -105,6 +105,9 @@ class Definitions:
             layer = self._machine.call(cls, **given)
         else:
             names = _parameters(init)
+            if self._saves_defaults(cls):
+                defaults = _defaults(init)
+                given = {key: x for key, x in given.items() if key not in defaults or not _alike(x, defaults[key])}
             unsaved = self._unsaved(cls, init, [name for name in names if name not in given], config, rank)
             passed = {key: value for key, value in given.items() if key in names or init.program.double_star}
             layer = self._machine.call(cls, **passed | unsaved)
@@ -116,6 +119,11 @@ class Definitions:
             ):
                 self._check_unread(layer, key, given[key])
         return layer
+
+    def _saves_defaults(self, cls: Class) -> bool:
+        """`Model.__new__` drops its arguments, so the config that Keras makes up has the defaults instead."""
+        is_model = any(each.name == MODEL and not each.place for each in cls.classes)
+        return is_model and self._record.writer.undoubted.saves_defaults_for_models and not cls.defines("get_config")
 
     def _check_unread(self, layer: KerasObject, key: str, saved: object) -> None:
         own = layer.names.get(key, NOTHING)
@@ -135,10 +143,7 @@ class Definitions:
         self.wants_uses |= bool(names)
         named = [layer for layer in uses if layer.given_name == config.get("name")]
         rows = [self._arguments(init, layer) for layer in named or uses]
-        defaults = dict(
-            zip(_parameters(init)[: init.program.positional - 1][::-1], init.defaults[::-1], strict=False)
-        )
-        defaults |= init.keyword_defaults
+        defaults = _defaults(init)
         found: dict[str, object] = {}
         for name in (name for name in names if name not in COMMON_KEYS):
             values = [row[name] for row in rows if name in row]
@@ -157,6 +162,11 @@ class Definitions:
                 reason = f"the file does not hold the argument {name} of {cls.name}, and {why}"
                 found[name] = Unknown(
                     hash((cls.place, config.get("name"), name)), init.place, reason, text=name
+                )
+            elif isinstance(defaults[name], int | float | str) and not is_inert(name):
+                self.assumed.append(
+                    f"Neither the file nor the code tells the argument {name} of {cls.name}. Assumed: its "
+                    f"default, {defaults[name]!r:.40}. If it was another, pass --define {name}=VALUE."
                 )
         return found
 
@@ -192,6 +202,11 @@ def _distinct(values: list[object]) -> list[object]:
 
 def _parameters(function: object) -> tuple[str, ...]:
     return function.program.parameters[1:] if isinstance(function, SourceFunction) else ()
+
+
+def _defaults(init: SourceFunction) -> dict[str, object]:
+    last_first = init.program.parameters[: init.program.positional][::-1]
+    return dict(zip(last_first, init.defaults[::-1], strict=False)) | dict(init.keyword_defaults)
 
 
 def _is_taken(cls: Class, key: str) -> bool:

@@ -150,7 +150,7 @@ class Search:
         bound = outcome.bound
         if bound.lowering is None:
             return bound
-        notes = list(dict.fromkeys(outcome.survey.warnings))
+        notes = list(dict.fromkeys(outcome.survey.warnings + outcome.assumed))
         if outcome.difference and not bound.obstacle:
             notes.append(f"The weights are matched by their order, as Keras does, but {outcome.difference}.")
         for each in outcome.open_inputs:

@@ -237,6 +237,7 @@ class Writer:
     always_passes_mask = Fact("the mask that a custom layer is given", KERAS_1)
     names_masks_by_argument = Fact("the mask that a custom layer is given", KERAS_3)
     leaves_masks_of_unmasked_layers = Fact("the mask behind a custom layer", ~MULTI_BACKEND & since(2, 3))
+    saves_defaults_for_models = Fact("the saved arguments of a subclassed model", KERAS_3)
     builds_by_argument_names = Fact("the arguments of build", KERAS_3)
     asks_cells_for_states = Fact("the first states of a custom cell", ~MULTI_BACKEND)
 

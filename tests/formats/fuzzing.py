@@ -33,7 +33,15 @@ import h5py
 import numpy as np
 import onnx
 from cases import Case, all_cases
-from formats.mutations import ODD_ARRAYS, ODD_VALUES, mutate_bytes, mutate_hdf5, mutate_json, mutate_message, mutate_source
+from formats.mutations import (
+    ODD_ARRAYS,
+    ODD_VALUES,
+    mutate_bytes,
+    mutate_hdf5,
+    mutate_json,
+    mutate_message,
+    mutate_source,
+)
 from samples import as_json, entries_of, files_of, load, zipped
 
 from kerasimport import KerasImportError, Limits, Tokenizer, verify
@@ -447,7 +455,9 @@ def sources(rng):
     case = rng.choice([case for case in cached_cases() if "code" in case.facts.get("load", {})])
     options = case.facts["load"]
     given = [case.folder / name for name in options["code"]]
-    script = rng.choice([path for each in given for path in (each.rglob("*.py") if each.is_dir() else [each])])
+    script = rng.choice(
+        [path for each in given for path in (each.rglob("*.py") if each.is_dir() else [each])]
+    )
     content = mutate_source(script.read_text(), rng).encode()
     with file_of(script.name, mutate_bytes(content, rng) if rng.random() < 0.1 else content) as path:
         load(case.path, **options | {"code": [path, *(each for each in given if each.suffix == ".json")]})

@@ -38,7 +38,9 @@ def test_models_that_compute_the_same_need_no_choice(project):
     ],
 )
 def test_the_file_s_name_chooses(project, filing):
-    gives(project.open(MAKE + f"import os\na, b = make('relu'), make('tanh')\na.save('a.h5')\n{filing}"), TANH)
+    gives(
+        project.open(MAKE + f"import os\na, b = make('relu'), make('tanh')\na.save('a.h5')\n{filing}"), TANH
+    )
 
 
 def test_layers_that_are_added_after_saving_do_not_count(project):
@@ -50,7 +52,9 @@ def test_build_takes_any_expression(project):
     gives(project.open("", build="Model(x := Input([2]), Dense(3, 'relu')(x))"), RELU)
 
 
-@pytest.mark.parametrize(("build", "words"), [("a = 1", "expression"), ("7", "no model"), ("mkae(1)", "mkae")])
+@pytest.mark.parametrize(
+    ("build", "words"), [("a = 1", "expression"), ("7", "no model"), ("mkae(1)", "mkae")]
+)
 def test_a_wrong_build_is_named(project, build, words):
     refusal(project.weights, words, kind=UsageError, code=project.write(MAKE), build=build)
 
@@ -101,7 +105,9 @@ def test_a_default_that_the_file_s_writer_leaves_open_is_refused(project):
 
 
 def test_an_architecture_that_the_script_reads_serves(project):
-    (project.folder / "net.json").write_text(json.dumps(sequential(layer("Dense", "dense", units=3, activation="tanh", use_bias=True))))
+    (project.folder / "net.json").write_text(
+        json.dumps(sequential(layer("Dense", "dense", units=3, activation="tanh", use_bias=True)))
+    )
     project.write("model = keras.models.model_from_json(open('net.json').read())")
     gives(load(project.weights, code=project.folder), TANH)
     project.write(MAKE + "model = make('tanh')")
@@ -111,8 +117,19 @@ def test_an_architecture_that_the_script_reads_serves(project):
 
 
 def test_a_shape_that_the_code_does_not_tell(project):
-    refusal(Case("k215_source_vae").path, "--input-shape", code=Case("k215_source_vae").folder / "../../sources/vae.py")
-    model = project.open("class Net(Model):\n    def __init__(self):\n        super().__init__(); self.a = Dense(3)\n    def call(self, x): return self.a(x)")
+    refusal(
+        Case("k215_source_vae").path,
+        "--input-shape",
+        code=Case("k215_source_vae").folder / "../../sources/vae.py",
+    )
+    model = project.open("""
+        class Net(Model):
+            def __init__(self):
+                super().__init__()
+                self.last = Dense(3)
+            def call(self, x):
+                return self.last(x)
+    """)
     assert "The weights suggest (None, 2)" in model.warnings[0]
 
 

@@ -73,7 +73,9 @@ def test_nothing_is_run_imported_or_opened(project, monkeypatch):
     monkeypatch.syspath_prepend(project.folder)
     for name in ("exec", "eval"):
         monkeypatch.setattr(builtins, name, None)
-    sys.addaudithook(lambda event, args: opened.append(str(args[0])) if event == "open" and watching else None)
+    sys.addaudithook(
+        lambda event, args: opened.append(str(args[0])) if event == "open" and watching else None
+    )
     watching = True
     refusal(project.weights, "beside", code=code)
     watching = False

@@ -15,7 +15,9 @@ def mine(body, more=""):
     return f"class Mine(Layer):\n    def call(self, x, training=None):\n        {lines}\n{more}"
 
 
-GAINED = mine("return x * self.gain", "    def build(self, shape): self.gain = self.add_weight('gain', shape[1:])")
+GAINED = mine(
+    "return x * self.gain", "    def build(self, shape): self.gain = self.add_weight('gain', shape[1:])"
+)
 
 
 @pytest.mark.parametrize(
@@ -47,7 +49,9 @@ def test_a_call(project, body, expected):
     ],
 )
 def test_an_unknown_value_is_never_a_default(project, body, words):
-    refusal(project.custom(), words, "train.py, line 7", kind=UnsupportedError, code=project.write(mine(body)))
+    refusal(
+        project.custom(), words, "train.py, line 7", kind=UnsupportedError, code=project.write(mine(body))
+    )
 
 
 def test_every_place_is_told_at_once(project):
@@ -78,8 +82,12 @@ def test_a_setting_that_the_class_does_not_take_is_refused(project):
 
 
 def test_an_argument_that_was_not_saved_is_that_of_the_script_s_layer(project):
-    text = mine("return x * self.k", "    def __init__(self, k=1, **more): super().__init__(**more); self.k = k\n")
+    text = mine(
+        "return x * self.k", "    def __init__(self, k=1, **more): super().__init__(**more); self.k = k\n"
+    )
     gives(project.open(text + "model = Sequential([Input([2]), Mine(5)])", project.custom()), X * 5)
+    assert "Assumed: its default, 1" in project.open(text, project.custom()).warnings[0]
+    gives(project.open(text, project.custom(), defines={"k": 2}), X * 2)
 
 
 def test_classes_of_one_name_in_two_files_are_a_choice(project):

@@ -48,10 +48,12 @@ def read_saved_model(folder: Folder, program: Blob | None = None) -> Contents:
     if program:
         restore_repeats(config, graph)
     objects = read_objects(checkpoint)
-    weights = ObjectGraph(model_object(objects[0]), LookupTables(checkpoint, folder, graph).tokens, objects[0])
+    weights = ObjectGraph(
+        model_object(objects[0]), LookupTables(checkpoint, folder, graph).tokens, objects[0]
+    )
     if program:
         traces = SavedProgram(folder, graph, checkpoint, objects, described, program.reading.limits)
-        weights = TracedObjects(weights.root, weights.vocabulary, traces)
+        weights = TracedObjects(weights.root, weights.vocabulary, weights.whole, traces)
     version, training = text_of(metadata.get("keras_version")), metadata.get("training_config")
     return Contents("SavedModel", config, weights, version, "tensorflow", object_or_none(training))
 
