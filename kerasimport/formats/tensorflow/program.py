@@ -130,9 +130,6 @@ class SavedProgram:
         stem = next(iter(keys.values())).removesuffix("-keys").removesuffix("-values")
         return [self._checkpoint.tensor(f"{stem}-{part}", f"a table's {part}") for part in ("keys", "values")]
 
-    def has_function(self, name: str) -> bool:
-        return name in self._library
-
     def _variable(self, number: int) -> SavedVariableInfo | None:
         if not (saved := self._object(number)).HasField("variable"):
             return None

@@ -56,6 +56,10 @@ def fused_result(
         numbers, bins = tensors(found[0]), node.attributes.get("num_buckets")
         if numbers and numbers[0].dtype.kind == "i" and isinstance(bins, int) and bins > 0:
             return ops.hash_bins(numbers[0], bins)
+    if node.op == "BitwiseAnd" and (found := chain("Bitcast")):  # The sign bit, which Keras 3's argmax reads.
+        match tensors(found[0]), [known_value(value(x)) for x in node.operands[1:]]:
+            case [x], [int(bit)] if (x.dtype, found[0].attributes.get("type"), bit) == ("float32", "int32", -(2**31)):
+                return ops.where((x < 0) | (1 / x < 0), ops.constant(bit, "int32"), 0)
     return None
 
 
