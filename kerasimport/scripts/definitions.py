@@ -107,7 +107,9 @@ class Definitions:
             names = _parameters(init)
             if self._saves_defaults(cls):
                 defaults = _defaults(init)
-                given = {key: x for key, x in given.items() if key not in defaults or not _alike(x, defaults[key])}
+                given = {
+                    key: x for key, x in given.items() if key not in defaults or not _alike(x, defaults[key])
+                }
             unsaved = self._unsaved(cls, init, [name for name in names if name not in given], config, rank)
             passed = {key: value for key, value in given.items() if key in names or init.program.double_star}
             layer = self._machine.call(cls, **passed | unsaved)
@@ -123,7 +125,11 @@ class Definitions:
     def _saves_defaults(self, cls: Class) -> bool:
         """`Model.__new__` drops its arguments, so the config that Keras makes up has the defaults instead."""
         is_model = any(each.name == MODEL and not each.place for each in cls.classes)
-        return is_model and self._record.writer.undoubted.saves_defaults_for_models and not cls.defines("get_config")
+        return (
+            is_model
+            and self._record.writer.undoubted.saves_defaults_for_models
+            and not cls.defines("get_config")
+        )
 
     def _check_unread(self, layer: KerasObject, key: str, saved: object) -> None:
         own = layer.names.get(key, NOTHING)
