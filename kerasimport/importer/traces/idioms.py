@@ -58,7 +58,7 @@ def fused_result(
             return ops.hash_bins(numbers[0], bins)
     if node.op == "BitwiseAnd" and (found := chain("Bitcast")):  # The sign bit, which Keras 3's argmax reads.
         match tensors(found[0]), [known_value(value(x)) for x in node.operands[1:]]:
-            case [x], [int(bit)] if (x.dtype, found[0].attributes.get("type"), bit) == (
+            case [x], [int(bit)] if (x.dtype.name, found[0].attributes.get("type"), bit) == (
                 "float32",
                 "int32",
                 -(2**31),
