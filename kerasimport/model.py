@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
-from kerasimport.errors import UsageError, owning_bugs
+from kerasimport.binding.scope import Variable
+from kerasimport.errors import DataError, UsageError, owning_bugs
 from kerasimport.importer.lowered import LoweredModel
+from kerasimport.importer.weight_values import checked_values, listed_weights, valued_layers
 from kerasimport.ir import NDArray, TensorType
 from kerasimport.runtime.distributed import holds_dask, predict_lazily
 from kerasimport.runtime.engines import Runner, open_runner, with_device
@@ -38,7 +41,7 @@ class Model:
 
     def __init__(self, lowered: LoweredModel) -> None:
         self.lowered = lowered  # What the back ends take. It is no part of the documented interface.
-        self.layers, self.warnings = list(lowered.layers), list(lowered.warnings)
+        self.layers, self.warnings = valued_layers(lowered), list(lowered.warnings)
         self._prepared: dict[object, Any] = {}
         self._lock = ProcessLock()
 
@@ -56,6 +59,12 @@ class Model:
     @property
     def outputs(self) -> dict[str, TensorType]:
         return self.lowered.outputs
+
+    @property
+    def weights(self) -> list[Variable]:
+        """Each once, in the order of Keras's `get_weights`."""
+        tops = [layer for layer in self.layers if layer.parent is None]
+        return listed_weights(self.layers, self.lowered.spec.writer, tops)
 
     @property
     def rows_interact(self) -> bool:
@@ -267,6 +276,15 @@ class Model:
         """A copy that computes in "float16", "float32" or "float64". A weight that overflows is an error."""
         with owning_bugs("changing the model's dtype"):
             return Model(self.lowered.astype(dtype))
+
+    def with_weights(self, weights: Sequence[ArrayLike] | Mapping[str, ArrayLike]) -> Model:
+        """A copy with other weights: a list in the order of `model.weights`, or some of them by path."""
+        model, declared = self.lowered, self.weights
+        values = {**(model.values or {}), **checked_values(declared, weights)}
+        if missing := [weight.path for weight in declared if weight.path not in values]:
+            raise DataError(f"The model has no weights yet, so it needs them all, and {missing[0]!r} too.")
+        # An export must not pass for one of the file.
+        return Model(replace(model, values=values, origin=replace(model.origin, sha256=())))
 
     def _once(self, task: object, engine: EngineOptions, prepare: Callable[[EngineOptions], T]) -> T:
         """What `prepare` gives, kept for the next calls. Each may hold its own form of the weights."""

@@ -10,6 +10,7 @@ import pytest
 from cases import Case
 
 import kerasimport
+from kerasimport import KerasImportError
 from kerasimport.export.onnx import model as onnx_model
 
 DIGITS, TWO_INPUTS = Case("k215_digits"), Case("k215_stream_recurrent")
@@ -126,3 +127,54 @@ def test_a_model_that_models_share_has_its_variables_once():
 def test_astype_shows_in_the_layers():
     layers = Case("k215_digits").load().astype("float64").layers
     assert {each.dtype.name for layer in layers for each in (*layer.outputs, *layer.weights)} == {"float64"}
+
+
+def test_a_last_axis_of_one_may_be_missing_or_surplus():
+    digits, table = Case("k215_digits"), Case("k215_daily_table")
+    digits.check(digits.load().predict(digits.inputs[0][..., 0]))
+    table.check(table.load().predict(table.inputs[0][..., None]))
+
+
+def test_an_array_that_may_be_one_row_is_an_error(architecture):
+    model = kerasimport.load(architecture([None, 1], ("Activation", "y", ["x"], {"activation": "linear"})))
+    assert model.predict(np.zeros((4, 5))).shape == (4, 5, 1)
+    with pytest.raises(KerasImportError, match=r"x\[None\].*x\[\.\.\., None\]"):
+        model.predict(np.zeros((5, 1)))
+
+
+def test_the_hint_at_a_row_is_given_only_where_it_would_help():
+    model = Case("k215_digits").load()
+    with pytest.raises(KerasImportError, match=r"x\[None\]\.$"):
+        model.predict(np.zeros((8, 8)))
+    with pytest.raises(KerasImportError, match=r"got \(3, 9, 9\)\.$"):
+        model.predict(np.zeros((3, 9, 9)))
+
+
+def test_weights_have_their_values_and_a_copy_takes_others():
+    case = Case("k215_daily_table")
+    model, (x,) = case.load(), case.inputs
+    kernel, bias, last_kernel, last_bias = (weight.value for weight in model.weights)
+    case.check(np.tanh(x @ kernel + bias) @ last_kernel + last_bias)
+    with pytest.raises(ValueError, match="read-only"):
+        bias += 1
+    given = last_bias + 1
+    by_path = model.with_weights({"score/bias": given})
+    by_order = model.with_weights([kernel, bias, last_kernel, given])
+    given += 5
+    for changed in (by_path, by_order):
+        case.check(changed.predict(x) - 1)
+    case.check(model.predict(x))
+
+
+@pytest.mark.parametrize(
+    ("weights", "words"),
+    [
+        ([], "4 weights"),
+        ({"bias": 0}, "no weight"),
+        ({"score/bias": [0]}, "shape"),
+        ({"score/bias": "a"}, "float32"),
+    ],
+)
+def test_weights_that_do_not_fit(weights, words):
+    with pytest.raises(KerasImportError, match=words):
+        Case("k215_daily_table").load().with_weights(weights)

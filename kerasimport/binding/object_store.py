@@ -37,6 +37,7 @@ class ObjectStore(WeightStore):
         scopes = [scope for scope in model.walk(converted_only=True) if scope not in traced]
         nodes = {scope: self.node_of(scope) or Trackable(-1) for scope in scopes}
         for scope in scopes:
+            self.check_part(scope)
             if scope.is_model and not self._layers_of(scope, nodes[scope]):
                 raise _miscount(scope, nodes[scope])
         bound: Binding = {}

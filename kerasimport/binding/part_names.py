@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise, takewhile
 
 from kerasimport.binding.scope import Scope
-from kerasimport.binding.store import Binding, Shares
+from kerasimport.binding.store import Binding, Shares, stored_owners
 from kerasimport.binding.weight_names import leaf_name, snake_case, unnumbered
 from kerasimport.errors import BadFileError
 from kerasimport.formats.tensors import StoredTensor
@@ -31,7 +31,7 @@ def bind_parts(layer: Scope, tensors: Sequence[StoredTensor], by_order: Binder, 
             raise BadFileError(
                 f"The sublayers of {layer} are not declared in the order in which the file lists "
                 f"them: {conflict}. Declare them in the order of `__init__`, each with the name= that it "
-                "has there, and a frozen one with trainable=False."
+                f"has there, and a frozen one with trainable=False. The file lists {stored_owners(tensors)}."
             )
     own = Scope(LayerSpec(layer.name, layer.class_name, {}), layer.path, variables=layer.variables)
     parts = [bind(own if owner is layer else owner, share) for owner, share in shares.items()]

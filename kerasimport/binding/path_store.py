@@ -49,6 +49,7 @@ class PathStore(WeightStore):
                 continue
             if scope.original:
                 continue
+            self.check_part(scope)
             pending += scope.children[::-1]
             if not scope.is_node and not scope.is_model:
                 group = self._locator.group_of(scope) or Group()

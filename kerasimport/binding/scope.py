@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from kerasimport.ir import NDArray
 from kerasimport.spec.layers import WHOLE, LayerSpec
 
 
@@ -20,6 +21,7 @@ class Variable:
     dtype: np.dtype[np.generic]
     trainable: bool = True
     aliases: tuple[str, ...] = ()  # Its further paths, in the other models that share its layer.
+    value: NDArray | None = field(default=None, compare=False, repr=False)  # In a `Model`, and read-only.
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """What every container's rule can do, and the words for weights that do not fit."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import TypeAlias
 
 from kerasimport.binding.scope import Scope, Variable
@@ -28,6 +28,12 @@ class WeightStore(ABC):
     def bind(self, model: Scope) -> Binding:
         """The stored tensor for each declared weight's path. Missing, surplus or misshapen ones raise."""
 
+    def check_part(self, scope: Scope) -> None:
+        """For a container that keeps each sublayer under its attribute."""
+        is_declared = scope.attribute and scope.spec.made is None and scope.declared()
+        if is_declared and scope.parent and not self.peek(scope) and (beside := self.peek(scope.parent)):
+            raise unknown_part(scope, beside)
+
     def layer_names(self) -> Collection[str]:
         """The names that it knows as those of the model's own layers, with weights or without."""
         return ()
@@ -45,6 +51,19 @@ def pair_in_order(scope: Scope, declared: Sequence[Variable], stored: Sequence[S
         holds = ", ".join(map(str, found)) or "none"
         raise misfit(f"{scope} needs {needs:.600}, but the file holds {holds:.600} for it")
     return {weight.path: tensor for weight, tensor in zip(declared, stored, strict=True)}
+
+
+def unknown_part(scope: Scope, stored: Iterable[StoredTensor]) -> BadFileError:
+    """For a sublayer whose name leads nowhere. `stored` are the tensors of the layer that declares it."""
+    return BadFileError(
+        f"The file holds no weights under {scope.attribute!r} for {scope.parent}. The names that it holds "
+        f"there are {stored_owners(stored)}. `kerasimport inspect --scaffold` writes a line for each."
+    )
+
+
+def stored_owners(tensors: Iterable[StoredTensor]) -> str:
+    owners = dict.fromkeys(tensor.name.rpartition("/")[0].removesuffix("/vars") for tensor in tensors)
+    return f"{', '.join(map(repr, filter(None, owners))) or 'none':.1500}"
 
 
 def list_tensors(tensors: Sequence[StoredTensor], most: int = 6, separator: str = ", ") -> str:

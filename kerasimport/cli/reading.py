@@ -14,7 +14,8 @@ from kerasimport.data.images import RESIZE_METHODS, SCALINGS, ImageOptions
 from kerasimport.data.pixels import BACKGROUNDS
 from kerasimport.data.table_layout import DELIMITERS, TableOptions
 from kerasimport.data.texts import Tokenizing
-from kerasimport.data.tokenizer import MATRIX_MODES, SIDES, Tokenizer
+from kerasimport.data.tokenizer import Tokenizer
+from kerasimport.data.words import MATRIX_MODES, SIDES
 from kerasimport.ir import BATCH
 from kerasimport.model import Model
 
@@ -73,7 +74,7 @@ _options = with_options(
     click.option(
         "--bits", type=click.Choice(["8", "all"]), help="Read 16-bit images as 0 to 255, or as they are."
     ),
-    click.option("--tokenizer", type=PATH, metavar="FILE", help="What Keras's Tokenizer.to_json() wrote."),
+    click.option("--tokenizer", type=PATH, metavar="FILE", help="Keras's Tokenizer, pickled or as JSON."),
     click.option(
         "--text-mode",
         type=click.Choice(["sequences", *MATRIX_MODES]),

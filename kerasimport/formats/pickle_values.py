@@ -56,6 +56,12 @@ def read_pickles(blob: Blob) -> list[object]:
     return values
 
 
+class ByteText(str):
+    """Python 2's `str`, with a letter for each byte."""
+
+    __slots__ = ()
+
+
 class Pairs(list[object]):
     """A dict, as its keys and values in turn. Its keys need not be hashable here."""
 
@@ -173,8 +179,9 @@ class _PickleReader:
     def _argument(self, opcode: pickletools.OpcodeInfo) -> object:
         try:
             if opcode.name == "STRING":  # `pickletools` takes only ASCII here.
-                return self.readline()[1:-2].decode("unicode_escape")
-            return opcode.arg.reader(self) if opcode.arg else None  # type: ignore[arg-type]
+                return ByteText(self.readline()[1:-2].decode("unicode_escape"))
+            value = opcode.arg.reader(self) if opcode.arg else None  # type: ignore[arg-type]
+            return ByteText(value) if opcode.name.endswith("BINSTRING") else value
         except (ValueError, DeprecationWarning) as error:  # The latter is for an unknown escape.
             raise DamageError(f"its pickle holds a bad {opcode.name}") from error
 

@@ -91,6 +91,16 @@ def read_folder(folder: Folder, is_archive: bool = False, wrappings: int = 0) ->
         raise diagnosis.unknown_folder(folder, is_archive)
 
 
+def pickle_in(blob: Blob) -> Blob | None:
+    """The pickle that the file is, or that joblib compressed into it."""
+    head = blob.head()
+    if _ARCHIVE.match(head) and not head.startswith(b"PK") and not head.startswith(b"ustar", 257):
+        from kerasimport.formats.archives import decompress
+
+        blob = decompress(blob, head)
+    return blob if _PICKLE.match(blob.head()) else None
+
+
 def _read_saved_model(folder: Folder, program: Blob | None = None) -> Contents:
     from kerasimport.formats.tensorflow.saved_model import read_saved_model
 

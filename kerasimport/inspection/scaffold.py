@@ -6,7 +6,6 @@ Whatever comes from the model file passes through `ascii`, so it stays one line 
 import keyword
 import re
 from collections.abc import Iterator
-from itertools import takewhile
 
 from kerasimport.errors import MissingCodeError, UnsupportedError
 from kerasimport.importer.converter import Key
@@ -14,6 +13,7 @@ from kerasimport.importer.diagnostics import Problem
 from kerasimport.importer.info import LayerInfo
 from kerasimport.importer.lowering import Lowering
 from kerasimport.importer.policies import is_inert
+from kerasimport.inspection.sublayers import stored_parts
 from kerasimport.ir.network import unique_name
 
 _HEADER = '''"""Converters for custom layers. Finish each function, then pass this file with --converters.
@@ -74,22 +74,21 @@ def _settings(layer: LayerInfo) -> Iterator[str]:
 
 
 def _weights(problem: Problem) -> Iterator[str]:
-    """Declarations of the layer's own weights, and a list of those that belong to its sublayers."""
-    owners = [name.rpartition("/")[0].removesuffix("/vars").split("/") for name, _ in problem.stored]
-    root = [parts[0] for parts in takewhile(lambda parts: len(set(parts)) == 1, zip(*owners, strict=False))]
-    taken, inner = set(_RESERVED), []
-    for (stored_name, shape), owner in zip(problem.stored, owners, strict=True):
-        if owner != root:
-            inner.append(_comment(f"  {'/'.join(stored_name.split('/')[len(root) :])} {shape}"))
-            continue
-        name = re.sub(r":\d+$", "", stored_name).rpartition("/")[2]
+    """Declarations of the layer's own weights, and of its sublayers."""
+    taken, (own, sublayers) = set(_RESERVED), stored_parts(problem)
+    within = ', within="cell"' * (problem.class_name == "RNN")
+    for name, shape in own:
         variable = _identifier(f"weight_{name}" if name.isdigit() else name, taken)
         # A SavedModel binds by Keras's own name, so that is kept unless it is repeated.
         label = name if variable == _identifier(name, set()) and not name.isdigit() else variable
-        yield f"    {variable} = layer.weight({_literal(label)}, {tuple(map(int, shape))})"
-    if inner:
-        yield _comment("The weights of its sublayers, which layer.sublayer declares:")
-        yield from inner
+        yield f"    {variable} = layer.weight({_literal(label)}, {shape}{within})"
+    if sublayers:
+        yield _comment("The shapes suggest these classes. Add what the file lacks, such as an activation.")
+    for each in sublayers:
+        settings = [f"{key}={_literal(x) if isinstance(x, str) else x}" for key, x in each.settings.items()]
+        arguments = ", ".join([_literal(each.attribute), _literal(each.class_name), *settings])
+        yield _comment(", ".join(map(str, each.shapes)))
+        yield f"    {_identifier(each.attribute, taken)} = layer.sublayer({arguments})"
 
 
 def _identifier(name: str, taken: set[str]) -> str:

@@ -1,5 +1,7 @@
 """The functions that converters are written with. Each builds nodes of the IR, so every engine runs it."""
 
+from typing import TYPE_CHECKING
+
 from kerasimport.ir import Dim, Operand, Shape, Window
 from kerasimport.ir.arithmetic import cast, constant, matmul
 from kerasimport.ir.primitives.text import Vocabulary
@@ -26,6 +28,7 @@ from kerasimport.ops.activations import (
 )
 from kerasimport.ops.contraction import batch_dot, einsum
 from kerasimport.ops.control import cond, while_loop
+from kerasimport.ops.discovery import no_such_op
 from kerasimport.ops.elementwise import (
     abs,
     arccos,
@@ -248,3 +251,8 @@ __all__ = [
     "window_taps",
     "zeros",
 ]  # fmt: skip
+
+if not TYPE_CHECKING:  # Which would otherwise accept any name.
+
+    def __getattr__(name: str) -> object:
+        raise no_such_op(name, __all__)

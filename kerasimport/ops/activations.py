@@ -9,6 +9,7 @@ from kerasimport.ir.arithmetic import as_float, constant
 from kerasimport.ir.primitives import Activation, Softmax
 from kerasimport.ir.types import normalize_axes
 from kerasimport.ops import reduction
+from kerasimport.ops.discovery import named
 from kerasimport.ops.elementwise import exp, log, maximum, minimum, stop_gradient
 
 
@@ -17,7 +18,10 @@ def _activate(function: str, x: Operand, alpha: float = 0.0, beta: float = 0.0) 
 
 
 def _plain(function: str) -> Callable[[Tensor], Tensor]:
-    return lambda x: _activate(function, x)
+    def apply(x: Tensor) -> Tensor:
+        return _activate(function, x)
+
+    return named(apply, function, f"The {function} activation.")
 
 
 sigmoid, tanh, softplus, softsign, silu = map(_plain, ("sigmoid", "tanh", "softplus", "softsign", "silu"))

@@ -5,17 +5,24 @@ from collections.abc import Callable
 from kerasimport.ir import Operand, Tensor
 from kerasimport.ir.arithmetic import binary, cast, promote, unary
 from kerasimport.ir.primitives import StopGradient, Where
+from kerasimport.ops.discovery import named
 
 
-def _unary(function: str) -> Callable[[Operand], Tensor]:
-    return lambda x: unary(function, x)
+def _unary(function: str, name: str = "") -> Callable[[Operand], Tensor]:
+    def apply(x: Operand) -> Tensor:
+        return unary(function, x)
+
+    return named(apply, name or function, f"The elementwise {function}.")
 
 
 def _binary(function: str) -> Callable[[Operand, Operand], Tensor]:
-    return lambda a, b: binary(function, a, b)
+    def apply(a: Operand, b: Operand) -> Tensor:
+        return binary(function, a, b)
+
+    return named(apply, function, f"numpy's {function}, with its broadcasting.")
 
 
-abs = _unary("absolute")
+abs = _unary("absolute", "abs")
 sign = _unary("sign")
 exp, expm1 = _unary("exp"), _unary("expm1")
 log, log1p = _unary("log"), _unary("log1p")
@@ -25,7 +32,7 @@ sin, cos, tan = _unary("sin"), _unary("cos"), _unary("tan")
 sinh, cosh = _unary("sinh"), _unary("cosh")
 arcsin, arccos, arctan = _unary("arcsin"), _unary("arccos"), _unary("arctan")
 arcsinh, arccosh, arctanh = _unary("arcsinh"), _unary("arccosh"), _unary("arctanh")
-floor, ceil, round = _unary("floor"), _unary("ceil"), _unary("rint")
+floor, ceil, round = _unary("floor"), _unary("ceil"), _unary("rint", "round")
 isnan, isinf = _unary("isnan"), _unary("isinf")
 maximum, minimum = _binary("maximum"), _binary("minimum")
 equal = _binary("equal")

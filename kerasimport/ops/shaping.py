@@ -6,7 +6,7 @@ from numbers import Integral
 from numpy.typing import DTypeLike
 
 from kerasimport.errors import ShapeError, UnsupportedError
-from kerasimport.ir import Dim, Operand, Tensor
+from kerasimport.ir import Dim, Operand, Size, Tensor
 from kerasimport.ir.arguments import as_dim, as_list, as_pairs, as_real, as_shape
 from kerasimport.ir.arithmetic import cast, constant, promote
 from kerasimport.ir.indexing import slice_axis
@@ -31,6 +31,10 @@ def ones(shape: Sequence[Dim], dtype: DTypeLike = "float32") -> Tensor:
 
 
 def arange(size: Dim, dtype: DTypeLike = "int64") -> Tensor:
+    """From 0 up to `size`, without it. For another start or step, write `start + step * arange(count)`."""
+    if isinstance(dtype, Integral | Size):
+        right = f"ops.arange({dtype})" if size == 0 else f"{size} + ops.arange({dtype} - {size})"
+        raise ShapeError(f"arange takes a size and a dtype, not a start and a stop: write {right}")
     return cast(Range(as_dim(size))(), dtype)
 
 

@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from kerasimport.errors import DataError
-from kerasimport.ir import NDArray, TensorType
+from kerasimport.ir import NDArray, Shape, TensorType
 from kerasimport.ir.network import Network
 from kerasimport.ir.ragged import is_ragged
 from kerasimport.ir.sizes import symbol_name
@@ -18,6 +18,7 @@ AsArray: TypeAlias = Callable[[object], NDArray]
 
 _LACKS_CHUNK_AXIS = " A chunk has an axis for the rows and one for the steps, even with one of each."
 _LACKS_ROW_AXIS = " The first axis counts the rows: pass one row as x[None]."
+_LACKS_LAST_AXIS = " If it holds several rows, and lacks the last axis, pass x[..., None]."
 
 
 def arrange(x: object, inputs: Mapping[str, TensorType], as_array: AsArray = np.asarray) -> list[NDArray]:
@@ -85,14 +86,10 @@ def _fit(name: str, expected: TensorType, value: object, as_array: AsArray) -> N
     except (TypeError, ValueError, RuntimeError) as error:
         hint = " Pass rows of each length in a call of their own, unpadded." * is_ragged(expected)
         raise DataError(f"Input {name!r} expects {expected}, but {error}.{hint}") from error
-    if array.ndim == 1 and expected.shape[1:] == (1,):
-        array = array[:, None]  # As in Keras, a column may come flat.
-    sizes = zip(expected.shape, array.shape, strict=False)
-    if array.ndim != expected.ndim or any(isinstance(size, int) and size != got for size, got in sizes):
+    array = with_last_axis(array, expected) if not _may_be_one_row(array.shape, expected) else array
+    if not _fits(array.shape, expected.shape):
         wanted, given = format_shape(expected.shape), format_shape(array.shape)
-        lacks = _LACKS_CHUNK_AXIS if "time" in map(symbol_name, expected.shape) else _LACKS_ROW_AXIS
-        hint = lacks if array.ndim == expected.ndim - 1 else ""
-        raise DataError(f"Input {name!r} expects shape {wanted}, but got {given}.{hint}")
+        raise DataError(f"Input {name!r} expects shape {wanted}, but got {given}.{_hint(array, expected)}")
     with on_device_of([array]):
         if expected.dtype.kind in "iu" and array.size and not np.can_cast(array.dtype, expected.dtype):
             low, high, bounds = array.min().item(), array.max().item(), np.iinfo(expected.dtype)
@@ -101,6 +98,31 @@ def _fit(name: str, expected: TensorType, value: object, as_array: AsArray) -> N
                     f"Input {name!r} expects {expected.dtype}, but got values from {low} to {high}."
                 )
         return array.astype(expected.dtype, copy=False)
+
+
+def with_last_axis(array: NDArray, expected: TensorType) -> NDArray:
+    """As in Keras, a last axis of size 1 may be missing or surplus."""
+    if array.ndim and _fits((*array.shape, 1), expected.shape) and expected.shape[-1] == 1:
+        return array[..., None]
+    return array[..., 0] if array.shape[-1:] == (1,) and _fits(array.shape[:-1], expected.shape) else array
+
+
+def _fits(shape: Sequence[int], expected: Shape) -> bool:
+    sizes = zip(expected, shape, strict=False)
+    return len(shape) == len(expected) and all(size == got for size, got in sizes if isinstance(size, int))
+
+
+def _may_be_one_row(shape: Sequence[int], expected: TensorType) -> bool:
+    """A single value is the same in either reading."""
+    return _fits(shape, expected.shape[1:]) and any(size != 1 for size in shape)
+
+
+def _hint(array: NDArray, expected: TensorType) -> str:
+    if "time" in map(symbol_name, expected.shape):
+        return _LACKS_CHUNK_AXIS * (array.ndim == expected.ndim - 1)
+    if not _fits(with_last_axis(array[None], expected).shape[1:], expected.shape[1:]):
+        return ""
+    return _LACKS_ROW_AXIS + _LACKS_LAST_AXIS * (with_last_axis(array, expected).ndim > array.ndim)
 
 
 def _numbers(array: NDArray) -> NDArray:

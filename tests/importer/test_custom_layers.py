@@ -2,16 +2,17 @@
 
 import ast
 import json
+import pydoc
 import re
 import sys
 import types
 
 import pytest
-from cases import Case
+from cases import FOLDER, Case
 from recorded_bytecode import X, architecture, function, layer
 
 import kerasimport
-from kerasimport import KerasImportError, converts
+from kerasimport import KerasImportError, converts, ops
 from kerasimport.inspection.scaffold import scaffold
 from kerasimport.loading import LoadOptions, examine
 
@@ -139,6 +140,51 @@ def test_the_scaffold_lists_what_is_missing_and_raises_until_finished(name, file
     file.write_text(text)
     with pytest.raises(KerasImportError, match=r"line \d+: NotImplementedError"):
         kerasimport.load(path, converters=file)
+
+
+CONTAINERS = [name.name for name in sorted(FOLDER.glob("k*_custom_layers_*"))]
+
+
+def finished_scaffold(case):
+    """The block's `sublayer` lines as they are written, with what only its code knows."""
+    text = scaffold(examine(case.path).lowering).partition("def transformer_block")[2].partition("raise")[0]
+    lines = re.findall(r"\w+ = (layer\.sublayer\(.*)\)", text)
+    more = ["", ", activation='relu'", "", ", epsilon=1e-6", ", epsilon=1e-6"]
+    parts = ", ".join(f"{line}{rest})" for line, rest in zip(lines, more, strict=True))
+    return (
+        "from kerasimport import converts\n"
+        "@converts('TransformerBlock', inert=('width', 'heads', 'hidden', 'rate'))\n"
+        f"def block(layer, x):\n    attention, hidden, output, first, second = {parts}\n"
+        "    x = first(x + attention(x, x))\n    return second(x + output(hidden(x)))\n"
+    )
+
+
+@pytest.mark.parametrize("name", CONTAINERS)
+@pytest.mark.filterwarnings("ignore:.*draws a sample")
+def test_the_scaffolds_sublayers_bind_and_a_wrong_name_lists_the_stored_ones(name, file):
+    case = Case(name)
+    converters, text = [FOLDER.parent / "documented_converters.py", file], finished_scaffold(case)
+    file.write_text(text)
+    case.check(kerasimport.load(case.path, converters=converters).predict(case.inputs))
+    if case.path.suffix != ".h5":  # Which goes by order.
+        file.write_text(text.replace('sublayer("attention"', 'sublayer("atention"'))
+        with pytest.raises(KerasImportError, match=r"under 'atention'.*/attention/.*/norms/"):
+            kerasimport.load(case.path, converters=converters)
+
+
+def test_ops_say_what_was_meant():
+    for theirs, ours in {
+        "reduce_sum": "sum",
+        "dot": "matmul",
+        "concat": "concatenate",
+        "sofmax": "softmax",
+    }.items():
+        with pytest.raises(AttributeError, match=rf"Did you mean ops\.{ours}\b"):
+            getattr(ops, theirs)
+    with pytest.raises(KerasImportError, match=r"write ops\.arange\(12\)"):
+        ops.arange(0, 12)
+    assert [name for name in ops.__all__ if getattr(getattr(ops, name), "__name__", "") == "<lambda>"] == []
+    assert "exp(x: " in pydoc.plain(pydoc.render_doc(ops.exp))
 
 
 @pytest.mark.parametrize("name", ['a")\nimport os #', "'\"\\", "class", "层\r\u2028\x1b[0m", "ops", "9"])
