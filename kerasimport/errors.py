@@ -61,6 +61,12 @@ class TooLittleMemoryError(UnsupportedError, MemoryError):
     """This machine cannot hold what is asked for."""
 
 
+class IncompleteError(KerasImportError):
+    """Some inputs could not be read, and the results of the others are written."""
+
+    exit_status = 6
+
+
 class InternalError(KerasImportError):
     """A bug in kerasimport. Its `__cause__` is the exception that nothing expected."""
 

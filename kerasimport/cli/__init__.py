@@ -108,5 +108,5 @@ def main() -> None:
       kerasimport convert model.h5 -o model.onnx --check expected.npz
 
     Exit status: 0 done, 1 a check failed, 2 wrong usage, 3 a bad file or bad data, 4 valid but not
-    supported or not available here, 5 a bug in kerasimport.
+    supported or not available here, 5 a bug in kerasimport, 6 done but for some broken files.
     """

@@ -50,6 +50,7 @@ _options = with_options(
     ),
     click.option("--decimal", type=click.Choice([".", ","]), help="A table's decimal mark."),
     click.option("--columns", metavar="LIST", help="The columns to read, by name or from 1: age,3,5-8,10-"),
+    click.option("--drop", metavar="LIST", help="The columns to leave out."),
     click.option("--quotes/--no-quotes", default=None, help="Whether quotes enclose a table's cells."),
     click.option(
         "--skip-first", type=click.IntRange(min=0), metavar="N", help="The title lines to leave out."
@@ -61,7 +62,11 @@ _options = with_options(
         callback=_encoding,
         help="The encoding of tables and texts. [default: UTF-8, UTF-16 or UTF-32]",
     ),
-    click.option("--resize", type=click.Choice(RESIZE_METHODS), help="Stretch images to the model's size."),
+    click.option(
+        "--resize",
+        type=click.Choice(RESIZE_METHODS),
+        help="Stretch images to the model's size, or crop their centre as Teachable Machine does.",
+    ),
     click.option(
         "--scale",
         type=click.Choice(list(SCALINGS)),
@@ -101,6 +106,7 @@ class DataReader:
     delimiter: str | None
     decimal: str | None
     columns: str | None
+    drop: str | None
     quotes: bool | None
     skip_first: int | None
     skip_last: int | None
@@ -116,14 +122,24 @@ class DataReader:
     padding: str
     truncating: str
 
-    def open(self, arguments: Sequence[str], model: Model) -> "Feed":
+    def open(
+        self,
+        arguments: Sequence[str],
+        model: Model,
+        keep: str | None = None,
+        truth: str | None = None,
+        keep_going: bool = False,
+    ) -> "Feed":
         """The rows of the arguments `[NAME=]FILE[:KEY]`. The tokenizer is among the feed's files."""
         from kerasimport.data.inputs import open_inputs  # Most conversions read no data.
 
         inputs = model.inputs
         if model.lowered.network.states:  # It takes any number of its batches, one after the other.
             inputs = {name: each.with_shape((BATCH, *each.shape[1:])) for name, each in inputs.items()}
-        feed = open_inputs(arguments, inputs, self._options(model))
+        options = self._options(model)
+        table = replace(options.table, keep=_names(keep), truth=truth and truth.strip())
+        images = replace(options.images, keep_going=keep_going)
+        feed = open_inputs(arguments, inputs, replace(options, table=table, images=images))
         for note in filter(None, dict.fromkeys(rows.note for rows in feed.rows.values())):
             say(note)
         return replace(feed, files=[*feed.files, self.tokenizer]) if self.tokenizer else feed
@@ -145,11 +161,11 @@ class DataReader:
         from kerasimport.data.inputs import ReadOptions
         from kerasimport.data.padding import ignores_padding
 
-        columns = tuple(name.strip() for name in self.columns.split(",")) if self.columns else ()
+        columns, drop = _names(self.columns), _names(self.drop)
         delimiter = DELIMITERS.get(self.delimiter or "")
         skipped = self.skip_first, self.skip_last
         table = TableOptions(
-            delimiter, self.decimal, self.header, columns, self.encoding, self.quotes, *skipped
+            delimiter, self.decimal, self.header, columns, self.encoding, self.quotes, *skipped, drop
         )
         tokenizing = None
         if self.tokenizer:
@@ -159,6 +175,10 @@ class DataReader:
             )
         images = ImageOptions(self.resize, self.scale, self.exif, self.background, self.bits)
         return ReadOptions(table, images, tokenizing)
+
+
+def _names(listed: str | None) -> tuple[str, ...]:
+    return tuple(name.strip() for name in listed.split(",")) if listed else ()
 
 
 def _refuse_idle(reader: DataReader) -> DataReader:

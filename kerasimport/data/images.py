@@ -10,11 +10,11 @@ from kerasimport.data.pictures import opened
 from kerasimport.data.pixels import SIDEWAYS, bits_of, is_deep_grey, on_background, to_eight_bits, turn_of
 from kerasimport.data.rows import Rows
 from kerasimport.dialects import imagenet
-from kerasimport.errors import DataError, UsageError
+from kerasimport.errors import BadFileError, DataError, KerasImportError, UnsupportedError, UsageError
 from kerasimport.ir import Dim, NDArray, TensorType
 from kerasimport.ir.types import format_shape
 
-RESIZE_METHODS = ("nearest", "bilinear", "bicubic", "lanczos")
+RESIZE_METHODS = ("nearest", "bilinear", "bicubic", "lanczos", "crop")
 _MODES: dict[Dim, str] = {1: "L", 3: "RGB", 4: "RGBA"}
 SCALINGS = ("unit", *imagenet.MODES)
 
@@ -26,6 +26,7 @@ class ImageOptions:
     upright: bool = True  # Whether the EXIF orientation is applied.
     background: str | None = None
     bits: str | None = None  # "8" or "all", for pictures of 16.
+    keep_going: bool = False  # Whether a picture that cannot be read only costs its own row.
 
 
 def read_images(paths: Sequence[Path], name: str, expected: TensorType, options: ImageOptions) -> Rows:
@@ -40,22 +41,29 @@ def read_images(paths: Sequence[Path], name: str, expected: TensorType, options:
         raise UsageError(f"--resize has no size to aim for: input {name!r} takes images of any size.")
     if options.scale and options.bits == "all":
         raise UsageError("--scale takes values from 0 to 255, so it cannot go with --bits all.")
-    sizes, depths = zip(*(_survey(path, frame, options) for path in paths), strict=True)
+    surveys, broken = _surveys(paths, frame, options)
+    sizes, depths = zip(*surveys.values(), strict=True)
     if len(set(depths)) > 1:
-        deep, shallow = (paths[depths.index(pick(depths))] for pick in (max, min))
+        deep, shallow = (paths[list(surveys)[depths.index(pick(depths))]] for pick in (max, min))
         raise DataError(
             f"{deep} has {max(depths)} bits a pixel and {shallow} has {min(depths)}, so their values are on "
             "different scales. Run them apart" + ", or pass --bits 8" * (max(depths) == 16) + "."
         )
 
     def blocks() -> Iterator[NDArray]:
-        for path, size in zip(paths, sizes, strict=True):
-            yield frame.arrange(_pixels(path, size, frame.channels, depths[0], options))[None]
+        for place, path in enumerate(paths):
+            if place in broken:
+                yield np.zeros((1, *shape), np.float32)
+            else:
+                yield frame.arrange(_pixels(path, surveys[place][0], frame.channels, depths[0], options))[
+                    None
+                ]
 
     shape = frame.arrange(np.broadcast_to(0, (*sizes[0][::-1], frame.channels))).shape
     label = str(paths[0]) + f" and {len(paths) - 1} more" * (len(paths) > 1)
     note = "" if options.scale else "The pixels are not scaled. If they were in training, pass --scale."
-    return Rows(label, (len(paths), *shape), blocks, len(set(sizes)) > 1, list(map(str, paths)), note)
+    names = list(map(str, paths))
+    return Rows(label, (len(paths), *shape), blocks, len(set(sizes)) > 1, names, note, broken=broken)
 
 
 @dataclass(frozen=True)
@@ -83,6 +91,26 @@ def _frame(name: str, expected: TensorType) -> _Frame:
         f"Input {name!r} has the shape {format_shape(expected.shape)}, which is not that of images with "
         "1, 3 or 4 channels. Give an .npy file of that shape."
     )
+
+
+def _surveys(
+    paths: Sequence[Path], frame: _Frame, options: ImageOptions
+) -> tuple[dict[int, tuple[tuple[int, int], int]], dict[int, KerasImportError]]:
+    """By each picture's place: what `_survey` finds, or why it cannot be read."""
+    surveys, broken = {}, dict[int, KerasImportError]()
+    for place, path in enumerate(paths):
+        try:
+            size, bits = _survey(path, frame, options)
+            if options.keep_going:  # The rows are counted before any is written, and damage shows only here.
+                _pixels(path, size, frame.channels, bits, options)
+            surveys[place] = size, bits
+        except (BadFileError, DataError, UnsupportedError) as error:
+            if not options.keep_going or isinstance(error, MemoryError):
+                raise
+            broken[place] = type(error)(str(error))  # Its traceback would hold on to the pixels.
+    if not surveys:
+        raise broken[0]
+    return surveys, broken
 
 
 def _survey(path: Path, frame: _Frame, options: ImageOptions) -> tuple[tuple[int, int], int]:
@@ -121,6 +149,7 @@ def _survey(path: Path, frame: _Frame, options: ImageOptions) -> tuple[tuple[int
 def _pixels(path: Path, size: tuple[int, int], channels: int, bits: int, options: ImageOptions) -> NDArray:
     """Height, width and channels."""
     from PIL.Image import Resampling, Transpose
+    from PIL.ImageOps import fit
 
     with opened(path) as image:
         turn = turn_of(image, options.upright)
@@ -131,7 +160,9 @@ def _pixels(path: Path, size: tuple[int, int], channels: int, bits: int, options
             image = image if channels == 4 else on_background(image, options.background, path)
             image = image.convert(_MODES[channels])
     image = image.transpose(Transpose[turn]) if turn else image
-    if image.size != size and options.resize:
+    if options.resize == "crop":
+        image = fit(image, size, Resampling.LANCZOS)
+    elif image.size != size and options.resize:
         image = image.resize(size, Resampling[options.resize.upper()])
     pixels = np.asarray(image, np.float32).reshape(*size[::-1], channels)
     if options.scale == "unit":

@@ -1,6 +1,7 @@
 """Matches the arguments `[NAME=]FILE[:KEY]` to a model's inputs, and opens each with its reader."""
 
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,16 +11,19 @@ from kerasimport.data.arrays import ARCHIVE_SUFFIXES, archive_keys, listed, read
 from kerasimport.data.images import ImageOptions, read_images
 from kerasimport.data.pictures import is_picture, pictures_in
 from kerasimport.data.rows import Rows
+from kerasimport.data.sheets import SHEET_SUFFIXES, read_sheet
 from kerasimport.data.table_layout import TableOptions
 from kerasimport.data.tables import TABLE_SUFFIXES, read_table
-from kerasimport.data.text_files import inner_suffix
+from kerasimport.data.text_files import Spool, TextFile, inner_suffix
 from kerasimport.data.texts import TEXTS, Tokenizing, holds_columns, read_lines
-from kerasimport.errors import BadFileError, DataError, UsageError
+from kerasimport.errors import BadFileError, DataError, KerasImportError, UsageError
 from kerasimport.ir import TensorType
 from kerasimport.ir.types import STRING
 from kerasimport.runtime.feeding import fitted_shapes
 from kerasimport.support.pointers import refuse_pointer
 from kerasimport.support.printing import counted
+
+_STDIN = Path("standard input")
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,7 @@ class Feed:
 
     rows: dict[str, Rows]
     files: list[Path]
+    broken: Sequence[KerasImportError] = ()  # Why some pictures were left out.
 
 
 @dataclass(frozen=True)
@@ -45,13 +50,32 @@ class _Argument:
 
     @property
     def suffix(self) -> str:
-        inner = inner_suffix(self.path)
+        inner = ".csv" if self.is_stream else inner_suffix(self.path)
         return inner if inner in TABLE_SUFFIXES else self.path.suffix.lower()
+
+    @property
+    def is_stream(self) -> bool:
+        return self.path is _STDIN
+
+    @property
+    def is_table(self) -> bool:
+        return self.suffix in (*TABLE_SUFFIXES, *SHEET_SUFFIXES)
 
     @cached_property
     def is_images(self) -> bool:
-        is_other = self.suffix in (*TABLE_SUFFIXES, *ARCHIVE_SUFFIXES, ".npy")
-        return self.path.is_dir() or (not is_other and self.path.is_file() and is_picture(self.path))
+        if self.is_stream or self.path.is_dir():
+            return not self.is_stream
+        is_other = self.is_table or self.suffix in (*ARCHIVE_SUFFIXES, ".npy")
+        return not is_other and (self.path.is_file() or not self.path.exists()) and is_picture(self.path)
+
+    def table(self, inputs: Mapping[str, TensorType], options: TableOptions) -> list[Rows]:
+        if self.suffix in SHEET_SUFFIXES:
+            sheet = read_sheet(self.path, self.key, options.decimal)
+            return read_table(sheet, inputs, replace(options, delimiter=",", quotes=True))
+        if self.is_stream and (sys.stdin is None or sys.stdin.isatty()):
+            raise UsageError("- stands for a table on standard input, but nothing is piped into it.")
+        copy = Spool(sys.stdin.buffer) if self.is_stream else None
+        return read_table(TextFile.of(self.path, options.encoding, copy), inputs, options)
 
 
 def open_inputs(
@@ -59,9 +83,13 @@ def open_inputs(
 ) -> Feed:
     """Check that the files fit `inputs`, as far as that can be known without reading all their values."""
     options = options or ReadOptions()
-    given = [_parse(str(argument), inputs) for argument in arguments]
+    given = [_parse(str(argument), inputs, options.images.keep_going) for argument in arguments]
+    files = [argument.path for argument in given if not argument.is_stream]
+    if len(given) - len(files) > 1:
+        raise UsageError("Standard input can be read only once.")
     for argument in given:
-        refuse_pointer(argument.path)
+        if not (argument.is_stream or (options.images.keep_going and argument.is_images)):
+            refuse_pointer(argument.path)
     _refuse_idle_options(given, options)
     if len(given) == 1 and len(inputs) > 1 and given[0].name is None and given[0].key is None:
         rows = dict(zip(inputs, _read_all(given[0], inputs, options), strict=True))
@@ -73,22 +101,30 @@ def open_inputs(
         labels = dict.fromkeys(source.label for source in rows.values())
         raise DataError(f"{', '.join(labels)}: {error}") from error
     images = [Path(name) for source in rows.values() for name in source.names or ()]
-    return Feed(rows, [argument.path for argument in given] + images)
+    # Each input loses the same rows, so that they stay in step.
+    if places := {place for source in rows.values() for place in source.broken}:
+        broken = [error for source in rows.values() for error in source.broken.values()]
+        return Feed({name: source.without(places) for name, source in rows.items()}, files + images, broken)
+    return Feed(rows, files + images)
 
 
-def _parse(text: str, inputs: Mapping[str, TensorType]) -> _Argument:
+def _parse(text: str, inputs: Mapping[str, TensorType], keep_going: bool) -> _Argument:
     """A path that exists is taken as it is, so `=` and `:` may stand in names."""
     names: list[str | None] = [None, *(name for name in inputs if text.startswith(f"{name}="))]
     for name in names:
         rest = text if name is None else text[len(name) + 1 :]
-        if os.path.exists(rest):
-            return _Argument(name, Path(rest))
+        if rest == "-" or os.path.exists(rest):
+            return _Argument(name, _STDIN if rest == "-" else Path(rest))
         for place in (place for place, character in enumerate(rest) if character == ":"):
-            if rest[:place].lower().endswith(ARCHIVE_SUFFIXES) and os.path.exists(rest[:place]):
+            if rest[:place].lower().endswith(ARCHIVE_SUFFIXES + SHEET_SUFFIXES) and os.path.exists(
+                rest[:place]
+            ):
                 return _Argument(name, Path(rest[:place]), rest[place + 1 :])
     name, _, rest = text.partition("=")
     if len(names) == 1 and os.path.exists(rest.partition(":")[0]):
         raise UsageError(f"The model has no input {name!r}. Its inputs are {listed(list(inputs))}.")
+    if keep_going and (missing := _Argument(names[-1], Path(rest if names[-1] else text))).is_images:
+        return missing
     raise BadFileError(f"Cannot read {text}: there is no such file.")
 
 
@@ -96,11 +132,16 @@ def _refuse_idle_options(given: Sequence[_Argument], options: ReadOptions) -> No
     """An option that changes the numbers must not be ignored."""
     if options.images != ImageOptions() and not any(argument.is_images for argument in given):
         raise UsageError(
-            "--resize, --scale, --background, --bits and --no-exif apply to images, but no input is one."
+            "--resize, --scale, --background, --bits, --no-exif and --keep-going apply to images, but no "
+            "input is one."
         )
-    picks = options.table.columns or options.table.skip_first or options.table.skip_last
-    if picks and not any(argument.suffix in TABLE_SUFFIXES for argument in given):
-        raise UsageError("--columns, --skip-first and --skip-last apply to tables, but no input is one.")
+    table = options.table
+    picks = table.columns or table.aside or table.skip_first or table.skip_last
+    if picks and not any(argument.is_table for argument in given):
+        raise UsageError(
+            "--columns, --drop, --keep, --truth, --skip-first and --skip-last apply to tables, but no input "
+            "is one."
+        )
 
 
 def _assign(given: Sequence[_Argument], inputs: Mapping[str, TensorType]) -> dict[str, list[_Argument]]:
@@ -129,8 +170,8 @@ def _read_all(argument: _Argument, inputs: Mapping[str, TensorType], options: Re
         raise UsageError("With --tokenizer or --columns, give a file for each of the model's inputs.")
     if argument.suffix in ARCHIVE_SUFFIXES:
         return [read_member(argument.path, key) for key in _keys_for(argument.path, list(inputs))]
-    if argument.suffix in TABLE_SUFFIXES:
-        return read_table(argument.path, inputs, options.table)
+    if argument.is_table:
+        return argument.table(inputs, options.table)
     raise UsageError(
         f"The model's inputs are {listed(list(inputs))}, but {argument.path} holds one array. "
         "Give a file for each, in that order or as NAME=FILE."
@@ -157,11 +198,11 @@ def _read_file(argument: _Argument, name: str, expected: TensorType, options: Ta
         return read_member(path, argument.key or _keys_for(path, [name])[0])
     if suffix == ".txt" and expected.dtype == STRING and not holds_columns(path, options):
         return read_lines(path, options)
-    if suffix in TABLE_SUFFIXES:
-        return read_table(path, {name: expected}, options)[0]
+    if argument.is_table:
+        return argument.table({name: expected}, options)[0]
     raise UsageError(
-        f"{path} has no suffix that tells how to read it. Inputs are .npy, .npz, .h5, .csv, .tsv, .txt "
-        "or image files."
+        f"{path} has no suffix that tells how to read it. Inputs are .npy, .npz, .h5, .csv, .tsv, .txt, "
+        ".xlsx or image files, or - for a table on standard input."
     )
 
 

@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,7 @@ class Job:
     compute: Callable[[dict[str, NDArray]], Sequence[Any]]
     rows_interact: bool
     fixed_batch: int | None = None  # A stateful model's, where `compute` carries the state on.
+    tensors: Mapping[str, Tensor] = field(default_factory=dict)  # The results, where the model has them.
 
 
 def prediction(model: Model, engine: EngineOptions) -> Job:
@@ -42,7 +43,7 @@ def prediction(model: Model, engine: EngineOptions) -> Job:
         y = model.predict(x, **vars(engine))
         return y if isinstance(y, list) else [y]
 
-    return Job(list(model.outputs), compute, model.rows_interact)
+    return Job(list(model.outputs), compute, model.rows_interact, None, model.lowered.network.outputs)
 
 
 def activations(model: Model, layers: Sequence[str], engine: EngineOptions) -> Job:
@@ -53,7 +54,11 @@ def activations(model: Model, layers: Sequence[str], engine: EngineOptions) -> J
         return job
     # An inner layer may have its rows elsewhere than the outputs do, as inside TimeDistributed.
     interact = model.rows_interact or rows_interact(network.graph(by_name.values()))
-    return Job(names, lambda x: list(model.activations(x, names, **vars(engine)).values()), interact)
+
+    def compute(x: dict[str, NDArray]) -> Sequence[Any]:
+        return list(model.activations(x, names, **vars(engine)).values())
+
+    return Job(names, compute, interact, None, by_name)
 
 
 def stateful_batch(model: Model) -> int | None:
@@ -89,7 +94,7 @@ def _carrying(model: Model, wanted: Mapping[str, Tensor], engine: EngineOptions)
         states = results[len(wanted) :]
         return results[: len(wanted)]
 
-    return Job(list(wanted), compute, False, batch)
+    return Job(list(wanted), compute, False, batch, wanted)
 
 
 def saliency(model: Model, output: str | None, index: int | None, engine: EngineOptions) -> Job:

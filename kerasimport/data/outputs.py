@@ -4,9 +4,9 @@ import csv
 import re
 import tempfile
 import zipfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 from typing import IO
@@ -36,6 +36,9 @@ class Results:
     batches: Iterable[Sequence[NDArray]]
     rows: int | None  # Of all batches together; None if there is one batch, whose arrays may have any shape.
     row_names: Sequence[str] | None = None
+    columns: Mapping[str, Sequence[str]] = field(
+        default_factory=dict
+    )  # A table's names for a result's cells.
 
     def whole_shape(self, block: NDArray) -> tuple[int, ...]:
         return block.shape if self.rows is None else (self.rows, *block.shape[1:])
@@ -94,7 +97,7 @@ def write_table(
             )
         named = results.row_names and len(results.row_names) == results.whole_shape(blocks[0])[0]
         if number == 0:
-            writer.writerow(_header(results.names, blocks, ["file"] if named else []))
+            writer.writerow(_header(results, blocks, ["file"] if named else []))
         for row in zip(*blocks, strict=True):
             cells = chain.from_iterable(_cells(values, b) for values, b in zip(row, blocks, strict=True))
             line = chain([_inert(next(row_names))] if named else [], cells)
@@ -106,13 +109,12 @@ def _write_table_file(path: Path, results: Results) -> None:
         write_table(file, results, delimiter=_DELIMITERS[path.suffix.lower()])
 
 
-def _header(names: Sequence[str], blocks: Sequence[NDArray], first: list[str]) -> list[str]:
+def _header(results: Results, blocks: Sequence[NDArray], first: list[str]) -> list[str]:
     taken = dict.fromkeys(first)
-    for name, block in zip(names, blocks, strict=True):
-        for index in np.ndindex(block.shape[1:]):
-            places = index if np.prod(block.shape[1:]) > 1 else ()
-            text = re.sub(f"[{_UNPRINTABLE}]", "_", "_".join([name, *map(str, places)]))
-            taken[unique_name(_inert(text), taken)] = None
+    for name, block in zip(results.names, blocks, strict=True):
+        places = np.ndindex(block.shape[1:] if np.prod(block.shape[1:]) != 1 else ())
+        for column in results.columns.get(name) or ("_".join([name, *map(str, each)]) for each in places):
+            taken[unique_name(_inert(re.sub(f"[{_UNPRINTABLE}]", "_", column)), taken)] = None
     return list(taken)
 
 
@@ -122,8 +124,11 @@ def _cells(values: object, block: NDArray) -> Iterable[str]:
 
 
 def _inert(text: str) -> str:
-    """Text that a spreadsheet will not run as a formula."""
-    return f"'{text}" if text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r", "\n")) else text
+    """Text that a spreadsheet will not run as a formula. A negative number is none."""
+    may_run = text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r", "\n"))
+    return (
+        f"'{text}" if may_run and not re.fullmatch(r"-[0-9]+([.,][0-9]+)?([eE][+-]?[0-9]+)?", text) else text
+    )
 
 
 def _write_npy(paths: Sequence[Path], results: Results) -> None:

@@ -1,13 +1,14 @@
 """Data that is read a block of rows at a time."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 
-from kerasimport.errors import BadFileError, DataError, as_memory_error
+from kerasimport.errors import BadFileError, DataError, KerasImportError, as_memory_error
 from kerasimport.ir import NDArray
 
 BLOCK_ELEMENTS = 2**18  # Enough to make each read cheap, and little enough to go unnoticed in memory.
@@ -23,6 +24,9 @@ class Rows:
     ragged: bool = False  # The rows differ in shape, and `shape` tells of the first.
     names: Sequence[str] | None = None  # The file of each row, where each has its own.
     note: str = ""  # What the user should check, since the model cannot.
+    kept: "Mapping[str, Rows]" = field(default_factory=dict)  # A table's columns to carry along, as texts.
+    truth: "Rows | None" = None  # Its column of true classes, as texts.
+    broken: Mapping[int, KerasImportError] = field(default_factory=dict)  # The rows that are only stand-ins.
 
     def __post_init__(self) -> None:
         if not self.shape or not self.shape[0]:
@@ -53,6 +57,25 @@ class Rows:
         (array,) = self.batches(len(self))
         return array
 
+    def without(self, places: Collection[int]) -> "Rows":
+        stays = ~np.isin(np.arange(len(self)), list(places))
+
+        def blocks() -> Iterator[NDArray]:
+            start = 0
+            for block in self.blocks():
+                yield block[stays[start : start + len(block)]]
+                start += len(block)
+
+        return replace(
+            self,
+            shape=(int(stays.sum()), *self.shape[1:]),
+            blocks=blocks,
+            names=self.names and list(compress(self.names, stays)),
+            kept={name: column.without(places) for name, column in self.kept.items()},
+            truth=self.truth and self.truth.without(places),
+            broken={},
+        )
+
     def _joined(self, parts: list[NDArray]) -> NDArray:
         if len({part.shape[1:] for part in parts}) > 1:
             raise DataError(f"The rows of {self.label} differ in shape, so they cannot run as one batch.")
@@ -69,6 +92,8 @@ def reading(path: Path, *failures: type[Exception]) -> Iterator[None]:
     expected: tuple[type[Exception], ...] = (OSError, *failures)
     try:
         yield
+    except KerasImportError:
+        raise
     except UnicodeError as error:
         raise DataError(
             f"{path} is not text in the expected encoding. Save it as UTF-8, or name its encoding, "

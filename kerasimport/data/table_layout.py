@@ -10,7 +10,7 @@ from pathlib import Path
 from kerasimport.data.delimiters import Wanted, find_delimiter
 from kerasimport.data.headers import Top
 from kerasimport.data.records import ONE_COLUMN, Record, Splitter
-from kerasimport.data.text_files import TextFile, inner_suffix
+from kerasimport.data.text_files import TextFile
 from kerasimport.errors import DataError
 
 DELIMITERS = {",": ",", ";": ";", "|": "|", "tab": "\t", "space": " ", "none": ONE_COLUMN}
@@ -30,6 +30,14 @@ class TableOptions:
     quotes: bool | None = None
     skip_first: int | None = None  # Lines.
     skip_last: int | None = None  # Rows.
+    drop: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
+    truth: str | None = None
+
+    @property
+    def aside(self) -> tuple[str, ...]:
+        """The columns that are no input, unless `columns` asks for them."""
+        return (*self.drop, *self.keep, *([] if self.truth is None else [self.truth]))
 
 
 @dataclass(frozen=True)
@@ -88,16 +96,15 @@ class Layout:
         left_out["empty row"] += empties
 
 
-def find_layout(path: Path, options: TableOptions, wanted: Wanted, chosen: Sequence[int]) -> Layout:
+def find_layout(file: TextFile, options: TableOptions, wanted: Wanted, chosen: Sequence[int]) -> Layout:
     """`chosen` are the columns that the user picked by number."""
-    file, skipped = TextFile.of(path, options.encoding), options.skip_first or 0
+    path, skipped = file.path, options.skip_first or 0
     lines = _first_lines(file, skipped)
     delimiter = options.delimiter
     if lines and (hint := _EXCEL_HINT.fullmatch(lines[0][1])):
         delimiter, skipped, lines = delimiter or hint[1], lines[0][0], lines[1:]
     delimiter = delimiter or find_delimiter(lines, wanted, options.decimal, options.header)
-    is_csv = inner_suffix(path) == ".csv"
-    splitter = Splitter(str(path), delimiter, not wanted.text, None, options.quotes, is_csv)
+    splitter = Splitter(str(path), delimiter, not wanted.text, None, options.quotes, file.is_csv)
     records = splitter.records(file.numbered(skipped))
     rows = list(islice((record for record in records if not record.is_empty), _SAMPLE))
     if len(rows) < _SAMPLE and options.skip_last:

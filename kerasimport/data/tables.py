@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 
@@ -17,9 +16,11 @@ from kerasimport.data.numbers import has_two_readings, plain_number, proven_mark
 from kerasimport.data.records import Record
 from kerasimport.data.rows import Rows, rows_per_block
 from kerasimport.data.table_layout import Layout, TableOptions, find_layout
+from kerasimport.data.text_files import TextFile
 from kerasimport.data.totals import Totals
 from kerasimport.errors import DataError
 from kerasimport.ir import DType, NDArray, TensorType
+from kerasimport.ir.network import unique_name
 from kerasimport.ir.types import STRING, format_shape
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat")
@@ -29,22 +30,22 @@ _WIDEST = 10_000
 _CELL_COST = 8  # A cell as a Python string takes the memory of this many numbers.
 
 
-def read_table(path: Path, inputs: Mapping[str, TensorType], options: TableOptions) -> list[Rows]:
+def read_table(file: TextFile, inputs: Mapping[str, TensorType], options: TableOptions) -> list[Rows]:
     """The rows for each of `inputs`. Several inputs take the columns that bear their names."""
-    first, *others = inputs.values()
-    named = [column for column in options.columns if not _RANGE.fullmatch(column)]
-    takes_one = not others and all(size == 1 for size in first.shape[1:])
+    (first, *others), path = inputs.values(), file.path
+    named = [column for column in (*options.columns, *options.aside) if not _RANGE.fullmatch(column)]
+    takes_one = not (others or options.aside) and all(size == 1 for size in first.shape[1:])
     wanted = Wanted(
-        names=named if options.columns and not others else list(inputs),
+        names=named if (named or options.columns) and not others else list(inputs),
         named_by_user=bool(named),
         text=any(expected.dtype == STRING for expected in inputs.values()),
         one_column=takes_one and options.columns in ((), ("1",), ("1-",), ("1-1",), tuple(named[:1])),
     )
-    layout = find_layout(path, options, wanted, _numbered(options.columns))
+    layout = find_layout(file, options, wanted, _numbered(options.columns))
     if others:
         chosen = [[_column_of_input(layout, name)] for name in inputs]
     else:
-        chosen = [_choose(layout, options.columns, next(iter(inputs)), first)]
+        chosen = [_choose(layout, options, next(iter(inputs)), first)]
     shapes = [
         _row_shape(layout, len(columns), name, expected)
         for columns, (name, expected) in zip(chosen, inputs.items(), strict=True)
@@ -59,10 +60,19 @@ def read_table(path: Path, inputs: Mapping[str, TensorType], options: TableOptio
     # A model stores no names for its features, so only the user can tell whether their order is right.
     names = [layout.header[column] for column in chosen[0]] if layout.header and not options.columns else []
     note += f" Its columns go in the order {listed(names)}." * (len(names) > 1)
+
+    def texts_of(column: int) -> Rows:
+        return Rows(str(path), (count,), _Cells(layout, [column], (), STRING, decimal, options).blocks)
+
+    kept: dict[str, Rows] = {}
+    for column in dict.fromkeys(_listed_columns(layout, options.keep)):
+        name = "".join((layout.header or [])[column : column + 1]) or f"column_{column + 1}"
+        kept[unique_name(layout.file.check(name, layout.header_line), kept)] = texts_of(column)
+    truth = None if options.truth is None else texts_of(_one_column(layout, options.truth))
     tables = []
     for columns, shape, expected in zip(chosen, shapes, inputs.values(), strict=True):
         cells = _Cells(layout, columns, shape, expected.dtype, decimal, options)
-        tables.append(Rows(str(path), (count, *shape), cells.blocks, note=note))
+        tables.append(Rows(str(path), (count, *shape), cells.blocks, note=note, kept=kept, truth=truth))
     return tables
 
 
@@ -79,19 +89,35 @@ def _matches(header: Sequence[str], name: str) -> list[int]:
     return exact or [column for column, each in enumerate(header) if each.casefold() == name.casefold()]
 
 
-def _choose(layout: Layout, asked: Sequence[str], name: str, expected: TensorType) -> list[int]:
-    header = layout.header or []
-    if asked:
-        # Under a header of numbers, one list must not be read partly as names and partly as places.
-        places = [text for text in asked if text.isdecimal() and 1 <= int(text) <= layout.filled[-1] + 1]
-        are_names = set(places) <= set(header)
-        spans = [text if are_names or text not in places else f"{text}-{text}" for text in asked]
-        return [column for text in spans for column in _columns_called(layout, text)]
-    if _matches(header, name) and all(size == 1 for size in expected.shape[1:]):
-        return _columns_called(layout, name)
-    # pandas and R write the row labels first, under an empty name.
-    unnamed = len(layout.filled) > 1 and header[:1] == [""]
-    return [column for column in layout.filled if not (unnamed and column == 0)]
+def _choose(layout: Layout, options: TableOptions, name: str, expected: TensorType) -> list[int]:
+    header, dropped = layout.header or [], _listed_columns(layout, options.drop)
+    if options.columns:
+        chosen = [column for column in _listed_columns(layout, options.columns) if column not in dropped]
+    elif _matches(header, name) and all(size == 1 for size in expected.shape[1:]):
+        chosen = [column for column in _columns_called(layout, name) if column not in dropped]
+    else:
+        # pandas and R write the row labels first, under an empty name.
+        unnamed = [0] * (len(layout.filled) > 1 and header[:1] == [""])
+        truth = [] if options.truth is None else [_one_column(layout, options.truth)]
+        aside = {*unnamed, *dropped, *_listed_columns(layout, options.keep), *truth}
+        chosen = [column for column in layout.filled if column not in aside]
+    if not chosen:
+        raise DataError(f"No column of {layout.path} is left for the model. Name its columns with --columns.")
+    return chosen
+
+
+def _listed_columns(layout: Layout, asked: Sequence[str]) -> list[int]:
+    # Under a header of numbers, one list must not be read partly as names and partly as places.
+    places = [text for text in asked if text.isdecimal() and 1 <= int(text) <= layout.filled[-1] + 1]
+    are_names = set(places) <= set(layout.header or [])
+    spans = [text if are_names or text not in places else f"{text}-{text}" for text in asked]
+    return [column for text in spans for column in _columns_called(layout, text)]
+
+
+def _one_column(layout: Layout, text: str) -> int:
+    if len(found := _columns_called(layout, text)) > 1:
+        raise DataError(f"--truth takes one column, of class names or numbers, but {text} are {len(found)}.")
+    return found[0]
 
 
 def _column_of_input(layout: Layout, name: str) -> int:
@@ -132,7 +158,7 @@ def _row_shape(layout: Layout, width: int, name: str, expected: TensorType) -> t
             "Give an .npy file of that shape."
         )
     if not known or (width % known if unknown else width != known):
-        hints = " Pick them with --columns." * (width > known)
+        hints = " Pick them with --columns, or leave some out with --drop." * (width > known)
         hints += " If the commas are decimal commas, pass --decimal ,." * (
             layout.splitter.delimiter == "," and known < width <= 2 * known and expected.dtype != STRING
         )

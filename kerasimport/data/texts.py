@@ -23,7 +23,7 @@ _SAMPLE = 50
 
 def holds_columns(path: Path, options: TableOptions) -> bool:
     """Whether a .txt is a table: so by the user's word, or as spreadsheets and R's write.table save one."""
-    if options.columns or options.delimiter or options.quotes:
+    if options.columns or options.aside or options.delimiter or options.quotes:
         return True
     lines = (line.strip() for _, line in TextFile.of(path, options.encoding).numbered())
     sample = list(islice(filter(None, lines), _SAMPLE))

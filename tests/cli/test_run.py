@@ -120,7 +120,7 @@ def test_several_inputs_and_outputs(cli, arguments):
         (["cut.npy"], 3, "Cannot read cut.npy"),
         (["junk.npz"], 3, "Cannot read junk.npz"),
         (["junk.h5"], 3, "Cannot read junk.h5"),
-        (["junk.xlsx"], 2, "no suffix that tells"),
+        (["junk.ods"], 2, "no suffix that tells"),
         (["x.npy", "--layer", "nope"], 2, "no layer 'nope'"),
         (["x.npy", "--layer", "hidden", "--layer", "score", "-o", "y.npy"], 2, "holds one array"),
         (["x.npy", "-o", "y.xlsx"], 2, "must end in"),
