@@ -123,7 +123,7 @@ def test_several_inputs_and_outputs(cli, arguments):
         (["junk.ods"], 2, "no suffix that tells"),
         (["x.npy", "--layer", "nope"], 2, "no layer 'nope'"),
         (["x.npy", "--layer", "hidden", "--layer", "score", "-o", "y.npy"], 2, "holds one array"),
-        (["x.npy", "-o", "y.xlsx"], 2, "must end in"),
+        (["x.npy", "-o", "y.ods"], 2, "must end in"),
         (["x.npy", "-o", "no/y.npy"], 3, "Cannot write"),
         (["x.npy", "--scale", "unit"], 2, "apply to images"),
         (["x.npy", "--maxlen", 3], 2, "--maxlen has no effect without --tokenizer"),
@@ -135,7 +135,7 @@ def test_refusals(cli, arguments, status, words):
         np.save(name, array)
     np.savez("two.npz", a=x, b=x)
     Path("cut.npy").write_bytes(Path("x.npy").read_bytes()[:-4])
-    for suffix in ("npz", "h5", "xlsx"):
+    for suffix in ("npz", "h5", "ods"):
         Path(f"junk.{suffix}").write_bytes(b"junk")
     result = cli("run", TABLE.path, *arguments, status=status)
     assert words in result.stderr
