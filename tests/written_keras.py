@@ -14,7 +14,7 @@ from kerasimport.ir.primitives import Constant, Parameter
 from kerasimport.passes.simplify import simplify
 
 # The fixtures that hold something for which a functional model has no op.
-REFUSED = ("_ctc_", "_suppression_", "_text_longest", "k215_image_functions", "k3_functions_as_layers")
+REFUSED = ("_ctc_", "_suppression_", "k215_image_functions", "k3_functions_as_layers")
 REFUSED += ("k33torch_windows", "k38torch_windows", "k3_resizing")
 
 

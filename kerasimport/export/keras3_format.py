@@ -55,7 +55,7 @@ class Keras3Format:
         weights = path.with_name(f"{path.name}.h5")
         with new_hdf5(weights) as file:
             for place, value in entries.weights():
-                file.add_group(place) if value is None else file.write(place, value)
+                file.add(place, value)
         # A ZipInfo of our own has no date, so that the same model gives the same bytes.
         with zipfile.ZipFile(path, "w") as archive:
             archive.comment = BLANK_SEAL.encode()

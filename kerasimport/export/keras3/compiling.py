@@ -93,6 +93,7 @@ def _optimizer(saved: object, lose: Callable[[str], object]) -> Saved | None:
     keys = [*_OPTIMIZERS[name].split(), *_OF_ALL.split()]
     config = {key: settings[key] for key in keys if isinstance(settings.get(key), int | float)}
     config = {key: value for key, value in config.items() if value or "clip" not in key}
+    config |= {key: float(config[key]) for key in config.keys() & {"momentum"}}  # Keras takes no int.
     rate, decay = settings.get("learning_rate", settings.get("lr")), settings.get("decay")
     schedule, shape = name_and_settings(rate)
     if isinstance(rate, int | float) and isinstance(decay, float) and decay > 0 and name != "Nadam":

@@ -20,7 +20,7 @@ from kerasimport.importer.resolvers import Resolvers
 from kerasimport.ir import DType, Graph, Op, Tensor
 from kerasimport.ir import primitives as p
 from kerasimport.ir.network import Network
-from kerasimport.ir.primitives.text import Lookup
+from kerasimport.ir.primitives.text import Lookup, Tokenize
 from kerasimport.limits import Limits
 from kerasimport.spec.entries import Saved
 from kerasimport.spec.layers import GraphSpec, LayerSpec, ModelSpec
@@ -168,6 +168,8 @@ def _is_same_op(a: Op, b: Op) -> bool:
             return replace(ours, body=theirs.body) == theirs and _is_same_body(ours.body, theirs.body)
         case p.Recurrent() as ours, p.Recurrent() as theirs:
             return replace(ours, cell=replace(ours.cell, dropout=theirs.cell.dropout)) == theirs
+        case Tokenize(length=str()) as ours, Tokenize(length=str(name)) as theirs:  # Each call has its own.
+            return replace(ours, length=name) == theirs
         case Lookup() as ours, Lookup() as theirs:
             is_alike = replace(ours, vocabulary=theirs.vocabulary) == theirs
             keys = ("tokens", "unknown", "mask")

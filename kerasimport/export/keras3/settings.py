@@ -35,6 +35,7 @@ _LOOP = "return_sequences return_state go_backwards stateful unroll zero_output_
 _FILL = "fill_mode fill_value interpolation seed"
 _LOOKUP = "max_tokens output_mode pad_to_max_tokens"
 # What each constructor takes, and behind the bar the weights that have initializers and regularisers.
+# Discretization is left to op nodes: in 3.11 it gave other bins on TensorFlow.
 _SETTINGS = {
     r"Dense": "units activation use_bias | kernel bias",
     r"EinsumDense": "equation output_shape activation bias_axes | kernel bias",
@@ -101,14 +102,13 @@ _SETTINGS = {
     r"Random(Zoom|Translation)": f"height_factor width_factor {_FILL} data_format",
     r"Random(Brightness|Contrast|Hue|Saturation|Sharpness)": "factor value_range seed",
     r"CategoryEncoding": "num_tokens output_mode",
-    r"Discretization": "bin_boundaries output_mode",
     r"Hashing": "num_bins mask_value salt output_mode",
     r"HashedCrossing": "num_bins output_mode",
     r"(String|Integer)Lookup": f"num_oov_indices mask_token oov_token invert oov_method salt {_LOOKUP}",
     r"TextVectorization": f"standardize split ngrams output_sequence_length {_LOOKUP}",
 }
 # These choose their dtypes by themselves.
-_UNTYPED = r"Discretization|Hash(ing|edCrossing)|\w+Lookup|TextVectorization"
+_UNTYPED = r"Hash(ing|edCrossing)|\w+Lookup|TextVectorization"
 _OLD_KEYS = {"dropout": "dropout_W", "recurrent_dropout": "dropout_U", "mask_token": "mask_value"}
 _OLD_KEYS |= {"negative_slope": "alpha", "threshold": "theta", "axis": "concat_axis", "axes": "dot_axes"}
 _OLD_KEYS |= {"oov_token": "oov_value"}
@@ -210,8 +210,10 @@ def _as_keras3_takes(class_name: str, config: Saved) -> Saved:
         if len(config["axis"]) != 1:
             raise NoSuchLayerError
         (config["axis"],) = config["axis"]
-    if class_name.startswith("SpatialDropout") or class_name == "Discretization":
+    if class_name.startswith("SpatialDropout"):
         del config["trainable"]
+    if config.get("pad_to_max_tokens") and not config.get("max_tokens"):
+        config["pad_to_max_tokens"] = False
     if config.get("oov_method") == "floormod":  # The default, which older releases do not take.
         del config["oov_method"]
     if class_name == "Reshape":

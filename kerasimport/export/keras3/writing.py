@@ -44,11 +44,11 @@ def _lost_in_training(model: LoweredModel, stock: Stock) -> Iterator[str]:
     for layer in model.layers:
         if layer.class_name == "AddLoss":
             yield f"the loss of {layer.name!r}"
-        elif (
-            layer.name in read
-            and tree.trains_otherwise(layer.name)
-            and stock.kept.isdisjoint(tree.chain(layer.name))
-        ):
+        if layer.name not in read or not stock.kept.isdisjoint(tree.chain(layer.name)):
+            continue
+        if layer.config.get("activity_regularizer"):
+            yield f"the activity regulariser of {layer.name!r}"
+        if tree.trains_otherwise(layer.name):
             yield f"what {layer.name!r} does only then"
 
 

@@ -53,9 +53,13 @@ class Hdf5Writer:
         with self._sink.step():
             self.file.attrs.update(attributes)
 
-    def add_group(self, key: str) -> None:
+    def add(self, key: str, numbers: NDArray[np.generic] | None) -> None:
+        """A whole array at once or, for None, a group."""
         with self._sink.step():
-            self.file.create_group(key)
+            if numbers is None:
+                self.file.create_group(key)
+            else:
+                self.file.create_dataset(key, data=numbers)
 
     def write(
         self, key: str, block: NDArray[np.generic], shape: tuple[int, ...] | None = None, start: int = 0

@@ -28,6 +28,8 @@ def test_a_fixture_gives_what_its_writer_gave(case, tmp_path):
     needs_tensorflow = any(isinstance(node.op, TextOp) for node in nodes) or object in types
     if BACKEND != "tensorflow" and (needs_tensorflow or case.outputs[0].dtype == "float64"):
         pytest.skip("Keras has lookups and float64 on TensorFlow only")
+    if case.name == "k3tf_hashing" and keras.__version__.startswith("3.11"):
+        pytest.skip("its lookups have settings that came later")
     outputs = predict(in_keras(model, tmp_path), case.inputs)
     case.check([np.char.decode(y.astype(bytes)) if y.dtype == object else y for y in outputs])
 

@@ -23,8 +23,13 @@ def _bare(window: Window) -> Window:
 
 def _sliding(window: Window) -> dict[str, object]:
     padding = "same" if window.mode is ConvolutionMode.SAME else "valid"
-    steps = {"strides": list(window.strides), "dilation_rate": list(window.dilation)}
-    return {"padding": padding, "data_format": _LAST, **steps}
+    steps = {"strides": window.strides, "dilation_rate": window.dilation}
+    # JSON has no tuples, and some ops take no lists.
+    return {
+        "padding": padding,
+        "data_format": _LAST,
+        **{k: v[0] if len(set(v)) == 1 else list(v) for k, v in steps.items()},
+    }
 
 
 def _is_plain(window: Window) -> bool:
@@ -35,15 +40,17 @@ def _is_plain(window: Window) -> bool:
 @rule(p.Conv)
 def conv(
     sheet: Sheet, op: p.Conv, y: Tensor, x: Tensor, kernel: Tensor, bias: Tensor | None = None
-) -> Result:
+) -> Result | None:
     window = op.window
     if bias is not None:
         return op(x, kernel) + bias
-    if not _is_plain(window):
-        dense = replace(op, window=Window(window.size, (1,) * len(window.size), window.dilation))
-        return dense(_padded(x, window), kernel)[:, *(slice(None, None, step) for step in window.strides)]
     if layer := convolution_layer(sheet, op, y, x, kernel):
         return layer
+    if not _is_plain(window) or len(set(window.strides)) > 1:
+        if max(window.strides) == 1:
+            return None
+        dense = replace(op, window=Window(window.size, (1,) * len(window.size), window.dilation))
+        return dense(_padded(x, window), kernel)[:, *(slice(None, None, step) for step in window.strides)]
     is_depthwise = op.groups == x.shape[-1] != 1 and len(window.size) < 3
     if op.groups > 1 and not is_depthwise:  # The op, unlike the layer, takes no groups.
         halves = ops.split(x, op.groups), ops.split(kernel, op.groups)
