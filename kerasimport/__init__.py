@@ -12,7 +12,6 @@ from kerasimport.version import VERSION
 if TYPE_CHECKING:
     from kerasimport import ops
     from kerasimport.check.report import Report
-    from kerasimport.check.verification import verify
     from kerasimport.data.tokenizer import Tokenizer
     from kerasimport.importer.converter import converts
     from kerasimport.importer.layer import Layer
@@ -20,6 +19,7 @@ if TYPE_CHECKING:
     from kerasimport.limits import Limits
     from kerasimport.loading import load
     from kerasimport.model import Model
+    from kerasimport.workflows.verification import verify
 
 __version__ = VERSION
 __all__ = [
@@ -38,7 +38,7 @@ _HOMES = {
     "converts": "importer.converter",
     "load": "loading",
     "ops": "ops",
-    "verify": "check.verification",
+    "verify": "workflows.verification",
 }
 
 

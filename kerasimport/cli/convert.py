@@ -39,9 +39,9 @@ class _Converter:
         if self.tolerance is None:
             export(model.lowered, options, output, self.to)
             return None
-        from kerasimport.check.conversion import convert_checked
         from kerasimport.check.file_data import Samples
         from kerasimport.data.samples import stored_file
+        from kerasimport.workflows.conversion import convert_checked
 
         given: Path | Samples | None = stored_file(self.data, model) or next(iter(entry.stored), None)
         if self.data and given is None:

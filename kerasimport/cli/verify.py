@@ -10,13 +10,13 @@ import click
 from kerasimport.check.onnx_file import OnnxFile
 from kerasimport.check.report import Report
 from kerasimport.check.suite import Entry, find_models, is_collection
-from kerasimport.check.verification import verify
 from kerasimport.cli.checking import Tally, load_with, show_report, tolerance_options
 from kerasimport.cli.common import PATH, Loader, engine_options, load_options, show_json
 from kerasimport.cli.reading import DataReader, reading_options
 from kerasimport.errors import BadFileError, CheckError, UnsupportedError, UsageError
 from kerasimport.model import Model
 from kerasimport.runtime.options import EngineOptions
+from kerasimport.workflows.verification import verify
 
 
 @click.command("verify")

@@ -8,7 +8,6 @@ from pathlib import Path
 from kerasimport.check.file_check import check_file
 from kerasimport.check.file_data import Samples, random_data, sample_data, stored_data
 from kerasimport.check.report import FailedCheckError, Report, report_on
-from kerasimport.check.running import Trial
 from kerasimport.check.stored import read_stored
 from kerasimport.check.stored_check import check_executor
 from kerasimport.check.tolerance import Tolerance
@@ -18,6 +17,7 @@ from kerasimport.export.pipeline import ONNX, ExportFormat, drafted
 from kerasimport.importer.lowered import LoweredModel
 from kerasimport.limits import Limits
 from kerasimport.support.staging import Destination
+from kerasimport.workflows.running import Trial
 
 
 def convert_checked(

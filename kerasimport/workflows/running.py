@@ -8,12 +8,12 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from kerasimport.check.framework_file import NoFrameworkError, in_framework
-from kerasimport.check.keras_file import KerasFile
 from kerasimport.check.onnx_file import OnnxFile, missing_runtime
 from kerasimport.check.report import Report
 from kerasimport.check.written_file import WrittenFile
 from kerasimport.errors import CheckError
 from kerasimport.export.pipeline import Draft, ExportFormat
+from kerasimport.workflows.keras_file import KerasFile
 
 
 @dataclass(frozen=True)

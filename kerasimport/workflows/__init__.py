@@ -1,0 +1,1 @@
+"""Whole jobs that join loading, exporting and checking: `verify`, and a checked conversion."""
