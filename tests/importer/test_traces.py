@@ -40,6 +40,13 @@ def test_an_own_activation_is_told_from_keras_one_of_the_same_name():
     ]
 
 
+def test_only_what_differs_from_keras_own_of_that_name_is_read_from_its_trace():
+    traced = {
+        layer.name for layer in Case("k215_traced_namesakes").load().layers if layer.meaning == "its trace"
+    }
+    assert traced == {"own_relu", "own_class", "own_call", "own_softmax"}
+
+
 def test_a_converter_comes_before_the_trace():
     case = Case("k215_traced_audio")
     silent = converts("LogMel")(lambda layer, x: kerasimport.ops.zeros((x.shape[0], 10, 6)))

@@ -58,6 +58,9 @@ class Crossings:
             for x, readers in self._readers.items()
         )
 
+    def nodes(self, scope: str) -> list[GraphNode]:
+        return self._members.get(scope, [])
+
     def border(self, scope: str) -> Border:
         if scope not in self._borders:
             self._borders[scope] = self._border(scope)
@@ -75,7 +78,7 @@ class Crossings:
         ] == ["bool"]
 
     def _border(self, scope: str) -> Border:
-        function, nodes = self._function, self._members.get(scope, [])
+        function, nodes = self._function, self.nodes(scope)
         inside = {node.name for node in nodes}
         given = [x for node in nodes for x in sorted(function.read_of(node.name))]
         results = [x for x in given if not inside.issuperset(self._readers[x]) and not self.is_flag(x)]

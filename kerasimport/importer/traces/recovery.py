@@ -19,14 +19,13 @@ from kerasimport.importer.signature import named_refs
 from kerasimport.importer.traces.entries import model_function
 from kerasimport.importer.traces.layers import WHOLE_MODEL, TracedLayers
 from kerasimport.importer.traces.matching import is_for_inference
-from kerasimport.importer.traces.preferred import better_traced
+from kerasimport.importer.traces.preferred import GRAPH_MODELS, better_traced
 from kerasimport.importer.traces.tracer import obstacles
 from kerasimport.importer.traces.values import UnmatchedTraceError
 from kerasimport.importer.traces.whole import WholeTrace, whole_model
 from kerasimport.spec.authorship import identify_writer
 from kerasimport.spec.layers import LayerSpec, ModelSpec
 
-_GRAPH_MODELS = ("Functional", "Model", "Sequential")
 _UNTRACED = "The folder holds no trace of it either, as after save_traces=False"
 
 
@@ -65,7 +64,7 @@ class _Recovery:
             try:
                 spec = read_spec()
                 # A subclass may have a `call` of its own beside its graph.
-                own = None if spec.root.class_name in _GRAPH_MODELS else self._whole(spec)
+                own = None if spec.root.class_name in GRAPH_MODELS else self._whole(spec)
                 lowering = own or self._by_layers(spec)
             except UnsupportedError as error:
                 return self._whole(spec) or self._raise(error)
