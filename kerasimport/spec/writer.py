@@ -264,6 +264,8 @@ class Writer:
     penalizes_frozen_weights = Fact("the penalty of frozen weights", before(3))
     penalizes_gates_as_kernels = Fact("the penalty of recurrent weights", since(1, 2) & before(2))
     lists_frozen_weights_last = Fact("the order of a layer's weights", ~KERAS_3)
+    clips_by_global_norm = Fact("the meaning of clipnorm", MULTI_BACKEND)
+    accuracy_follows_loss = Fact("the meaning of the metric 'accuracy'", MULTI_BACKEND | before(2, 3))
     averages_cosine_loss = Fact("the cosine loss", before(2, 0, 9))
     turns_binary_hinge_labels = Fact("the labels of a hinge loss", _WITH_LOSS_CLASSES)
     guards_logarithms_twice = Fact("the clipping in a binary cross-entropy", KERAS_2 & _WITH_LOSS_CLASSES)

@@ -1,16 +1,18 @@
-"""The loss, the optimizer and the metrics that a model was compiled with, where Keras 3 has them."""
+"""The loss and the optimizer that a model was compiled with, where Keras 3 has them."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
 
 from kerasimport.dialects.losses import Losses
 from kerasimport.errors import KerasImportError
+from kerasimport.export.keras3.metrics import metrics_by_output
 from kerasimport.export.keras3.pieces import entry
 from kerasimport.export.keras3.training import name_and_settings
 from kerasimport.spec.entries import Saved
 from kerasimport.spec.layers import ModelSpec
 from kerasimport.spec.losses import Term, loss_terms
 from kerasimport.spec.values import decode
+from kerasimport.spec.writer import Writer
 
 _ADAM = "beta_1 beta_2 epsilon"
 _OPTIMIZERS = {
@@ -28,20 +30,11 @@ _OPTIMIZERS = {
     "Ftrl": "learning_rate_power initial_accumulator_value l1_regularization_strength "
     "l2_regularization_strength l2_shrinkage_regularization_strength beta",
 }
-_OF_ALL = "weight_decay clipnorm clipvalue global_clipnorm use_ema ema_momentum ema_overwrite_frequency"
+_OF_ALL = "weight_decay use_ema ema_momentum ema_overwrite_frequency"
 _SCHEDULES = re.compile(
     r"(Cosine|Exponential|InverseTime|PiecewiseConstant|Polynomial)Decay|CosineDecayRestarts"
 )
 _LOSS_CLASSES = {"kl_divergence": "KLDivergence", "log_cosh": "LogCosh", "ctc": "CTC"}
-_METRICS = re.compile(
-    r"acc(uracy)?|m(a|s|ap|sl)e|mean_(absolute|squared)(_percentage|_logarithmic)?_error"
-    r"|(binary|(sparse_)?(top_k_)?categorical)_accuracy|(binary|(sparse_)?categorical)_crossentropy"
-)
-_METRIC_CLASSES = re.compile(
-    r"AUC|Precision|Recall|(True|False)(Positives|Negatives)|(Root)?Mean(Absolute|Squared)(Percentage)?Error"
-    r"|(Binary|(Sparse)?(TopK)?Categorical)Accuracy"
-)
-_METRIC_SETTINGS = ("name", "k", "threshold", "thresholds", "top_k", "class_id", "curve", "num_thresholds")
 
 
 def compile_config(
@@ -58,7 +51,8 @@ def compile_config(
     except KerasImportError:
         lose("the loss, so the model is not compiled")
         return {}
-    if not (optimizer := _optimizer(saved, lose)):
+    writer = spec.writer.undoubted
+    if not (optimizer := _optimizer(saved, writer, lose)):
         lose("the optimizer, so the model is not compiled")
         return {}
 
@@ -68,9 +62,12 @@ def compile_config(
     weights = {name: terms[name].weight if name in terms else 1.0 for name in outputs}
     config = {"optimizer": optimizer, "loss": arranged(losses)}
     config |= {"loss_weights": arranged(weights)} if set(weights.values()) != {1} else {}
-    metrics = stored.get("metrics")
-    if metrics := _metrics(metrics if isinstance(metrics, list | tuple) else [metrics] * bool(metrics), lose):
-        config["metrics"] = arranged(dict.fromkeys(outputs, metrics))
+    binary = [
+        name for name in outputs if losses[name] == "binary_crossentropy" and writer.accuracy_follows_loss
+    ]
+    for key in ("metrics", "weighted_metrics"):
+        if any((metrics := metrics_by_output(stored.get(key), outputs, binary, lose)).values()):
+            config[key] = arranged(metrics)
     return config
 
 
@@ -83,16 +80,16 @@ def _loss(term: Term, spec: ModelSpec) -> object:
     return entry(class_name, settings, "keras.losses") if settings else name
 
 
-def _optimizer(saved: object, lose: Callable[[str], object]) -> Saved | None:
-    name, settings = name_and_settings(saved)
-    if name.endswith("LossScaleOptimizer"):  # The file computes in full precision.
-        return _optimizer(settings.get("inner_optimizer") or settings.get("optimizer"), lose)
-    name = {each.lower(): each for each in _OPTIMIZERS}.get(name.rpartition(">")[2].lower(), "")
+def _optimizer(saved: object, writer: Writer, lose: Callable[[str], object]) -> Saved | None:
+    saved_name, settings = name_and_settings(saved)
+    if saved_name.endswith("LossScaleOptimizer"):  # The file computes in full precision.
+        return _optimizer(settings.get("inner_optimizer") or settings.get("optimizer"), writer, lose)
+    name = {each.lower(): each for each in _OPTIMIZERS}.get(saved_name.rpartition(">")[2].lower(), "")
     if not name:
         return None
     keys = [*_OPTIMIZERS[name].split(), *_OF_ALL.split()]
     config = {key: settings[key] for key in keys if isinstance(settings.get(key), int | float)}
-    config = {key: value for key, value in config.items() if value or "clip" not in key}
+    config |= _clipping(settings, writer, lose)
     config |= {key: float(config[key]) for key in config.keys() & {"momentum"}}  # Keras takes no int.
     rate, decay = settings.get("learning_rate", settings.get("lr")), settings.get("decay")
     schedule, shape = name_and_settings(rate)
@@ -103,6 +100,7 @@ def _optimizer(saved: object, lose: Callable[[str], object]) -> Saved | None:
             {"initial_learning_rate": rate, "decay_steps": 1, "decay_rate": decay},
         )
     if _SCHEDULES.fullmatch(schedule):
+        shape = {key: value for key, value in shape.items() if value is not None}
         config["learning_rate"] = entry(schedule, shape, "keras.optimizers.schedules")
     elif isinstance(rate, int | float):
         config["learning_rate"] = float(rate)
@@ -110,19 +108,20 @@ def _optimizer(saved: object, lose: Callable[[str], object]) -> Saved | None:
         lose("the schedule of the learning rate")
     if name == "Adagrad":
         config.setdefault("initial_accumulator_value", 0.0)  # As in the releases that had no such setting.
+    if saved_name == "Addons>AdamW" and "weight_decay" in config:  # Keras's multiplies it by the rate.
+        first = shape.get("initial_learning_rate", rate)
+        if not (isinstance(first, int | float) and first > 0):
+            return None
+        config["weight_decay"] /= first
     return entry(name, config, "keras.optimizers")
 
 
-def _metrics(saved: Sequence[object], lose: Callable[[str], object]) -> list[object]:
-    metrics: list[object] = []
-    for each in saved[0] if len(saved) == 1 and isinstance(saved[0], list) else saved:
-        name, settings = name_and_settings(each)
-        name = str(settings.get("fn")) if name == "MeanMetricWrapper" else name
-        if _METRICS.fullmatch(name):
-            metrics.append(name)
-        elif _METRIC_CLASSES.fullmatch(name):
-            kept = {key: settings[key] for key in _METRIC_SETTINGS if settings.get(key) is not None}
-            metrics.append(entry(name, kept, "keras.metrics"))
-        else:
-            lose(f"the metric {name!r:.60}" if name else "the metrics")
-    return metrics
+def _clipping(settings: Saved, writer: Writer, lose: Callable[[str], object]) -> Saved:
+    """Keras 3 takes only one kind."""
+    first, *others = [key for key in ("global_clipnorm", "clipnorm", "clipvalue") if settings.get(key)] or [
+        ""
+    ]
+    for key in others:
+        lose(f"{key} beside {first}")
+    is_global = first == "clipnorm" and writer.clips_by_global_norm
+    return {"global_clipnorm" if is_global else first: settings[first]} if first else {}

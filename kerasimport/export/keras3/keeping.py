@@ -11,6 +11,7 @@ from kerasimport import ops
 from kerasimport.export.keras3.calls import Call
 from kerasimport.export.keras3.matching import Argument, Match, Matcher, everywhere, is_everywhere
 from kerasimport.export.keras3.pieces import Piece, Use, Value, known_sizes
+from kerasimport.export.keras3.resting import acts_in_training, at_rest
 from kerasimport.export.keras3.settings import LOOPS, MERGES, NoSuchLayerError
 from kerasimport.export.keras3.sheet import Sheet
 from kerasimport.export.keras3.vocabularies import LOOKS_UP, add_idf_weights, with_vocabulary
@@ -39,6 +40,10 @@ def keep(sheet: Sheet, matcher: Matcher, call: Call) -> bool:
     except NoSuchLayerError:
         return False
     class_name = saved["class_name"]
+    if stock.must_rest(site.path):
+        saved = saved | {"config": at_rest(saved["config"])}
+        if acts_in_training(class_name, saved["config"]):
+            return False
     given = replace_leaves(site.arguments, Slot, lambda slot: call.inputs[slot.number])
     given = replace_leaves(given, np.ndarray, ops.constant)
     if not (arguments := _as_keras3_calls(class_name, given, call)):
@@ -128,9 +133,11 @@ def _with_masks(
     bare: Arguments = replace_leaves((args, named), Tensor, Argument)
     mask = masks.get(inputs[0])
     must_be_named = class_name == "Softmax" or "initial_state" in named
+    # A BatchNormalization reads it only in training, which no comparison sees.
+    is_statistical = class_name == "BatchNormalization" and sheet.stock.writer.batch_statistics_read_mask
     if (
         mask is not None
-        and _TAKES_MASK.fullmatch(class_name)
+        and (_TAKES_MASK.fullmatch(class_name) or (is_statistical and mask.ndim == inputs[0].ndim - 1))
         and (must_be_named or not is_everywhere(travelling(inputs[0]).masks, mask))
     ):
         yield carried[0], {**carried[1], "mask": Argument(mask)}

@@ -25,6 +25,7 @@ from kerasimport.export.keras3.stock import Stock
 from kerasimport.ir import DType, Node, Op, Size, Tensor, TensorType, in_layer
 from kerasimport.ir import primitives as p
 from kerasimport.ir.graph import ancestors, as_tuple
+from kerasimport.ir.primitives.text import TextOp
 from kerasimport.ir.types import FLOAT32, STRING
 from kerasimport.passes.constants import evaluate
 from kerasimport.passes.decompose import DECOMPOSITIONS
@@ -215,7 +216,7 @@ class Sheet:
         if results is None and kind in DECOMPOSITIONS:
             results = as_tuple(DECOMPOSITIONS[kind](op, *node.inputs))
         if results is None:
-            raise self.refusal(
-                f"a functional model has no op for its {snake_case(kind.__name__).replace('_', ' ')}"
-            )
+            what = snake_case(kind.__name__).replace("_", " ")
+            advice = ". --from-token-ids leaves text out" if isinstance(op, TextOp) else ""
+            raise self.refusal(f"a functional model has no op for its {what}{advice}")
         return [results] if isinstance(results, Value | np.ndarray | Tensor) else results

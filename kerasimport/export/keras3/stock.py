@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 from string import ascii_lowercase
 
 from kerasimport.export.keras3.pieces import Piece
+from kerasimport.export.keras3.resting import at_rest
 from kerasimport.export.keras3.settings import Translator
+from kerasimport.export.layer_tree import LayerTree
 from kerasimport.export.weights import recipe, stored_weights, value_of, weights_in
 from kerasimport.importer.lowered import LoweredModel
 from kerasimport.importer.sites import CallSite, Mark
@@ -25,6 +27,7 @@ class Restraints:
     tied: frozenset[str] = frozenset()  # Weights whose calls are not all one layer, and so go by their ops.
     loose: frozenset[str] = frozenset()  # Those whose uses differ even then. They get layers of their own.
     flat: frozenset[str] = frozenset()  # The names of the models that cannot stay nested.
+    is_flagless: bool = False  # Whether `training=False` would reach layers that it is not meant for.
 
 
 class Stock:
@@ -38,7 +41,8 @@ class Stock:
         self._specs = {layer.name: layer.spec for layer in model.layers} | {s.path: s.spec for s in sites}
         self._variables = {weight.path: weight for layer in model.layers for weight in layer.weights}
         self._is_trainable = model.spec.root.trainable
-        self._heeds_saved_flag = not model.spec.writer.undoubted.predict_overrides_training
+        self.tree, self.writer = LayerTree(model), model.spec.writer.undoubted
+        self.is_flagless = restraints.is_flagless
         self.uses = network.graph().uses
         self._pieces: dict[object, Piece] = {}
 
@@ -54,10 +58,13 @@ class Stock:
     def training_flag(self, site: CallSite) -> dict[str, object]:
         """The argument of a layer that never trains. Keras would hand True on to the layers behind it."""
         calls = site.spec.calls
-        never_trains = (
-            self._heeds_saved_flag and calls and all(c.kwargs.get("training") is False for c in calls)
-        )
-        return {"training": False} if never_trains else {}
+        never_trains = calls and all(call.kwargs.get("training") is False for call in calls)
+        is_given = never_trains and not (self.is_flagless or self.writer.predict_overrides_training)
+        return {"training": False} if is_given else {}
+
+    def must_rest(self, path: str) -> bool:
+        """Whether it never trains, and no flag tells it so."""
+        return self.is_flagless and self.tree.never_trains(path)
 
     def can_own(self, *tensors: Tensor) -> bool:
         """Whether training these, as a layer's weights, is training the imported ones."""
@@ -77,6 +84,7 @@ class Stock:
     def invented(self, path: str, class_name: str, config: Saved, weights: Mapping[str, Tensor]) -> Piece:
         """A layer for a part of what the layer at `path` computes. `weights` go by their roles, in order."""
         name, spec = self.name_of(path), self._specs.get(path)
+        config = at_rest(config) if self.must_rest(path) else config
         if not weights:
             return self.layer(path, Piece(f"{name}_{class_name.lower()}", class_name, config), {})
         sources = {role: min(paths) for role, x in weights.items() if (paths := weights_in(x))}

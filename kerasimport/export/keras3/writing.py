@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from kerasimport.errors import UnsupportedError
 from kerasimport.export.keras3 import rules  # noqa: F401
@@ -9,11 +10,12 @@ from kerasimport.export.keras3.calls import calls_of
 from kerasimport.export.keras3.matching import Matcher, is_everywhere
 from kerasimport.export.keras3.nesting import as_output, lone, write_calls
 from kerasimport.export.keras3.pieces import Body, Use, Value, identity, input_value
+from kerasimport.export.keras3.resting import flag_leaks
 from kerasimport.export.keras3.sharing import models_to_flatten
 from kerasimport.export.keras3.sheet import Sheet
 from kerasimport.export.keras3.stock import Restraints, Stock
-from kerasimport.export.layer_tree import LayerTree
 from kerasimport.export.target import Target
+from kerasimport.importer.info import LayerInfo
 from kerasimport.importer.lowered import LoweredModel
 from kerasimport.ir import Tensor
 from kerasimport.spec.layers import Ref, Refs
@@ -31,25 +33,39 @@ def write_model(model: LoweredModel, target: Target) -> tuple[Body, list[str]]:
         # Two layers would train their copies apart.
         twice = {path for path, count in owners.items() if count > 1}
         flat = frozenset[str]() if twice else models_to_flatten(body)
+        if not stock.is_flagless and flag_leaks(body):
+            restraints = replace(restraints, is_flagless=True)
+            continue
         if not (twice or flat):
             break
         assert stock.loose.isdisjoint(twice) and stock.flat.isdisjoint(flat)
-        restraints = Restraints(stock.tied | twice, stock.loose | (stock.tied & twice), stock.flat | flat)
+        loose = stock.loose | (stock.tied & twice)
+        restraints = replace(restraints, tied=stock.tied | twice, loose=loose, flat=stock.flat | flat)
     _refuse_lost_states(body, list(target.network.states))
     return body, [*stock.lost, *_lost_in_training(model, stock)]
 
 
 def _lost_in_training(model: LoweredModel, stock: Stock) -> Iterator[str]:
-    tree, read = LayerTree(model), {x.node.layer for x in stock.uses}
+    tree, read = stock.tree, {x.node.layer for x in stock.uses}
     for layer in model.layers:
         if layer.class_name == "AddLoss":
             yield f"the loss of {layer.name!r}"
-        if layer.name not in read or not stock.kept.isdisjoint(tree.chain(layer.name)):
+        if layer.name not in read:
             continue
-        if layer.config.get("activity_regularizer"):
+        is_kept = not stock.kept.isdisjoint(tree.chain(layer.name))
+        if layer.config.get("activity_regularizer") and not is_kept:
             yield f"the activity regulariser of {layer.name!r}"
-        if tree.trains_otherwise(layer.name):
+        elif _penalizes_activity(layer) and not stock.writer.averages_activity_penalty:
+            yield f"the strength of the activity penalty of {layer.name!r}, which was summed over the batch"
+        if len({call.kwargs.get("training") is False for call in layer.spec.calls}) > 1:
+            yield f"the training=False that only some calls of {layer.name!r} have"
+        is_rare = layer.config.get("renorm") or layer.config.get("virtual_batch_size")
+        if tree.trains_otherwise(layer.name) and (is_rare or not is_kept):
             yield f"what {layer.name!r} does only then"
+
+
+def _penalizes_activity(layer: LayerInfo) -> bool:
+    return layer.class_name == "ActivityRegularization" or bool(layer.config.get("activity_regularizer"))
 
 
 def _body(model: LoweredModel, target: Target, stock: Stock, matcher: Matcher) -> Body:

@@ -119,6 +119,16 @@ def test_it_trains_and_keras_can_save_it_again(name, tmp_path):
         assert_close(predict(again, case.inputs), predict(model, case.inputs))
 
 
+def test_a_base_stays_in_inference_while_its_head_trains(tmp_path):
+    case = Case("k215_base_in_inference")
+    model = in_keras(case.load(), tmp_path)
+    base, head, (x,) = model.layers[1], model.get_layer("head"), case.inputs
+    features, mean = base.predict_on_batch(x), head.moving_mean.numpy().copy()
+    model(x, training=True)
+    assert_close([head.moving_mean.numpy()], [0.99 * mean + 0.01 * features.mean(0)])
+    assert_close([base.predict_on_batch(x)], [features])
+
+
 def test_the_stored_loss_is_compiled_in_with_its_masks_and_penalties(tmp_path):
     case = Case("k215_loss_masked_steps")
     original, labels = case.load(), [np.abs(y) / 2 for y in case.outputs]

@@ -4,8 +4,8 @@ import h5py
 import numpy as np
 import pytest
 from cases import Case
-from graphs import assert_close
-from written_keras import config_of, read_back, trainable_numbers
+from graphs import assert_close, trace
+from written_keras import config_of, model_of_graph, read_back, trainable_numbers
 
 import kerasimport
 from kerasimport.errors import KerasImportWarning, UnsupportedError
@@ -24,7 +24,7 @@ def classes(model):
         *("k1th_retired_on_theano", "k224_conv_lstm_2d", "k224_nesting", "k215_cudnn_layers"),
         *("k215_custom_layers_h5", "k215_loss_shared_across_models", "k215_model_shared_by_models"),
         *("k215_attention_masks", "k215_stateful_layers", "k215_locally_connected", "k3_masks_and_states"),
-        *("k3tf_text_vectorization", "k215_string_lookup", "k215_container_h5"),
+        *("k3tf_text_vectorization", "k215_string_lookup", "k215_container_h5", "k215_base_in_inference"),
     ],
 )
 def test_the_numbers_and_the_trainable_weights_stay(name, tmp_path):
@@ -95,21 +95,44 @@ def test_a_custom_regulariser_is_warned_of(sequential, tmp_path):
         model.to_keras(tmp_path / "new.keras")
 
 
-def test_an_old_optimizer_keeps_its_rate_and_decay(sequential, tmp_path):
-    with h5py.File(path := sequential([3], dense()), "a") as file:
-        file.attrs["training_config"] = (
-            '{"loss": "mse", "metrics": ["mae"], "optimizer_config": {"class_name": "SGD", "config": '
-            '{"lr": 0.5, "decay": 0.25, "momentum": 0.75, "nesterov": true}}}'
-        )
-    compiled = config_of(kerasimport.load(path), tmp_path)["compile_config"]
-    settings = compiled["optimizer"]["config"]
-    assert (compiled["loss"], compiled["metrics"]) == ("mean_squared_error", ["mae"])
-    assert (settings["momentum"], settings["nesterov"]) == (0.75, True)
-    assert settings["learning_rate"]["config"] == {
-        "initial_learning_rate": 0.5,
-        "decay_steps": 1,
-        "decay_rate": 0.25,
+def test_an_activity_penalty_that_was_not_averaged_is_warned_of(sequential, tmp_path):
+    path = sequential([3], dense(activity_regularizer={"class_name": "L1L2", "config": {"l1": 0.5, "l2": 0}}))
+    with h5py.File(path, "a") as file:
+        file.attrs["keras_version"] = "2.2.4"
+    with pytest.warns(KerasImportWarning, match="activity penalty of 'l0'"):
+        kerasimport.load(path).to_keras(tmp_path / "new.keras")
+
+
+def test_batch_statistics_get_the_mask_that_an_rnn_no_longer_hands_on(sequential, tmp_path):
+    loop = {"units": 2, "activation": "tanh", "return_sequences": True, "use_bias": False}
+    loop |= {"go_backwards": False, "kernel_initializer": None}
+    norm = {"axis": [2], "momentum": 0.5, "epsilon": 0.001, "center": True, "scale": True}
+    path = sequential(
+        [4, 3],
+        ("Masking", {"mask_value": 0.0}),
+        ("SimpleRNN", loop, np.ones((3, 2)), np.ones((2, 2))),
+        ("BatchNormalization", norm, *np.ones((4, 2))),
+    )
+    layers = {
+        layer["name"]: layer for layer in config_of(kerasimport.load(path), tmp_path)["config"]["layers"]
     }
+    assert "mask" in layers["l2"]["inbound_nodes"][0]["kwargs"]
+
+
+def test_training_false_is_left_out_only_where_it_would_reach_other_layers(tmp_path):
+    model = Case("k215_base_in_inference").load()
+    assert "'training'" not in repr(config_of(model, tmp_path))
+    assert "'training': False" in repr(config_of(model, tmp_path, outputs=["model"]))
+
+
+def test_a_hash_that_would_overflow_on_jax_is_refused(tmp_path):
+    def written(factor):
+        graph = trace(lambda ids: ids * factor % 7, [np.arange(3)], ())
+        return read_back(model_of_graph(graph), tmp_path)
+
+    assert written(1001).predict(np.arange(3) + 1).tolist() == [0, 0, 0]
+    with pytest.raises(UnsupportedError, match="32 bits"):
+        written(1_000_003)
 
 
 def test_names_become_ones_that_every_backend_takes(architecture, tmp_path):

@@ -5,7 +5,7 @@ import numpy as np
 from kerasimport.export.keras3.pieces import Value
 from kerasimport.export.keras3.rules.weighted import batch_normalization, with_bias
 from kerasimport.export.keras3.sheet import Result, Sheet, rule
-from kerasimport.ir import Tensor
+from kerasimport.ir import Graph, Tensor
 from kerasimport.ir import primitives as p
 from kerasimport.ir.primitives.elementwise import ROUNDINGS
 from kerasimport.ir.training import Noise, Statistics
@@ -19,6 +19,7 @@ _OF_FLAGS = {
     "minimum": "logical_and",
 }
 _NOISES = {"dropout": "Dropout", "alpha_dropout": "AlphaDropout", "gaussian_dropout": "GaussianDropout"}
+_LARGEST_FACTOR = 2**15  # Ids up to 65,535 then stay within 32 bits.
 
 
 def _class_of(function: str) -> str:
@@ -27,6 +28,8 @@ def _class_of(function: str) -> str:
 
 @rule(p.Identity)
 def identity(sheet: Sheet, op: p.Identity, y: Tensor, x: Tensor) -> Result:
+    if sheet.stock.must_rest(sheet.path):
+        return x
     match op.in_training:
         case Statistics() as statistics:
             return batch_normalization(sheet, statistics, x) or x
@@ -66,11 +69,21 @@ def binary(sheet: Sheet, op: p.Binary, y: Tensor, a: Tensor, b: Tensor) -> Value
         return None
     if op.function == "add" and (fused := with_bias(sheet, y, a, b)):
         return fused
+    if op.function == "multiply" and y.dtype == "int64" and _hashes(sheet, a, b):
+        raise sheet.refusal("its products may pass the 32 bits that Keras computes with on JAX")
     function = _OF_FLAGS.get(op.function, op.function) if a.dtype == BOOL else op.function
     held = sheet[b]
     is_number = isinstance(held, np.ndarray) and held.ndim == 0 and held.dtype == "float32"
     # A plain number reads better than an array, and takes the other operand's dtype.
     return sheet.op(_class_of(function), y, a, float(np.asarray(held)) if is_number else held)
+
+
+def _hashes(sheet: Sheet, *factors: Tensor) -> bool:
+    """Whether a large constant multiplies the data, as opposed to sizes and positions."""
+    constants = [held for x in factors if isinstance(held := sheet[x], np.ndarray)]
+    return any((np.abs(each) > _LARGEST_FACTOR).any() for each in constants) and any(
+        isinstance(node.op, p.Input) for node in Graph([], factors).nodes
+    )
 
 
 @rule(p.Where)

@@ -1,0 +1,58 @@
+"""The metrics that a model was compiled with, for each output, where Keras 3 has them."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from kerasimport.export.keras3.pieces import entry
+from kerasimport.export.keras3.training import name_and_settings
+
+_ACCURACY = ("acc", "accuracy")
+_FUNCTIONS = re.compile(
+    r"acc(uracy)?|m(a|s|ap|sl)e|mean_(absolute|squared)(_percentage|_logarithmic)?_error"
+    r"|(binary|(sparse_)?(top_k_)?categorical)_accuracy|(binary|(sparse_)?categorical)_crossentropy"
+)
+_CLASSES = re.compile(
+    r"AUC|Precision|Recall|(True|False)(Positives|Negatives)|(Root)?Mean(Absolute|Squared)(Percentage)?Error"
+    r"|(Binary|(Sparse)?(TopK)?Categorical)Accuracy|(Binary|OneHot)?(Mean)?IoU"
+)
+
+
+def metrics_by_output(
+    saved: object, outputs: Sequence[str], binary: Sequence[str], lose: Callable[[str], object]
+) -> dict[str, list[object]]:
+    """`binary` are the outputs whose "accuracy" is the binary one, whatever their shapes."""
+    if isinstance(saved, Mapping) and "class_name" not in saved:
+        lists = [saved.get(name) for name in outputs]
+    elif len(items := _listed(saved)) == len(outputs) and any(isinstance(x, list | tuple) for x in items):
+        lists = items
+    else:
+        lists = [saved] * len(outputs)
+    prefixes = [f"{name}_" if len(outputs) > 1 else "" for name in outputs]  # Keras 3 adds them again.
+    return {
+        name: [*_respelt(_listed(own), prefix, name in binary, lose)]
+        for name, own, prefix in zip(outputs, lists, prefixes, strict=True)
+    }
+
+
+def _listed(saved: object) -> list[object]:
+    return list(saved) if isinstance(saved, list | tuple) else [saved] * bool(saved)
+
+
+def _respelt(
+    metrics: list[object], prefix: str, is_binary: bool, lose: Callable[[str], object]
+) -> Iterator[object]:
+    for each in filter(None, metrics):
+        kind, settings = name_and_settings(each)
+        name = str(settings.get("name")).removeprefix(prefix)
+        if kind == "MeanMetricWrapper":  # The name is what the user typed, and what callbacks monitor.
+            kind = name if _FUNCTIONS.fullmatch(name) else str(settings.get("fn"))
+        if is_binary and kind in _ACCURACY:
+            yield entry("BinaryAccuracy", {"name": kind}, "keras.metrics")
+        elif _FUNCTIONS.fullmatch(kind):
+            yield kind
+        elif _CLASSES.fullmatch(kind):
+            kept = {key: value for key, value in settings.items() if value is not None}
+            kept = {key: name if key == "name" else kept[key] for key in kept if key not in ("dtype", "fn")}
+            yield entry(kind, kept, "keras.metrics")
+        else:
+            lose(f"the metric {kind!r:.60}" if kind else "the metrics")
