@@ -120,9 +120,17 @@ def load(
         weights, backend, keras_version, converters, defines, limits, match_weights, vocabulary_encoding,
         code, build, input_shapes, input_dtypes, signature,
     )  # fmt: skip
+    lowered = read_lowered(source, options, Part.of(inputs, outputs))
+    for message in lowered.warnings:
+        warnings.warn(message, KerasImportWarning, stacklevel=2)
+    return Model(lowered)
+
+
+def read_lowered(source: Source, options: LoadOptions, part: Part) -> LoweredModel:
+    """What `load` does, short of issuing the warnings."""
     with owning_bugs("loading the model"), options.open(source, hashed=True) as saved:
         label = label_of(source)
-        found = _examine(saved, label, options, Part.of(inputs, outputs))
+        found = _examine(saved, label, options, part)
         if found.obstacle:
             raise found.obstacle
         lowering, values = found.lowering, None
@@ -138,11 +146,7 @@ def load(
             saved.sha256(),
             found.recipe,
         )
-    for message in lowering.warnings:
-        warnings.warn(message, KerasImportWarning, stacklevel=2)
-    return Model(
-        LoweredModel(lowering.spec, lowering.network, values, lowering.layers, origin, lowering.warnings)
-    )
+    return LoweredModel(lowering.spec, lowering.network, values, lowering.layers, origin, lowering.warnings)
 
 
 def examine(source: Source, options: LoadOptions | None = None) -> Examination:

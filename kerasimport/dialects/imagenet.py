@@ -8,6 +8,13 @@ from kerasimport.ir import NDArray, Tensor
 Pixels = TypeVar("Pixels", Tensor, NDArray)
 
 MODES = ("tf", "torch", "caffe")
+# The modules of `keras.applications`, by the mode that each uses. Some models scale their inputs themselves.
+APPLICATIONS = {
+    "caffe": "resnet,resnet50,vgg16,vgg19",
+    "tf": "inception_resnet_v2,inception_v3,xception,mobilenet,mobilenet_v2,nasnet,resnet_v2",
+    "torch": "densenet",
+    "": "convnext,efficientnet,efficientnet_v2,mobilenet_v3,regnet,resnet_rs",
+}
 
 
 def scaled(x: Pixels, mode: str, constant: Callable[[list[float]], Pixels]) -> Pixels:

@@ -162,10 +162,9 @@ def preprocess_input(x: Tensor, data_format: str | None = None, mode: str = "caf
     return apply(x, data_format, lambda y: imagenet.scaled(y, mode, partial(tensor, dtype=y.dtype)))
 
 
-@define("keras.applications.{resnet,resnet50,vgg16,vgg19}.preprocess_input", "caffe")
-@define("keras.applications.{inception_resnet_v2,inception_v3,xception}.preprocess_input", "tf")
-@define("keras.applications.{mobilenet,mobilenet_v2,nasnet,resnet_v2}.preprocess_input", "tf")
-@define("keras.applications.densenet.preprocess_input", "torch")
-@define("keras.applications.{convnext,efficientnet,efficientnet_v2}.preprocess_input", "")
 def preprocess_for(usual: str, x: Tensor, data_format: str | None = None, *, mode: str = "") -> Tensor:
     return preprocess_input(x, data_format, mode or usual) if mode or usual else x
+
+
+for _mode, _modules in imagenet.APPLICATIONS.items():
+    define(f"keras.applications.{{{_modules}}}.preprocess_input", _mode)(preprocess_for)

@@ -12,7 +12,14 @@ from kerasimport.errors import UnsupportedError
 from kerasimport.ir import DType, Operand, Tensor, sizes
 
 
-@define("{tf,keras.ops}.image.rgb_to_grayscale", images="image")
+@define("tf.image.rgb_to_grayscale", images="image")
+def grayscale_of_any_dtype(images: Tensor) -> Tensor:
+    if images.dtype != np.uint8:
+        return rgb_to_grayscale(images)
+    return ops.cast(rgb_to_grayscale(convert_image_dtype(images, np.dtype("float32"))) * 255.5, "uint8")
+
+
+@define("keras.ops.image.rgb_to_grayscale", images="image")
 def rgb_to_grayscale(images: Tensor, data_format: str | None = None) -> Tensor:
     if channels_first(data_format):
         return on_images(images, data_format, rgb_to_grayscale)

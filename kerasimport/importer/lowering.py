@@ -23,7 +23,7 @@ from kerasimport.limits import Limits
 from kerasimport.spec.layers import ModelSpec
 from kerasimport.support.structures import leaves
 
-_STATEFUL = (
+STATEFUL = (
     "The model is stateful: `predict` starts from zero each time, and `model.stream()` carries the state."
 )
 
@@ -100,7 +100,7 @@ def lower(
         *ragged_warnings(spec.graph),
         *calls.diagnostics.guesses(spec.writer.release),
         *calls.diagnostics.warnings(lambda path: not part or not names.isdisjoint(_enclosing(path))),
-        *[_STATEFUL] * bool(network.states),
+        *[STATEFUL] * bool(network.states),
     )
     return Lowering(spec, network, tuple(layers), root, problems, warnings, calls.variables.captured)
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol
 
+from kerasimport.errors import UnsupportedError
 from kerasimport.ir import Graph, NDArray
 from kerasimport.runtime.options import NUMPY, EngineOptions
 
@@ -25,6 +26,17 @@ def with_device(options: EngineOptions) -> EngineOptions:
     from kerasimport.runtime.cuda.gpu import current_gpu
 
     return replace(options, device=current_gpu())
+
+
+def fastest_on_cpu(graph: Graph) -> tuple[str, Runner]:
+    """ONNX Runtime if it is installed and can run the graph, and else numpy. With the engine's name."""
+    try:
+        from kerasimport.runtime.ort.session import import_onnxruntime
+
+        import_onnxruntime()
+        return "onnxruntime", open_runner(graph, EngineOptions("onnxruntime"))
+    except UnsupportedError:
+        return "numpy", open_runner(graph)
 
 
 def open_runner(graph: Graph, options: EngineOptions = NUMPY) -> Runner:

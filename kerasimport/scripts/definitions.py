@@ -37,6 +37,8 @@ class Definitions:
         used = [layer.cls for layer in record.made if layer.cls.place and layer.cls.name == plain]
         inner = [cls for cls in machine.classes if cls.name == plain]
         listed = [*record.registered.get(name, ()), *record.registered.get(plain, ())]
+        if live := [record.live_objects[key] for key in (name, plain) if key in record.live_objects]:
+            listed, bound, used = live[:1], [], []
         listed = [each.cls if kinds is Class and isinstance(each, Instance) else each for each in listed]
         found = _distinct(
             [each for each in (*reversed(listed), *bound, *reversed(used)) if isinstance(each, kinds)]
@@ -51,7 +53,8 @@ class Definitions:
 
     def class_for(self, spec: LayerSpec, is_keras_class: bool) -> Class | None:
         """The source's class of a saved layer. A namesake of Keras's must show that it is meant."""
-        if "module" in spec.saved and is_keras_module(spec.module):
+        is_overridden = spec.class_name in self._record.overridden
+        if "module" in spec.saved and is_keras_module(spec.module) and not is_overridden:
             return None
         registered = spec.saved.get("registered_name")
         cls = self.named(
@@ -61,12 +64,12 @@ class Definitions:
             return None
         if not any(each.make for each in cls.classes) and all(isinstance(each, Class) for each in cls.order):
             return None  # It is no layer.
-        if not is_keras_class and not spec.is_op:
+        if is_overridden or (not is_keras_class and not spec.is_op):
             return cls
         made = [layer.cls for layer in self._record.made if layer.cls.name == cls.name]
         parameters = {name for each in cls.classes for name in _parameters(each.names.get("__init__"))}
-        is_subclass = any(each.name == cls.name and not each.place for each in cls.classes)
-        is_used = any(each.place for each in made) or cls.name in self._record.registered or not made
+        is_subclass = any(each.name == spec.class_name and not each.place for each in cls.classes)
+        is_used = any(each.place for each in made) or spec.class_name in self._record.registered or not made
         if not is_used or not (is_subclass or spec.config.keys() - COMMON_KEYS <= parameters):
             return None
         if made and not all(each.place for each in made):
@@ -92,6 +95,8 @@ class Definitions:
                 if isinstance(layer, Unknown)
                 else self._python.misuse(layer)
             )
+        if not layer.is_custom and not layer.has_graph:  # `from_config` gave one of Keras's own.
+            layer.cls = Class(layer.cls.name, (layer.cls,), place=cls.place)
         for key in ("name", "trainable"):
             if key in config:
                 (layer.settings if key == "name" else layer.names)[key] = config[key]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 
@@ -13,6 +13,7 @@ from kerasimport.interpreter.source.blocks import Place
 from kerasimport.interpreter.source.objects import Class, Instance, SourceFunction
 from kerasimport.ir import Tensor
 from kerasimport.spec.entries import Saved
+from kerasimport.spec.namesakes import has_activation
 from kerasimport.spec.writer import Writer
 
 # The kinds of layer that are no built-in class.
@@ -120,6 +121,12 @@ class Record:
     made: list[KerasObject] = field(default_factory=list)
     moments: list[Moment] = field(default_factory=list)
     registered: dict[str, list[object]] = field(default_factory=lambda: defaultdict(list))
+    # What a running application gave for these names, and its Lambdas' globals. They have no rivals.
+    live_objects: dict[str, object] = field(default_factory=dict)
+    live_globals: dict[str, object] = field(default_factory=dict)
+    overridden: Collection[
+        str
+    ] = ()  # The classes that it replaces even where the file says they are Keras's.
     activations: list[object] = field(default_factory=list)  # Every one that a layer was given.
     bindings: dict[object, list[str]] = field(default_factory=lambda: defaultdict(list))  # A model's names.
     unsteady: set[str] = field(default_factory=set)  # The names that a loop gives several values.
@@ -127,6 +134,15 @@ class Record:
     numbers: dict[str, int] = field(default_factory=dict)  # For the names that Keras makes up.
     births: Counter[Place] = field(default_factory=Counter)
     clock: Iterator[int] = field(default_factory=count)
+
+    def is_passed_over(self, activation: str) -> bool:
+        """Whether Keras takes its own for this bare name, though a running application gives another."""
+        is_given = activation in self.live_objects and activation not in self.overridden
+        return (
+            is_given
+            and has_activation(self.writer, activation)
+            and self.writer.undoubted.prefers_its_own_activations
+        )
 
     def key_at(self, place: Place) -> int:
         self.births[place] += 1

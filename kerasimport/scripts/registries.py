@@ -25,6 +25,7 @@ class Registries:
             "update": lambda _, objects=(), **named: self.register(objects, named),
             "__setitem__": lambda _, name, value: self.register({name: value}),
             "clear": lambda _: None,
+            "from_application": self._from_application,  # Only kerasimport.keras writes this.
         }
         registry = Instance(native_class("custom objects", methods))
         return {
@@ -40,6 +41,13 @@ class Registries:
         for table in tables:
             for name, value in table.items() if isinstance(table, dict) else ():
                 self._record.registered[str(name)].append(value)
+
+    def _from_application(
+        self, _: object, objects: dict[str, object], names: dict[str, object], overrides: bool
+    ) -> None:
+        self.register(objects)
+        self._record.overridden = objects if overrides else ()
+        self._record.live_objects, self._record.live_globals = objects, names
 
     def _loaded(self, *args: object, **kwargs: object) -> Unknown:
         self.register(*args[1:2], kwargs.get("custom_objects"))

@@ -147,6 +147,8 @@ class KerasReplay(SourceReplay):
 
     def global_in_source(self, name: str) -> object:
         """For a saved Lambda. Where Keras built a graph at once, each trip of a loop had its own value."""
+        if name in self.record.live_globals and not self.names.has(name):
+            return self.record.live_globals[name]
         found = self.stage.definitions.named(name)
         if (
             name in self.record.unsteady

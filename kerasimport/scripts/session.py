@@ -94,6 +94,8 @@ class Session:
         used, name = self._record.activations, saved.plain_name
         if (saved.module and is_keras_module(saved.module)) or self.machine.names.has(name):
             return NOTHING
+        if not saved.module and self._record.is_passed_over(name):
+            return NOTHING
         if name == LAMBDA and name not in self._record.registered:
             lambdas = {
                 place_of(f): f for f in used if isinstance(f, SourceFunction) and f.program.name == LAMBDA

@@ -28,7 +28,7 @@ def loss_terms(outputs: Sequence[str], training: Mapping[str, object] | None, lo
     losses = _per_output(stored.get("loss") if loss is None else loss, outputs, "loss")
     weights = _per_output(stored.get("loss_weights"), outputs, "loss weight")
     return [
-        Term(name, *_function_and_settings(saved), 1.0 if weight is None else weight)
+        Term(name, *function_and_settings(saved), 1.0 if weight is None else weight)
         for name, saved, weight in zip(outputs, losses, weights, strict=True)
         if saved is not None
     ]
@@ -47,7 +47,7 @@ def _per_output(saved: object, outputs: Sequence[str], what: str) -> list[Any]:
     return values * (len(outputs) // len(values))
 
 
-def _function_and_settings(saved: object) -> tuple[str, dict[str, Any]]:
+def function_and_settings(saved: object) -> tuple[str, dict[str, Any]]:
     match saved:
         case str(name) | {"class_name": "function", "config": str(name)}:
             return name, {}

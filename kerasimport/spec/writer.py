@@ -66,6 +66,8 @@ class Writer:
 
     uses_old_setting_names = Fact("the spelling of configs", KERAS_1)
     omits_dim_ordering = Fact("the spelling of configs", KERAS_1)
+    lets_sequentials_take_any_size = Fact("the sizes that a Sequential takes", KERAS_3)
+    prefers_its_own_activations = Fact("a custom object with the name of an activation", KERAS_3)
     has_op_nodes = Fact("which entries are layers", KERAS_3)
     saves_data_format = Fact("the settings of Flatten and global pooling", since(2, 2, 4) & ~TFJS)
     saves_later_settings = Fact("the settings that a layer always has", since(2, 4) & ~TFJS)
@@ -266,6 +268,9 @@ class Writer:
     lists_frozen_weights_last = Fact("the order of a layer's weights", ~KERAS_3)
     clips_by_global_norm = Fact("the meaning of clipnorm", MULTI_BACKEND)
     accuracy_follows_loss = Fact("the meaning of the metric 'accuracy'", MULTI_BACKEND | before(2, 3))
+    picks_accuracy_by_loss = Fact("which accuracy is meant", MULTI_BACKEND | before(2, 3))
+    lists_shapes_of_dicts = Fact("the form of a model's output_shape", KERAS_3)
+    lists_metrics_by_output = Fact("the metrics of several outputs, and their order", KERAS_3)
     averages_cosine_loss = Fact("the cosine loss", before(2, 0, 9))
     turns_binary_hinge_labels = Fact("the labels of a hinge loss", _WITH_LOSS_CLASSES)
     guards_logarithms_twice = Fact("the clipping in a binary cross-entropy", KERAS_2 & _WITH_LOSS_CLASSES)

@@ -68,12 +68,16 @@ class ScalarProblem:
         network, outputs = self.network, self.network.outputs
         arrays = arrange(x, {name: tensor.type for name, tensor in network.inputs.items()}, as_array)
         sizes = bind_sizes(list(network.inputs.values()), [array.shape for array in arrays])
-        labels = self._labels_by_output(y) if self.labels else {}
         fitted = [
-            _fit_labels(term, labels[term.output], outputs[term.output], resolve(t.shape, sizes), as_array)
-            for term, t in self.labels
+            _fit_labels(term, labels, outputs[term.output], resolve(t.shape, sizes), as_array)
+            for (term, t), labels in zip(self.labels, self.labels_in(y), strict=True)
         ]
         return [*arrays, *zero_states(network, arrays), *fitted]
+
+    def labels_in(self, y: object) -> list[object]:
+        """The value for each of `labels`."""
+        by_output = self._labels_by_output(y) if self.labels else {}
+        return [by_output[term.output] for term, _ in self.labels]
 
     def _labels_by_output(self, y: object) -> Mapping[str, object]:
         """There may be labels for every output, or only for those that have a loss."""

@@ -1,0 +1,5 @@
+"""`keras.preprocessing`."""
+
+from kerasimport.keras._names import other_names
+
+__getattr__ = other_names(__name__)
