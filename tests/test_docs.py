@@ -2,10 +2,13 @@
 
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
+from example_files import provide
 
 from kerasimport.cli import main
 
@@ -37,11 +40,14 @@ def run_command(line):
 @pytest.mark.filterwarnings("ignore::kerasimport.KerasImportWarning")
 def test_examples_run(page, tmp_path, monkeypatch):
     (tmp_path / "fixtures").symlink_to(ROOT / "fixtures")
+    provide("\n".join(code for _, code in blocks(page)), tmp_path)
     monkeypatch.chdir(tmp_path)
     namespace = {}
     for language, code in blocks(page):
         if file := re.match(r"# (\w+\.py)\n", code):
             Path(file[1]).write_text(code)
+        elif "keras.install()" in code:  # It changes what the whole process imports.
+            subprocess.run([sys.executable, "-c", code], check=True)
         elif language == "python":
             for framework in re.findall(r"^import (keras|torch)$", code, re.MULTILINE):
                 pytest.importorskip(framework)

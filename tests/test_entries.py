@@ -97,7 +97,7 @@ def test_a_bug_asks_for_a_report(entries, bugs, monkeypatch, name):
     def fail(*_, **__):
         raise KeyError("planted")
 
-    for place in ("ir.Graph.__init__", "data.tokenizer.Tokenizer._index"):
+    for place in ("ir.Graph.__init__", "data.words.WordIndex.texts_to_sequences"):
         monkeypatch.setattr(f"kerasimport.{place}", fail)
     function, arguments = entries[name]
     with pytest.raises(InternalError) as caught:
