@@ -4,6 +4,7 @@ import re
 import shutil
 
 from cases import FOLDER
+from PIL import Image
 
 COPIES = {
     "agent": "sources/messy/agent",
@@ -28,9 +29,6 @@ COPIES = {
     "old.h5": "cases/k1tf_loss_masked_steps/model.h5",
     "pair.h5": "cases/k215_daily_pair/model.h5",
     "pets.h5": "apps/k215/scores.h5",
-    "photo.png": "apps/k215/photo.png",
-    "photos/cat/1.png": "apps/k215/photo.png",
-    "photos/dog/1.png": "apps/k215/photo.png",
     "policy.h5": "cases/k224_script_agent/policy.h5",
     "reviews.keras": "cases/k3tf_text_longest/model.keras",
     "sentiment.h5": "cases/k215_daily_tokens/model.h5",
@@ -46,6 +44,7 @@ COPIES = {
     "yolo.h5": "cases/k215_source_yolo/model.h5",
     "yolo.py": "sources/yolo.py",
 }
+PICTURES = ["photo.png", "photos/cat/1.png", "photos/dog/1.png"]
 TEXTS = {
     "labels.txt": "0 cat\n1 dog\n2 bird\n",
     "pets.csv": "id,weight,height,age,note,kind\nA1,0.4,-1,2,shy,cat\nA2,1.5,0.2,-3,,dog\n",
@@ -55,10 +54,12 @@ TEXTS = {
 def provide(page_text, folder):
     """Only those that the page names, since another page may write a file of the same name."""
     words = set(re.findall(r"[\w.]+", page_text))
-    for name in (name for name in [*COPIES, *TEXTS] if name.partition("/")[0] in words):
+    for name in (name for name in [*COPIES, *PICTURES, *TEXTS] if name.partition("/")[0] in words):
         (target := folder / name).parent.mkdir(parents=True, exist_ok=True)
         if name in TEXTS:
             target.write_text(TEXTS[name])
+        elif name in PICTURES:
+            Image.linear_gradient("L").save(target)
         else:
             source = FOLDER.parent / COPIES[name]
             (shutil.copytree if source.is_dir() else shutil.copyfile)(source, target)

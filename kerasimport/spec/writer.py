@@ -268,7 +268,6 @@ class Writer:
     lists_frozen_weights_last = Fact("the order of a layer's weights", ~KERAS_3)
     clips_by_global_norm = Fact("the meaning of clipnorm", MULTI_BACKEND)
     accuracy_follows_loss = Fact("the meaning of the metric 'accuracy'", MULTI_BACKEND | before(2, 3))
-    picks_accuracy_by_loss = Fact("which accuracy is meant", MULTI_BACKEND | before(2, 3))
     lists_shapes_of_dicts = Fact("the form of a model's output_shape", KERAS_3)
     lists_metrics_by_output = Fact("the metrics of several outputs, and their order", KERAS_3)
     averages_cosine_loss = Fact("the cosine loss", before(2, 0, 9))

@@ -91,7 +91,7 @@ class Judged:
         if function == "Accuracy" or not re.fullmatch("acc(uracy)?|ce|crossentropy", function):
             return snake_case(function)
         is_binary = (
-            self.writer.picks_accuracy_by_loss and snake_case(self.term.function) == "binary_crossentropy"
+            self.writer.accuracy_follows_loss and snake_case(self.term.function) == "binary_crossentropy"
         )
         kind = (
             "binary"
