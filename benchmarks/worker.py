@@ -1,24 +1,37 @@
-"""Time one engine on one model, in a process of its own, and print the result as JSON.
+"""Hold one engine with one model, in a process of its own, and time it on request.
 
-Usage: python worker.py keras|numpy|onnxruntime MODEL DATA.npz SECONDS [ROWS...]
-Without ROWS it makes one prediction and exits, which is what a cold start costs.
+Usage: python worker.py keras|jax|numpy|onnxruntime MODEL DATA.npz
+Each line of input, `ROWS SECONDS`, is answered with the median seconds of a call. Without input it makes one
+prediction and exits, which is what a cold start costs.
 """
 
-import json
 import statistics
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 
 TOLERANCE = 1e-4  # Of the largest expected magnitude.
-WARM_UP_CALLS, FEWEST_CALLS = 2, 5
+WARM_UP_CALLS = 2
 
 
 def open_keras(path):
     from tensorflow import keras
 
     return keras.models.load_model(path, compile=False).predict_on_batch
+
+
+def open_jax(path):
+    """Keras 3's own build of the model, with the file's weights, as one compiled function."""
+    import jax
+    from models import MODELS
+
+    model = MODELS[Path(path).stem]()
+    model.load_weights(path)
+    state = [[v.value for v in part] for part in (model.trainable_variables, model.non_trainable_variables)]
+    compiled = jax.jit(lambda state, x: model.stateless_call(*state, x)[0])
+    return lambda x: np.asarray(compiled(state, x))
 
 
 def open_numpy(path):
@@ -35,6 +48,9 @@ def open_onnxruntime(path):
     return lambda x: session.run(None, {name: x})[0]
 
 
+ENGINES = {"keras": open_keras, "jax": open_jax, "numpy": open_numpy, "onnxruntime": open_onnxruntime}
+
+
 def checked(predict, x, expected):
     error = np.abs(predict(x) - expected[: len(x)]).max() / np.abs(expected).max()
     if not error <= TOLERANCE:
@@ -42,26 +58,26 @@ def checked(predict, x, expected):
 
 
 def median_seconds(call, seconds):
-    for _ in range(WARM_UP_CALLS):
-        call()
     times, end = [], time.perf_counter() + seconds
-    while len(times) < FEWEST_CALLS or time.perf_counter() < end:
+    while not times or time.perf_counter() < end:
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
     return statistics.median(times)
 
 
-def main(engine, path, data, seconds, *batches):
-    predict = {"keras": open_keras, "numpy": open_numpy, "onnxruntime": open_onnxruntime}[engine](path)
+def main(engine, path, data):
+    predict = ENGINES[engine](path)
     with np.load(data) as arrays:
         inputs, expected = arrays["input_0"], arrays["output_0"]
     checked(predict, inputs[:1], expected)
-    medians = {}
-    for rows in map(int, batches):
-        checked(predict, x := inputs[:rows], expected)
-        medians[rows] = median_seconds(lambda x=x: predict(x), float(seconds))
-    print(json.dumps(medians))
+    warm = set()
+    for rows, seconds in map(str.split, sys.stdin):
+        x = inputs[: int(rows)]
+        for _ in range(WARM_UP_CALLS * (rows not in warm)):
+            checked(predict, x, expected)
+        warm.add(rows)
+        print(median_seconds(lambda x=x: predict(x), float(seconds)), flush=True)
 
 
 if __name__ == "__main__":
