@@ -17,6 +17,7 @@ from kerasimport.check.probe import Probe
 from kerasimport.check.tolerance import Tolerance, finite, largest, own_allowance
 from kerasimport.ir import Graph, NDArray, Tensor
 from kerasimport.ir.primitives import Activation, Binary, Identity, Reshape, Transpose
+from kerasimport.passes.margins import Corners, corners_read
 
 _SAMPLE = 256
 _MOST_AXES = 5
@@ -33,12 +34,13 @@ def first_missing_layer(
     notes: list[str],
 ) -> Comparison | None:
     """The first layer on the way to the `wrong` outputs that differs from the file's `tensors`."""
-    network, pair, index = probe.network, (subject, probe.engine), _Index(tensors)
+    network, pair = probe.network, (subject, probe.engine)
+    index = _Index(tensors, corners_read(network.graph(wrong)))
     layers = _layers_before(probe, wrong)
     claims = [
         Claim(name, y, got, expected)
         for (name, y), expected in zip(layers.items(), probe.fetch(layers.values()), strict=True)
-        if (got := nearest(expected, index.near(expected))) is not None
+        if (got := index.find(y, expected)) is not None
     ]
     # Whether the file has a layer at all does not depend on how strict the user is.
     usual = Judge(probe, pair, Tolerance(precision=tolerance.precision), claims).comparisons()
@@ -82,7 +84,7 @@ def _as_folded(
     """The first of `layers`. If the file has only what the next ones make of it, those are its figures."""
     claims: list[Claim] = []
     for (name, y), expected in zip(layers.items(), probe.fetch(layers.values()), strict=True):
-        got = nearest(expected, index.by_size[expected.size])
+        got = index.find(y, expected, among_all=True)
         if got is None or (claims and not _only_rescales(y, claims[-1].tensor)):
             break
         claims.append(Claim(name, y, got, expected))
@@ -104,17 +106,29 @@ def _as_folded(
 class _Index:
     """The file's tensors by size, and in the order of a number that no layout changes."""
 
-    def __init__(self, tensors: Sequence[NDArray]) -> None:
+    def __init__(self, tensors: Sequence[NDArray], corners: Corners) -> None:
+        self._corners = corners
         self._marks: dict[int, list[float]] = defaultdict(list)
-        self.by_size: dict[int, list[NDArray]] = defaultdict(list)
+        self._by_size: dict[int, list[NDArray]] = defaultdict(list)
         marked = [(_mark(x), x) for x in tensors if x.dtype.kind != "O"]
         for mark, x in sorted(marked, key=lambda pair: pair[0]):
             self._marks[x.size].append(mark)
-            self.by_size[x.size].append(x)
+            self._by_size[x.size].append(x)
 
-    def near(self, values: NDArray) -> list[NDArray]:
+    def find(self, y: Tensor, expected: NDArray, among_all: bool = False) -> NDArray | None:
+        """The file's version of a layer. A margin that our export does not compute counts as right."""
+        is_cut = y in self._corners and not self._by_size[expected.size]
+        whole = expected.copy() if is_cut else expected
+        part = whole[:, *map(slice, self._corners[y])] if is_cut else whole
+        got = nearest(part, self._by_size[part.size] if among_all else self._near(part))
+        if got is None or not is_cut:
+            return got
+        part[...] = got
+        return whole
+
+    def _near(self, values: NDArray) -> list[NDArray]:
         place = bisect(self._marks[values.size], _mark(values))
-        return self.by_size[values.size][max(place - _NEIGHBOURS, 0) : place + _NEIGHBOURS]
+        return self._by_size[values.size][max(place - _NEIGHBOURS, 0) : place + _NEIGHBOURS]
 
 
 def _mark(values: NDArray) -> float:

@@ -16,7 +16,7 @@ from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, reduce
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, cast
 from weakref import WeakValueDictionary
 
 from kerasimport.errors import LimitError, ShapeError
@@ -137,6 +137,11 @@ def lone_atom(size: Dim) -> Atom | None:
 def symbol_name(size: Dim) -> str | None:
     atom = lone_atom(size)
     return atom.text if atom and atom.kind == "symbol" else None
+
+
+def known(sizes: Iterable[Dim]) -> tuple[int, ...]:
+    """Sizes among which the caller has ruled out unknown ones."""
+    return cast(tuple[int, ...], tuple(sizes))
 
 
 def symbols_in(size: Dim) -> set[str]:

@@ -6,12 +6,23 @@ from kerasimport.ir import Graph, NDArray, Node, Tensor
 from kerasimport.ir.primitives import Constant, Parameter
 from kerasimport.passes.affine import fold_affine
 from kerasimport.passes.directions import pair_directions
+from kerasimport.passes.margins import cut_margins
 from kerasimport.passes.padding import fold_padding
+from kerasimport.passes.products import tidy_products
 from kerasimport.passes.recurrences import recognize_recurrences
 from kerasimport.passes.simplify import simplify
 from kerasimport.passes.strides import hoist_strides
 
-PASSES = (simplify, recognize_recurrences, fold_padding, fold_affine, hoist_strides, pair_directions)
+PASSES = (
+    simplify,
+    recognize_recurrences,
+    tidy_products,
+    fold_padding,
+    fold_affine,
+    hoist_strides,
+    cut_margins,
+    pair_directions,
+)
 
 
 def optimize(graph: Graph) -> Graph:

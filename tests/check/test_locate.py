@@ -65,3 +65,16 @@ def test_an_entry_called_weights_does_no_harm(command, sequential, make):
     make(Path("weights"))
     model = kerasimport.load(sequential([32], turning(32), turning(32)))
     assert [each.name for each in verify(model, onnx=export(model, 1)).first_differences] == ["l1"]
+
+
+def test_a_layer_is_found_whose_margin_the_file_leaves_out(command, sequential):
+    def model(factor):
+        rng = np.random.default_rng(0)
+        settings = {"filters": 2, "kernel_size": [3, 3], "use_bias": False, "activation": "tanh"}
+        first, second = (("Conv2D", settings, rng.normal(0, 0.3, (3, 3, 2, 2)) * f) for f in (1, factor))
+        pool = "MaxPooling2D", {"pool_size": [2, 2]}
+        return kerasimport.load(sequential([13, 13, 2], first, pool, second, pool))
+
+    file = export(model(1.1))
+    assert "Slice" in {node.op_type for node in onnx.load(file).graph.node}
+    assert [each.name for each in verify(model(1), onnx=file).first_differences] == ["l2"]

@@ -96,3 +96,31 @@ def test_what_is_folded(names, left):
 def test_a_stride_moves_up_to_the_first_convolution_that_reads_every_cell():
     nodes = optimised("conv", "conv", "relu", "pointwise", "strided").nodes
     assert [node.op.window.strides[0] for node in nodes if isinstance(node.op, Conv)] == [1, 2, 1, 1]
+
+
+@pytest.mark.parametrize(("shown", "sizes"), [(False, [(24, 12), (10, 4)]), (True, [(26, 15), (11, 5)])])
+def test_a_margin_that_no_window_reads_is_not_computed(shown, sizes):
+    def function(x):
+        rng = np.random.default_rng(0)
+        first = ops.relu(conv(rng, x * weight(rng, CHANNELS), 3))
+        return [ops.max_pool(conv(rng, ops.max_pool(first, 2), 3), 2)] + [first] * shown
+
+    x = np.random.default_rng(1).standard_normal((2, 28, 17, CHANNELS), "float32")
+    graph = trace(function, [x])
+    assert [node.types[0].shape[1:3] for node in optimize(graph).nodes if isinstance(node.op, Conv)] == sizes
+    expected = Executable(graph, Device())([x])
+    assert_close(run(optimize(graph), [x]), expected)
+    assert_close(run_onnx(graph, [x]), expected)
+
+
+def test_a_trace_of_attention_gets_the_products_of_the_built_in_layer():
+    def function(x):
+        flat = ops.reshape(x, (-1, CHANNELS)) @ weight(np.random.default_rng(0), CHANNELS, CHANNELS)
+        keys = ops.reshape(flat, x.shape)
+        return ops.softmax(ops.einsum("aecd,abcd->acbe", keys, x))
+
+    x = np.random.default_rng(1).standard_normal((2, 5, 3, CHANNELS), "float32")
+    graph = trace(function, [x])
+    names = [type(node.op).__name__ for node in optimize(graph).nodes]
+    assert "Reshape" not in names and names[-2:] == ["MatMul", "Softmax"]
+    assert_close(run(optimize(graph), [x]), Executable(graph, Device())([x]))

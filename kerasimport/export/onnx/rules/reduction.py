@@ -106,5 +106,9 @@ def softmax(g: OnnxBuilder, op: p.Softmax, x: Tensor) -> Value:
 @rule(p.LayerNorm)
 def layer_norm(g: OnnxBuilder, op: p.LayerNorm, x: Tensor, scale: Tensor, offset: Tensor) -> Value:
     layout = g.layout(x) if g.layout(x)[-1:] == (x.ndim - 1,) else plain(x.ndim)
-    operands = g.read(x, layout), g.read(scale), g.read(offset)
+    name = g.read(x, layout)
+    if x.node.op == p.Binary("add") and x.dtype == FLOAT32 and [y.ndim for y in x.node.inputs] == [3, 3]:
+        # ONNX Runtime would fuse the sum and the norm into a kernel that is six times slower on a CPU.
+        name = g.emit("Reshape", name, g.ints([0] * len(layout)))
+    operands = name, g.read(scale), g.read(offset)
     return Value(g.emit("LayerNormalization", *operands, axis=-1, epsilon=op.epsilon), layout)
