@@ -12,8 +12,9 @@ from kerasimport.ir import Graph, NDArray, Node, Op
 from kerasimport.ir import primitives as p
 from kerasimport.ir.primitives.elementwise import COMPARISONS, FLOAT_FUNCTIONS, ROUNDINGS
 from kerasimport.kernels.table import Kernel
-from kerasimport.runtime.cpu.fusion import Product, is_depthwise
-from kerasimport.runtime.cpu.products import product_kernel
+from kerasimport.runtime.cpu.blocks import Finisher
+from kerasimport.runtime.cpu.depthwise import Depthwise
+from kerasimport.runtime.cpu.fusion import is_depthwise
 from kerasimport.runtime.device import Device
 
 _FLOAT64 = replace(FLOAT32, unit=2.0**-53, margin=1024, rounds_doubles=True)
@@ -127,7 +128,8 @@ def _quick_convolution(node: Node) -> Callable[..., NDArray] | None:
     op = node.op
     if not isinstance(op, p.Conv) or 0 in node.types[0].shape or not is_depthwise(op, *node.inputs[:2]):
         return None
-    return lambda x, kernel, bias=None: product_kernel(Product(op, bias))(x, kernel)
+    source = node.inputs[0]
+    return lambda x, kernel, bias=None: Depthwise(source, op.window, kernel, Finisher(bias, None))(x)
 
 
 def _is_step(node: Node) -> bool:

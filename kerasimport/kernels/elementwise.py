@@ -6,7 +6,7 @@ import numpy as np
 
 from kerasimport.ir import NDArray
 from kerasimport.ir.primitives import Activation, Binary, Cast, Identity, StopGradient, Unary, Where
-from kerasimport.kernels.error_function import erf, normal_cdf
+from kerasimport.kernels.error_function import erf, gelu
 from kerasimport.kernels.table import Namespace, kernel
 
 
@@ -70,7 +70,7 @@ def activation(xp: Namespace, op: Activation, x: NDArray, out: NDArray | None = 
         case "silu":
             return xp.divide(x, _one_plus_exp_of_minus(xp, x), out=out)
         case "gelu":
-            return xp.multiply(x, normal_cdf(xp, x), out=out)
+            return gelu(xp, x, out)
         case "gelu_tanh":
             inner = (x * x * 0.044715 + 1) * x * (2 * math.sqrt(2 / np.pi))
             return xp.divide(x, _one_plus_exp_of_minus(xp, inner, inner), out=out)

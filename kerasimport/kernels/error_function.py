@@ -19,22 +19,22 @@ def erf(xp: Namespace, x: NDArray) -> NDArray:
     return xp.tanh(y, out=y).reshape(x.shape)
 
 
-def normal_cdf(xp: Namespace, x: NDArray) -> NDArray:
-    """`(1 + erf(x / sqrt(2))) / 2`."""
+def gelu(xp: Namespace, x: NDArray, out: NDArray | None = None) -> NDArray:
+    """`x * (1 + erf(x / sqrt(2))) / 2`."""
     if x.dtype == np.float64:
-        return (_double_erf(xp, x / math.sqrt(2)) + 1) / 2
+        return xp.multiply(x, (_double_erf(xp, x / math.sqrt(2)) + 1) / 2, out=out)
     # (1 + tanh(p)) / 2 is 1 / (1 + exp(-2p)), and exp is the cheaper of the two.
     coefficients = [-2 * c for c in _single_coefficients(math.sqrt(0.5))]
     y = _odd_polynomial(xp, x, coefficients, _SINGLE_RANGE * math.sqrt(2))
     xp.exp(y, out=y)
     y += 1
-    return xp.divide(1, y, out=y)
+    return xp.divide(x, y, out=y if out is None else out)
 
 
 def _odd_polynomial(xp: Namespace, x: NDArray, coefficients: list[float], bound: float) -> NDArray:
     """`x * p(x**2)`, where p stops growing past `bound`."""
     square = x * x
-    xp.minimum(square, bound * bound, out=square)
+    xp.clip(square, 0, bound * bound, out=square)  # `minimum` with a scalar misses numpy's SIMD loop.
     y = square * coefficients[-1]
     for coefficient in coefficients[-2:0:-1]:
         y += coefficient

@@ -17,7 +17,7 @@ Step = Callable[[NDArray, list[NDArray]], list[NDArray]]
 def recurrent(xp: Namespace, op: Recurrent, *inputs: NDArray) -> tuple[NDArray, ...]:
     x, mask, directions = op.unpack(inputs)
     projected = xp.stack([_in_step_order(_project(op.cell, x, each), each) for each in directions], 1)
-    kept = kept_steps(xp, mask, directions)
+    kept = None if mask is None else xp.stack([_in_step_order(mask[..., None], d) for d in directions], 1)
     states = [xp.stack(state) for state in zip(*(each.states for each in directions), strict=True)]
     step = _step(xp, op.cell, directions)
     outputs = xp.empty((len(projected) * op.sequences, *states[0].shape), x.dtype)
@@ -28,18 +28,6 @@ def recurrent(xp: Namespace, op: Recurrent, *inputs: NDArray) -> tuple[NDArray, 
         states = after
         if op.sequences:
             outputs[time] = states[0]
-    return step_results(xp, op, outputs, kept, states)
-
-
-def kept_steps(xp: Namespace, mask: NDArray | None, directions: list[Direction[NDArray]]) -> NDArray | None:
-    """The mask as (step, direction, batch, 1)."""
-    return None if mask is None else xp.stack([_in_step_order(mask[..., None], d) for d in directions], 1)
-
-
-def step_results(
-    xp: Namespace, op: Recurrent, outputs: NDArray, kept: NDArray | None, states: list[NDArray]
-) -> tuple[NDArray, ...]:
-    """The op's results, from the h after every step and the mask, both (step, direction, batch, ...)."""
     if op.sequences and kept is not None:
         outputs = xp.where(xp.cumsum(kept, axis=0) > 0 if op.hold else kept, outputs, 0)
     results = []

@@ -30,7 +30,7 @@ def arrange(x: object, inputs: Mapping[str, TensorType], as_array: AsArray = np.
     seen: dict[str, tuple[str, int]] = {}
     for (name, expected), array in zip(inputs.items(), arrays, strict=True):
         for size, got in zip(expected.shape, array.shape, strict=True):
-            if not (unknown := symbol_name(size)):
+            if isinstance(size, int) or not (unknown := symbol_name(size)):
                 continue
             other, wanted = seen.setdefault(unknown, (name, got))
             if got != wanted:
@@ -86,6 +86,8 @@ def _fit(name: str, expected: TensorType, value: object, as_array: AsArray) -> N
     except (TypeError, ValueError, RuntimeError) as error:
         hint = " Pass rows of each length in a call of their own, unpadded." * is_ragged(expected)
         raise DataError(f"Input {name!r} expects {expected}, but {error}.{hint}") from error
+    if array.dtype == expected.dtype and _fits(array.shape, expected.shape):
+        return array
     array = with_last_axis(array, expected) if not _may_be_one_row(array.shape, expected) else array
     if not _fits(array.shape, expected.shape):
         wanted, given = format_shape(expected.shape), format_shape(array.shape)

@@ -1,26 +1,41 @@
-"""Picks the tuned kernel for a node, where there is one. Those for rows work a block of them at a time."""
+"""Picks the tuned kernel for a node, where there is one, and prepares what it can before the first call."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
+from typing import TypeVar, cast
+from weakref import WeakValueDictionary
 
-import numpy as np
-
-from kerasimport.ir import Graph, NDArray, Node
-from kerasimport.ir.primitives import Activation, LayerNorm, Recurrent, Softmax
-from kerasimport.ir.sizes import product
-from kerasimport.kernels.reduction import as_rows
+from kerasimport.ir import Graph, NDArray, Node, Tensor
+from kerasimport.ir.primitives import (
+    Activation,
+    Conv,
+    Input,
+    LayerNorm,
+    Pool,
+    Recurrent,
+    Softmax,
+    constant_value,
+)
+from kerasimport.ir.sizes import known, product
 from kerasimport.kernels.table import Kernel
-from kerasimport.runtime.cpu.blocks import TRANSCENDENTAL_COST, activate, cuts
+from kerasimport.runtime.cpu import recurrent, rows, winograd
+from kerasimport.runtime.cpu.blocks import Finisher
+from kerasimport.runtime.cpu.depthwise import Depthwise
 from kerasimport.runtime.cpu.fusion import Product, Siblings, fuse_products, join_siblings
-from kerasimport.runtime.cpu.lstm import USUAL_CELL, lstm
-from kerasimport.runtime.cpu.products import product_kernel, siblings_kernel
-from kerasimport.runtime.cpu.threads import for_each
+from kerasimport.runtime.cpu.pooling import MaxPool
+from kerasimport.runtime.cpu.products import Products, weights_of
 from kerasimport.runtime.device import Device
+
+T = TypeVar("T")
 
 _SMALLEST_BLOCKED = 2**12
 
 
 class CpuDevice(Device):
+    def __init__(self) -> None:
+        self._rearranged: WeakValueDictionary[Hashable, object] = WeakValueDictionary()
+
     def prepare(self, graph: Graph) -> Graph:
         return join_siblings(fuse_products(graph))
 
@@ -29,51 +44,47 @@ class CpuDevice(Device):
         large = isinstance(size := product(result.shape), int) and size >= _SMALLEST_BLOCKED
         match op:
             case Product():
-                return product_kernel(op)
-            case Siblings():
-                return siblings_kernel(op)
-            case Recurrent(cell) if cell == USUAL_CELL and 0 not in node.inputs[0].shape:
-                return partial(lstm, op)
+                run = self._product(op, *node.inputs[:2])
+                return lambda x, _, addend=None: run(x, addend)
+            case Siblings(members):
+                products = Products(members, node.inputs[0], node.inputs[1:])
+                return lambda x, *_: products(x)
+            case Recurrent(cell) if recurrent.is_usual(cell) and size and 0 not in node.inputs[0].shape:
+                weights = [weight for each in op.unpack(node.inputs)[2] for weight in each[1:4]]
+                if all(constant_value(weight) is not None for weight in weights):
+                    return partial(
+                        recurrent.recurrent, op, self._shared(recurrent.GateWeights, weights, cell)
+                    )
+            case Pool("max", window) if size:
+                return MaxPool(node.inputs[0], window)
             case Activation() if large:
-                return partial(_activation, op)
+                return partial(rows.activation, op)
             case Softmax(axis, log=False) if large and axis == result.ndim - 1:
-                return partial(_softmax, op)
+                return rows.softmax
             case LayerNorm() if large:
-                return partial(_layer_norm, op)
+                return partial(rows.layer_norm, op)
         return super().kernel(node)
 
+    def _product(self, op: Product, x: Tensor, kernel: Tensor) -> Callable[..., NDArray]:
+        if isinstance(conv := op.product, Conv):
+            cells = math.prod(known(op.infer(x.type, kernel.type).shape[:-1]))
+            finish = partial(Finisher, op.bias, op.activation, cells)
+            if conv.groups > 1:
+                return Depthwise(x, conv.window, weights_of(kernel), finish())
+            if winograd.suits_winograd(x, conv.window, weights_of(kernel)):
+                image = Input("image", x.type.with_shape((1, *x.shape[1:])))()
+                weights = self._shared(winograd.transformed, [kernel])
+                return winograd.Winograd(x, conv.window, weights, finish(), _direct(op, image, kernel))
+        return _direct(op, x, kernel)
 
-def _activation(op: Activation, x: NDArray, out: NDArray | None = None) -> NDArray:
-    return _by_blocks(lambda block, y: activate(op, block, y), x, out)
-
-
-def _softmax(op: Softmax, x: NDArray, out: NDArray | None = None) -> NDArray:
-    ones = np.ones(x.shape[-1], x.dtype)
-
-    def compute(block: NDArray, y: NDArray) -> None:
-        np.exp(np.subtract(block, block.max(-1, keepdims=True), out=y), out=y)
-        y *= (1 / (y @ ones))[:, None]
-
-    return _by_blocks(compute, x, out)
-
-
-def _layer_norm(
-    op: LayerNorm, x: NDArray, scale: NDArray, offset: NDArray, out: NDArray | None = None
-) -> NDArray:
-    width, ones = x.shape[-1], np.ones_like(scale)
-
-    def compute(block: NDArray, y: NDArray) -> None:
-        np.subtract(block, (block @ ones / width)[:, None], out=y)
-        y *= (1 / np.sqrt(np.vecdot(y, y) / width + op.epsilon))[:, None]
-        y *= scale
-        y += offset
-
-    return _by_blocks(compute, x, out)
+    def _shared(self, rearrange: Callable[..., T], weights: Sequence[Tensor], *settings: Hashable) -> T:
+        """One copy serves the plans for all shapes, and goes with the last of them."""
+        key = rearrange, *weights, *settings
+        if (found := self._rearranged.get(key)) is None:
+            found = self._rearranged[key] = rearrange(*settings, *map(weights_of, weights))
+        return cast(T, found)
 
 
-def _by_blocks(compute: Callable[[NDArray, NDArray], None], x: NDArray, out: NDArray | None) -> NDArray:
-    y = out if out is not None and out.flags.c_contiguous else np.empty(x.shape, x.dtype)
-    source, target = as_rows(x), as_rows(y)
-    parts = cuts(len(source), x.size, x.size * TRANSCENDENTAL_COST)
-    for_each(lambda part: compute(source[part], target[part]), parts)
-    return y
+def _direct(op: Product, x: Tensor, kernel: Tensor) -> Callable[..., NDArray]:
+    products = Products([op], x, [kernel])
+    return lambda x, addend: products(x, addend)[0]

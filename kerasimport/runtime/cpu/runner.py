@@ -8,18 +8,19 @@ from functools import lru_cache
 import numpy as np
 
 from kerasimport.ir import Dim, Graph, NDArray
-from kerasimport.ir.primitives import Activation, Constant, Conv, Loop, MatMul, Recurrent
+from kerasimport.ir.primitives import Activation, Constant, Conv, Loop, MatMul, Recurrent, constant_value
 from kerasimport.ir.rows import rows_interact
 from kerasimport.ir.sizes import least, product, substitute, symbols_in
 from kerasimport.passes.specialize import bind_sizes
-from kerasimport.runtime.cpu.blocks import cost_per_element
+from kerasimport.runtime.cpu.blocks import cost_per_element, even_slices
 from kerasimport.runtime.cpu.device import CpuDevice
 from kerasimport.runtime.cpu.memory import prepare_memory
 from kerasimport.runtime.cpu.threads import for_each, using_threads
 from kerasimport.runtime.program import Executable
 
 # In elements of the largest tensor. A loop's steps cost little more for more rows, so its chunks are larger.
-_SMALL, _CHUNK, _CHUNK_WITH_LOOPS = 2**16, 2**19, 2**21
+# Each chunk reads all kernels, so large ones need large chunks too.
+_SMALL, _CHUNK, _CHUNK_WITH_LOOPS, _LARGEST_CHUNK = 2**16, 2**19, 2**21, 2**22
 
 
 class CpuRunner:
@@ -27,6 +28,9 @@ class CpuRunner:
         self._program, self._threads = Executable(graph, CpuDevice()), threads
         self._inputs, self._divisible = graph.inputs, bool(graph.inputs) and not rows_interact(graph)
         self._loops = any(isinstance(node.op, Recurrent | Loop) for node in graph.nodes)
+        kernels = [node.inputs[1] for node in graph.nodes if isinstance(node.op, Conv | MatMul)]
+        weights = sum(value.size for value in map(constant_value, kernels) if value is not None)
+        self._chunk = max(_CHUNK_WITH_LOOPS if self._loops else _CHUNK, min(weights // 2, _LARGEST_CHUNK))
         computed = {y.shape for node in graph.nodes if not isinstance(node.op, Constant) for y in node.types}
         self._volumes = set(map(product, computed))
         self._largest = lru_cache(64)(self._largest_tensor)
@@ -58,11 +62,10 @@ class CpuRunner:
             return [outputs[number] for number in range(len(outputs))]
 
     def _chunks(self, rows: int, elements: int, threads: int) -> list[slice]:
-        count = math.ceil(elements / (_CHUNK_WITH_LOOPS if self._loops else _CHUNK))
+        count = math.ceil(elements / self._chunk)
         if count > 1 or (elements >= _SMALL and not self._loops):
             count = math.ceil(count / threads) * threads
-        size = math.ceil(rows / max(count, 1)) or 1
-        return [slice(start, start + size) for start in range(0, rows, size)]
+        return even_slices(rows, count)
 
     def _largest_tensor(self, shapes: tuple[tuple[int, ...], ...]) -> int:
         if any(0 in shape for shape in shapes):

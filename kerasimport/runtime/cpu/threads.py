@@ -2,11 +2,13 @@
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
+from itertools import islice
 from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
@@ -85,6 +87,25 @@ def for_each(function: Callable[[T], object], items: Sequence[T]) -> None:
     for future in futures:
         if not future.cancel():
             future.result()
+
+
+def ahead(jobs: Iterator[Callable[[], T]]) -> Iterator[T]:
+    """The jobs' results, in order. While the caller uses one, its other threads work on the next."""
+    helpers = thread_share.get() - 1
+    if not helpers:
+        yield from (job() for job in jobs)
+        return
+    first, started = next(jobs, None), deque[Future[T]]()
+
+    def start(count: int) -> None:
+        started.extend(_pool().submit(copy_context().run, job) for job in islice(jobs, count))
+
+    start(helpers)
+    if first:
+        yield first()
+    while started:
+        start(1)
+        yield started.popleft().result()
 
 
 @cache
