@@ -12,6 +12,11 @@ from kerasimport.formats.vocabularies import StoredVocabulary
 Binding: TypeAlias = dict[str, StoredTensor]  # By the path of each declared weight.
 Shares: TypeAlias = dict[Scope, list[StoredTensor]]
 
+_MISFIT = "The weights do not fit the architecture: "
+_ADVICE = (
+    ". Use the architecture that they were saved from; `kerasimport inspect` shows what each file holds."
+)
+
 
 class WeightStore(ABC):
     """The weights of one container, with that container's rule for whose they are."""
@@ -85,7 +90,9 @@ def miscount(
 
 
 def misfit(cause: str) -> BadFileError:
-    return BadFileError(
-        f"The weights do not fit the architecture: {cause}. Use the architecture that they were saved from; "
-        "`kerasimport inspect` shows what each file holds."
-    )
+    return BadFileError(f"{_MISFIT}{cause}{_ADVICE}")
+
+
+def cause_of(error: Exception | None) -> str:
+    """For a list of several: a misfit without the words that all have."""
+    return str(error).removeprefix(_MISFIT).removesuffix(_ADVICE)

@@ -53,7 +53,13 @@ def run_source(keras: ModuleType, steps: "list[tuple[list[str], str]]") -> "dict
 
 
 def build_model(build: str, names: "dict[str, Any]", path: str, inputs: "list[NDArray]") -> Any:
-    model = eval(build, names)
+    try:
+        model = eval(build, names)
+    except NameError as error:
+        hint = (
+            "Give --build an expression that makes the model from the source's classes and functions alone."
+        )
+        raise NameError(f"{error}. {hint}") from None
     if not getattr(model, "built", True) or not model.weights:
         model.predict(inputs if len(inputs) > 1 else inputs[0], verbose=0)
     model.load_weights(re.sub(r"\.(index|data-\d+-of-\d+)$", "", path))

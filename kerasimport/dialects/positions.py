@@ -23,6 +23,7 @@ _ORDERS = {
     "tf1.{math,nn}.top_k": "_ _ _ name",
     "tf1.nn.conv1d": "_ _ _ _ use_cudnn_on_gpu data_format name input dilations",
     "tf1.nn.conv2d": "_ _ _ _ use_cudnn_on_gpu data_format dilations name filters",
+    "tf1.nn.conv{2d,3d}_transpose": "_ _ _ _ _ _ name input filters dilations",
     "tf1.nn.convolution": "_ _ padding strides dilation_rate name data_format filters dilations",
     "tf1.nn.crelu": "_ name axis",
     "tf1.nn.depthwise_conv2d": "_ _ _ _ rate name data_format dilations",

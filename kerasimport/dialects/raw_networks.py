@@ -7,13 +7,13 @@ from typing import Literal
 
 from kerasimport import ops
 from kerasimport.dialects.arguments import AtLeast1D, AtLeast2D, AtLeast4D, Ints
-from kerasimport.dialects.context import ArgumentError
+from kerasimport.dialects.context import ArgumentError, Context
 from kerasimport.dialects.known import as_int, known_value
 from kerasimport.dialects.pixels import rgb_to_hsv
 from kerasimport.dialects.shaping import channels_first
 from kerasimport.dialects.table import define
 from kerasimport.dialects.values import check_parts, equally_long, floats
-from kerasimport.dialects.windows import Padding, per_axis, with_channels_last
+from kerasimport.dialects.windows import Padding, per_axis, require_later_functions, with_channels_last
 from kerasimport.ir import Dim, Shape, Tensor, sizes
 from kerasimport.ir import primitives as p
 from kerasimport.ir.primitives.shaping import broadcast_constant, is_zero
@@ -98,6 +98,35 @@ def transposed_convolution(
         return ops.reshape(y, (y.shape[0], *wanted, y.shape[-1]))
 
     return with_channels_last(floats(out_backprop), data_format, spread)
+
+
+@define("tf.nn.conv{2d,3d}_transpose", input="value", filters="filter")
+def transposed_in_tensorflow(
+    input: AtLeast4D,
+    filters: AtLeast4D,
+    output_shape: Shape,
+    strides: Ints,
+    padding: Padding = "SAME",
+    data_format: str | None = None,
+    dilations: Ints | None = None,
+) -> Tensor:
+    return transposed_convolution(
+        output_shape, filters, input, strides, padding, data_format=data_format, dilations=dilations
+    )
+
+
+@define("K.conv2d_transpose")
+def transposed_in_backend(
+    context: Context,
+    x: AtLeast4D,
+    kernel: AtLeast4D,
+    output_shape: Shape,
+    strides: Ints = (1, 1),
+    padding: str = "valid",
+    data_format: str | None = None,
+) -> Tensor:
+    require_later_functions(context)
+    return transposed_in_tensorflow(x, kernel, output_shape, strides, padding.upper(), data_format)
 
 
 def _pairs(pairs: list[Shape], block_shape: Ints, x: Tensor) -> list[Shape]:

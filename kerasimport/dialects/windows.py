@@ -44,6 +44,11 @@ def per_axis(value: Ints | None, x: Tensor, data_format: str | None = None) -> t
     return tuple(spatial)
 
 
+def require_later_functions(context: Context) -> None:
+    if context.writer.has_old_convolution_functions:
+        raise UnsupportedError("convolution functions are not supported for Keras 1 or Theano")
+
+
 def _border(padding: Padding, data_format: str | None) -> Border:
     if isinstance(padding, str):
         return padding
@@ -102,8 +107,7 @@ def convolve_in_keras(
     data_format: str | None = None,
     dilation_rate: Ints | None = (1,),
 ) -> Tensor:
-    if context.writer.has_old_convolution_functions:
-        raise UnsupportedError("convolution functions are not supported for Keras 1 or Theano")
+    require_later_functions(context)
     steps, rates = (per_axis(each, x, data_format) for each in (strides, dilation_rate))
     weights, border = _kernel(kernel, x), _border(padding, data_format)
     window = make_window(weights.shape[:-2], steps, rates, border)
@@ -114,6 +118,28 @@ def convolve_in_keras(
         return convolve(y, weights, steps, border, rates)
 
     return with_channels_last(x, data_format, slide)
+
+
+@define("K.separable_conv2d keras.ops.separable_conv", x="inputs")
+def separable_in_keras(
+    context: Context,
+    x: AtLeast3D,
+    depthwise_kernel: Operand,
+    pointwise_kernel: Operand,
+    strides: Ints | None = (1,),
+    padding: Padding = "valid",
+    data_format: str | None = None,
+    dilation_rate: Ints | None = (1,),
+) -> Tensor:
+    y = convolve_in_keras(
+        ops.depthwise_conv, context, x, depthwise_kernel, strides, padding, data_format, dilation_rate
+    )
+    return convolve_in_keras(_grouped_conv, context, y, pointwise_kernel, data_format=data_format)
+
+
+@define("tf.nn.atrous_conv2d")
+def atrous_convolution(value: AtLeast3D, filters: Operand, rate: Ints, padding: str) -> Tensor:
+    return convolve_in_tensorflow(_grouped_conv, value, filters, padding=padding, dilations=rate)
 
 
 @define("keras.ops.conv_transpose")

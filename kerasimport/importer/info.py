@@ -67,10 +67,10 @@ class LayerInfo:
 class Recipe:
     """The source of a model, for real Keras to run."""
 
-    steps: tuple[
-        tuple[tuple[str, ...], ast.AST], ...
-    ]  # Statements, each with the last parts of its file's path.
+    # Statements, each with the last parts of its file's path.
+    steps: tuple[tuple[tuple[str, ...], ast.AST], ...]
     build: str | None  # What gives the model after them. None where the file has its config.
+    choice: str | None  # The same, as `build=` takes it.
 
 
 @dataclass(frozen=True)

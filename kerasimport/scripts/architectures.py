@@ -30,7 +30,8 @@ def _naming(saved: OpenedModel, files: CodeFiles) -> Iterator[Path]:
     for path in (path for path in files.data if path.suffix.lower() in (".json", ".yaml", ".yml")):
         with suppress(BadFileError):
             text = files.text(path) if path.stat().st_size <= files.limits.config_bytes else ""
-            yield from [path] * all(word in text for word in words)
+            if all(word in text for word in words):
+                yield path
 
 
 def best_of(label: str, built: Bound, described: dict[Path, Bound]) -> Bound:
@@ -43,7 +44,7 @@ def best_of(label: str, built: Bound, described: dict[Path, Bound]) -> Bound:
     if len(distinct) == 1 and built.obstacle:
         return fitting[distinct.popitem()[1]]
     ways = [f"  {path} --weights {label}" for path in distinct.values()]
-    ways += [f'  --build "{built.recipe.build}"'] if built.recipe and not built.obstacle else []
+    ways += [f'  --build "{built.recipe.choice}"'] if built.recipe and not built.obstacle else []
     listed = "\n".join(ways)
     return Bound(
         None,

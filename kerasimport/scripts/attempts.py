@@ -73,6 +73,15 @@ class Attempt:
     open_inputs: Sequence[OpenInput] = ()
     assumed: list[str] = field(default_factory=list)  # Warnings.
 
+    @property
+    def fits(self) -> bool:
+        return self.bound.lowering is not None and self.bound.obstacle is None
+
+    @property
+    def is_undecided(self) -> bool:
+        """Whether something stood in the way that says nothing against the model."""
+        return isinstance(self.bound.obstacle, UnsupportedError)
+
     def run(self, mark: int) -> "Attempt":
         machine, candidate = self.survey.machine, self.candidate
         names = Names(self.task.saved.weights, candidate.model if candidate else None)
@@ -145,7 +154,7 @@ class Attempt:
                 found = sizes.fit(scope.class_name, scope.spec.config, shapes, is_keras1)
                 if found.contradiction:
                     raise misfit(f"{scope}: {found.contradiction}")
-                self.learned |= found.solution
+                self.learned |= {key: size for key, size in found.solution.items() if key not in self.solved}
 
     def _count_outputs(self, session: Session, root: LayerSpec) -> None:
         """A call is taken to give one tensor, until it is seen to give several."""

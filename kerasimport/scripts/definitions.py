@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from kerasimport.errors import UnsupportedError
+from kerasimport.importer.activations import LAMBDA, SavedActivation
 from kerasimport.importer.policies import is_inert
 from kerasimport.interpreter.program import NOTHING
 from kerasimport.interpreter.source.branches import same
@@ -11,10 +12,10 @@ from kerasimport.interpreter.source.machine import SourceReplay
 from kerasimport.interpreter.source.objects import Class, Instance, SourceFunction
 from kerasimport.interpreter.source.unknowns import BlockedError, Unknown
 from kerasimport.interpreter.values import DottedName
-from kerasimport.scripts.objects import MODEL, KerasObject, Record, place_of
+from kerasimport.scripts.objects import CUSTOM, MODEL, KerasObject, Record, place_of
 from kerasimport.spec.entries import Saved, is_entry
 from kerasimport.spec.layers import LayerSpec
-from kerasimport.spec.namesakes import COMMON_KEYS, is_keras_module
+from kerasimport.spec.namesakes import COMMON_KEYS, has_activation, is_keras_module
 
 
 class Definitions:
@@ -50,6 +51,25 @@ class Definitions:
             self.rivals[plain] = found
         choice = self._python.solved.get(choice_key(plain), 0)
         return found[choice % len(found)] if found and isinstance(choice, int) else NOTHING
+
+    def activation(self, saved: SavedActivation) -> object:
+        """A function of the source that has the name of one of Keras's must show that it is meant."""
+        record, name = self._record, saved.plain_name
+        if (saved.module and is_keras_module(saved.module)) or self._machine.names.has(name):
+            return NOTHING
+        if not saved.module and record.is_passed_over(name):
+            return NOTHING
+        used = [f for f in record.activations if isinstance(f, SourceFunction) and f.program.name == name]
+        if name == LAMBDA and name not in record.registered:
+            return used[-1] if len({f.place for f in used}) == 1 else NOTHING
+        is_keras_name = has_activation(record.writer, name)
+        if not is_keras_name or saved.module or name in record.registered:
+            if isinstance(function := self.named(saved.name), Unknown):
+                return NOTHING if is_keras_name else function
+            return function if function is not NOTHING and self._machine.is_callable(function) else NOTHING
+        if used and name in [each for each in record.activations if isinstance(each, str)]:
+            raise UnsupportedError(f"the source uses both Keras's {name} and its own, of {used[0].place}")
+        return used[-1] if used else NOTHING
 
     def class_for(self, spec: LayerSpec, is_keras_class: bool) -> Class | None:
         """The source's class of a saved layer. A namesake of Keras's must show that it is meant."""
@@ -118,12 +138,8 @@ class Definitions:
             unsaved = self._unsaved(cls, init, [name for name in names if name not in given], config, rank)
             passed = {key: value for key, value in given.items() if key in names or init.program.double_star}
             layer = self._machine.call(cls, **passed | unsaved)
-        for key in given.keys() - COMMON_KEYS if isinstance(layer, KerasObject) else ():
-            if (
-                isinstance(layer, KerasObject)
-                and layer.kind in ("Layer", "Model")
-                and not _is_taken(cls, key)
-            ):
+        if isinstance(layer, KerasObject) and layer.kind in (CUSTOM, MODEL):
+            for key in (key for key in given.keys() - COMMON_KEYS if not _is_taken(cls, key)):
                 self._check_unread(layer, key, given[key])
         return layer
 

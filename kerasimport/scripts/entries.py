@@ -172,7 +172,8 @@ class Entries:
         def ref(x: Symbolic) -> Ref:
             if x.call.layer.kind == INPUT:
                 return Ref(names[x.call.layer])
-            self.single_calls += [x.call] * (x.index is None)
+            if x.index is None:
+                self.single_calls.append(x.call)
             return Ref(names[x.call.layer], calls[x.call.layer].index(x.call), x.index or 0)
 
         def specs() -> Iterator[LayerSpec]:

@@ -1,13 +1,13 @@
-"""`keras.layers.Layer` and the built-in layers, as classes that source can call and derive from."""
+"""`keras.layers.Layer`, as a class that source can call and derive from."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from kerasimport import dialects, ops
+from kerasimport import dialects
 from kerasimport.errors import UnsupportedError
 from kerasimport.interpreter.failures import failure
 from kerasimport.interpreter.program import NOTHING
@@ -21,7 +21,7 @@ from kerasimport.interpreter.source.objects import (
 )
 from kerasimport.interpreter.source.unknowns import BlockedError, Unknown
 from kerasimport.ir import Tensor
-from kerasimport.scripts import constructors, defaults
+from kerasimport.scripts import defaults
 from kerasimport.scripts.objects import CUSTOM, INPUT, OP, Example, KerasObject, LayerCall, Symbolic, Weight
 from kerasimport.scripts.parts import WEIGHT
 from kerasimport.scripts.stage import Stage
@@ -49,11 +49,10 @@ _IDLE_METHODS = """add_loss add_metric add_update summary reset_states reset_sta
     reset_metrics _check_super_called"""
 
 
-class LayerClasses:
+class LayerClass:
     def __init__(self, stage: Stage) -> None:
         self._stage, self._machine, self._python = stage, stage.machine, stage.machine.python
         self._record, self._writer = stage.record, stage.record.writer.undoubted
-        self._built_in: dict[tuple[str, bool, bool], Class] = {}
         self.machine = stage.machine
         self.base = self._base_class()
 
@@ -72,11 +71,11 @@ class LayerClasses:
                 "compute_output_shape get_output_shape_for": self._output_shape,
                 "add_weight add_variable": self._add_weight,
                 "get_config": lambda layer: {
-                    "name": self._name(layer),
+                    "name": self.name_of(layer),
                     "trainable": layer.names.get("trainable", True),
                 },
                 _IDLE_METHODS: lambda *_, **__: None,
-                "@name": self._name,
+                "@name": self.name_of,
                 "@dtype @compute_dtype @variable_dtype @_compute_dtype": self._dtype,
                 "@trainable_weights @trainable_variables": partial(self._listed, [0]),
                 "@non_trainable_weights @non_trainable_variables": partial(self._listed, [1]),
@@ -93,21 +92,6 @@ class LayerClasses:
         cls.names["from_config"] = Descriptor("classmethod", Native(self._from_config))
         cls.make = partial(self.make, CUSTOM)
         return cls
-
-    def built_in(self, kind: str, is_tf_keras: bool = False, is_first_version: bool = False) -> Class:
-        if (key := (kind, is_tf_keras, is_first_version)) not in self._built_in:
-            members: dict[str, Callable[..., object]] = {
-                "__init__": partial(self._start_built_in, is_tf_keras, is_first_version),
-                "call": self._call_built_in,
-                "build": self._build_built_in,
-                "compute_mask": self._mask_of_built_in,
-                "convolution_op": self._convolution,
-                "get_config": lambda layer: dict(layer.settings) | {"name": self._name(layer)},
-                "get_initial_state": self._zero_states,
-            }
-            self._built_in[key] = native_class(kind, members, self.base)
-            self._built_in[key].make = partial(self.make, kind)
-        return self._built_in[key]
 
     # Making
 
@@ -142,27 +126,6 @@ class LayerClasses:
                 layer.cls.defines("compute_mask") and self._writer.tracks_containers,
             )
 
-    def _start_built_in(
-        self,
-        is_tf_keras: bool,
-        is_first_version: bool,
-        layer: KerasObject,
-        /,
-        *args: object,
-        **kwargs: object,
-    ) -> None:
-        record, python = self._record, self._python
-        given = constructors.settings_of(layer.kind, args, kwargs, record.writer, is_tf_keras)
-        if isinstance(cells := given.get("cell"), list | tuple):
-            given["cell"] = self._machine.call(self.built_in("StackedRNNCells"), list(cells))
-        self.start(layer, **defaults.of(layer.kind, record, python, is_first_version) | given)
-        for key in given.keys() & ("activation", "recurrent_activation"):
-            python.heap.write(layer.settings, key, given[key])
-            record.activations.append(given[key])
-        for key in (key for key, value in given.items() if value is None):
-            python.heap.write(layer.settings, key, None)
-        python.heap.write(layer.names, "supports_masking", defaults.passes_masks(layer.kind))
-
     def _from_config(self, cls: Class, config: object, custom_objects: object = None) -> object:
         if not isinstance(config, dict):
             raise self._python.misuse(config)
@@ -170,7 +133,7 @@ class LayerClasses:
 
     # Attributes
 
-    def _name(self, layer: KerasObject) -> object:
+    def name_of(self, layer: KerasObject) -> object:
         return layer.settings.get("name", layer.auto_name)
 
     def _dtype(self, layer: KerasObject) -> object:
@@ -221,7 +184,7 @@ class LayerClasses:
         if name in _OWN_LISTS:
             return getattr(layer, _OWN_LISTS[name])
         if name == "_name":
-            return self._name(layer)
+            return self.name_of(layer)
         if (value := defaults.attribute(layer, name)) is not NOTHING:
             is_activation = name in ("activation", "recurrent_activation")
             return (
@@ -341,21 +304,6 @@ class LayerClasses:
         assert isinstance(call, LayerCall)
         return call.args[0] if is_input and call.args else Symbolic(SYMBOLIC, call=call)
 
-    def _call_built_in(self, layer: KerasObject, /, *args: object, **kwargs: object) -> object:
-        session = self._stage.session
-        if not layer.is_custom or not session or leaves([args, kwargs], Symbolic):
-            return self.call(layer, *args, **kwargs)
-        return session.call_base(layer, args, kwargs)
-
-    def _build_built_in(self, layer: KerasObject, /, *shapes: object, **named: object) -> None:
-        python = self._python
-        given = [as_examples(python.resolved(shape)) for shape in (*shapes, *named.values())]
-        with python.heap.certainly():
-            python.heap.write(vars(layer), "example", given[0] if len(given) == 1 else tuple(given))
-            python.heap.write(layer.names, "built", True)
-            if layer.is_custom and self._stage.session:
-                self._stage.session.build_base(layer)
-
     def _output_shape(self, layer: KerasObject, shape: object) -> object:
         is_same = layer.kind == CUSTOM and not self._writer.tracks_containers
         return (
@@ -370,55 +318,6 @@ class LayerClasses:
             self._machine.attribute(layer, "supports_masking")
         )
         return mask if passes else None
-
-    def _mask_of_built_in(
-        self, layer: KerasObject, inputs: object, mask: object = None, **named: object
-    ) -> object:
-        """Whatever the layer's converter lets travel on."""
-        mask = named.get("previous_mask", mask)
-        if not (session := self._stage.session) or not isinstance(
-            inputs := self._python.resolved(inputs), Tensor
-        ):
-            raise UnsupportedError("the compute_mask of a built-in layer is supported for one tensor only")
-        if layer.kind.endswith("Embedding"):
-            return (
-                ops.not_equal(inputs, 0)
-                if self._python.truth(layer.settings.get("mask_zero", False))
-                else None
-            )
-        if layer.kind != "Masking" and (mask is None or defaults.passes_masks(layer.kind)):
-            return mask
-        if layer.is_custom and not re.search(r"RNN|LSTM|GRU|Masking|Attention|Bidir|TimeDist", layer.kind):
-            return None
-        with session.parts.unrecorded():
-            x = session.layer.masked(inputs, mask if isinstance(mask, Tensor) else None)
-            result = self._call_built_in(layer, x)
-        return ops.map_tensors(session.layer.mask_of, result)
-
-    def _convolution(self, layer: KerasObject, x: object, kernel: object) -> object:
-        settings = {
-            key: self._machine.attribute(layer, key) for key in ("strides", "data_format", "dilation_rate")
-        }
-        padding = "valid" if (given := self._machine.attribute(layer, "padding")) == "causal" else given
-        return self._machine.call(
-            self._machine.library_member("keras.ops.conv"), x, kernel, padding=padding, **settings
-        )
-
-    def _zero_states(
-        self, layer: KerasObject, inputs: object = None, batch_size: object = None, dtype: object = None
-    ) -> object:
-        if not re.fullmatch(r"(LSTM|GRU|SimpleRNN)(Cell)?", layer.kind):
-            raise UnsupportedError(f"get_initial_state of a {layer.kind} is not supported")
-        first = self._python.resolved(inputs)
-        rows = (
-            batch_size if batch_size is not None else first.shape[0] if isinstance(first, Tensor) else first
-        )
-        zeros = self._machine.call(
-            self._machine.library_member("tensorflow.zeros"), [rows, layer.settings.get("units")]
-        )
-        count = 2 if layer.kind.startswith("LSTM") else 1
-        is_bare = count == 1 and layer.kind.endswith("Cell") and not self._writer.has_op_nodes
-        return zeros if is_bare else [zeros] * count
 
 
 def as_examples(shape: object) -> object:

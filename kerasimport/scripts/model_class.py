@@ -8,7 +8,7 @@ from kerasimport.errors import UnsupportedError
 from kerasimport.interpreter.source.objects import OPEN_ARGUMENTS, Class, Instance, Native, native_class
 from kerasimport.interpreter.source.unknowns import Unknown
 from kerasimport.scripts.constructors import input_shape_in
-from kerasimport.scripts.layer_class import SYMBOLIC, LayerClasses, as_examples
+from kerasimport.scripts.layer_class import SYMBOLIC, LayerClass, as_examples
 from kerasimport.scripts.objects import INPUT, MODEL, SEQUENTIAL, KerasObject, LayerCall, Moment, Symbolic
 from kerasimport.scripts.stage import Stage
 from kerasimport.support.structures import leaves
@@ -18,7 +18,7 @@ _RUNNING = """fit fit_generator train_on_batch predict predict_generator predict
 
 
 class ModelClasses:
-    def __init__(self, stage: Stage, layers: LayerClasses) -> None:
+    def __init__(self, stage: Stage, layers: LayerClass) -> None:
         self._stage, self._layers, self._record = stage, layers, stage.record
         self._machine, self._python = stage.machine, stage.machine.python
         self.input_layer = native_class(INPUT, {"__init__": self._start_input_layer}, layers.base)
@@ -124,14 +124,9 @@ class ModelClasses:
         model.inputs = model.outputs = self._input()
         if isinstance(layers, Unknown):
             model.outputs = layers
-        for layer in (
-            []
-            if isinstance(layers, Unknown | None)
-            else [layers]
-            if isinstance(layers, Instance)
-            else self._python.items(layers)
-        ):
-            self._add(model, layer)
+        elif layers is not None:
+            for layer in [layers] if isinstance(layers, Instance) else self._python.items(layers):
+                self._add(model, layer)
 
     def _add(self, model: KerasObject, layer: object, rebuild: object = True) -> None:
         python, write = self._python, partial(self._python.heap.write, vars(model))

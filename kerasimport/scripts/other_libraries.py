@@ -1,8 +1,8 @@
 """The layers of other libraries for which there are converters, and Keras's base class for wrappers."""
 
-from kerasimport.interpreter.source.machine import SourceReplay
 from kerasimport.interpreter.source.objects import Class, native_class
-from kerasimport.scripts.layer_class import LayerClasses
+from kerasimport.scripts.built_in_classes import BuiltInClasses
+from kerasimport.scripts.layer_class import LayerClass
 from kerasimport.scripts.objects import KerasObject
 
 _SCALED = dict.fromkeys(
@@ -20,7 +20,7 @@ _LAYERS: dict[tuple[str, str], tuple[str, dict[str, object]]] = {
 }
 
 
-def member(machine: SourceReplay, layers: LayerClasses, path: str) -> Class | None:
+def member(layers: LayerClass, built_in: BuiltInClasses, path: str) -> Class | None:
     if not (found := _LAYERS.get((path.partition(".")[0], path.rpartition(".")[2]))):
         return None
     kind, defaults = found
@@ -29,10 +29,10 @@ def member(machine: SourceReplay, layers: LayerClasses, path: str) -> Class | No
         layers.start(layer, **kwargs)
         layer.settings |= defaults | dict(zip(list(defaults)[:1], args, strict=False)) | kwargs
 
-    return native_class(kind, {"__init__": start}, layers.built_in(kind))
+    return native_class(kind, {"__init__": start}, built_in.named(kind))
 
 
-def wrapper_class(layers: LayerClasses) -> Class:
+def wrapper_class(layers: LayerClass) -> Class:
     def start(wrapper: KerasObject, layer: object, **kwargs: object) -> None:
         layers.machine.assign(wrapper, "layer", layer)
         layers.start(wrapper, **kwargs)

@@ -11,7 +11,7 @@ from kerasimport.importer.part import Part
 from kerasimport.importer.resolvers import Resolvers
 from kerasimport.interpreter.source.machine import SourceReplay
 from kerasimport.interpreter.source.unknowns import BlockedError, Unknown
-from kerasimport.ir import BATCH, Dim, Size, Tensor, TensorType
+from kerasimport.ir import BATCH, Size, Tensor, TensorType
 from kerasimport.ir.arithmetic import as_dtype
 from kerasimport.ir.primitives import Input
 from kerasimport.ir.sizes import symbol
@@ -70,13 +70,9 @@ class Probe:
         if not isinstance(shape, list | tuple) or not isinstance(dtype, str | None):
             return self._python.unknown("the shape of this input is not given", shape, dtype)
         self._doubts[call] = tuple(leaves(shape[1:], Unknown))
-        sizes: list[Dim] = [
-            int(n)
-            if isinstance(n, int | float)
-            else symbol(f"input{call.layer.serial}_{axis}")
-            if axis
-            else BATCH
-            for axis, n in enumerate(shape)
+        open_sizes = [BATCH, *(symbol(f"input{call.layer.serial}_{axis}") for axis in range(1, len(shape)))]
+        sizes = [
+            int(n) if isinstance(n, int | float) else each for n, each in zip(shape, open_sizes, strict=False)
         ]
         return Input("probe", TensorType(as_dtype(dtype or "float32"), tuple(sizes)))()
 

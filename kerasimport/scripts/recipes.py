@@ -14,7 +14,9 @@ def recipe_of(survey: Survey, candidate: Candidate | None, mark: int) -> Recipe:
     """The top levels up to the moment `mark`, without the statements that only deal with data."""
     ran = [each for each in survey.machine.modules.log if each.start < mark]
     steps = [(each.module.path.parts[-4:], step) for each in ran for step in _steps(survey, each)]
-    return Recipe(tuple(steps), candidate.label.partition("@")[0] if candidate else None)
+    if candidate is None:
+        return Recipe(tuple(steps), None, None)
+    return Recipe(tuple(steps), survey.expression_for(candidate), candidate.label)
 
 
 def _steps(survey: Survey, ran: Ran) -> Iterator[ast.AST]:
@@ -23,6 +25,9 @@ def _steps(survey: Survey, ran: Ran) -> Iterator[ast.AST]:
         yield node
     for name in sorted(ran.statement.names):
         value = python.settled(ran.module.names.get(name))
+        if survey.machine.names.has(f"{name}.shape"):
+            shape = python.defined(f"{name}.shape")
+            yield ast.parse(f"{name} = __import__('numpy').zeros({shape!r})").body[0]
         is_told = survey.machine.names.has(name) or not ran.is_needed
         if is_told and value is not None and _is_literal(value):
             yield ast.Assign([ast.Name(name, ast.Store())], ast.Constant(value), lineno=0)  # type: ignore[arg-type]

@@ -8,7 +8,8 @@ from kerasimport.interpreter.program import NOTHING
 from kerasimport.interpreter.source.objects import Instance, Native, native_class
 from kerasimport.interpreter.source.unknowns import Unknown
 from kerasimport.interpreter.values import DottedName
-from kerasimport.scripts.layer_class import LayerClasses
+from kerasimport.scripts.built_in_classes import BuiltInClasses
+from kerasimport.scripts.layer_class import LayerClass
 from kerasimport.scripts.paths import Offers
 from kerasimport.scripts.stage import Stage
 from kerasimport.spec.entries import is_entry
@@ -16,9 +17,9 @@ from kerasimport.spec.namesakes import has_activation
 
 
 class Registries:
-    def __init__(self, stage: Stage, layers: LayerClasses) -> None:
+    def __init__(self, stage: Stage, layers: LayerClass, built_in: BuiltInClasses) -> None:
         self._stage, self._layers, self._record, self._machine = stage, layers, stage.record, stage.machine
-        self._python = stage.machine.python
+        self._python, self._built_in = stage.machine.python, built_in
 
     def offers(self) -> Offers:
         methods: Offers = {
@@ -66,22 +67,20 @@ class Registries:
             return identifier
         if (saved := activation_of(identifier)) is None:
             return self._deserialized(identifier)
-        session = self._stage.session
-        own = (
-            session.activation_named(saved)
-            if session
-            else self._stage.definitions.named(saved.name)
-            if (
-                saved.plain_name in self._record.registered
-                or not has_activation(self._record.writer, saved.plain_name)
+        definitions, name = self._stage.definitions, saved.plain_name
+        is_keras_name = has_activation(self._record.writer, name)
+        if self._stage.session:
+            own = definitions.activation(saved)
+        else:
+            own = (
+                NOTHING
+                if is_keras_name and name not in self._record.registered
+                else definitions.named(saved.name)
             )
-            else NOTHING
-        )
-        if own is not NOTHING:
-            return own
-        name = saved.plain_name
-        return DottedName(
-            f"keras.activations.{name}" if has_activation(self._record.writer, name) else f"tf.nn.{name}"
+        return (
+            DottedName(f"keras.activations.{name}" if is_keras_name else f"tf.nn.{name}")
+            if own is NOTHING
+            else own
         )
 
     def _deserialized(self, config: object, *_: object, **__: object) -> object:
@@ -94,7 +93,7 @@ class Registries:
         cls = self._stage.definitions.class_for(spec, bool(session and session.calls.names_keras_class(spec)))
         if cls and not spec.graph:
             return self._stage.definitions.instance(cls, config)
-        layer = self._layers.make(spec.class_name, self._layers.built_in(spec.class_name))
+        layer = self._layers.make(spec.class_name, self._built_in.named(spec.class_name))
         layer.saved, layer.settings = config, dict(spec.config)
         layer.names["trainable"] = spec.trainable
         return layer

@@ -20,10 +20,11 @@ from kerasimport.interpreter.source.unknowns import Unknown
 from kerasimport.interpreter.values import Builtin, DottedName
 from kerasimport.ir import Tensor
 from kerasimport.scripts import other_libraries
+from kerasimport.scripts.built_in_classes import BuiltInClasses
 from kerasimport.scripts.constructors import class_named
 from kerasimport.scripts.control import Control
 from kerasimport.scripts.helpers import Helpers
-from kerasimport.scripts.layer_class import LayerClasses
+from kerasimport.scripts.layer_class import LayerClass
 from kerasimport.scripts.model_class import ModelClasses
 from kerasimport.scripts.objects import MODEL, OP, SEQUENTIAL, KerasObject, Record, Symbolic, Weight
 from kerasimport.scripts.paths import is_first_version, is_tf_keras, plain_path, table_path
@@ -64,9 +65,15 @@ class KerasReplay(SourceReplay):
     ) -> None:
         super().__init__(context, modules, defines, solved)
         self.record, self.stage = record, Stage(self, record)
-        self._layers = LayerClasses(self.stage)
+        self._layers = LayerClass(self.stage)
+        self._built_in = BuiltInClasses(self.stage, self._layers)
         self._variables, self.models = VariableMakers(self.stage), ModelClasses(self.stage, self._layers)
-        sources = Helpers(self, record), self._variables, Registries(self.stage, self._layers), Control(self)
+        sources = (
+            Helpers(self, record),
+            self._variables,
+            Registries(self.stage, self._layers, self._built_in),
+            Control(self),
+        )
         natives = {
             name: Native(function, name)
             for source in sources
@@ -125,7 +132,7 @@ class KerasReplay(SourceReplay):
             return Native(partial(self._merged, name.title()), name)
         kind = class_named(name, writer.uses_old_setting_names)
         if ("class", kind) in built_in_table() or kind == "StackedRNNCells":
-            return self._layers.built_in(kind, is_tf_keras(path), is_first_version(path, writer))
+            return self._built_in.named(kind, is_tf_keras(path), is_first_version(path, writer))
         return NOTHING
 
     def library_has(self, path: str) -> bool:
@@ -136,7 +143,8 @@ class KerasReplay(SourceReplay):
             self.record.bindings[value].append(name)
         elif isinstance(value, int | float | str | tuple) and not self.stage.session:
             last = self._last_bindings.setdefault((self.python.place, name), value)
-            self.record.unsteady.update([name] * (not same(last, value)))
+            if not same(last, value):
+                self.record.unsteady.add(name)
 
     def leads_to_models(self, names: frozenset[str]) -> bool:
         own = {cls.name for cls in self.classes if any(each.make for each in cls.classes)}
@@ -189,7 +197,7 @@ class KerasReplay(SourceReplay):
             case Native() if owner is self._by_last_name["merge"]:  # Also a module, in Keras 2.
                 return self.library_member(f"keras.layers.{name}")
             case Unknown(path=path) if path and (
-                found := other_libraries.member(self, self._layers, f"{path}.{name}")
+                found := other_libraries.member(self._layers, self._built_in, f"{path}.{name}")
             ):
                 return found
         return super().attribute(owner, name)
@@ -267,13 +275,9 @@ class KerasReplay(SourceReplay):
             return replace(x, index=rest[0])
         parts = x if is_plain else self.stage.probe.parts_of(x)
         if not isinstance(parts, Symbolic):
-            return (
-                self.call(Builtin("len"), parts)
-                if symbol == "len"
-                else self.python.operate("[]", parts, *rest)
-                if symbol == "[]"
-                else parts
-            )
+            if symbol == "len":
+                return self.call(Builtin("len"), parts)
+            return self.python.operate("[]", parts, *rest) if symbol == "[]" else parts
         if symbol != "[]":
             raise UnsupportedError("a symbolic tensor has no length, and cannot be iterated over")
         return self._layers.op_call("getitem", Native(partial(self.python.operate, "[]")), [x, *rest], {})
@@ -309,7 +313,7 @@ class KerasReplay(SourceReplay):
         return self.stage.probe.static(symbolic[0], super().call_library(path, *probed))
 
     def _merged(self, kind: str, inputs: object, /, *args: object, **kwargs: object) -> object:
-        return self.call(self.call(self._layers.built_in(kind), *args, **kwargs), inputs)
+        return self.call(self.call(self._built_in.named(kind), *args, **kwargs), inputs)
 
     def _merge(self, inputs: object, *args: object, **kwargs: object) -> object:
-        return self.call(self.call(self._layers.built_in("Merge"), None, *args, **kwargs), inputs)
+        return self.call(self.call(self._built_in.named("Merge"), None, *args, **kwargs), inputs)

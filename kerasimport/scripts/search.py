@@ -1,12 +1,11 @@
 """Finds the one reading of the source that the file's weights fit, or says what is needed to find it."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from kerasimport.binding.store import misfit
 from kerasimport.errors import (
-    BadFileError,
     UnsupportedError,
     UsageError,
 )
@@ -15,7 +14,7 @@ from kerasimport.interpreter.source.files import CodeFiles
 from kerasimport.interpreter.source.loops import PATIENCE
 from kerasimport.interpreter.source.modules import Programs
 from kerasimport.interpreter.source.unknowns import BlockedError, Unknown
-from kerasimport.scripts import sizes
+from kerasimport.scripts import sizes, verdicts
 from kerasimport.scripts.attempts import Attempt, Task
 from kerasimport.scripts.definitions import choice_key
 from kerasimport.scripts.objects import place_of
@@ -25,7 +24,6 @@ from kerasimport.scripts.survey import Candidate, Habits, Survey
 from kerasimport.support.structures import leaves
 
 _MOST_ATTEMPTS = 150  # For one model.
-_MOST_LISTED = 8
 _RANKS = (2, 3, 4, 5)
 _MOST_CHANNELS = 4
 
@@ -65,20 +63,15 @@ class Search:
         if definitions.wants_uses and not survey.has_explored and not definitions.preferred:
             survey.explore()
             first = self._solve(survey, None, mark, chosen)
-        outcomes = {"": first}
+        outcomes = {}
         for name, rivals in list(definitions.rivals.items()):
             for number, rival in enumerate(rivals if choice_key(name) not in chosen else ()):
-                outcome = (
-                    self._solve(survey, None, mark, {**chosen, choice_key(name): number}) if number else first
-                )
-                outcomes[
-                    f'--build "{name}@{number + 1}"  ({place_of(rival) or "its value in another file"})'
-                ] = outcome
-        fitting = {
-            label: each for label, each in outcomes.items() if _fits(each) and (label or len(outcomes) == 1)
-        }
+                choice = f'--build "{name}@{number + 1}"  ({place_of(rival) or "its value in another file"})'
+                solved = {**chosen, choice_key(name): number}
+                outcomes[choice] = self._solve(survey, None, mark, solved) if number else first
+        fitting = {choice: each for choice, each in outcomes.items() if each.fits}
         if len({fingerprint(each.bound) for each in fitting.values()}) > 1:
-            return Bound(None, _ambiguous(self._task.label, "definitions", list(fitting)))
+            return Bound(None, verdicts.ambiguous(self._task.label, "definitions", list(fitting)))
         return self._finished(next(iter(fitting.values()), first))
 
     # A file of weights alone
@@ -95,38 +88,35 @@ class Search:
                     return found
         return self._refusal(failures)
 
-    def _rounds(self, survey: Survey) -> Iterator[tuple[Survey, list[Candidate]]]:
-        file, habits = self._task.label, [Habits()]
-        for habit in habits:
-            survey = survey if habit == survey.habits else self._survey(habit, {})
+    def _rounds(self, first: Survey) -> Iterator[tuple[Survey, list[Candidate]]]:
+        file = self._task.label
+        for survey in self._surveys(first):
             if self._build:
                 yield survey, survey.built(self._build, file)
-            else:
-                yield survey, (first := survey.candidates(file))
-                survey.explore()
-                known = {(each.model, each.is_named) for each in first}
-                yield (
-                    survey,
-                    [each for each in survey.candidates(file) if (each.model, each.is_named) not in known],
-                )
-            if habit == Habits():
-                mentions = survey.record.mentions
-                habits += [Habits(trusts_arguments=False)] * any(
-                    re.search("argparse|flags", name) for name in mentions
-                )
-                habits += [
-                    Habits(data_format="channels_first")
-                ] * self._task.writer.undoubted.reads_old_arguments
+                continue
+            yield survey, (made := survey.candidates(file))
+            survey.explore()
+            known = {(each.model, each.is_named) for each in made}
+            yield (
+                survey,
+                [each for each in survey.candidates(file) if (each.model, each.is_named) not in known],
+            )
+
+    def _surveys(self, first: Survey) -> Iterator[Survey]:
+        yield first
+        if any(re.search("argparse|flags", name) for name in first.record.mentions):
+            yield self._survey(Habits(trusts_arguments=False), {})
+        if self._task.writer.undoubted.reads_old_arguments:
+            yield self._survey(Habits(data_format="channels_first"), {})
 
     def _chosen(self, outcomes: list[Attempt], is_told: bool) -> Bound | None:
         """`is_told` if the script or the user says that these belong to the file, whatever its names are."""
-        fitting = [each for each in outcomes if _fits(each)]
-        fitting = [each for each in fitting if not each.difference] or fitting * is_told
+        fitting = [each for each in outcomes if each.fits]
+        fitting = [each for each in fitting if not each.difference] or (fitting if is_told else [])
         undecided = [
             each
             for each in outcomes
-            if _is_undecided(each)
-            and (each.is_plausible or (is_told and not fitting and not each.difference))
+            if each.is_undecided and (each.is_plausible or (is_told and not fitting and not each.difference))
         ]
         places = {each.candidate.model.place for each in fitting if each.candidate}
         undecided = [
@@ -137,11 +127,9 @@ class Search:
         distinct = {fingerprint(each.bound): each for each in reversed(fitting)}
         if len(distinct) > 1 or (distinct and undecided):
             labels = [
-                _choice(each.candidate)
-                for each in (*reversed(distinct.values()), *undecided)
-                if each.candidate
+                each.candidate.choice for each in (*reversed(distinct.values()), *undecided) if each.candidate
             ]
-            return Bound(None, _ambiguous(self._task.label, "models", labels))
+            return Bound(None, verdicts.ambiguous(self._task.label, "models", labels))
         if fitting:
             return self._finished(fitting[0])
         return self._finished(undecided[0]) if undecided and is_told and not self._build else None
@@ -149,7 +137,7 @@ class Search:
     def _finished(self, outcome: Attempt) -> Bound:
         bound = outcome.bound
         if bound.lowering is None:
-            return bound
+            return Bound(None, bound.obstacle or UnsupportedError("The code leaves too many sizes open."))
         notes = list(dict.fromkeys(outcome.survey.warnings + outcome.assumed))
         if outcome.difference and not bound.obstacle:
             notes.append(f"The weights are matched by their order, as Keras does, but {outcome.difference}.")
@@ -166,37 +154,16 @@ class Search:
         )
 
     def _refusal(self, outcomes: list[Attempt]) -> Bound:
-        label = self._task.label
-        blocked = sorted(
-            filter(_is_undecided, outcomes), key=lambda x: (not x.is_plausible, bool(x.difference))
-        )
-        if blocked and (blocked[0].is_plausible or not any(map(_fits, outcomes))):
+        """What stood in the way of the likeliest model, or else why each is not the file's."""
+        blocked = [each for each in outcomes if each.is_undecided]
+        blocked.sort(key=lambda each: (not each.is_plausible, bool(each.difference)))
+        if blocked and (blocked[0].is_plausible or not any(each.fits for each in outcomes)):
             return self._finished(blocked[0])
-        if len(outcomes) and self._build:
+        if outcomes and self._build:
             return self._finished(outcomes[0])
-        lines: dict[str, str] = {}
-        for each in sorted(outcomes, key=lambda each: (not _fits(each), bool(each.difference))):
-            assert each.candidate
-            why = (
-                f"the weights fit, but {each.difference}. Choose it if it is right."
-                if _fits(each)
-                else str(each.bound.obstacle)
-            )
-            lines.setdefault(
-                _choice(each.candidate),
-                why.removeprefix("The weights do not fit the architecture: ").partition(". Use the arch")[0],
-            )
-        if not lines:
-            skipped = "".join(f"\n  Not read: {each}" for each in self._programs.skipped[:_MOST_LISTED])
-            return Bound(
-                None,
-                UnsupportedError(
-                    f"{label} needs a model, but the code makes none. Add the file that builds it with "
-                    f'--code, or say how it is built, as in --build "make_model(10)".{skipped}'
-                ),
-            )
-        listed = "".join(f"\n  {choice}: {why}" for choice, why in list(lines.items())[:_MOST_LISTED])
-        return Bound(None, BadFileError(f"No model in the code is that of {label}:{listed}"))
+        if outcomes:
+            return Bound(None, verdicts.none_fits(self._task.label, outcomes))
+        return Bound(None, verdicts.no_model(self._task.label, self._programs.skipped))
 
     # One model
 
@@ -223,7 +190,7 @@ class Search:
             each for each in outcome.open_inputs if each.key not in solved and not outcome.bound.obstacle
         ]:
             return self._with_shape(outcome, unshaped[0], further)
-        if _fits(outcome) or self._left < 0:
+        if outcome.fits or self._left < 0:
             return outcome
         if outcome.guesses:
             return self._first_fit(map(further, outcome.guesses), outcome)
@@ -233,12 +200,12 @@ class Search:
         """If none fits, the one that says most."""
         failures = []
         for each in outcomes:
-            if _fits(each):
+            if each.fits:
                 return each
             failures.append(each)
             if self._left < 0:
                 break
-        return next(filter(_is_undecided, failures), failures[0] if failures else fallback)
+        return next((each for each in failures if each.is_undecided), failures[0] if failures else fallback)
 
     def _with_shape(
         self, outcome: Attempt, open_input: OpenInput, further: Callable[[sizes.Solution], Attempt]
@@ -273,11 +240,11 @@ class Search:
                     continue
                 for size in [*channels[:1], None, *channels[1:]]:
                     each = tried(shape, size)
-                    if size is None or not _fits(each) or not _fits(tried(shape, size + 1)):
+                    if size is None or not each.fits or not tried(shape, size + 1).fits:
                         yield each
 
         found = self._first_fit(outcomes(), outcome)
-        if _fits(found) or _is_undecided(found) or found.difference:
+        if found.fits or found.is_undecided or found.difference:
             return found
         unknowns = leaves(open_input.shape, Unknown)
         cause = f"\n{BlockedError(*unknowns, what='It')}" if unknowns else ""
@@ -305,18 +272,19 @@ class Search:
         fitting: dict[object, Attempt] = {}
         for option in choices[0].options if choices else ():
             each = self._again(outcome, {**solved, choices[0].key: option}, mark)
-            if _fits(each) and not each.difference:
+            if each.fits and not each.difference:
                 fitting.setdefault(fingerprint(each.bound), each)
             if len(fitting) > 1 or self._left < 0:
                 return outcome
-            if _is_undecided(each) and each.is_plausible:
+            if each.is_undecided and each.is_plausible:
                 return each if not fitting else outcome
         return next(iter(fitting.values()), outcome)
 
     def _again(self, outcome: Attempt, solved: sizes.Solution, mark: int | None) -> Attempt:
         old, candidate = outcome.survey, outcome.candidate
         survey = self._survey(old.habits, solved)
-        survey.explore() if old.has_explored else None
+        if old.has_explored:
+            survey.explore()
         if candidate is None:
             survey.machine.stage.definitions.preferred = {
                 cls
@@ -343,24 +311,3 @@ class Search:
                 is_plausible=False,
             )
         )
-
-
-def _fits(outcome: Attempt) -> bool:
-    return outcome.bound.lowering is not None and outcome.bound.obstacle is None
-
-
-def _is_undecided(outcome: Attempt) -> bool:
-    """Whether something stood in the way that says nothing against the model."""
-    return isinstance(outcome.bound.obstacle, UnsupportedError)
-
-
-def _choice(candidate: Candidate) -> str:
-    return f'--build "{candidate.label}"  ({candidate.model.place})'
-
-
-def _ambiguous(label: str, what: str, choices: Sequence[str]) -> UsageError:
-    listed = "".join(f"\n  {choice}" for choice in dict.fromkeys(choices))
-    return UsageError(
-        f"Several {what} in the code fit {label}, and they may give different numbers. Choose one:{listed}\n"
-        'In Python, that is build="...".'
-    )

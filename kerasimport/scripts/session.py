@@ -9,7 +9,7 @@ from functools import partial
 from kerasimport import interpreter, ops
 from kerasimport.binding.scope import Scope
 from kerasimport.errors import UnsupportedError
-from kerasimport.importer.activations import LAMBDA, SavedActivation
+from kerasimport.importer.activations import SavedActivation
 from kerasimport.importer.calls import Calls
 from kerasimport.importer.converter import Converter, Key
 from kerasimport.importer.defaults import declared_layer
@@ -29,11 +29,11 @@ from kerasimport.scripts.calling import CustomCall, checked, once
 from kerasimport.scripts.definitions import Definitions
 from kerasimport.scripts.entries import Entries
 from kerasimport.scripts.inherited import BaseLayer, refuse_hooks
-from kerasimport.scripts.objects import OP, KerasObject, Record, Weight, place_of
+from kerasimport.scripts.objects import OP, KerasObject, Record, Weight
 from kerasimport.scripts.parts import Parts
 from kerasimport.spec.calls import with_named_arguments
 from kerasimport.spec.layers import COPIED, MADE, CallSpec, LayerSpec
-from kerasimport.spec.namesakes import has_activation, is_keras_module
+from kerasimport.spec.namesakes import is_keras_module
 from kerasimport.support.structures import leaves
 
 
@@ -79,45 +79,15 @@ class Session:
         )
 
     def for_activation(self, keys: Sequence[Key], saved: SavedActivation) -> Converter | None:
-        function = self.activation_named(saved) if saved.made is None else saved.made
+        function = self.definitions.activation(saved) if saved.made is None else saved.made
         if function is NOTHING:
             return None
 
         def apply(layer: Layer, x: Tensor) -> Tensor:
-            with self._within(layer._scope, layer):
+            with self.within(layer._scope, layer):
                 return leaves(checked(self.machine, self.machine.call(function, x)), Tensor)[0]
 
         return Converter(apply, ())
-
-    def activation_named(self, saved: SavedActivation) -> object:
-        """A function of the source that has the name of one of Keras's must show that it is meant."""
-        used, name = self._record.activations, saved.plain_name
-        if (saved.module and is_keras_module(saved.module)) or self.machine.names.has(name):
-            return NOTHING
-        if not saved.module and self._record.is_passed_over(name):
-            return NOTHING
-        if name == LAMBDA and name not in self._record.registered:
-            lambdas = {
-                place_of(f): f for f in used if isinstance(f, SourceFunction) and f.program.name == LAMBDA
-            }
-            return lambdas.popitem()[1] if len(lambdas) == 1 else NOTHING
-        function = self.definitions.named(saved.name)
-        if not has_activation(self._record.writer, name) or saved.module or name in self._record.registered:
-            is_missing = isinstance(function, Unknown) and has_activation(self._record.writer, name)
-            return (
-                NOTHING
-                if is_missing
-                or (
-                    function is not NOTHING
-                    and not isinstance(function, Unknown)
-                    and not self.machine.is_callable(function)
-                )
-                else function
-            )
-        own = [each for each in used if isinstance(each, SourceFunction) and each.program.name == name]
-        if own and name in [each for each in used if isinstance(each, str)]:
-            raise UnsupportedError(f"the source uses both Keras's {name} and its own, of {own[0].place}")
-        return own[-1] if own else NOTHING
 
     def code(self, layer: Layer, key: str) -> "SourceCode | None":
         saved = layer[key]
@@ -140,14 +110,14 @@ class Session:
         if self.calls.diagnostics.problems:
             return
         for scope in sorted(self.parts.objects, key=lambda scope: -len(list(scope.ancestry()))):
-            within = self._within(scope, Layer(self.calls, scope, FLOAT32))
+            within = self.within(scope, Layer(self.calls, scope, FLOAT32))
             with suppress(AbandonedError), self.calls.diagnostics.blaming(scope), within:
                 self.parts.settle(scope)
 
     # Converting
 
     @contextmanager
-    def _within(self, scope: Scope, layer: Layer) -> Iterator[None]:
+    def within(self, scope: Scope, layer: Layer) -> Iterator[None]:
         python = self._python
         outer, place = python.context, python.place
         python.context = replace(self.calls.context(layer, scope), caveats=outer.caveats)
@@ -190,7 +160,7 @@ class Session:
         return copy
 
     def _convert(self, scope: Scope, layer: Layer, /, *args: object, **kwargs: object) -> object:
-        with self._within(scope, layer):
+        with self.within(scope, layer):
             made = self._object(scope)
             for key in ("return_sequences", "return_state", "go_backwards", "zero_output_for_mask"):
                 if COPIED in scope.spec.saved or scope.attribute.endswith("ward_layer"):
@@ -210,7 +180,7 @@ class Session:
 
     def _check(self, scope: Scope, layer: Layer) -> None:
         """Without its inputs, find what in its `call` cannot be read."""
-        with self._within(scope, layer):
+        with self.within(scope, layer):
             made, python = self._object(scope), self._python
             x = Unknown(0, python.place, is_tensor=True)
             python.place = made.cls.place or made.place
@@ -232,7 +202,7 @@ class Session:
     def _apply_op(
         self, scope: Scope, made: KerasObject, layer: Layer, /, *args: object, **kwargs: object
     ) -> object:
-        with self._within(scope, layer):
+        with self.within(scope, layer):
             self._python.place = made.place
             result = self.machine.call(made.settings["function"], *args, **kwargs)
             result = self._python.mapped(
@@ -242,7 +212,7 @@ class Session:
 
     def _first_states(self, scope: Scope, layer: Layer, x: Tensor) -> list[Tensor]:
         machine, python = self.machine, self._python
-        with self._within(scope, layer):
+        with self.within(scope, layer):
             made = self._object(scope)
             CustomCall(machine, made, layer).build([x], {})
             if made.cls.defines("get_initial_state") and layer.writer.asks_cells_for_states:
@@ -349,17 +319,16 @@ class SourceCode:
         return function.program.parameters if isinstance(function, Function) else ()
 
     def check(self) -> None:
-        if isinstance(self.function, SourceFunction):
-            self.layer.show(
-                source=ast.unparse(self.function.place.node)
-            ) if self.function.place.node else None
+        if isinstance(self.function, SourceFunction) and (node := self.function.place.node):
+            self.layer.show(source=ast.unparse(node))
             self.session.calls.diagnostics.meanings[self.layer._scope] = str(self.function.place)
 
     def __call__(self, /, *args: object, **kwargs: object) -> object:
         machine = self.session.machine
-        with self.session._within(self.layer._scope, self.layer):
+        with self.session.within(self.layer._scope, self.layer):
             for reading in self.bytecode.readings if self.bytecode else ():
-                self.layer.warn(reading.doubt) if reading.doubt else None
+                if reading.doubt:
+                    self.layer.warn(reading.doubt)
             result = machine.call(self.function, *args, **kwargs)
             return None if result is None else checked(machine, result)
 

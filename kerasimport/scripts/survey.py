@@ -48,6 +48,10 @@ class Candidate:
     part: str = ""
 
     @property
+    def choice(self) -> str:
+        return f'--build "{self.label}"  ({self.model.place})'
+
+    @property
     def is_made_up(self) -> bool:
         """Whether it comes of a call with unknown arguments."""
         return "..." in self.label
@@ -132,8 +136,11 @@ class Survey:
         for instance in {each.cls.place: each for each in self.machine.instances}.values():
             members = {name: m for cls in reversed(instance.cls.classes) for name, m in cls.names.items()}
             for name, method in members.items() if leaves(list(instance.names.values()), KerasObject) else ():
-                is_filing = isinstance(method, SourceFunction) and not method.mentions.isdisjoint(FILING)
-                if is_filing and isinstance(method, SourceFunction) and not self._was_called(method):
+                if (
+                    isinstance(method, SourceFunction)
+                    and method.mentions & FILING
+                    and not self._was_called(method)
+                ):
                     self._try(name, method, partial(self._call_member, instance, name, method))
 
     def _call_member(self, owner: object, name: str, function: object) -> object:
@@ -160,18 +167,8 @@ class Survey:
         machine.callers.pop()
         result, label = results[0] if results else stop, name + _signature(function)
         for model in self.record.made[before:]:
-            ways = (
-                [f"[{n}]" for n, each in enumerate(result) if each is model]
-                if isinstance(result, list | tuple)
-                else []
-            )
-            ways += (
-                [f".{key}" for key, each in result.names.items() if each is model]
-                if isinstance(result, Instance)
-                else []
-            )
-            if model is result or ways:
-                self._origins[model] = label + ("" if model is result else ways[0])
+            if (way := _way_to(model, result)) is not None:
+                self._origins[model] = label + way
         return result
 
     # Candidates
@@ -185,7 +182,8 @@ class Survey:
             is_plain = counts[names[model]] == 1 and (
                 model in self._origins or self._is_bound(model, names[model])
             )
-            found += self.at_moments(model, file, names[model] + f"@{seen[names[model]]}" * (not is_plain))
+            label = names[model] if is_plain else f"{names[model]}@{seen[names[model]]}"
+            found += self.at_moments(model, file, label)
         return found
 
     def _name(self, model: KerasObject) -> str:
@@ -196,6 +194,16 @@ class Survey:
     def _is_bound(self, model: KerasObject, name: str) -> bool:
         values = {id(module.names[name]) for module in self.mains if name in module.names}
         return values == {id(model)}
+
+    def expression_for(self, candidate: Candidate) -> str:
+        """What gives the model at the top level, at its moment."""
+        with self.machine.python.heap.back_at(candidate.mark):
+            names = [pair for module in self.mains for pair in module.names.items()]
+            ways = [
+                name + way for name, value in names if (way := _way_to(candidate.model, value)) is not None
+            ]
+        is_call = "(" in candidate.label
+        return min(ways, key=len) if ways and not is_call else candidate.label.partition("@")[0]
 
     def at_moments(self, model: KerasObject, file: str, label: str) -> list[Candidate]:
         """As it was when it met the file, or else as it was last with each number of layers."""
@@ -216,7 +224,8 @@ class Survey:
         """The model that `build` names: one of the listed labels, or any expression."""
         is_label = re.fullmatch(r".+@\d+|.*\.\.\..*", expression.strip())
         for explores in (False, True) if is_label else ():
-            self.explore() if explores else None
+            if explores:
+                self.explore()
             if found := [each for each in self.candidates(file) if each.label == expression.strip()]:
                 return found
         match parse(expression, is_cell=True).parts:
@@ -270,6 +279,16 @@ def _worth_running(scripts: tuple[Script, ...]) -> list[Script]:
     stems = [each.path.parent.name if each.path.stem == "__init__" else each.path.stem for each in using]
     importing = re.compile(rf"(import|from) [^\n]*\b({'|'.join(map(re.escape, stems)) or '(?!)'})\b")
     return [s for s in scripts if s.is_named or s in using or importing.search(texts[s])] or [scripts[0]]
+
+
+def _way_to(model: KerasObject, holder: object) -> str | None:
+    """What must follow an expression for `holder` to give the model."""
+    if holder is model:
+        return ""
+    if isinstance(holder, list | tuple):
+        return next((f"[{place}]" for place, each in enumerate(holder) if each is model), None)
+    members = holder.names if isinstance(holder, Instance) else {}
+    return next((f".{name}" for name, each in members.items() if each is model), None)
 
 
 def _name_of(maker: SourceFunction | Class) -> str:

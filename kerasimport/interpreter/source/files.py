@@ -76,8 +76,12 @@ def files_in(folder: Path) -> Iterator[Path]:
     for root, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if name[0] != "." and name not in _NOT_THE_PROJECT)
         for path in (Path(root, name) for name in sorted(names) if name[0] != "."):
-            if path.suffix.lower() in SOURCE_SUFFIXES + _DATA_SUFFIXES and not path.is_symlink():
-                yield from [path] * path.is_file()
+            if (
+                path.suffix.lower() in SOURCE_SUFFIXES + _DATA_SUFFIXES
+                and path.is_file()
+                and not path.is_symlink()
+            ):
+                yield path
 
 
 def read_script(path: Path, limits: Limits) -> Script:

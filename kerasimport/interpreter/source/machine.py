@@ -263,7 +263,8 @@ class SourceReplay(Replay):
             case Class():
                 make = next((each.make for each in callee.classes if each.make), Instance)
                 instance = make(callee)
-                self.instances += [instance] * bool(callee.place)
+                if callee.place:
+                    self.instances.append(instance)
                 self._dispatch(self._member(Super(Class(""), instance), "__init__"), args, kwargs)
                 return instance
             case Instance():
