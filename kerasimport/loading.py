@@ -203,16 +203,12 @@ def _from_code(
 ) -> Examination:
     from kerasimport import scripts  # Most models need no code.
 
-    def search(model: OpenedModel) -> Bound:
-        writer = _writer(model, options, scripts.likely_versions(model, files))
-        task = scripts.Task(label, model, writer, options.given_inputs, options.choices, given, part)
-        return scripts.Search(task, files, options.build).run()
+    def assign(model: OpenedModel, likely: Sequence[str]) -> scripts.Task:
+        writer = _writer(model, options, likely)
+        return scripts.Task(label, model, writer, options.given_inputs, options.choices, given, part)
 
     files = scripts.read_code(options.code, given.limits)
-    found = search(saved)
-    if saved.config is None and options.build is None:
-        described = scripts.architectures_for(saved, files, options.choices)
-        found = scripts.best_of(label, found, {path: search(each) for path, each in described.items()})
+    found = scripts.find_model(saved, files, options.build, assign)
     return Examination(**vars(found), saved=saved, code=files.paths)
 
 

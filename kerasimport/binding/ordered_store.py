@@ -152,7 +152,8 @@ def _disputes(layer: Scope, tensors: list[StoredTensor], by_name: Binding) -> It
     orders = _orders(layer, tensors)
     if not any(all(by_name[path] is tensor for path, tensor in order.items()) for order in orders):
         for path, tensor in orders[0].items():
-            if by_name[path] is not tensor:
+            is_repeated = not path.startswith(f"{layer.path}/") and by_name[path].name == tensor.name
+            if by_name[path] is not tensor and not is_repeated:
                 yield f"{path!r} is {tensor.name!r:.120} by order, but {by_name[path].name!r:.120} by name"
 
 

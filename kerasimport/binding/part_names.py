@@ -78,7 +78,7 @@ class _Names:
         for owner, share in shares.items():
             stem = re.escape(snake_case(owner.class_name))
             number = re.fullmatch(rf"{stem}(?:_(\d{{1,9}}))?", self._prefix(share[0]))
-            if number and owner is not self._layer and "/" not in owner.attribute:
+            if number and owner is not self._layer and "/" not in owner.attribute and owner.spec.made is None:
                 alike[owner.class_name, *(t.shape for t in share)].append((int(number[1] or 0), owner))
         for (first, owner), (second, other) in (pair for each in alike.values() for pair in pairwise(each)):
             if first > second and self._prefix(shares[owner][0]) not in self._named:

@@ -29,6 +29,7 @@ _ORDERS = {
     "tf1.nn.depthwise_conv2d": "_ _ _ _ rate name data_format dilations",
     "tf1.nn.embedding_lookup": "_ _ partition_strategy name validate_indices max_norm",
     "tf1.nn.moments": "_ _ _ name keep_dims keepdims",
+    "tf1.nn.separable_conv2d": "_ _ _ _ _ rate name data_format dilations",
     "tf1.pad": "_ _ _ name constant_values",
     "tf1.transpose": "_ _ name conjugate",
     "K.{ones,zeros}_like tf.{ones,zeros}_like": "_ _ name layout",

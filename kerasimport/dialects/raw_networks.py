@@ -12,7 +12,7 @@ from kerasimport.dialects.known import as_int, known_value
 from kerasimport.dialects.pixels import rgb_to_hsv
 from kerasimport.dialects.shaping import channels_first
 from kerasimport.dialects.table import define
-from kerasimport.dialects.values import check_parts, equally_long, floats
+from kerasimport.dialects.values import check_parts, equally_long, floats, only
 from kerasimport.dialects.windows import Padding, per_axis, require_later_functions, with_channels_last
 from kerasimport.ir import Dim, Shape, Tensor, sizes
 from kerasimport.ir import primitives as p
@@ -100,10 +100,10 @@ def transposed_convolution(
     return with_channels_last(floats(out_backprop), data_format, spread)
 
 
-@define("tf.nn.conv{2d,3d}_transpose", input="value", filters="filter")
+@define("tf.nn.conv{2d,3d}_transpose", x="input value", kernel="filter filters")
 def transposed_in_tensorflow(
-    input: AtLeast4D,
-    filters: AtLeast4D,
+    x: AtLeast4D,
+    kernel: AtLeast4D,
     output_shape: Shape,
     strides: Ints,
     padding: Padding = "SAME",
@@ -111,7 +111,7 @@ def transposed_in_tensorflow(
     dilations: Ints | None = None,
 ) -> Tensor:
     return transposed_convolution(
-        output_shape, filters, input, strides, padding, data_format=data_format, dilations=dilations
+        output_shape, kernel, x, strides, padding, data_format=data_format, dilations=dilations
     )
 
 
@@ -124,8 +124,10 @@ def transposed_in_backend(
     strides: Ints = (1, 1),
     padding: str = "valid",
     data_format: str | None = None,
+    dilation_rate: Ints = (1, 1),
 ) -> Tensor:
     require_later_functions(context)
+    only("dilation_rate", dilation_rate, (1, 1))
     return transposed_in_tensorflow(x, kernel, output_shape, strides, padding.upper(), data_format)
 
 

@@ -137,6 +137,22 @@ def separable_in_keras(
     return convolve_in_keras(_grouped_conv, context, y, pointwise_kernel, data_format=data_format)
 
 
+@define("tf.nn.separable_conv2d", dilations="rate")
+def separable_in_tensorflow(
+    input: AtLeast3D,
+    depthwise_filter: Operand,
+    pointwise_filter: Operand,
+    strides: Ints,
+    padding: Padding,
+    data_format: str | None = None,
+    dilations: Ints | None = None,
+) -> Tensor:
+    y = convolve_in_tensorflow(
+        ops.depthwise_conv, input, depthwise_filter, strides, padding, data_format, dilations
+    )
+    return convolve_in_tensorflow(_grouped_conv, y, pointwise_filter, data_format=data_format)
+
+
 @define("tf.nn.atrous_conv2d")
 def atrous_convolution(value: AtLeast3D, filters: Operand, rate: Ints, padding: str) -> Tensor:
     return convolve_in_tensorflow(_grouped_conv, value, filters, padding=padding, dilations=rate)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from kerasimport.formats.contents import Contents
 from kerasimport.formats.tensors import StoredTensor
-from kerasimport.formats.weights import Group, GroupTree, LayerLists, ObjectGraph
+from kerasimport.formats.weights import Group, GroupTree, LayerLists
 from kerasimport.interpreter.source.files import CodeFiles
 
 # What only one major version of TensorFlow can run.
@@ -21,26 +21,33 @@ _TENSORFLOW_2 = re.compile(
 _KERAS_3 = re.compile(r"keras\.(ops|random)\b|from keras import .*\bops\b|KERAS_BACKEND")
 
 
-def likely_versions(saved: Contents, files: CodeFiles) -> list[str]:
-    """The likeliest first. Empty where the file tells as much."""
+def likely_versions(saved: Contents, files: CodeFiles) -> list[list[str]]:
+    """Families of releases, the likeliest first. A family is empty where the file tells as much."""
     if saved.config is not None:
-        return []
+        return [[]]
     code = "\n".join(text for script in files.scripts for _, text in script.cells)
     code += "".join(files.text(path) for path in files.data if path.name == "requirements.txt")
     match saved.weights:
         case LayerLists() if saved.keras_version is None:
-            return ["1.2.2"]
+            return [["1.2.2"]]
         case LayerLists(layers):
-            return _tensorflows(code, layers)
-        case ObjectGraph():
-            return ["2.15.0"]
-        case GroupTree(root) if _holds(
-            root, lambda group: "_layer_checkpoint_dependencies" in group.children
-        ):
-            return ["2.13.1"]
-        case GroupTree(root) if _holds(root, lambda group: group.layer_name is not None):
-            return ["3.12.0", "3.16.0", "3.8.0"]
-    return ["3.3.3", "3.5.0", *["2.15.0"] * (not _KERAS_3.search(code))]
+            return [_tensorflows(code, layers)]
+        case GroupTree(root):
+            return _writers_of_tree(root, code)
+    return [["2.15.0"]]
+
+
+def _writers_of_tree(root: Group, code: str) -> list[list[str]]:
+    if _holds(root, lambda group: "_layer_checkpoint_dependencies" in group.children):
+        return [["2.13.1"]]
+    if _holds(root, lambda group: group.layer_name is not None):
+        return [["3.12.0", "3.8.0"], ["3.16.0"]]
+    if _holds(root, lambda group: "_key_dense" in group.children and "_query_dense" in group.children):
+        return [["2.15.0"]]
+    # Only Keras 3 keeps the learning rate among the optimizer's variables, behind the count of steps.
+    scalars = [not tensor.shape for tensor in (root.child("optimizer") or Group()).numbered()[:2]]
+    is_later = scalars == [True, True] or _KERAS_3.search(code)
+    return [["3.3.3", "3.5.0"]] if is_later else [["3.3.3", "3.5.0"], ["2.15.0"]]
 
 
 def _holds(group: Group, test: Callable[[Group], bool]) -> bool:

@@ -12,10 +12,11 @@ from kerasimport.errors import UnsupportedError
 from kerasimport.importer.diagnostics import AbandonedError
 from kerasimport.importer.layer import Layer
 from kerasimport.interpreter.source.machine import SourceReplay
-from kerasimport.interpreter.source.objects import Partial, SourceFunction
+from kerasimport.interpreter.source.objects import Partial, SourceFunction, TensorShape
 from kerasimport.interpreter.source.unknowns import BlockedError, Unknown
 from kerasimport.ir import Size, Tensor
 from kerasimport.scripts.objects import KerasObject
+from kerasimport.spec.writer import Writer
 from kerasimport.support.structures import leaves, replace_leaves
 
 
@@ -70,7 +71,11 @@ class CustomCall:
         if python.truth(made.names.get("built", False)):
             return
         given = dict(zip(self._names, args, strict=False)) | dict(kwargs)
-        shapes = {f"{name}_shape": _shapes(value) for name, value in given.items() if leaves(value, Tensor)}
+        shapes = {
+            f"{name}_shape": shapes_of(value, self._layer.writer)
+            for name, value in given.items()
+            if leaves(value, Tensor)
+        }
         method = made.cls.find("build")
         names = method.program.parameters[1:] if isinstance(method, SourceFunction) else ()
         by_name = len(names) > 1 and self._layer.writer.undoubted.builds_by_argument_names
@@ -78,7 +83,9 @@ class CustomCall:
             if by_name:
                 machine.call(machine.attribute(made, "build"), **{n: shapes[n] for n in names if n in shapes})
             else:
-                machine.call(machine.attribute(made, "build"), _shapes(args[0] if args else None))
+                machine.call(
+                    machine.attribute(made, "build"), shapes_of(args[0] if args else None, self._layer.writer)
+                )
             python.heap.write(made.names, "built", True)
 
     def _given(self, name: str, args: list[object], kwargs: dict[str, object]) -> tuple[bool, object]:
@@ -183,8 +190,15 @@ def _as_output(value: object) -> object:
     return ops.constant(value) if isinstance(value, np.ndarray | Size) else value
 
 
-def _shapes(value: object) -> object:
-    return replace_leaves(value, Tensor, lambda x: x.shape)
+def shapes_of(value: object, writer: Writer) -> object:
+    kind = TensorShape if writer.undoubted.has_shape_objects else tuple
+    return replace_leaves(value, Tensor, lambda x: kind(x.shape))
+
+
+def is_building(machine: SourceReplay) -> bool:
+    return any(
+        each.function and each.function.program.name in ("build", "__init__") for each in machine.callers
+    )
 
 
 @contextmanager
@@ -194,7 +208,8 @@ def once(machine: SourceReplay) -> Iterator[None]:
     before = set(caveats)
     yield
     for tensor in caveats.keys() - before:
-        caveats[tensor] = "it keeps a random value that is no weight, and so was never saved", True
+        if not caveats[tensor][1]:
+            caveats[tensor] = "it keeps a random value that is no weight, and so was never saved", True
 
 
 def checked(machine: SourceReplay, result: object) -> object:

@@ -152,6 +152,12 @@ def _positions(kind: str, is_keras1: bool) -> list[str]:
     return next((names for classes, names in table.items() if re.fullmatch(classes, kind)), "").split()
 
 
+def is_setting(kind: str, name: str) -> bool:
+    """Whether a built-in layer's call reads this attribute."""
+    further = _RECURRENT if re.search("LSTM|GRU|RNN", kind) else "activation use_bias" * ("Conv" in kind)
+    return name in (*_positions(kind, False), *further.split())
+
+
 def input_shape_in(kind: str, settings: Mapping[str, object]) -> tuple[object, object] | None:
     """The batch size and the other sizes that a Sequential's first layer names."""
     batch = settings.get("batch_size")

@@ -1,6 +1,9 @@
 """Finds the class or function that a file names in the source, and makes a saved layer anew."""
 
+import ast
+import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 from kerasimport.errors import UnsupportedError
@@ -9,7 +12,7 @@ from kerasimport.importer.policies import is_inert
 from kerasimport.interpreter.program import NOTHING
 from kerasimport.interpreter.source.branches import same
 from kerasimport.interpreter.source.machine import SourceReplay
-from kerasimport.interpreter.source.objects import Class, Instance, SourceFunction
+from kerasimport.interpreter.source.objects import Class, Instance, RaisedError, SourceFunction
 from kerasimport.interpreter.source.unknowns import BlockedError, Unknown
 from kerasimport.interpreter.values import DottedName
 from kerasimport.scripts.objects import CUSTOM, MODEL, KerasObject, Record, place_of
@@ -103,7 +106,9 @@ class Definitions:
         machine, config = self._machine, dict(saved["config"]) if isinstance(saved["config"], dict) else {}
         if missing := [base for base in cls.order if isinstance(base, Unknown)]:
             raise BlockedError(replace(missing[0], is_tensor=True), what=f"its class, of {cls.place},")
-        count = len(self._record.made)
+        count, uses = len(self._record.made), self._uses(cls)
+        if uses:
+            self._forget_counts(cls)
         if cls.defines("from_config"):
             layer = machine.call(machine.attribute(cls, "from_config"), config)
         else:
@@ -117,10 +122,52 @@ class Definitions:
             )
         if not layer.is_custom and not layer.has_graph:  # `from_config` gave one of Keras's own.
             layer.cls = Class(layer.cls.name, (layer.cls,), place=cls.place)
+        self._take_later_changes(layer, uses, config, rank)
         for key in ("name", "trainable"):
             if key in config:
                 (layer.settings if key == "name" else layer.names)[key] = config[key]
         return layer
+
+    def _uses(self, cls: Class) -> list[KerasObject]:
+        return [layer for layer in self._record.made if layer.cls.place == cls.place and layer.saved is None]
+
+    def _forget_counts(self, cls: Class) -> None:
+        """The script's own layers have moved on what a class counts as its layers are made."""
+        if isinstance(init := cls.find("__init__"), SourceFunction) and init.place.node:
+            steps = [node.target for node in ast.walk(init.place.node) if isinstance(node, ast.AugAssign)]
+            for name in {step.attr for step in steps if isinstance(step, ast.Attribute)} & cls.names.keys():
+                doubt = self._python.unknown(f"{cls.name}.{name} counts the layers that were made before")
+                self._python.heap.write(cls.names, name, replace(doubt, is_tensor=True))
+
+    def _take_later_changes(
+        self, layer: KerasObject, uses: list[KerasObject], config: Saved, rank: tuple[int, int]
+    ) -> None:
+        """The attributes that the script sets on its layer once that is made, and that no file holds."""
+        named = [use for use in uses if use.given_name == config.get("name")]
+        uses = named or (uses[rank[0] :][:1] if len(uses) == rank[1] else uses)
+        for name in {name for use in uses for name, time in use.assigned.items() if time > use.ready}:
+            values = [use.names.get(name) for use in uses]
+            if name not in config and isinstance(values[0], int | float | str | Unknown):
+                is_agreed = all(same(values[0], value) for value in values)
+                reason = f"the script sets {name} to several values"
+                layer.names[name] = values[0] if is_agreed else self._python.unknown(reason)
+
+    def _changed_again(self, layer: object, config: Saved) -> set[str]:
+        """The settings that `__init__` changes and `get_config` saves so: they are not its arguments."""
+        if not isinstance(layer, KerasObject) or not layer.cls.defines("get_config"):
+            return set()
+        with suppress(RaisedError, UnsupportedError):
+            again, _ = self._python.heap.trial(
+                lambda: self._machine.call(self._machine.attribute(layer, "get_config"))
+            )
+            numbers = {key: x for key, x in config.items() if isinstance(x, int | float)}
+            if isinstance(again, dict):
+                return {
+                    key
+                    for key, x in numbers.items()
+                    if isinstance(y := again.get(key), int | float) and not math.isclose(x, y, rel_tol=1e-6)
+                } - COMMON_KEYS
+        return set()
 
     def from_config(self, cls: Class, config: Saved, rank: tuple[int, int] = (0, 1)) -> object:
         """As `cls(**config)`, with what `get_config` left out, and without what `__init__` lacks."""
@@ -135,9 +182,23 @@ class Definitions:
                 given = {
                     key: x for key, x in given.items() if key not in defaults or not _alike(x, defaults[key])
                 }
-            unsaved = self._unsaved(cls, init, [name for name in names if name not in given], config, rank)
-            passed = {key: value for key, value in given.items() if key in names or init.program.double_star}
-            layer = self._machine.call(cls, **passed | unsaved)
+
+            def made_without(omitted: set[str]) -> object:
+                lacking = [name for name in names if name not in given or name in omitted]
+                passed = {
+                    key: value for key, value in given.items() if key in names or init.program.double_star
+                }
+                arguments = passed | self._unsaved(cls, init, lacking, config, rank)
+                return self._machine.call(cls, **arguments)
+
+            count, layer = len(self._record.made), made_without(set())
+            if changed := self._changed_again(layer, given) & set(names):
+                del self._record.made[count:]
+                if self._changed_again(layer := made_without(changed), given) & changed:
+                    raise UnsupportedError(
+                        f"its class, of {cls.place}, saves {min(changed)} in a changed form, "
+                        "and the code does not show the original"
+                    )
         if isinstance(layer, KerasObject) and layer.kind in (CUSTOM, MODEL):
             for key in (key for key in given.keys() - COMMON_KEYS if not _is_taken(cls, key)):
                 self._check_unread(layer, key, given[key])
@@ -166,7 +227,7 @@ class Definitions:
     ) -> dict[str, object]:
         """The arguments that the file lacks are those with which the source makes such layers."""
         machine, python = self._machine, self._python
-        uses = [layer for layer in self._record.made if layer.cls.place == cls.place and layer.saved is None]
+        uses = self._uses(cls)
         self.wants_uses |= bool(names)
         named = [layer for layer in uses if layer.given_name == config.get("name")]
         rows = [self._arguments(init, layer) for layer in named or uses]

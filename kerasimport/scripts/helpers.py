@@ -13,7 +13,7 @@ _FORMATS = {"th": "channels_first", "tf": "channels_last"}
 _SAME = """shape_type_conversion default serialize_keras_object serialize Policy DTypePolicy constant_value
     keras.{regularizers,constraints}.{get,deserialize} tensorflow.autograph.experimental.do_not_convert
     tensorflow.{recompute_grad,Dimension} tensorflow.{compat,framework.tensor_shape}.dimension_value"""
-_IDLE = """clear_session set_session set_learning_phase set_random_seed name_scope plot_model
+_IDLE = """clear_session set_session set_random_seed name_scope plot_model
     tensorflow.{name_scope,variable_scope,init_scope,device,print,control_dependencies,TensorSpec}"""
 _DECORATORS = "keras_export generate_legacy_interface"
 _NEST = "{tensorflow.nest,tensorflow.util.nest,keras.tree}"
@@ -54,6 +54,14 @@ class Helpers:
             "set_image_dim_ordering": lambda order: self._set_default(
                 "data_format", _FORMATS.get(python.text(order))
             ),
+            "set_learning_phase": partial(self._set_default, "learning_phase"),
+            "set_epsilon": partial(self._set_default, "epsilon"),
+            "epsilon": lambda: defaults.get("epsilon", 1e-7),
+            "unpack_x_y_sample_weight": lambda data: (
+                *(data if isinstance(data, tuple) else [data]),
+                None,
+                None,
+            )[:3],
             "set_floatx": self._set_floatx,
             "set_global_policy set_policy set_dtype_policy": partial(self._set_default, "dtype"),
             "keras.regularizers.{l1,L1}": lambda l1=0.01, **old: self._penalty(old.get("l", l1), 0.0),

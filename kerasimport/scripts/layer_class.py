@@ -15,13 +15,14 @@ from kerasimport.interpreter.source.objects import (
     OPEN_ARGUMENTS,
     Class,
     Descriptor,
+    Instance,
     Native,
     SourceFunction,
     native_class,
 )
 from kerasimport.interpreter.source.unknowns import BlockedError, Unknown
 from kerasimport.ir import Tensor
-from kerasimport.scripts import defaults
+from kerasimport.scripts import constructors, defaults
 from kerasimport.scripts.objects import CUSTOM, INPUT, OP, Example, KerasObject, LayerCall, Symbolic, Weight
 from kerasimport.scripts.parts import WEIGHT
 from kerasimport.scripts.stage import Stage
@@ -153,7 +154,13 @@ class LayerClass:
         if name in _OWN_LISTS:
             own = self._python.items(value)
             return heap.write(vars(layer), _OWN_LISTS[name], heap.born(own))
+        if constructors.is_setting(layer.kind, name):
+            if layer.calls and self._writer.keeps_values_of_loops:
+                return None  # Its part of the graph is built.
+            if name not in layer.settings:
+                heap.write(layer.settings, name, value)
         old = layer.names.get(name)
+        earlier: dict[object, int] = {part: part.stored_at for part in leaves(old, KerasObject)}
         if isinstance(value, Weight) and self._writer.tracks_sublayers:
             self._track(layer, value, old)
         if name == "trainable" and self._writer.tracks_containers:
@@ -165,6 +172,9 @@ class LayerClass:
         heap.touch(layer.assigned)
         if old is not value:
             layer.assigned[name] = next(record.clock)
+        for held in leaves(value, Instance) if self._writer.tracks_as_added else ():
+            heap.touch(layer.first_held)
+            layer.first_held.setdefault(held, earlier.get(held) or next(record.clock))
         return None
 
     def _track(self, layer: KerasObject, weight: Weight, old: object) -> None:
@@ -276,6 +286,9 @@ class LayerClass:
             and all(x.call.layer.kind == INPUT for x in leaves(args, Symbolic))
         ):
             self.note_example(layer, args[0] if args else None)
+        is_training = self._record.defaults.get("learning_phase") == 1 and self._writer.keeps_values_of_loops
+        if is_training and re.search(r"BatchNormalization|Dropout", layer.kind):
+            kwargs = {"training": True, **kwargs}
         call = LayerCall(layer, args, kwargs, self._record.key_at(self._python.place))
         layer.calls.append(call)
         self._machine.advance()

@@ -33,7 +33,7 @@ class ModelClasses:
                 _RUNNING: self._run,
                 "to_json to_yaml get_config get_weights count_params _make_predict_function": self._opaque,
                 "get_layer": self._get_layer,
-                "@layers": lambda model: self._python.heap.born(stage.layers_in(model)),
+                "@layers": self._layers_of,
                 "@inputs": lambda model: self._listed(model.inputs),
                 "@outputs": lambda model: self._listed(model.outputs),
             },
@@ -200,6 +200,12 @@ class ModelClasses:
         """On a model, this only tells the inputs' shapes. It is built when it is lowered."""
         if not self._stage.session or model.has_graph:
             self._python.heap.write(vars(model), "example", as_examples(self._python.resolved(input_shape)))
+
+    def _layers_of(self, model: KerasObject) -> object:
+        layers = model.listed or self._python.heap.born(self._stage.layers_in(model))
+        if model.kind == MODEL and model.has_graph and not self._record.writer.undoubted.tracks_containers:
+            self._python.heap.write(vars(model), "listed", layers)
+        return layers
 
     def _listed(self, end: object) -> object:
         return end if isinstance(end, Unknown | list | None) else leaves(end, Symbolic)

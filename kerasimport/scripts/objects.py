@@ -27,18 +27,22 @@ class KerasObject(Instance):
     kind: str = CUSTOM  # Or the built-in class that it is, or derives from.
     place: Place = field(default=Place(""))
     key: int = 0  # The same in every replay.
-    serial: int = 0
+    serial: int = 0  # The times at which it was made, its `__init__` ended, and it was put into a container.
+    ready: int = 0
+    stored_at: int = 0
     arguments: tuple[Sequence[object], Mapping[str, object]] = ((), {})
     settings: dict[str, object] = field(default_factory=dict)  # As Keras 2 would save them.
     saved: Saved | None = None  # The entry of a file that it was made from.
     auto_name: str = ""
     assigned: dict[str, int] = field(default_factory=dict)  # When each attribute was last given a value.
+    first_held: dict[object, int] = field(default_factory=dict)  # When an assignment brought each part.
     own_weights: list[object] = field(default_factory=list)
     own_frozen: list[object] = field(default_factory=list)
     calls: list[LayerCall] = field(default_factory=list)  # On symbolic tensors.
     inputs: object = None  # Of a functional or a Sequential model.
     outputs: object = None
     layers: object = ()  # Of a Sequential.
+    listed: list[KerasObject] | None = None  # Its `layers`, where Keras hands out its very list.
     example: object = None  # The shapes that it was built for, as `Example`s.
 
     @property
@@ -49,7 +53,7 @@ class KerasObject(Instance):
     def is_custom(self) -> bool:
         """Whether its own code says what it computes."""
         if self.has_graph:
-            return self.cls.defines("call")
+            return any(map(self.cls.defines, ("call", "__call__", "predict_step")))
         return self.cls.place is not None or self.kind in (CUSTOM, MODEL)
 
     @property

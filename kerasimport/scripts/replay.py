@@ -21,6 +21,7 @@ from kerasimport.interpreter.values import Builtin, DottedName
 from kerasimport.ir import Tensor
 from kerasimport.scripts import other_libraries
 from kerasimport.scripts.built_in_classes import BuiltInClasses
+from kerasimport.scripts.calling import is_building, shapes_of
 from kerasimport.scripts.constructors import class_named
 from kerasimport.scripts.control import Control
 from kerasimport.scripts.helpers import Helpers
@@ -47,6 +48,7 @@ _STATIC_FUNCTIONS = (
     "keras.ops.ndim",
     "keras.ops.dtype",
 )
+_STALE = "it computes with a weight while it is built, so Keras kept that weight's initial value"
 _STATIC_ATTRIBUTES = ("shape", "_keras_shape", "dtype", "ndim")
 # What a star import of standalone Keras's layers brings along.
 _WITH_LAYERS = {"K": "keras.backend", "np": "numpy"} | {
@@ -116,6 +118,8 @@ class KerasReplay(SourceReplay):
             )
         if plain in ("keras.__version__", "keras.version") and not writer.is_guess:
             return writer.release.name if name[0] == "_" else Native(lambda: writer.release.name)
+        if plain == "tensorflow.__version__" and writer.has_tensorflows_version and not writer.is_guess:
+            return writer.release.name
         if not module.startswith("keras") or module.startswith(
             ("keras.ops", "keras.applications", "keras.losses", "keras.metrics", "keras.optimizers")
         ):
@@ -135,6 +139,9 @@ class KerasReplay(SourceReplay):
             return self._built_in.named(kind, is_tf_keras(path), is_first_version(path, writer))
         return NOTHING
 
+    def plain_path(self, path: str) -> str:
+        return plain_path(path)
+
     def library_has(self, path: str) -> bool:
         return self._offer(path, plain_path(path)) is not NOTHING or super().library_has(table_path(path))
 
@@ -145,6 +152,10 @@ class KerasReplay(SourceReplay):
             last = self._last_bindings.setdefault((self.python.place, name), value)
             if not same(last, value):
                 self.record.unsteady.add(name)
+
+    def stored(self, values: object) -> None:
+        for layer in leaves(values, KerasObject):
+            layer.stored_at = next(self.record.clock)
 
     def leads_to_models(self, names: frozenset[str]) -> bool:
         own = {cls.name for cls in self.classes if any(each.make for each in cls.classes)}
@@ -174,7 +185,15 @@ class KerasReplay(SourceReplay):
         if not isinstance(value, Weight):
             return value
         if session := self.stage.session:
-            return session.parts.tensor_of(value)
+            x = session.parts.tensor_of(value)
+            if (
+                isinstance(x, Tensor)
+                and value.owner
+                and self.record.writer.undoubted.builds_eagerly
+                and is_building(self)
+            ):
+                return self.python.context.with_caveat(x, _STALE, fatal=True)
+            return x
         return (
             self.python.unknown("a weight is used before the model runs", value)
             if value.owner
@@ -192,6 +211,8 @@ class KerasReplay(SourceReplay):
                 return self._of_weight(owner, name)
             case Tensor() if name == "_keras_mask" and self.stage.session:
                 return self.stage.session.layer.mask_of(owner)
+            case Tensor() if name == "shape":
+                return shapes_of(owner, self.record.writer)
             case Tensor() if name == "numpy":
                 return Native(partial(self._variables.as_array, owner))
             case Native() if owner is self._by_last_name["merge"]:  # Also a module, in Keras 2.
@@ -227,6 +248,7 @@ class KerasReplay(SourceReplay):
 
     def assign(self, owner: object, name: str, value: object) -> None:
         if isinstance(owner, Tensor) and name == "_keras_mask" and self.stage.session:
+            value = None if value is NOTHING else value
             if not isinstance(value, Tensor | None):
                 raise self.python.misuse(value)
             self.stage.session.calls.masks.set(owner, value)
@@ -287,7 +309,7 @@ class KerasReplay(SourceReplay):
     def _dispatch(self, callee: object, args: list[object], kwargs: dict[str, object]) -> object:
         result = super()._dispatch(callee, args, kwargs)
         if isinstance(callee, Class) and isinstance(result, KerasObject):
-            result.arguments = tuple(args), dict(kwargs)
+            result.arguments, result.ready = (tuple(args), dict(kwargs)), next(self.record.clock)
         return result
 
     def _run(self, function: SourceFunction, args: list[object], kwargs: dict[str, object]) -> object:

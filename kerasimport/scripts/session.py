@@ -19,7 +19,7 @@ from kerasimport.importer.resolvers import built_in_table
 from kerasimport.interpreter.program import NOTHING
 from kerasimport.interpreter.source.machine import SourceReplay
 from kerasimport.interpreter.source.modules import why_stopped
-from kerasimport.interpreter.source.objects import Partial, RaisedError, SourceFunction
+from kerasimport.interpreter.source.objects import OPEN_ARGUMENTS, Partial, RaisedError, SourceFunction
 from kerasimport.interpreter.source.unknowns import BlockedError, Unknown
 from kerasimport.interpreter.values import Function, SavedName
 from kerasimport.ir import Tensor
@@ -44,6 +44,8 @@ class Session:
         self.machine, self.calls, self.entries, self.definitions = machine, calls, entries, definitions
         self.parts = Parts(machine, record, entries, calls)
         self.changes: list[Unknown] = []  # One for each place at which a call assigns to a variable.
+        self._called: list[KerasObject] = []  # By the source, and so already through their `__call__`.
+        self._entered: dict[KerasObject, CustomCall] = {}  # Those whose `__call__` runs for a graph.
         self._python, self._record, self._table = machine.python, record, built_in_table()
 
     @property
@@ -167,10 +169,27 @@ class Session:
                     self._take_setting(made, layer, key)
             self._python.place = made.cls.place or made.place
             changes, call = len(self.changes), CustomCall(self.machine, made, layer)
-            result = call.run(args, kwargs)
+            result = self._enter(scope, call, args, kwargs)
             if len(self.changes) > changes:
                 raise BlockedError(*self.changes[changes:])
             return checked(self.machine, result)
+
+    def _enter(
+        self, scope: Scope, call: CustomCall, args: Sequence[object], kwargs: Mapping[str, object]
+    ) -> object:
+        """As Keras enters a layer: by its `__call__`, or a whole model's `predict_step`."""
+        made = self.parts.objects[scope]
+        ways = [name for name in ("predict_step", "__call__")[not scope.is_top :] if made.cls.defines(name)]
+        if not ways or made in self._called:
+            return call.run(args, kwargs)
+        method = made.cls.find(ways[0])
+        if scope.is_top and isinstance(method, SourceFunction) and "training" in method.program.parameters:
+            kwargs = {"training": False, **kwargs}
+        self._entered[made] = call
+        try:
+            return self.machine.call(method, made, *args, **kwargs)
+        finally:
+            del self._entered[made]
 
     def _take_setting(self, made: KerasObject, layer: Layer, key: str) -> None:
         """Bidirectional changes these in its copies."""
@@ -239,7 +258,8 @@ class Session:
             )
             keys = [key for key, value in spec.config.items() if leaves(value, Unknown)]
             raise self.parts.undecided(
-                solutions, BlockedError(*unknown, what=f"its {keys[0].strip('*') or 'settings'}")
+                solutions,
+                BlockedError(*unknown, what="a setting" if keys[0] == OPEN_ARGUMENTS else f"its {keys[0]}"),
             )
 
     # For the code of a layer
@@ -247,6 +267,8 @@ class Session:
     def call(self, made: KerasObject, args: Sequence[object], kwargs: Mapping[str, object]) -> object:
         """Call a sublayer on tensors."""
         python = self._python
+        if made in self._entered:
+            return self._entered[made].run(args, kwargs)
         if made.is_custom:
             training = CustomCall(self.machine, made, self.layer).training_in(args, kwargs)
         else:
@@ -256,11 +278,14 @@ class Session:
             if made.is_custom and (scope := self.parts.scope_of(made)):
                 self._check(scope, Layer(self.calls, scope, self.layer.dtype))
             raise BlockedError(*unknown)
+        self._called.append(made)
         try:
             with self._scope_for(made) as scope:
                 result = self.calls.call(scope, self.layer.dtype, args, kwargs, training)
         except AbandonedError:  # Its problem is listed, and the replay goes on to find the others.
             return Unknown(0, python.place, is_tensor=True)
+        finally:
+            self._called.pop()
         return result if made.is_custom else _from_converter(made, result)
 
     @contextmanager

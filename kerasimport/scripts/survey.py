@@ -143,17 +143,22 @@ class Survey:
                 ):
                     self._try(name, method, partial(self._call_member, instance, name, method))
 
+    def _has_escaped(self, function: object) -> bool:
+        """Then its defaults may not have held."""
+        return isinstance(function, SourceFunction) and function.place in self.machine.escaped
+
     def _call_member(self, owner: object, name: str, function: object) -> object:
         return self._call(self.machine.attribute(owner, name), function)
 
     def _call(self, callee: object, function: object) -> object:
         machine, arguments = self.machine, {}
-        for name in _required(function):
+        for name in _required(function, self._has_escaped(function)):
             if name == "hp":
                 arguments[name] = machine.call(machine.library_member(TUNER_VALUES))
             else:
                 assert isinstance(function, SourceFunction)
-                reason = f"nothing calls {function.program.name}, so its argument is not known"
+                caller = "only code that is not at hand" if self._has_escaped(function) else "nothing"
+                reason = f"{caller} calls {function.program.name}, so its argument is not known"
                 arguments[name] = Unknown(hash((function.place, name)), function.place, reason, text=name)
         return machine.call(callee, **arguments)
 
@@ -165,7 +170,10 @@ class Survey:
         )
         stop = guarded(machine, lambda: results.append(call()), place)
         machine.callers.pop()
-        result, label = results[0] if results else stop, name + _signature(function)
+        result, label = (
+            results[0] if results else stop,
+            name + _signature(function, self._has_escaped(function)),
+        )
         for model in self.record.made[before:]:
             if (way := _way_to(model, result)) is not None:
                 self._origins[model] = label + way
@@ -321,7 +329,7 @@ def _building(functions: list[SourceFunction], classes: list[Class]) -> set[str]
     return names
 
 
-def _required(function: object) -> list[str]:
+def _required(function: object, with_optional: bool = False) -> list[str]:
     if not isinstance(function, SourceFunction):
         return []
     program = function.program
@@ -330,14 +338,16 @@ def _required(function: object) -> list[str]:
         for m in function.owner.names.values()
     )
     first = int(bool(function.owner) and not is_static)
+    if with_optional:
+        return list(program.parameters[first:])
     keywords = [
         name for name in program.parameters[program.positional :] if name not in function.keyword_defaults
     ]
     return [*program.parameters[first : program.positional - len(function.defaults)], *keywords]
 
 
-def _signature(function: object) -> str:
-    return "(...)" if _required(function) else "()"
+def _signature(function: object, with_optional: bool = False) -> str:
+    return "(...)" if _required(function, with_optional) else "()"
 
 
 def _names_file(moment: Moment, file: str) -> bool:

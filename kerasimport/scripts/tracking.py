@@ -31,11 +31,9 @@ def held_by(layer: KerasObject, python: SourceSemantics, sorts_dicts: bool = Fal
             pairs = list(value.items() if isinstance(value, dict) else enumerate(value))
             inner = [key for key, item in pairs if isinstance(item, list | tuple | dict)]
             own = route or keys
-            for key, item in (
-                sorted(pairs, key=lambda pair: str(pair[0]))
-                if sorts_dicts and isinstance(value, dict)
-                else pairs
-            ):
+            if sorts_dicts and isinstance(value, dict):
+                pairs.sort(key=lambda pair: (pair[0], "") if isinstance(pair[0], int) else (0, str(pair[0])))
+            for key, item in pairs:
                 if isinstance(item, KerasObject | Weight):
                     yield Held((*keys, str(key)), own, item)
                 elif isinstance(item, list | tuple | dict):
@@ -50,8 +48,14 @@ def tracked_by(layer: KerasObject, python: SourceSemantics, writer: Writer) -> l
     """Each once, as `layer.layers` and the lists of weights have them."""
     writer = writer.undoubted
     held = held_by(layer, python, sorts_dicts=not writer.tracks_as_added)
-    if writer.tracks_as_added:  # A layer is put into a list just after it is made.
-        held.sort(key=lambda each: max(layer.assigned.get(each.keys[0], 0), getattr(each.value, "serial", 0)))
+
+    def when(each: Held) -> int:
+        """It came with an assignment, or else was put into a list or a dict later."""
+        later = max(layer.assigned.get(each.keys[0], 0), getattr(each.value, "stored_at", 0))
+        return layer.first_held.get(each.value, later)
+
+    if writer.tracks_as_added:
+        held.sort(key=when)
     if not writer.tracks_containers:
         held = [each for each in held if len(each.keys) == 1]
     if not writer.tracks_sublayers and layer.kind != MODEL:

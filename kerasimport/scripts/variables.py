@@ -9,6 +9,7 @@ from kerasimport.interpreter.source.objects import Instance, Native, native_clas
 from kerasimport.interpreter.source.unknowns import Unknown
 from kerasimport.interpreter.values import DottedName
 from kerasimport.ir import Tensor
+from kerasimport.scripts.calling import is_building
 from kerasimport.scripts.objects import Weight
 from kerasimport.scripts.parts import WEIGHT
 from kerasimport.scripts.paths import Offers
@@ -154,8 +155,7 @@ class VariableMakers:
         """In `build`, this only sets what the file then replaces. In a call, it changes the model."""
         if not isinstance(weight, Weight):
             raise self._python.misuse(weight)
-        session, functions = self._stage.session, [each.function for each in self._machine.callers]
-        if session and not any(f and f.program.name in ("build", "__init__") for f in functions):
+        if (session := self._stage.session) and not is_building(self._machine):
             session.changes.append(self._python.unknown("it changes a variable as the model runs", weight))
         self._python.heap.write(
             vars(weight), "initial", self._python.unknown("the variable is assigned to", weight)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -22,6 +23,17 @@ class Script:
     cells: tuple[tuple[int, str], ...]  # By their places in the notebook. A .py file is the one cell 0.
     is_python2: bool = False  # As far as a notebook says so.
     is_named: bool = True  # False for one that only lies in a given folder.
+    counts: tuple[int | None, ...] = ()  # When each cell was last run.
+
+    def as_run(self) -> "Script":
+        """With its cells in the order in which they were last run, and without those that never were."""
+        ran = sorted((count, cell) for count, cell in zip(self.counts, self.cells, strict=False) if count)
+        return replace(self, cells=tuple(cell for _, cell in ran)) if ran else self
+
+    def written_files(self) -> Iterator["Script"]:
+        for _, text in self.cells:
+            if found := re.match(r"\s*%%(?:write)?file +(?:\S*/)?(\w+\.py)\s*?\n", text):
+                yield Script(self.path.with_name(found[1]), ((0, text[found.end() :]),), self.is_python2)
 
 
 @dataclass(frozen=True)
@@ -32,7 +44,7 @@ class CodeFiles:
 
     @property
     def paths(self) -> tuple[Path, ...]:
-        return (*(script.path for script in self.scripts), *self.data)
+        return (*(script.path for script in self.scripts if script.path.exists()), *self.data)
 
     def text(self, path: Path) -> str:
         return _text(path, self.limits)
@@ -68,6 +80,8 @@ def read_code(given: CodePaths, limits: Limits) -> CodeFiles:
                         raise
     if not scripts:
         raise UsageError("The code holds no Python: give a .py file, a notebook, or a folder with those.")
+    written = {each.path.resolve(): each for script in scripts.values() for each in script.written_files()}
+    scripts |= {path: each for path, each in written.items() if path not in scripts}
     return CodeFiles(tuple(scripts.values()), tuple(data), limits)
 
 
@@ -92,7 +106,10 @@ def read_script(path: Path, limits: Limits) -> Script:
         return Script(path, ((0, text),))
     match _json(text, f"The notebook {path}"):
         case {"cells": list(cells), **rest} | {"worksheets": [{"cells": list(cells)}, *_], **rest}:
-            return Script(path, tuple(_code_cells(cells)), _says_python2(rest))
+            code = tuple(_code_cells(cells))
+            return Script(
+                path, code, _says_python2(rest), counts=tuple(_count(cells[n - 1]) for n, _ in code)
+            )
     raise BadFileError(f"{path} was given as code, but is neither Python nor a notebook.")
 
 
@@ -100,7 +117,15 @@ def _code_cells(cells: list[object]) -> Iterator[tuple[int, str]]:
     for number, cell in enumerate(cells, 1):
         match cell:
             case {"cell_type": "code", "source": lines} | {"cell_type": "code", "input": lines}:
-                yield number, "".join(map(str, lines)) if isinstance(lines, list) else str(lines)
+                if text := "".join(map(str, lines)) if isinstance(lines, list) else str(lines):
+                    yield number, text
+
+
+def _count(cell: object) -> int | None:
+    match cell:
+        case {"execution_count": int(count)} | {"prompt_number": int(count)}:
+            return count
+    return None
 
 
 def _says_python2(notebook: dict[object, object]) -> bool:

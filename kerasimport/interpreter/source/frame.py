@@ -263,6 +263,8 @@ class BlockFrame(Operations):
             module.stars += source.stars
             return
         module.stars.append(source)
+        if isinstance(source, Unknown) and not data_flow.is_public(source.path):
+            self.python.heap.forget(module.names, source)
         for name, value in list(module.names.items()):
             is_shadowed = isinstance(source, DottedName) and self.machine.library_has(f"{source.path}.{name}")
             if is_shadowed and isinstance(value, Class):
@@ -280,6 +282,8 @@ class BlockFrame(Operations):
 
     def _class(self, name: str, body: Block, given: list[object]) -> Class:
         python, place = self.python, self.python.place
+        bag = self.machine.library_member("types.SimpleNamespace")  # Scripts derive from dict for just this.
+        given = [bag if base == Builtin("dict") else base for base in given]
         bases = [
             base
             if isinstance(base, Class | Unknown)

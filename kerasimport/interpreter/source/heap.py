@@ -111,6 +111,15 @@ class Heap:
             self.touch(self.spoiled)
             self.spoiled[id(container)] = container, unknown
             self.overwritten += 1
+            if isinstance(container, dict):  # It may be an object's `__dict__`, or a module's.
+                self.forget(container, unknown)
+
+    def forget(self, table: Table, unknown: Unknown) -> None:
+        """Any of its plain values may have been replaced."""
+        for key, value in list(table.items()):
+            if isinstance(value, int | float | str | tuple | None) and not str(key).startswith("__"):
+                own = Unknown(hash((unknown.key, key)), unknown.place, parents=(unknown,), text=str(key))
+                self.write(table, key, own)
 
     def trial(self, run: Callable[[], T]) -> tuple[T, Region]:
         """Run, and take back what that did to all that was there before."""

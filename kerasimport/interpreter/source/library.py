@@ -14,7 +14,15 @@ from kerasimport.interpreter.failures import FailureError, failure, natively
 from kerasimport.interpreter.library import TYPES, Library
 from kerasimport.interpreter.program import NOTHING
 from kerasimport.interpreter.source import data_flow
-from kerasimport.interpreter.source.objects import Class, Descriptor, Instance, RaisedError, Super
+from kerasimport.interpreter.source.blocks import ROUND_OF_PYTHON_2
+from kerasimport.interpreter.source.objects import (
+    Class,
+    Descriptor,
+    Instance,
+    RaisedError,
+    Super,
+    TensorShape,
+)
 from kerasimport.interpreter.source.protocol import SourceMachine
 from kerasimport.interpreter.source.unknowns import Unknown
 from kerasimport.interpreter.values import Builtin, DottedName, Function, Method
@@ -63,7 +71,9 @@ class SourceLibrary(Library):
             "chr": lambda number: natively(chr, python.whole(number, "a letter")),
             "repr": lambda value: repr(python.shown(value)),
             "set": lambda values=(): set(map(python.key, python.items(values))),
-            "setattr": lambda owner, name, value: machine.assign(owner, python.text(name), value),
+            "setattr": self._setattr,
+            ROUND_OF_PYTHON_2: self._round_away,
+            **dict.fromkeys(["exec", "execfile"], self._exec),
             "sorted": self._sorted_by,
             "str": lambda value="": str(python.shown(value)),
             "super": self._super,
@@ -78,6 +88,25 @@ class SourceLibrary(Library):
 
     def leave(self, *_: object) -> None:
         raise RaisedError("SystemExit", self.python.place)
+
+    def _setattr(self, owner: object, name: object, value: object) -> None:
+        if not isinstance(name, Unknown) or not isinstance(owner, Instance | Class):
+            return self._machine.assign(owner, self.python.text(name), value)
+        cls = owner.cls if isinstance(owner, Instance) else owner
+        for each in (owner, *(each for each in cls.classes if each.place)):
+            self.python.heap.forget(each.names, name)
+        return None
+
+    def _exec(self, *_: object) -> None:
+        doubt = self.python.unknown("this runs text as code, which may bind any name")
+        self.python.heap.forget(self._machine.callers[-1].names, doubt)
+
+    def _round_away(self, *args: object) -> object:
+        version, self.python.version = self.python.version, (2, 7)
+        try:
+            return self.builtins["round"](*args)
+        finally:
+            self.python.version = version
 
     def _fresh(self, function: Callable[..., object]) -> Callable[..., object]:
         return lambda *args, **kwargs: self.python.heap.born(call_native(function, "", args, kwargs))
@@ -154,6 +183,8 @@ class SourceLibrary(Library):
     def _type(self, value: object) -> object:
         if isinstance(value, Instance):
             return value.cls
+        if isinstance(value, Tensor | TensorShape):
+            return Class(type(value).__name__)  # Which is none of Python's own.
         if type(value) not in TYPES.values():
             raise self.python.misuse(value)
         return Builtin(type(value).__name__)
@@ -167,6 +198,8 @@ class SourceLibrary(Library):
         match kinds:
             case Class():
                 return isinstance(value, Instance) and kinds in value.cls.order
+            case Builtin("tuple") if isinstance(value, TensorShape):
+                return False
             case Builtin(name) if name in _TYPES:
                 return isinstance(value, _TYPES[name]) and not (
                     name == "str" and type(value) is dialects.DTypeName
@@ -191,6 +224,9 @@ class SourceLibrary(Library):
             )
         if isinstance(owner, list | dict | set) and name in data_flow.CHANGING_METHODS:
             heap.change(owner)
+            self._machine.stored(
+                [each for each in args if name in ("extend", "update") or isinstance(each, Instance)]
+            )
         match owner, name, args:
             case dict(), "update", [] | [_]:
                 for key, value in self._dict(*map(self._as_mapping, args), **kwargs).items():

@@ -77,6 +77,7 @@ class SourceReplay(Replay):
         self.catching: list[Callable[[str], bool]] = []  # Whether each open `try` handles a kind of error.
         self.functions: list[SourceFunction] = []  # All that were defined, and those that were called.
         self.called: set[SourceFunction] = set()
+        self.escaped: set[Place] = set()  # Those that were handed to code which is not at hand.
         self.classes: list[Class] = []
         self.instances: list[Instance] = []  # Of those.
         self.progress = self.trainings = 0  # How many layers were made or called, and how many models run.
@@ -95,11 +96,18 @@ class SourceReplay(Replay):
             return self.offers[path]
         return self.names.at(path)
 
+    def plain_path(self, path: str) -> str:
+        """The one of its dotted names under which `offers` has something."""
+        return path
+
     def library_has(self, path: str) -> bool:
         return path in self.offers or dialects.canonical(path) is not None
 
     def bound(self, name: str, value: object) -> None:
         """Told of each binding of a name or an attribute."""
+
+    def stored(self, values: object) -> None:
+        """Told of what is put into a list or a dict."""
 
     def leads_to_models(self, names: frozenset[str]) -> bool:
         return False
@@ -233,6 +241,8 @@ class SourceReplay(Replay):
                     self.python.heap.write(names, name, value, absent=found)
             case Class() | Module():
                 self.python.heap.write(owner.names, name, value)
+            case DottedName(path):
+                self.python.heap.write(self.offers, self.plain_path(f"{path}.{name}"), value)
         self.bound(name, value)
 
     def special(self, symbol: str, *operands: object) -> object:
@@ -270,6 +280,10 @@ class SourceReplay(Replay):
             case Instance():
                 return self._dispatch(self._member(callee, "__call__"), args, kwargs)
             case Unknown():
+                handed = leaves([args, kwargs], SourceFunction) + [
+                    f.function for f in leaves([args, kwargs], Partial)
+                ]
+                self.escaped.update(each.place for each in handed if isinstance(each, SourceFunction))
                 return data_flow.call(self.python, callee, args, kwargs)
             case Builtin(name) if name in self._library.builtins:
                 return call_native(self._library.builtins[name], name, args, kwargs)

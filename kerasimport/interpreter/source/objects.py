@@ -14,6 +14,10 @@ from kerasimport.interpreter.values import Function
 OPEN_ARGUMENTS = "**"  # The keyword of an Unknown that was spread into a call, and may hold any argument.
 
 
+class TensorShape(tuple[object, ...]):
+    """A shape in tf.keras, which is no tuple to `isinstance`."""
+
+
 class RaisedError(Exception):
     """An exception of the source's. `kind` is None where a statement cannot be replayed at all."""
 

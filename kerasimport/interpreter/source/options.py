@@ -90,7 +90,9 @@ class _Arguments:
         values[name] = default
 
     def _parse(self, parser: Instance, args: object = None, **_: object) -> object:
-        if args and not isinstance(args, Unknown) and not isinstance(args, str) and isinstance(args, list):
+        if args is None and isinstance(typed := self._machine.library_member("sys.argv"), list):
+            args = typed[1:]
+        if args and isinstance(args, list | tuple):
             return self._python.unknown("arguments that are given in the source are not read")
         return Instance(self._bag, dict(parser.names))
 

@@ -8,8 +8,14 @@ from dataclasses import dataclass, field
 
 _MOST_REPAIRS = 200  # Each parses the text again.
 _MAGIC = re.compile(r"^([ \t]*)(?:[\w, ]+= *)?[!%?][A-Za-z%./?!][^\n]*$|^([ \t]*)[\w.]+\?\??$")
-_TIMED = re.compile(r"^([ \t]*)%time(?:it)? +", re.MULTILINE)
-_PYTHON_CELLS = ("time", "timeit", "capture", "prun", "writefile", "file", "px")
+# The magics that bind names, and Python that binds the same.
+_BINDING_MAGICS = {
+    r"^([ \t]*)%time(?:it)? +": r"\1",
+    r"^([ \t]*)%run +(?:-\w+ +)*['\"]?(?:[^'\"\n]*/)?([A-Za-z_]\w*)\.py\b.*": r"\1from \2 import *",
+    r"^([ \t]*)%store +-r +(\w+) *$": r"\1\2 = get_ipython()",
+    r"^([ \t]*)%(?:run|store +-r)\b.*": r"\1exec(get_ipython())",
+}
+_PYTHON_CELLS = ("time", "timeit", "capture", "prun", "px")
 _PRINT = re.compile(r"(^|[:;])([ \t]*)print\b(?![ \t]*[(=.,)])")
 # What only Python 2 reads, and a spelling of the same for Python 3.
 _PYTHON2 = {
@@ -46,9 +52,11 @@ def parse(text: str, is_cell: bool) -> Parsed:
     """A cell that does not parse never ran. In a file, only the statement that does not is left out."""
     if (magic := re.match(r"\s*%%(\w+)", text)) and magic[1] not in _PYTHON_CELLS:
         return Parsed()
-    text = _TIMED.sub(r"\1", re.sub(r"\r\n?", "\n", text))
+    text = re.sub(r"\r\n?", "\n", text)
+    for pattern, spelling in _BINDING_MAGICS.items():
+        text = re.sub(pattern, spelling, text, flags=re.MULTILINE)
     lines = (textwrap.dedent(text) if is_cell else text).split("\n")
-    parsed, broken = Parsed(), list[Broken]()
+    parsed, broken = Parsed(is_python2=_has_names_of_python2(text)), list[Broken]()
     for _ in range(_MOST_REPAIRS):
         if not isinstance(tree := _tree(lines), SyntaxError):
             parsed.parts = sorted([*tree.body, *broken], key=_line_of)
@@ -63,6 +71,11 @@ def parse(text: str, is_cell: bool) -> Parsed:
         else:
             broken.append(_cut(lines, number, tree.msg))
     return Parsed([Broken(1, "too much of it does not parse", _bound_in(text))])
+
+
+def _has_names_of_python2(text: str) -> bool:
+    uses = re.search(r"(?m)^[^#\n]*(?<![\w.])(xrange|raw_input)\(|^import cPickle", text)
+    return bool(uses) and not re.search(r"import .*(xrange|raw_input)|(xrange|raw_input) *=", text)
 
 
 def _line_of(part: ast.stmt | Broken) -> int:

@@ -34,6 +34,8 @@ class Objects(Protocol):
     def special(self, symbol: str, *operands: object) -> object:
         """What the operands' own methods make of an operator or a builtin, or NotImplemented."""
 
+    def stored(self, values: object) -> None: ...
+
     def as_data(self, value: Instance) -> object: ...
 
     def is_tensor(self, value: object) -> bool: ...
@@ -224,6 +226,7 @@ class SourceSemantics(Semantics):
         return super().update(symbol, target, other)
 
     def store(self, container: object, key: object, value: object) -> None:
+        self._objects.stored(value if isinstance(value, Instance) else ())
         if isinstance(container, dict):
             self.heap.write(container, self.key(key), value, absent=self._absent(container))
         elif self._objects.special("[]=", container, key, value) is NotImplemented:

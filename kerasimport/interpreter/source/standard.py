@@ -209,6 +209,10 @@ def _attribute_dict(machine: SourceMachine) -> Class:
             "__setitem__": lambda bag, key, value: machine.python.store(bag.names, key, value),
             "__contains__": lambda bag, key: machine.python.operate("in", key, bag.names),
             "keys": lambda bag: list(bag.names),
+            "items": lambda bag: list(bag.names.items()),
+            "update": lambda bag, *args, **named: machine.call(
+                machine.attribute(bag.names, "update"), *args, **named
+            ),
             "get": lambda bag, key, default=None: bag.names.get(machine.python.key(key), default),
         },
     )

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from kerasimport.interpreter.program import CallShape, Instruction, Program
+from kerasimport.interpreter.program import NOTHING, CallShape, Instruction, Program
 from kerasimport.interpreter.source.blocks import (
+    ROUND_OF_PYTHON_2,
     YIELDED,
     Attempt,
     Block,
@@ -126,6 +127,8 @@ class Translator:
                 for target in targets:
                     if isinstance(target, ast.Subscript):
                         yield from (*self._value(target.value), *self._value(target.slice), I("delete_item"))
+                    elif isinstance(target, ast.Attribute):
+                        yield from (I("constant", NOTHING), *self._store(target))
             case ast.Match(subject, cases) if chain := _as_ifs(subject, cases):
                 yield from self._block(ast.fix_missing_locations(ast.copy_location(n, node)) for n in chain)
             case ast.Pass() | ast.Assert() | ast.AsyncFunctionDef():  # The model exists, so its asserts held.
@@ -219,6 +222,8 @@ class Translator:
         match node:
             case ast.Constant(value) if not isinstance(value, complex):
                 yield I("constant", value)
+            case ast.Name("round") if self.floors_division:
+                yield I("builtin", ROUND_OF_PYTHON_2)
             case ast.Name(name):
                 self._mentions.add(name)
                 yield I("name", name)
