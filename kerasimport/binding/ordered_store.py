@@ -1,5 +1,6 @@
 """Binds weights that are listed layer by layer, with a nested model's all in one list."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 
@@ -122,7 +123,7 @@ class ForeignStore(OrderedStore):
                 return _by_order(lists) | self._bind_own(model)
             raise
         try:
-            disputes = [dispute for layer, tensors in lists for dispute in _disputes(layer, tensors, by_name)]
+            disputes = list(_disputes([_orders(layer, tensors) for layer, tensors in lists], by_name))
         except BadFileError:
             return by_name
         if disputes:
@@ -147,14 +148,22 @@ def _by_order(lists: list[tuple[Scope, list[StoredTensor]]]) -> Binding:
     return {path: tensor for layer, tensors in lists for path, tensor in _orders(layer, tensors)[0].items()}
 
 
-def _disputes(layer: Scope, tensors: list[StoredTensor], by_name: Binding) -> Iterator[str]:
-    """Where the names contradict every order that a release could have written. Raises if no order fits."""
-    orders = _orders(layer, tensors)
-    if not any(all(by_name[path] is tensor for path, tensor in order.items()) for order in orders):
-        for path, tensor in orders[0].items():
-            is_repeated = not path.startswith(f"{layer.path}/") and by_name[path].name == tensor.name
-            if by_name[path] is not tensor and not is_repeated:
-                yield f"{path!r} is {tensor.name!r:.120} by order, but {by_name[path].name!r:.120} by name"
+def _disputes(layers: list[list[Binding]], by_name: Binding) -> Iterator[str]:
+    """Where the names contradict every order in which a release could have written a layer's weights."""
+    holders = Counter(path for orders in layers for path in orders[0])
+
+    def differing(order: Binding) -> list[str]:
+        """A weight that several layers hold is stored for each."""
+        return [
+            path
+            for path, tensor in order.items()
+            if by_name[path] is not tensor and (holders[path] == 1 or by_name[path].name != tensor.name)
+        ]
+
+    for orders in layers:
+        for path in differing(orders[0]) if all(map(differing, orders)) else ():
+            ordered, named = orders[0][path].name, by_name[path].name
+            yield f"{path!r} is {ordered!r:.120} by order, but {named!r:.120} by name"
 
 
 class NamedStore(_ListStore):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from kerasimport.binding.choices import Choices
 from kerasimport.binding.opening import OpenedModel, store_for
@@ -45,6 +46,12 @@ class Task:
     choices: Choices
     supplements: Supplements
     part: Part
+
+    @cached_property
+    def stored_names(self) -> frozenset[str]:
+        layers = self.saved.weights.layers if isinstance(self.saved.weights, LayerLists) else {}
+        within = (part for each in layers.values() for tensor in each for part in tensor.name.split("/"))
+        return frozenset([*layers, *within])
 
     def store(self, candidate: Candidate | None) -> WeightStore | None:
         """A new one, since a store remembers what it found for each scope."""

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from kerasimport.dialects.values import EPSILON
 from kerasimport.interpreter.source.machine import SourceReplay
 from kerasimport.interpreter.source.objects import Class, Instance, Native
 from kerasimport.interpreter.source.unknowns import Unknown
@@ -56,7 +57,7 @@ class Helpers:
             ),
             "set_learning_phase": partial(self._set_default, "learning_phase"),
             "set_epsilon": partial(self._set_default, "epsilon"),
-            "epsilon": lambda: defaults.get("epsilon", 1e-7),
+            "epsilon": lambda: defaults.get("epsilon", EPSILON),
             "unpack_x_y_sample_weight": lambda data: (
                 *(data if isinstance(data, tuple) else [data]),
                 None,

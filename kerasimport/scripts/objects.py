@@ -9,6 +9,8 @@ from itertools import count
 
 from kerasimport.binding.scope import Variable
 from kerasimport.binding.weight_names import snake_case
+from kerasimport.dialects.values import EPSILON
+from kerasimport.errors import UnsupportedError
 from kerasimport.interpreter.source.blocks import Place
 from kerasimport.interpreter.source.objects import Class, Instance, SourceFunction
 from kerasimport.ir import Tensor
@@ -122,6 +124,7 @@ class Record:
 
     writer: Writer
     defaults: dict[str, object]  # What `keras.json` and the backend's setters say.
+    stored_names: frozenset[str] = frozenset()  # Of the layers in the file, at any depth.
     made: list[KerasObject] = field(default_factory=list)
     moments: list[Moment] = field(default_factory=list)
     registered: dict[str, list[object]] = field(default_factory=lambda: defaultdict(list))
@@ -147,6 +150,12 @@ class Record:
             and has_activation(self.writer, activation)
             and self.writer.undoubted.prefers_its_own_activations
         )
+
+    def require_usual_epsilon(self) -> None:
+        """For what Keras itself computes with it."""
+        if (epsilon := self.defaults.get("epsilon", EPSILON)) != EPSILON:
+            shown = f"to {epsilon}" if isinstance(epsilon, float) else "otherwise"
+            raise UnsupportedError(f"it depends on Keras's epsilon, which the code sets {shown}")
 
     def key_at(self, place: Place) -> int:
         self.births[place] += 1

@@ -19,7 +19,8 @@ from kerasimport.interpreter.source.objects import Class, Instance, Native, Sour
 from kerasimport.interpreter.source.unknowns import Unknown
 from kerasimport.interpreter.values import Builtin, DottedName
 from kerasimport.ir import Tensor
-from kerasimport.scripts import other_libraries
+from kerasimport.scripts import applications, other_libraries
+from kerasimport.scripts.applications.sketch import Sketch
 from kerasimport.scripts.built_in_classes import BuiltInClasses
 from kerasimport.scripts.calling import is_building, shapes_of
 from kerasimport.scripts.constructors import class_named
@@ -34,7 +35,7 @@ from kerasimport.scripts.stage import Stage
 from kerasimport.scripts.variables import VariableMakers
 from kerasimport.support.structures import leaves, replace_leaves
 
-BUILDERS = frozenset({"Sequential", "Model"})
+BUILDERS = frozenset({"Sequential", "Model", *applications.FAMILIES})
 FILING = frozenset({"save", "save_weights", "load_weights", "ModelCheckpoint"})
 _MERGES = ("add", "subtract", "multiply", "average", "maximum", "minimum", "concatenate", "dot")
 _INITIALIZER = re.compile(
@@ -48,6 +49,7 @@ _STATIC_FUNCTIONS = (
     "keras.ops.ndim",
     "keras.ops.dtype",
 )
+_READS_EPSILON = re.compile(r"keras\..*(normaliz|entropy|ctc_|losses)")
 _STALE = "it computes with a weight while it is built, so Keras kept that weight's initial value"
 _STATIC_ATTRIBUTES = ("shape", "_keras_shape", "dtype", "ndim")
 # What a star import of standalone Keras's layers brings along.
@@ -120,6 +122,8 @@ class KerasReplay(SourceReplay):
             return writer.release.name if name[0] == "_" else Native(lambda: writer.release.name)
         if plain == "tensorflow.__version__" and writer.has_tensorflows_version and not writer.is_guess:
             return writer.release.name
+        if found := applications.maker(plain, partial(Sketch, self.stage, self._built_in)):
+            return found
         if not module.startswith("keras") or module.startswith(
             ("keras.ops", "keras.applications", "keras.losses", "keras.metrics", "keras.optimizers")
         ):
@@ -326,6 +330,8 @@ class KerasReplay(SourceReplay):
 
     def call_library(self, path: str, args: list[object], kwargs: dict[str, object]) -> object:
         path = table_path(path)
+        if _READS_EPSILON.match(path):
+            self.record.require_usual_epsilon()
         symbolic = leaves([args, kwargs], Symbolic)
         if not symbolic:
             return super().call_library(path, args, kwargs)

@@ -47,7 +47,10 @@ class Search:
         return first if second.obstacle else second
 
     def _survey(self, habits: Habits, solved: sizes.Solution) -> Survey:
-        return Survey(self._programs, self._task.writer, self._task.supplements.defines, habits, solved)
+        task = self._task
+        return Survey(
+            self._programs, task.writer, task.supplements.defines, habits, solved, task.stored_names
+        )
 
     # A file that has its config
 

@@ -62,6 +62,8 @@ class Session:
 
     def for_layer(self, keys: Sequence[Key], scope: Scope) -> Converter | None:
         spec = scope.spec
+        if spec.class_name == "Normalization" or (spec.class_name == "Dot" and spec.config.get("normalize")):
+            self._record.require_usual_epsilon()
         if isinstance(made := spec.made, KerasObject) and made.kind == OP:
             return Converter(partial(self._apply_op, scope, made), (), as_is=True, meaning=str(made.place))
         if isinstance(made, KerasObject) and not made.is_custom:

@@ -65,11 +65,12 @@ class Survey:
         defines: Mapping[str, object],
         habits: Habits,
         solved: Mapping[int, object],
+        stored_names: frozenset[str] = frozenset(),
     ) -> None:
         limits, self.habits, self.solved = programs.files.limits, habits, solved
         self.warnings: list[str] = []
         context = dialects.Context(writer, FLOAT32, False, self.warnings.append, limits)
-        self.record = Record(writer, {"data_format": habits.data_format})
+        self.record = Record(writer, {"data_format": habits.data_format}, stored_names)
         self.machine = KerasReplay(context, Modules(programs), defines, solved, self.record)
         self.machine.trusts_arguments = habits.trusts_arguments
         self.machine.python.budget = Budget(int(limits.code_steps), _DEEPEST_CALLS)

@@ -244,6 +244,11 @@ class Writer:
     builds_eagerly = Fact("what `build` computes of weights", ~MULTI_BACKEND & ~TENSORFLOW_1)
     saves_defaults_for_models = Fact("the saved arguments of a subclassed model", KERAS_3)
     builds_by_argument_names = Fact("the arguments of build", KERAS_3)
+    forbids_slashes_in_names = Fact("the names in DenseNet", KERAS_3)
+    pads_before_mobilenet = Fact("MobileNet's first padding", before(2, 4))
+    pools_mobilenet_without_reshaping = Fact("MobileNet's top", since(2, 7))
+    rescales_efficientnet = Fact("EfficientNet's scaling", since(2, 9))
+    rescales_efficientnet_by_an_op = Fact("EfficientNet's scaling", before(2, 10))
     asks_cells_for_states = Fact("the first states of a custom cell", ~MULTI_BACKEND)
 
     predict_overrides_training = Fact("calls with training=True", KERAS_3 & before(3, 16))

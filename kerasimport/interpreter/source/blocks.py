@@ -11,6 +11,7 @@ from kerasimport.interpreter.program import Instruction, Program
 
 Block: TypeAlias = tuple[Instruction, ...]
 YIELDED = "<items>"  # The variable that gathers what a generator or a comprehension gives.
+LATER = "<later>"  # A builtin that calls a generator function when its first item is wanted.
 ROUND_OF_PYTHON_2 = "<round>"  # A builtin that rounds halves away from zero.
 _LONGEST_CONSTRUCT = 70
 

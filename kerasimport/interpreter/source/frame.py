@@ -16,6 +16,7 @@ from kerasimport.interpreter.source.loops import Looping
 from kerasimport.interpreter.source.objects import (
     OPEN_ARGUMENTS,
     Class,
+    Descriptor,
     Module,
     Namespace,
     RaisedError,
@@ -297,6 +298,11 @@ class BlockFrame(Operations):
         for function in frame._defined:
             function.owner = cls
         self.machine.classes.append(cls)
+        hooks = [
+            each.names["__init_subclass__"] for each in cls.classes[1:] if "__init_subclass__" in each.names
+        ]
+        if hooks:
+            self.machine.call(hooks[0].function if isinstance(hooks[0], Descriptor) else hooks[0], cls)
         return cls
 
 

@@ -2,7 +2,7 @@
 
 import operator
 import string
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -14,7 +14,7 @@ from kerasimport.interpreter.failures import FailureError, failure, natively
 from kerasimport.interpreter.library import TYPES, Library
 from kerasimport.interpreter.program import NOTHING
 from kerasimport.interpreter.source import data_flow
-from kerasimport.interpreter.source.blocks import ROUND_OF_PYTHON_2
+from kerasimport.interpreter.source.blocks import LATER, ROUND_OF_PYTHON_2
 from kerasimport.interpreter.source.objects import (
     Class,
     Descriptor,
@@ -72,6 +72,7 @@ class SourceLibrary(Library):
             "repr": lambda value: repr(python.shown(value)),
             "set": lambda values=(): set(map(python.key, python.items(values))),
             "setattr": self._setattr,
+            LATER: self._later,
             ROUND_OF_PYTHON_2: self._round_away,
             **dict.fromkeys(["exec", "execfile"], self._exec),
             "sorted": self._sorted_by,
@@ -96,6 +97,9 @@ class SourceLibrary(Library):
         for each in (owner, *(each for each in cls.classes if each.place)):
             self.python.heap.forget(each.names, name)
         return None
+
+    def _later(self, function: object, items: object) -> Iterator[object]:
+        yield from self.python.items(self._machine.call(function, items))
 
     def _exec(self, *_: object) -> None:
         doubt = self.python.unknown("this runs text as code, which may bind any name")

@@ -14,6 +14,7 @@ from kerasimport.interpreter.source.arrays import numpy_functions
 from kerasimport.interpreter.source.heap import CONTAINERS
 from kerasimport.interpreter.source.objects import (
     Class,
+    Descriptor,
     Instance,
     Native,
     Partial,
@@ -69,7 +70,9 @@ def standard_library(machine: SourceMachine) -> dict[str, object]:
     bag = _attribute_dict(machine)
     return {
         **{name: Native(function, name) for names, function in functions.items() for name in names.split()},
-        **dict.fromkeys(["abc.ABC", "enum.Enum"], Builtin("object")),
+        "abc.ABC": Builtin("object"),
+        "enum.Enum": native_class("Enum", {"__init_subclass__": _enumerate, "__init__": _no_member}),
+        "enum.auto": Native(lambda: python.unknown("enum.auto() numbers it")),
         **dict.fromkeys(["types.SimpleNamespace", "argparse.Namespace", "easydict.EasyDict"], bag),
         **{f"six.moves.{name}": Builtin(name) for name in ("range", "xrange", "zip", "map", "reduce")},
         "collections.OrderedDict": Builtin("dict"),
@@ -192,6 +195,18 @@ class _Helpers:
 
         cls.names.setdefault("__init__", Native(start, cls.name))
         return cls
+
+
+def _enumerate(cls: Class) -> None:
+    members: dict[object, Instance] = {}  # Equal values are one member.
+    for name, value in cls.names.items():
+        if not name.startswith("_") and not isinstance(value, Function | Descriptor):
+            key = value if isinstance(value, int | float | str) else (name,)
+            cls.names[name] = members.setdefault(key, Instance(cls, {"name": name, "value": value}))
+
+
+def _no_member(*_: object) -> None:
+    raise UnsupportedError("looking a member of an Enum up by its value is not supported")
 
 
 def _attribute_dict(machine: SourceMachine) -> Class:

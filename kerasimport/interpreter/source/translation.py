@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from kerasimport.interpreter.program import NOTHING, CallShape, Instruction, Program
 from kerasimport.interpreter.source.blocks import (
+    LATER,
     ROUND_OF_PYTHON_2,
     YIELDED,
     Attempt,
@@ -84,7 +85,7 @@ class Translator:
             case ast.Expr(value):
                 yield from (*self._value(value), I("discard"))
             case ast.Assign(targets, value):
-                yield from self._value(value)
+                yield from self._later(value) if isinstance(value, ast.GeneratorExp) else self._value(value)
                 for target in targets[:-1]:
                     yield from (I("copy", None, 1), *self._store(target))
                 yield from self._store(targets[-1])
@@ -310,6 +311,11 @@ class Translator:
             yield from self._dict([(ast.Constant(k.arg) if k.arg else None, k.value) for k in node.keywords])
         shape = CallShape(1 if star else 1 + len(node.args), star=star, double_star=bool(node.keywords))
         yield from (self._at(node), I("call", shape))
+
+    def _later(self, node: ast.GeneratorExp) -> Steps:
+        """One that is kept sees the variables as they are when it is used."""
+        _, *function_and_items, _, _ = self._comprehension(node)
+        yield from (I("builtin", LATER), *function_and_items, I("call", CallShape(3)))
 
     def _comprehension(self, node: ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp) -> Steps:
         """A generator function that is called at once, on the outermost iterable."""

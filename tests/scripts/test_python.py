@@ -1,0 +1,147 @@
+"""Python that changes a model from afar. Each is followed or refused, and never passed over."""
+
+import json
+
+import numpy as np
+import pytest
+from samples import load, refusal
+from sourced import BIAS, GAIN, KERNEL, LINEAR, PRELUDE, X, gives
+
+from kerasimport.errors import UnsupportedError, UsageError
+
+MODEL = "\nmodel = Sequential([Dense(3, END, input_dim=2)])"
+TANH = np.tanh(LINEAR)
+
+
+def notebook(project, cells):
+    cells = [
+        {"cell_type": "code", "source": text, "execution_count": count}
+        for count, text in [(1, PRELUDE), *cells]
+    ]
+    return project.write(json.dumps({"cells": cells}), "train.ipynb", prelude="")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "END = 'relu'\nglobals().update(END='tanh')",
+        "class A: pass\na = A()\na.end = 'relu'\ndel a.end\nEND = getattr(a, 'end', 'tanh')",
+        "class A(dict):\n    __getattr__ = dict.__getitem__\nEND = A(end='tanh').end",
+        "import enum\nclass A(enum.Enum):\n    B = 'tanh'\nEND = 'relu' if A.B == 'tanh' else A.B.value",
+        "class A:\n    def __init_subclass__(cls): cls.end = 'tanh'\nclass B(A): end = 'relu'\nEND = B.end",
+        "end = 'relu'\nends = (end for _ in range(1))\nend = 'tanh'\nEND = next(ends)",
+        "print 'Python 2'\nEND = ['relu', 'tanh'][int(round(0.5))]",
+        "END = ['tanh', 'relu'][int(len(list(xrange(1))) / 2 * 2)]",
+        "keras.activations.relu = keras.activations.tanh\nEND = keras.activations.relu",
+        "END = 'tanh' if tf.__version__.startswith('2.') else 'relu'",
+    ],
+)
+def test_what_is_followed(project, text):
+    gives(project.open(text + MODEL, keras_version="2.15.0"), TANH)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "exec(open('settings.txt').read())",
+        "from private import *",
+        "globals().update(read())",
+        "%run private.py",
+        "%store -r END",
+        "class A: end = 'relu'\nfor key, value in read(): setattr(A, key, value)\nEND = A.end",
+        "import sys, argparse\nsys.argv = ['', '--end', 'tanh']\np = argparse.ArgumentParser()\n"
+        "p.add_argument('--end', default='relu')\nEND = p.parse_args().end",
+    ],
+)
+def test_what_may_have_bound_a_name_makes_it_unknown(project, text):
+    refusal(project.weights, "--define", code=project.write(f"END = 'relu'\n{text}{MODEL}"))
+
+
+def test_defaults_do_not_hold_for_a_builder_that_other_code_calls(project):
+    text = "def make(END='relu'):\n    return Sequential([Dense(3, END, input_dim=2)])\nsearch(make, grid)"
+    refusal(project.weights, "END=", code=project.write(text))
+
+
+def test_a_file_that_a_cell_writes(project):
+    cells = [(2, "%%writefile ends.py\nEND = 'tanh'"), (3, "END = 'relu'\n%run ends.py" + MODEL)]
+    gives(load(project.weights, code=notebook(project, cells)), TANH)
+
+
+def test_cells_that_were_run_out_of_order_are_a_choice(project):
+    code = notebook(project, [(4, "END = 'relu'"), (2, "END = 'tanh'"), (5, MODEL)])
+    refusal(project.weights, "top to bottom", kind=UsageError, code=code)
+    gives(load(project.weights, code=code, build="model"), TANH)
+
+
+def test_an_activation_that_is_set_later(project):
+    text = "END = 'relu'" + MODEL + "\nmodel.layers[0].activation = tf.tanh"
+    gives(project.open(text, keras_version="2.15.0"), TANH)
+    gives(project.open(text, keras_version="2.2.4"), np.maximum(LINEAR, 0))  # Its graph was built by then.
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        "def __call__(self, x, training=False): return super().__call__(x) * 2",
+        "def predict_step(self, data): return self(data, training=False) * 2",
+    ],
+)
+def test_a_model_is_entered_as_keras_does(project, method):
+    text = f"""
+        class Net(Model):
+            def __init__(self):
+                super().__init__()
+                self.last = Dense(3)
+            def call(self, x): return self.last(x)
+            {method}
+    """
+    gives(project.open(text, input_shapes=[[None, 2]]), LINEAR * 2)
+
+
+@pytest.mark.parametrize(
+    ("text", "config", "factor"),
+    [
+        ("    def call(self, x): return x * keras.backend.epsilon()\nkeras.backend.set_epsilon(3.0)", {}, 3),
+        ("    k = 1\n    def call(self, x): return x * self.k\nmine = Mine()\nmine.k = 3", {}, 3),
+        ("    def call(self, x): return x * (2 if isinstance(x.shape, tuple) else 3)", {}, 3),
+        (
+            "    def __init__(self, k, **more): super().__init__(**more); self.k = 2 * k\n"
+            "    def get_config(self): return {'k': self.k}\n"
+            "    def call(self, x): return x * self.k\nmine = Mine(3)",
+            {"k": 6},
+            6,
+        ),
+    ],
+)
+def test_what_a_config_does_not_show(project, text, config, factor):
+    file = project.custom(**config)
+    gives(project.open(f"class Mine(Layer):\n{text}", file, keras_version="2.15.0"), X * factor)
+
+
+def test_a_value_that_build_computes_of_a_weight_is_refused(project):
+    text = """
+        class Mine(Layer):
+            def build(self, shape): self.twice = self.add_weight('gain', shape[1:]) * 2
+            def call(self, x): return x * self.twice
+    """
+    file = project.custom({"gain:0": GAIN})
+    refusal(file, "initial value", code=project.write(text), keras_version="2.15.0")
+
+
+def test_a_built_in_layer_under_another_epsilon_is_refused(project):
+    text = "keras.backend.set_epsilon(0.5)\nEND = None" + MODEL + "\nmodel.add(Normalization(-1, 0.0, 0.01))"
+    file = project.store("w.h5", {"dense": {"kernel:0": KERNEL, "bias:0": BIAS}, "normalization": {}})
+    refusal(file, "epsilon", kind=UnsupportedError, code=project.write(text))
+
+
+def test_a_weight_that_two_layers_hold_is_stored_twice(project):
+    dense = {"dense/kernel:0": KERNEL, "dense/bias:0": BIAS}
+    text = """
+        class Tied(Layer):
+            def __init__(self, other):
+                super().__init__()
+                self.other = other
+            def call(self, x): return x @ tf.transpose(self.other.kernel)
+        model = Sequential([first := Dense(3, input_dim=2), Tied(first)])
+    """
+    gives(project.open(text, project.store("w.h5", {"dense": dense, "tied": dense})), LINEAR @ KERNEL.T)
