@@ -1,17 +1,21 @@
 """What a check found, as an object, as text and as JSON."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 from decimal import ROUND_CEILING, Context
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from kerasimport.check.comparison import Comparison
-from kerasimport.check.judging import Labels
 from kerasimport.errors import CheckError
 from kerasimport.importer.lowered import LoweredModel
 from kerasimport.support.printing import printable
 from kerasimport.support.structures import replace_leaves
+
+if TYPE_CHECKING:  # They would load the executor, which a conversion without a check never needs.
+    from kerasimport.check.comparison import Comparison
+    from kerasimport.check.judging import Labels
 
 _NO_PROOF = "That is no proof: check on inputs that make it vary."
 _PROOF_BEFORE = "Only what stands before its last activation shows anything."

@@ -10,12 +10,7 @@ import click
 from click.core import ParameterSource
 
 from kerasimport.cli.common import PATH, Decorator, option_group, say, with_options
-from kerasimport.data.images import RESIZE_METHODS, SCALINGS, ImageOptions
-from kerasimport.data.pixels import BACKGROUNDS
-from kerasimport.data.table_layout import DELIMITERS, TableOptions
-from kerasimport.data.texts import Tokenizing
-from kerasimport.data.tokenizer import Tokenizer
-from kerasimport.data.words import MATRIX_MODES, SIDES
+from kerasimport.data.choices import BACKGROUNDS, DELIMITERS, MATRIX_MODES, RESIZE_METHODS, SCALINGS, SIDES
 from kerasimport.ir import BATCH
 from kerasimport.model import Model
 
@@ -158,8 +153,12 @@ class DataReader:
         refuse_if(True, reason, *(field.name for field in fields(self)))
 
     def _options(self, model: Model) -> "ReadOptions":
+        from kerasimport.data.images import ImageOptions
         from kerasimport.data.inputs import ReadOptions
         from kerasimport.data.padding import ignores_padding
+        from kerasimport.data.table_layout import TableOptions
+        from kerasimport.data.texts import Tokenizing
+        from kerasimport.data.tokenizer import Tokenizer
 
         columns, drop = _names(self.columns), _names(self.drop)
         delimiter = DELIMITERS.get(self.delimiter or "")

@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from kerasimport.data.choices import ONE_COLUMN
 from kerasimport.data.numbers import looks_like_data, plain_number
-from kerasimport.data.records import ONE_COLUMN, Record, Splitter
+from kerasimport.data.records import Record, Splitter
 
 _CANDIDATES = "\t;,| "  # The likelier first, where two fit alike. Numbers may hold a comma.
 _QUOTED_WORDS = re.compile(r'(?:(?:"(?:\\"|[^"])*"|[^\s"]+)(?: +|\s*$))+')

@@ -14,9 +14,7 @@ from kerasimport.errors import BadFileError, DataError, KerasImportError, Unsupp
 from kerasimport.ir import Dim, NDArray, TensorType
 from kerasimport.ir.types import format_shape
 
-RESIZE_METHODS = ("nearest", "bilinear", "bicubic", "lanczos", "crop")
 _MODES: dict[Dim, str] = {1: "L", 3: "RGB", 4: "RGBA"}
-SCALINGS = ("unit", *imagenet.MODES)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,6 @@ from kerasimport.errors import DataError
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-BACKGROUNDS = ("white", "black", "none")
 _ORIENTATION, _BITS_PER_SAMPLE = 274, 258  # Tags of EXIF and TIFF.
 # For each EXIF orientation, what sets the picture upright, and what undoes that.
 _TURNS = {

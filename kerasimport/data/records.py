@@ -10,7 +10,6 @@ from typing import NamedTuple
 from kerasimport.data.numbers import looks_like_data
 from kerasimport.errors import DataError
 
-ONE_COLUMN = "\x1f"  # As a delimiter: a control character that no text holds.
 _LONGEST_CELL = 2**30  # It may hold a whole document.
 _PLAINLY_ROWS = 200  # So many lines with the full count of cells are no part of one cell.
 _limit_lock = threading.Lock()

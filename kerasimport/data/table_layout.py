@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
+from kerasimport.data.choices import DELIMITERS
 from kerasimport.data.delimiters import Wanted, find_delimiter
 from kerasimport.data.headers import Top
-from kerasimport.data.records import ONE_COLUMN, Record, Splitter
+from kerasimport.data.records import Record, Splitter
 from kerasimport.data.text_files import TextFile
 from kerasimport.errors import DataError
 
-DELIMITERS = {",": ",", ";": ";", "|": "|", "tab": "\t", "space": " ", "none": ONE_COLUMN}
 _SAMPLE = 50  # Lines that hold something.
 _EXCEL_HINT = re.compile(r'"?sep=([,;|\t])"?\s*')
 

@@ -9,11 +9,10 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from kerasimport.data.choices import MATRIX_MODES, SIDES
 from kerasimport.errors import DataError, UsageError
 from kerasimport.ir import NDArray
 
-MATRIX_MODES = ("binary", "count", "freq", "tfidf")
-SIDES = ("pre", "post")
 PUNCTUATION = '!"#$%&()*+,-./:;<=>?@[\\]^_`{|}~\t\n'
 Text: TypeAlias = str | list[str]  # A list has been split already.
 

@@ -46,12 +46,12 @@ class Graph:
         """Build the graph again on other inputs, through `rule`, and map each old tensor to its new one."""
         new = dict(zip(self.inputs, inputs, strict=True))
         for node in self.nodes:
-            operands = tuple([new[tensor] for tensor in node.inputs])
+            operands, outputs = tuple([new[tensor] for tensor in node.inputs]), node.outputs
             with in_layer(node.layer):
                 results = rule(node, operands) if rule else None
                 if results is None:
-                    results = node.outputs if operands == node.inputs else node.op.apply(*operands)
-            for old, result in zip(node.outputs, as_tuple(results), strict=True):
+                    results = outputs if operands == node.inputs else node.op.apply(*operands)
+            for old, result in zip(outputs, as_tuple(results), strict=True):
                 new.setdefault(old, result)
         return new
 

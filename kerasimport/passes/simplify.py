@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from kerasimport.ir import Graph, Node, Op, Tensor
 from kerasimport.ir import primitives as p
-from kerasimport.ir.graph import as_tuple
 from kerasimport.passes.constants import evaluate
 
 
@@ -19,11 +18,11 @@ def simplify(graph: Graph) -> Graph:
             case p.Recurrent(reverse=[_], sequences=True) if not graph.uses[node.outputs[0]]:
                 states = replace(op, sequences=False, hold=False).apply(*inputs)
                 return states[0], *states  # Nothing reads the first.
-        if (op, inputs) not in made:
-            results = shortcut(op, inputs) or evaluate(op, inputs)
+        if (results := made.get((op, inputs))) is None:
             unchanged = op is node.op and inputs == node.inputs
-            made[op, inputs] = as_tuple(results or (node.outputs if unchanged else op.apply(*inputs)))
-        return made[op, inputs]
+            results = shortcut(op, inputs) or evaluate(op, inputs)
+            made[op, inputs] = results = results or (node.outputs if unchanged else op.apply(*inputs))
+        return results
 
     return graph.rewrite(rule)
 
