@@ -30,7 +30,7 @@ _OPTIMIZERS = {
     "Ftrl": "learning_rate_power initial_accumulator_value l1_regularization_strength "
     "l2_regularization_strength l2_shrinkage_regularization_strength beta",
 }
-_OF_ALL = "weight_decay use_ema ema_momentum ema_overwrite_frequency"
+_OF_ALL = "weight_decay use_ema ema_momentum ema_overwrite_frequency gradient_accumulation_steps"
 _SCHEDULES = re.compile(
     r"(Cosine|Exponential|InverseTime|PiecewiseConstant|Polynomial)Decay|CosineDecayRestarts"
 )

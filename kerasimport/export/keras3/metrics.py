@@ -13,7 +13,13 @@ _FUNCTIONS = re.compile(
 )
 _CLASSES = re.compile(
     r"AUC|Precision|Recall|(True|False)(Positives|Negatives)|(Root)?Mean(Absolute|Squared)(Percentage)?Error"
-    r"|(Binary|(Sparse)?(TopK)?Categorical)Accuracy|(Binary|OneHot)?(Mean)?IoU"
+    r"|(Binary|(Sparse)?(TopK)?Categorical)Accuracy|(Binary|OneHot)?(Mean)?IoU|F(1|Beta)Score"
+)
+# A class with any other setting is someone's own.
+_SETTINGS = frozenset(
+    """name dtype fn k threshold thresholds top_k class_id curve num_thresholds summation_method multi_label
+    num_labels label_weights from_logits from_sorted_ids average beta axis num_classes ignore_class
+    target_class_ids sparse_y_true sparse_y_pred""".split()  # noqa: SIM905
 )
 
 
@@ -50,9 +56,14 @@ def _respelt(
             yield entry("BinaryAccuracy", {"name": kind}, "keras.metrics")
         elif _FUNCTIONS.fullmatch(kind):
             yield kind
-        elif _CLASSES.fullmatch(kind):
+        elif _CLASSES.fullmatch(kind) and _are_keras_own(kind, settings):
             kept = {key: value for key, value in settings.items() if value is not None}
             kept = {key: name if key == "name" else kept[key] for key in kept if key not in ("dtype", "fn")}
             yield entry(kind, kept, "keras.metrics")
         else:
             lose(f"the metric {kind!r:.60}" if kind else "the metrics")
+
+
+def _are_keras_own(kind: str, settings: Mapping[str, object]) -> bool:
+    """TensorFlow Addons has an F1Score too, which counts its classes."""
+    return settings.keys() <= _SETTINGS and ("num_classes" not in settings or kind.endswith("IoU"))

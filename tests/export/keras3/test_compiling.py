@@ -74,6 +74,17 @@ def test_metrics_keep_their_names_and_settings(compiled):
     assert written["weighted_metrics"] == ["mae"]
 
 
+@pytest.mark.parametrize("metric", [saved("F1Score", num_classes=10), saved("Recall", smoothing=1)])
+def test_a_metric_that_only_has_keras_name_is_left_out(metric, compiled):
+    with pytest.warns(KerasImportWarning, match=metric["class_name"]):
+        assert "metrics" not in compiled(metrics=[metric])
+
+
+def test_gradients_go_on_accumulating(compiled):
+    written = compiled(optimizer_config=saved("SGD", gradient_accumulation_steps=2))
+    assert written["optimizer"]["config"] == {"gradient_accumulation_steps": 2}
+
+
 def test_old_accuracy_follows_the_loss(compiled):
     (metric,) = compiled(version="2.2.4", loss="binary_crossentropy", metrics=["acc"])["metrics"]
     assert (metric["class_name"], metric["config"]) == ("BinaryAccuracy", {"name": "acc"})
