@@ -44,7 +44,7 @@ class Keras3Format:
         from kerasimport.export.keras3.writing import write_model
         from kerasimport.formats.hdf5.writing import new_hdf5
 
-        body, lost = write_model(model, target)
+        body, lost = write_model(model, target.with_recurrences())
         entries = Entries(model_piece(model.spec.root.name, body, model.spec.root.trainable))
         config, states = entries.config(), entries.states()
         if not (target.options.outputs or target.options.outputs_as_nchw):

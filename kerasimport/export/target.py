@@ -8,12 +8,13 @@ from kerasimport.export.options import ExportOptions
 from kerasimport.export.ports import ExportPort, find_names, make_ports, refuse_twins, with_ports
 from kerasimport.ir import Graph, NDArray
 from kerasimport.ir.network import Network, unique_name
-from kerasimport.ir.primitives import Parameter
+from kerasimport.ir.primitives import Parameter, Scan
 from kerasimport.ir.sizes import symbol_name
 from kerasimport.ir.types import format_shape
 from kerasimport.passes import bind_weights, optimize
 from kerasimport.passes.cut import cut
 from kerasimport.passes.dtypes import change_dtype, float_dtype, refuse_overflow
+from kerasimport.passes.recurrences import as_recurrence
 from kerasimport.passes.specialize import specialize_input, specialize_node
 
 _SEE_LAYERS = "`kerasimport inspect` lists the layers."
@@ -38,6 +39,11 @@ class Target:
         for state in self.network.states:
             names.append(unique_name(f"{state}_next", names))
         return names
+
+    def with_recurrences(self) -> "Target":
+        """For a format that takes the weights unbound, and so none of the passes in `graph`."""
+        has_loops = any(isinstance(node.op, Scan) for node in self.network.graph().nodes)
+        return replace(self, network=self.network.rewrite(as_recurrence)) if has_loops else self
 
     def graph(self, weights: Mapping[str, NDArray]) -> Graph:
         """Weights are folded before they are rounded, which loses the fewest digits."""

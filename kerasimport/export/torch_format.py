@@ -38,7 +38,7 @@ class TorchFormat:
 
         from kerasimport.export.torch.writing import some_of, write_module
 
-        code, tensors, lacking = write_module(model, target)
+        code, tensors, lacking = write_module(model, target.with_recurrences())
         if lacking:
             message = (
                 f"In training, Keras may do more with {some_of(list(map(repr, lacking)))} than {_CODE} does. "

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
 from itertools import permutations
 from typing import NamedTuple
 
-import numpy as np
-
-from kerasimport.ir import NDArray, Tensor
+from kerasimport import ops
+from kerasimport.ir import Dim, Graph, Tensor
 from kerasimport.ir import primitives as p
 from kerasimport.ir.primitives.shaping import broadcast_constant
 
@@ -16,17 +16,28 @@ _DEEPEST = 8  # Keras's cells sum three terms, and split the sum once.
 
 @dataclass(frozen=True)
 class _Affine:
-    """The sum of each source times its matrix, and of a bias."""
+    """The sum of each source times its matrix, and of the biases that some sources have."""
 
-    matrices: dict[Tensor, NDArray]
-    bias: NDArray
+    matrices: dict[Tensor, Tensor]
+    biases: dict[Tensor, Tensor]
+
+    @property
+    def width(self) -> Dim:
+        return next(iter(self.matrices.values())).shape[1]
+
+    def __or__(self, other: "_Affine") -> "_Affine":
+        return _Affine(self.matrices | other.matrices, self.biases | other.biases)
+
+    def bias(self, *sources: Tensor) -> Tensor:
+        own = [self.biases[x] for x in sources if x in self.biases]
+        return reduce(p.Binary("add"), own) if own else ops.zeros([self.width], sources[0].dtype)
 
 
 class FoundCell(NamedTuple):
     cell: p.Cell
     x: Tensor  # The step's input.
     states: list[Tensor]  # h, and an LSTM's c, before the step.
-    weights: list[NDArray]  # The kernel, the recurrent kernel and the bias.
+    weights: list[Tensor]  # The kernel, the recurrent kernel and the bias.
 
 
 def find_cell(steps: dict[Tensor, Tensor]) -> FoundCell | None:
@@ -78,16 +89,15 @@ def _gated(h: Tensor, update: Tensor, activation: p.Activation, total: Tensor) -
                 and h not in own.matrices
                 and [*inner.matrices] == [h]
             ):
-                last = _Affine(own.matrices | inner.matrices, own.bias)
-                parts = [_affine(update_total), _affine(_activated(reset)[1]), last]
+                parts = [_affine(update_total), _affine(_activated(reset)[1]), own | inner]
                 if found := _assembled(p.Cell("gru", activation, gate, reset_after=True), [h], parts):
-                    late = np.concatenate([np.zeros_like(inner.bias)] * 2 + [inner.bias])
-                    return found._replace(weights=[*found.weights[:2], np.stack([found.weights[2], late])])
+                    return found
     whole = _affine(total)
     for source in whole.matrices if whole and h not in whole.matrices else ():
         for reset in (a for a, b in _operands("multiply", source) if b == h and _activated(a)[0] == gate):
             assert whole
-            last = _Affine({h if x == source else x: w for x, w in whole.matrices.items()}, whole.bias)
+            terms = whole.matrices, whole.biases
+            last = _Affine(*({h if x == source else x: w for x, w in each.items()} for each in terms))
             parts = [_affine(update_total), _affine(_activated(reset)[1]), last]
             return _assembled(p.Cell("gru", activation, gate), [h], parts)
     return None
@@ -95,7 +105,7 @@ def _gated(h: Tensor, update: Tensor, activation: p.Activation, total: Tensor) -
 
 def _assembled(cell: p.Cell, states: list[Tensor], gates: list[_Affine | None]) -> FoundCell | None:
     """If every gate reads h and one input, and nothing else."""
-    h, known = states[0], [gate for gate in gates if gate and gate.bias.shape == states[0].shape[1:]]
+    h, known = states[0], [gate for gate in gates if gate and (gate.width,) == states[0].shape[1:]]
     sources = {frozenset(gate.matrices) for gate in known}
     if (
         len(known) < len(gates)
@@ -105,8 +115,12 @@ def _assembled(cell: p.Cell, states: list[Tensor], gates: list[_Affine | None]) 
     ):
         return None
     (x,) = known[0].matrices.keys() - {h}
-    kernels = [np.concatenate([gate.matrices[source] for gate in known], 1) for source in (x, h)]
-    return FoundCell(cell, x, states, [*kernels, np.concatenate([gate.bias for gate in known])])
+    kernels = [ops.concatenate([gate.matrices[source] for gate in known], 1) for source in (x, h)]
+    groups = [[x], [h]] if cell.reset_after else [[x, h]]
+    biases = [ops.concatenate([gate.bias(*sources) for gate in known]) for sources in groups]
+    bias = ops.stack(biases) if cell.reset_after else biases[0]
+    has_bias = any(gate.biases for gate in known)
+    return FoundCell(cell, x, states, [*kernels, bias if has_bias else ops.zeros(bias.shape, bias.dtype)])
 
 
 def _operands(function: str, y: Tensor) -> Iterator[tuple[Tensor, ...]]:
@@ -132,20 +146,24 @@ def _affine(y: Tensor, depth: int = 0) -> _Affine | None:
     operands = y.node.inputs
     if y.ndim != 2 or not operands or depth > _DEEPEST:
         return None
-    constant = p.constant_value(operands[-1])
+    last = operands[-1]
     match y.node.op:
-        case p.MatMul() if constant is not None:
-            return _Affine(
-                {_undropped(operands[0]): constant}, np.zeros_like(constant, shape=constant.shape[1:])
-            )
-        case p.Slice(1, int() | None as start, int() | None as stop, 1) if a := _affine(
-            operands[0], depth + 1
-        ):
-            return _Affine({x: w[:, start:stop] for x, w in a.matrices.items()}, a.bias[start:stop])
-        case p.Binary("add") if (a := _affine(operands[0], depth + 1)) and a.bias.shape == y.shape[1:]:
-            if constant is not None:
-                return _Affine(a.matrices, a.bias + constant) if constant.ndim < 2 else None
-            b = _affine(operands[1], depth + 1)
-            if b and b.bias.shape == a.bias.shape and a.matrices.keys().isdisjoint(b.matrices):
-                return _Affine(a.matrices | b.matrices, a.bias + b.bias)
+        case p.MatMul() if _is_weight(last):
+            return _Affine({_undropped(operands[0]): last}, {})
+        case p.Slice(1, int() | None as start, int() | None as stop, 1) if a := _affine(last, depth + 1):
+            terms = a.matrices, a.biases
+            return _Affine(*({x: w[..., start:stop] for x, w in each.items()} for each in terms))
+        case p.Binary("add") if (a := _affine(operands[0], depth + 1)) and (a.width,) == y.shape[1:]:
+            if last.ndim < 2 and _is_weight(last):
+                x, bias = next(iter(a.matrices)), ops.broadcast_to(last, [a.width])
+                return a | _Affine({}, {x: a.biases[x] + bias if x in a.biases else bias})
+            b = _affine(last, depth + 1)
+            if b and b.width == a.width and a.matrices.keys().isdisjoint(b.matrices):
+                return a | b
     return None
+
+
+def _is_weight(x: Tensor) -> bool:
+    """Bound or not."""
+    is_sized = all(isinstance(size, int) for size in x.shape)
+    return is_sized and not any(isinstance(node.op, p.Input) for node in Graph([], [x]).nodes)

@@ -14,16 +14,17 @@ from kerasimport.passes.simplify import simplify
 _MOST_CARRIES = 4  # Two states, the output before, and a list of the last.
 
 
-def recognize_recurrences(graph: Graph) -> Graph:
-    def rule(node: Node, inputs: tuple[Tensor, ...]) -> Sequence[Tensor] | None:
-        op = node.op
-        if isinstance(op, p.Scan) and op.sequences == 1 and not op.reverse and op.carries <= _MOST_CARRIES:
-            return _Loop(op, inputs).results(node) if _counts_from_zero(inputs[op.carries]) else None
-        return None
+def as_recurrence(node: Node, inputs: tuple[Tensor, ...]) -> Sequence[Tensor] | None:
+    op = node.op
+    if isinstance(op, p.Scan) and op.sequences == 1 and not op.reverse and op.carries <= _MOST_CARRIES:
+        return _Loop(op, inputs).results(node) if _counts_from_zero(inputs[op.carries]) else None
+    return None
 
+
+def recognize_recurrences(graph: Graph) -> Graph:
     if not any(isinstance(node.op, p.Scan) for node in graph.nodes):
         return graph
-    rewritten = graph.rewrite(rule)
+    rewritten = graph.rewrite(as_recurrence)
     return graph if rewritten.outputs == graph.outputs else simplify(rewritten)
 
 
@@ -31,6 +32,13 @@ def _counts_from_zero(x: Tensor) -> bool:
     if (value := p.constant_value(x)) is not None:
         return np.array_equal(value, [np.arange(value.size)])
     return x.ndim == 2 and x.shape[0] == 1 and isinstance(_unshaped(x).node.op, p.Range)
+
+
+def _folded(x: Tensor) -> Tensor:
+    """As a constant, if it is made of nothing else."""
+    graph = Graph([], [x])
+    is_fixed = not any(isinstance(node.op, p.Input | p.Parameter) for node in graph.nodes)
+    return simplify(graph).outputs[0] if is_fixed else x
 
 
 def _unshaped(x: Tensor) -> Tensor:
@@ -41,7 +49,7 @@ class _Loop:
     """A scan that counts its steps, and reads lists at the counter."""
 
     def __init__(self, op: p.Scan, inputs: tuple[Tensor, ...]) -> None:
-        self._steps, outer = inputs[op.carries].shape[1], inputs[op.carries + 1 :]
+        self._steps, outer = inputs[op.carries].shape[1], [*map(_folded, inputs[op.carries + 1 :])]
         *self._carries, self._counter = op.body.inputs[: op.carries + 1]
         self._firsts, self._outer = dict(zip(self._carries, inputs, strict=False)), outer
         outputs = op.body.rewrite(inputs=[*self._carries, self._counter, *outer]).outputs
@@ -69,7 +77,7 @@ class _Loop:
         masks = [ops.reshape(each, x.shape[:2]) for each in masks]
         op = p.Recurrent(found.cell, (reverse,), sequences=True, masked=bool(masks), hold=hold)
         firsts = [self._firsts[state] for state in found.states]
-        outputs, *lasts = op.apply(x, *masks, *map(ops.constant, found.weights), *firsts)
+        outputs, *lasts = op.apply(x, *masks, *found.weights, *firsts)
         is_state = not masks or (hold and is_zero(firsts[0]))
         last = lasts[0] if is_state else outputs[:, 0 if reverse else -1]
         states = dict(zip(found.states, lasts, strict=True))

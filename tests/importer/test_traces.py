@@ -1,11 +1,13 @@
 """SavedModels that are read from their traces. tests/test_fixtures.py has their numbers."""
 
+import re
 from collections import Counter
 
 import numpy as np
 import onnx
 import pytest
 from cases import FOLDER, Case
+from written_keras import read_back, trainable_numbers
 
 import kerasimport
 from kerasimport import Limits, converts
@@ -72,6 +74,18 @@ def test_dicts_give_their_keys():
 def test_recurrent_layers_become_native_nodes(variant, tmp_path):
     found = exported_ops(f"{variant}_traced_tagger", tmp_path)
     assert (found["LSTM"], found["GRU"], found["Scan"], found["Loop"]) == (1, 1, 0, 0)
+
+
+@pytest.mark.filterwarnings("ignore:(In|For) training")
+def test_unmarked_recurrent_layers_are_written_as_layers_that_train(tmp_path):
+    case = Case("k3tf_traced_tagger")
+    model = case.load()
+    back = read_back(model, tmp_path)
+    case.check(back.predict(case.inputs))
+    assert {"LSTM", "GRU"} <= {layer.class_name for layer in back.layers}
+    assert trainable_numbers(back) == trainable_numbers(model)
+    model.to_torch(tmp_path)
+    assert {"LSTM", "GRU"} <= set(re.findall(r"= nn\.(\w+)", (tmp_path / "model.py").read_text()))
 
 
 def test_dilated_convolutions_and_layer_normalization_stay_whole(tmp_path):
