@@ -29,6 +29,8 @@ def open_jax(path):
 
     model = MODELS[Path(path).stem]()
     model.load_weights(path)
+    for layer in model.layers:  # Keras 3.16 would end a mask at the first RNN, where 2.15 hands it on.
+        layer.supports_masking |= type(layer).__name__ == "Bidirectional"
     state = [[v.value for v in part] for part in (model.trainable_variables, model.non_trainable_variables)]
     compiled = jax.jit(lambda state, x: model.stateless_call(*state, x)[0])
     return lambda x: np.asarray(compiled(state, x))

@@ -46,9 +46,12 @@ class Stream:
         self._pending: list[NDArray] = []
 
     @holds_off_forks
-    @owning_bugs("running a stream")
     def step(self, chunk: object) -> Any:
         """The outputs for this chunk's steps. One without a time axis is that of the sequence so far."""
+        with owning_bugs("running a stream"):
+            return self._step(chunk)
+
+    def _step(self, chunk: object) -> NDArray | list[NDArray]:
         network = self._network
         arrays = arrange(chunk, {name: x.type for name, x in network.inputs.items()}, self._advance.as_array)
         rows = [len(x) for x in arrays]
