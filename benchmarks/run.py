@@ -125,6 +125,7 @@ class Bench:
                 rounds = [[turn(w, rows, self.args.seconds) for w in workers] for _ in range(self.args.turns)]
                 for times, milliseconds in zip(figures.values(), medians(rounds), strict=True):
                     times.append(milliseconds)
+        figures["nodes"] = slow_nodes(self.file(name, ".onnx"))
         return figures | ({"sgemm": sgemm_gflops()} if name == "resnet50" else {})
 
     def start(self, name):
@@ -142,6 +143,14 @@ def medians(rounds):
     return [statistics.median(values) for values in zip(*rounds, strict=True)]
 
 
+def slow_nodes(path):
+    """How many Transposes an ONNX file has, and how many Loops and Scans."""
+    import onnx
+
+    kinds = [node.op_type for node in onnx.load(path).graph.node]
+    return kinds.count("Transpose"), kinds.count("Loop") + kinds.count("Scan")
+
+
 def sgemm_gflops(size=2048):
     import numpy as np
     from worker import median_seconds
@@ -155,7 +164,7 @@ def main():
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--models", nargs="+", choices=MODELS + TRACED, default=MODELS + TRACED)
     parser.add_argument("--repeats", type=int, default=3, help="processes per figure of a whole process")
-    parser.add_argument("--turns", type=int, default=7, help="of each engine at each batch size")
+    parser.add_argument("--turns", type=int, default=5, help="of each engine at each batch size")
     parser.add_argument("--seconds", type=float, default=0.25, help="of timed calls in a turn")
     parser.add_argument("--resume", action="store_true", help="measure only what the last run left undone")
     parser.add_argument(

@@ -26,46 +26,54 @@ def writers(figures):
 
 
 def predict(figures):
-    def compare(title, peer, label, own):
-        heads = [head for rows in BATCHES for head in (f"{label} ms, batch {rows}", "ours ms", "×")]
+    def beside(label):
+        return [head for rows in BATCHES for head in (f"{label} ms, batch {rows}", "ours ms", "×")]
 
-        def row(f):
-            return [value for a, b in zip(f[peer], f[own], strict=True) for value in (a, b, a / b)]
-
-        table(title, heads, {name: f for name, f in figures.items() if peer in f}, row)
+    def compared(peer, own):
+        return [value for a, b in zip(peer, own, strict=True) for value in (a, b, a / b)]
 
     def slowness(f):
         pairs = [("numpy", "onnx"), ("numpy", "jax"), ("onnx", "jax")]
         return [f[a][n] / f[b][n] if b in f else "" for a, b in pairs for n in range(len(BATCHES))]
 
-    compare("The exported file on ONNX Runtime", "tf2onnx", "tf2onnx", "onnx")
-    compare("The numpy executor", "keras", "Keras", "numpy")
-    heads = [f"JAX ms, batch {rows}" for rows in BATCHES]
-    for pair in ("numpy over the file", "numpy over JAX", "the file over JAX"):
-        heads += [f"× {pair}, batch {rows}" for rows in BATCHES]
     table(
-        "Against compiled code", heads, figures, lambda f: [*f.get("jax", [""] * len(BATCHES)), *slowness(f)]
+        "The exported file on ONNX Runtime",
+        (*beside("tf2onnx"), "Transposes", "Loops and Scans"),
+        figures,
+        lambda f: [*compared(f["tf2onnx"], f["onnx"]), *map(str, f["nodes"])],
+        outlier="masked_bilstm",
     )
+    table("The numpy executor", beside("Keras"), figures, lambda f: compared(f["keras"], f["numpy"]))
     if resnet := figures.get("resnet50"):
         shares = [
             f"{RESNET50_GFLOP * int(rows) / ms * 1e3 / resnet['sgemm']:.0%} at batch {rows}"
             for rows, ms in zip(BATCHES, resnet["numpy"], strict=True)
         ]
         rate = f"the machine's sgemm rate, {resnet['sgemm']:.0f} GFLOP/s"
-        print(f"ResNet50 on numpy reaches {' and '.join(shares)} of {rate}.\n")
+        print(f"Counted as direct convolutions, ResNet50 reaches {' and '.join(shares)} of {rate}.\n")
+    heads = [f"JAX ms, batch {rows}" for rows in BATCHES]
+    for pair in ("numpy over the file", "numpy over JAX", "the file over JAX"):
+        heads += [f"× {pair}, batch {rows}" for rows in BATCHES]
+    table(
+        "Against compiled code", heads, figures, lambda f: [*f.get("jax", [""] * len(BATCHES)), *slowness(f)]
+    )
 
 
 def start(figures):
     table("Cold start", ("Keras s", "ours s", "×"), figures, lambda f: (*f, f[0] / f[1]))
 
 
-def table(title, heads, figures, row):
+def table(title, heads, figures, row, outlier=None):
     """The ratios are averaged. Traced models stand below that mean, since not every peer opens them."""
-    rows = [[name, *row(f)] for name, f in figures.items() if not name.startswith("traced")]
-    if len(rows) > 1:
+
+    def mean(label, rows):
         columns = zip(heads, list(zip(*rows, strict=True))[1:], strict=True)
-        means = [statistics.geometric_mean(column) if head[0] == "×" else "" for head, column in columns]
-        rows.append(["**geometric mean**", *means])
+        return [label, *(statistics.geometric_mean(c) if head[0] == "×" else "" for head, c in columns)]
+
+    plain = [[name, *row(f)] for name, f in figures.items() if not name.startswith("traced")]
+    rows = [*plain, mean("**geometric mean**", plain)] if len(plain) > 1 else [*plain]
+    if outlier in figures and len(plain) > 2:
+        rows.append(mean(f"the same without {outlier}", [each for each in plain if each[0] != outlier]))
     rows += [[name, *row(f)] for name, f in figures.items() if name.startswith("traced")]
     lines = [["Model", *heads], ["---"] + ["--:"] * len(heads), *rows]
     print(f"## {title}\n\n" + "".join(f"| {' | '.join(map(cell, line))} |\n" for line in lines), flush=True)

@@ -13,13 +13,13 @@ from kerasimport.runtime.cpu.threads import thread_share
 BLOCK_ELEMENTS = 2**19
 # Work is counted in BLAS's multiply-adds. About this many take as long as one exp or tanh.
 TRANSCENDENTAL_COST = 100
-_WORTH_A_THREAD = 2**23
+WORTH_A_THREAD = 2**23
 _SHORTEST_RUN = 8192  # numpy copies shorter ones into a buffer of this size.
 
 
 def cuts(length: int, elements: int, work: int, block: int = BLOCK_ELEMENTS) -> list[slice]:
     """Even slices of an axis, along which lie `elements` and `work` in all."""
-    threads = thread_share.get() if work >= _WORTH_A_THREAD else 1
+    threads = thread_share.get() if work >= WORTH_A_THREAD else 1
     if threads == 1 and elements <= block:
         return [slice(0, length)]
     return even_slices(length, math.ceil(elements / block / threads) * threads)

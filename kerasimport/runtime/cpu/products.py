@@ -9,7 +9,7 @@ from kerasimport.ir import NDArray, Tensor
 from kerasimport.ir.primitives import Conv, constant_value
 from kerasimport.ir.sizes import known
 from kerasimport.kernels.reduction import as_rows
-from kerasimport.runtime.cpu.blocks import BLOCK_ELEMENTS, Finisher, cost_per_element, cuts
+from kerasimport.runtime.cpu.blocks import BLOCK_ELEMENTS, WORTH_A_THREAD, Finisher, cost_per_element, cuts
 from kerasimport.runtime.cpu.fusion import Product
 from kerasimport.runtime.cpu.threads import for_each
 from kerasimport.runtime.cpu.windows import Patches
@@ -42,6 +42,7 @@ class Products:
             for each, matrix in zip(members, matrices, strict=True)
         ]
         self._width = max(filters, depth * slides)
+        self._is_one_block = self._work < WORTH_A_THREAD and rows * self._width <= BLOCK_ELEMENTS
         self._cuts_kernel = rows < min(2 * _FEWEST_ROWS, filters) and len(members) == 1  # It is the larger.
 
     def __call__(self, x: NDArray, addend: NDArray | None = None) -> tuple[NDArray, ...]:
@@ -58,7 +59,9 @@ class Products:
                     block += extra[cells, columns]
                 finish(block, columns)
 
-        if self._cuts_kernel:
+        if self._is_one_block:
+            compute(gather(source), _ALL, _ALL)
+        elif self._cuts_kernel:
             whole = gather(source)
             for_each(lambda columns: compute(whole, _ALL, columns), cuts(self._filters, 1, self._work))
         else:

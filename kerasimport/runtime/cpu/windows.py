@@ -47,7 +47,6 @@ class Patches:
         if positions[0] == 1:  # One image is cut along its height.
             positions, between = positions[1:], between[1:]
         self._shape, self._strides, self._rank = (*positions, *taps), (*between, *within), len(positions)
-        self.length = positions[0]
         self._taps_first = (*range(self._rank, len(self._shape)), *range(self._rank))
 
     def view(self, x: NDArray) -> NDArray:
