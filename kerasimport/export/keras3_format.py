@@ -69,3 +69,10 @@ class Keras3Format:
         seal(path, at_end=True)
         for what in dict.fromkeys(lost):
             warnings.warn(f"For training, Keras 3 cannot be given {what}.", KerasImportWarning, stacklevel=2)
+        if entries.shared:
+            warnings.warn(
+                f"Several models share {entries.shared[0]!r}, and Keras cannot load such a model once it has "
+                "saved it itself. After training, use save_weights, and load_weights into this file's model.",
+                KerasImportWarning,
+                stacklevel=2,
+            )

@@ -10,8 +10,8 @@ import pytest
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
-from kerasimport.check import running
 from kerasimport.export.torch import writing
+from kerasimport.workflows import running
 
 WRITE = "convert model.h5 --to torch -o net --no-check"
 CODE, WEIGHTS = Path("net/model.py"), Path("net/model.safetensors")

@@ -27,6 +27,11 @@ class Entries:
         for pieces in (list(self._shared), *(body.pieces for body in models)):
             self._name(pieces)
 
+    @property
+    def shared(self) -> list[str]:
+        """The names of the layers that several models hold, and that have weights."""
+        return [self._names[piece] for piece in self._shared if piece.weights or piece.body]
+
     def config(self) -> Saved:
         return self._entry(self._root)
 

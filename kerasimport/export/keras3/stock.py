@@ -66,6 +66,9 @@ class Stock:
         """Whether it never trains, and no flag tells it so."""
         return self.is_flagless and self.tree.never_trains(path)
 
+    def trains(self, x: Tensor) -> bool:
+        return any(self._variables[path].trainable for path in weights_in(x))
+
     def can_own(self, *tensors: Tensor) -> bool:
         """Whether training these, as a layer's weights, is training the imported ones."""
         paths = [stored_weights(x) for x in tensors if x.dtype.kind == "f"]
@@ -88,7 +91,7 @@ class Stock:
         if not weights:
             return self.layer(path, Piece(f"{name}_{class_name.lower()}", class_name, config), {})
         sources = {role: min(paths) for role, x in weights.items() if (paths := weights_in(x))}
-        config = {"trainable": any(self._variables[each].trainable for each in sources.values())} | config
+        config = {"trainable": any(map(self.trains, weights.values()))} | config
         for role, source in sources.items():
             config |= self._settings_of(source, role)
         is_built_in = spec is not None and not spec.namesake and "activation" in spec.config

@@ -48,8 +48,8 @@ def write_model(model: LoweredModel, target: Target) -> tuple[Body, list[str]]:
 def _lost_in_training(model: LoweredModel, stock: Stock) -> Iterator[str]:
     tree, read = stock.tree, {x.node.layer for x in stock.uses}
     for layer in model.layers:
-        if layer.class_name == "AddLoss":
-            yield f"the loss of {layer.name!r}"
+        if layer.class_name == "AddLoss" or layer.settings.get("adds_losses"):
+            yield f"the loss that {layer.name!r} adds"
         if layer.name not in read:
             continue
         is_kept = not stock.kept.isdisjoint(tree.chain(layer.name))

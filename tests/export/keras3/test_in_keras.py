@@ -113,10 +113,13 @@ def test_it_trains_and_keras_can_save_it_again(name, tmp_path):
     before = model.evaluate(x, y, verbose=0, return_dict=True)["loss"]
     model.fit(x, y, epochs=10, verbose=0)
     assert model.evaluate(x, y, verbose=0, return_dict=True)["loss"] < before
-    if "shared" not in name:  # Keras's own saver marks too few of a shared layer's places.
+    if "shared" in name:  # Keras's own saver marks too few of a shared layer's places.
+        model.save_weights(tmp_path / "trained.weights.h5")
+        (again := in_keras(original, tmp_path)).load_weights(tmp_path / "trained.weights.h5")
+    else:
         model.save(tmp_path / "trained.keras")
         again = keras.saving.load_model(tmp_path / "trained.keras")
-        assert_close(predict(again, case.inputs), predict(model, case.inputs))
+    assert_close(predict(again, case.inputs), predict(model, case.inputs))
 
 
 def test_a_base_stays_in_inference_while_its_head_trains(tmp_path):

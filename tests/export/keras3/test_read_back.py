@@ -95,6 +95,31 @@ def test_a_custom_regulariser_is_warned_of(sequential, tmp_path):
         model.to_keras(tmp_path / "new.keras")
 
 
+@pytest.mark.parametrize(
+    ("name", "subject"),
+    [("k215_traced_arguments", "loss that 'scaled'"), ("k215_loss_shared_across_models", "save_weights")],
+)
+def test_what_would_go_wrong_after_the_check_is_warned_of(name, subject, tmp_path):
+    with pytest.warns(KerasImportWarning, match=subject):
+        Case(name).load().to_keras(tmp_path / "new.keras")
+
+
+def test_a_loss_that_source_adds_is_warned_of(sequential, tmp_path):
+    (code := tmp_path / "own.py").write_text(
+        "import keras\nclass Own(keras.layers.Layer):\n    def call(self, x):\n"
+        "        self.add_loss(x[0, 0])\n        return x * 2\n"
+    )
+    with pytest.warns(KerasImportWarning, match="'l0'"):
+        kerasimport.load(sequential([3], ("Own", {}), dense()), code=code).to_keras(tmp_path / "new.keras")
+
+
+def test_statistics_that_training_never_takes_make_no_layer_that_would(tmp_path):
+    case = Case("k215extras_traced_quantization")
+    back = read_back(model := case.load(), tmp_path)
+    assert "BatchNormalization" not in classes(back).values()
+    assert trainable_numbers(back) == trainable_numbers(model)
+
+
 def test_an_activity_penalty_that_was_not_averaged_is_warned_of(sequential, tmp_path):
     path = sequential([3], dense(activity_regularizer={"class_name": "L1L2", "config": {"l1": 0.5, "l2": 0}}))
     with h5py.File(path, "a") as file:

@@ -65,6 +65,8 @@ def batch_normalization(sheet: Sheet, statistics: Statistics, y: Tensor) -> Valu
     x, mean, variance, scale, offset = operands
     given = {"gamma": (scale, 1), "beta": (offset, 0)}
     weights = {role: w for role, (w, idle) in given.items() if not _is_number(w, idle)}
+    if statistics.momentum is None and any(map(sheet.stock.trains, weights.values())):
+        return None  # A layer that trains these would also take the batch's statistics.
     weights |= {"moving_mean": mean, "moving_variance": variance}
     shape = (1,) * (x.ndim - mean.ndim) + mean.shape
     axes = [axis for axis, size in enumerate(shape) if size != 1] or [x.ndim - 1]
