@@ -19,7 +19,7 @@ from kerasimport.importer.info import Recipe
 from kerasimport.importer.lowering import Lowering
 from kerasimport.importer.refusals import refusal
 from kerasimport.ir import Graph, Tensor
-from kerasimport.ir.primitives import Identity, Parameter
+from kerasimport.ir.primitives import Cell, Identity, Parameter
 from kerasimport.limits import Limits
 
 
@@ -77,6 +77,8 @@ def _digests(graph: Graph, weights: Mapping[str, str]) -> tuple[str, ...]:
     def text(value: object) -> str:
         if isinstance(value, Graph):
             return str(_digests(value, weights))
+        if isinstance(value, Cell):
+            value = replace(value, dropout=0.0)
         if isinstance(value, np.ndarray):
             return (
                 str(value.tolist())

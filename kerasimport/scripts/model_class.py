@@ -222,6 +222,7 @@ class ModelClasses:
 
     def note(self, model: object, file: object = "", part: str = "") -> None:
         if isinstance(model, KerasObject) and not self._stage.session:
+            self._machine.trainings += 1
             pattern = file.pattern if isinstance(file, Unknown) else file if isinstance(file, str) else "*"
             self._record.moments.append(
                 Moment(model, self._python.heap.mark(), self._python.place, pattern, part)

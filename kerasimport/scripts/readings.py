@@ -9,7 +9,7 @@ from dataclasses import replace
 from kerasimport.binding.opening import OpenedModel
 from kerasimport.errors import UsageError
 from kerasimport.importer.bound import Bound, fingerprint
-from kerasimport.interpreter.source.files import CodeFiles
+from kerasimport.interpreter.source.files import CodeFiles, Script
 from kerasimport.scripts.architectures import architectures_for, best_of
 from kerasimport.scripts.attempts import Task
 from kerasimport.scripts.authors import likely_versions
@@ -29,6 +29,9 @@ def find_model(saved: OpenedModel, files: CodeFiles, build: str | None, assign: 
         return found
     described = architectures_for(saved, files, task.choices)
     outcomes = {path: Search(assign(each, ()), files, None).run() for path, each in described.items()}
+    fitting = [each for each in outcomes.values() if each.obstacle is None]
+    if len(fitting) == 1 and not found.obstacle and fingerprint(found) != fingerprint(fitting[0]):
+        found = _with_sizes_of(fitting[0], task, files) or found
     return best_of(task.label, found, outcomes)
 
 
@@ -46,8 +49,9 @@ def _by_any_writer(tasks: list[Task], files: CodeFiles, build: str | None) -> tu
 
 
 def _in_any_order(task: Task, files: CodeFiles, found: Bound) -> Bound:
-    as_run = replace(files, scripts=tuple(script.as_run() for script in files.scripts))
-    changed = [script.path.name for script in files.scripts if script not in as_run.scripts]
+    scripts = _bearing_on(found, files)
+    as_run = replace(files, scripts=tuple(script.as_run() for script in scripts))
+    changed = [script.path.name for script in scripts if script not in as_run.scripts]
     if not changed or (other := Search(task, as_run, None).run()).obstacle:
         return found
     if fingerprint(other) == fingerprint(found):
@@ -59,3 +63,19 @@ def _in_any_order(task: Task, files: CodeFiles, found: Bound) -> Bound:
         f"the value that held. {choice} takes them from top to bottom."
     )
     return Bound(None, error)
+
+
+def _bearing_on(found: Bound, files: CodeFiles) -> Sequence[Script]:
+    """Nothing imports a notebook, so where layers come from some, the others do not matter."""
+    meanings = "\n".join(layer.meaning for layer in found.lowering.layers) if found.lowering else ""
+    kept = [script for script in files.scripts if not script.counts or script.path.name in meanings]
+    return kept if any(script.counts for script in kept) else files.scripts
+
+
+def _with_sizes_of(described: Bound, task: Task, files: CodeFiles) -> Bound | None:
+    """The source's model, where an architecture tells the sizes that it takes from data."""
+    inputs = described.lowering.network.inputs.values() if described.lowering else ()
+    shapes = [[size if isinstance(size, int) else None for size in x.shape] for x in inputs]
+    sized = replace(task, inputs=replace(task.inputs, shapes=task.inputs.shapes or dict(enumerate(shapes))))
+    found = Search(sized, files, None).run()
+    return None if found.obstacle else found

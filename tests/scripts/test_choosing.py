@@ -29,6 +29,14 @@ def test_models_that_compute_the_same_need_no_choice(project):
     gives(project.open(MAKE + "a = make('tanh')\nb = make(tf.tanh)\nb.add(Dropout(0.5))"), TANH)
 
 
+def test_drafts_that_differ_only_in_training_need_no_choice(project):
+    weights = {"kernel": KERNEL, "recurrent_kernel": np.eye(3), "bias": BIAS}
+    file = project.store("w.h5", {"simple_rnn": {f"simple_rnn/{k}:0": x for k, x in weights.items()}})
+    draft = "model = Sequential([SimpleRNN(3, recurrent_dropout={}, input_shape=(1, 2))])\n"
+    model = project.open(draft.format(0) + draft.format(0.5), file, keras_version="2.15.0")
+    np.testing.assert_allclose(model.predict(X[:, None]), TANH, rtol=1e-5)
+
+
 @pytest.mark.parametrize(
     "filing",
     [
@@ -114,6 +122,19 @@ def test_an_architecture_that_the_script_reads_serves(project):
     gives(load(project.weights, code=project.folder), TANH)
     project.write(MAKE + "model = make('relu')")
     refusal(project.weights, "net.json --weights", '--build "model"', code=project.folder)
+
+
+def test_an_architecture_may_know_sizes_that_the_script_takes_from_data(project):
+    entries = [
+        layer("Dense", "dense", units=3, batch_input_shape=[None, 4, 2], activation="linear", use_bias=True),
+        layer("GlobalAveragePooling1D", "global_average_pooling1d"),
+    ]
+    file = project.store(
+        "w.h5", {"dense": {"kernel:0": KERNEL, "bias:0": BIAS}, "global_average_pooling1d": {}}
+    )
+    (project.folder / "net.json").write_text(json.dumps(sequential(*entries)))
+    project.write("model = Sequential([Input([read().shape[1], 2]), Dense(3), GlobalAveragePooling1D()])")
+    np.testing.assert_allclose(load(file, code=project.folder).predict(X[None]), [LINEAR.mean(0)], rtol=1e-5)
 
 
 def test_a_shape_that_the_code_does_not_tell(project):

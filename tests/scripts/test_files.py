@@ -48,6 +48,11 @@ def test_what_the_model_does_not_need_does_not_matter(project, mess):
     gives(project.open(f"{mess}\n{MODEL}"), LINEAR)
 
 
+def test_a_long_loop_that_makes_its_model_anew(project):
+    text = f"for game in range(5000):\n    {MODEL}    model.compile()\n    for move in range(300): n = move"
+    gives(project.open(text), LINEAR)
+
+
 def test_a_value_from_a_broken_statement_is_unknown(project):
     text = "END = None\nEND = 'relu' if (\nmodel = Sequential([Dense(3, END, input_dim=2)])"
     refusal(project.weights, "line 6", code=project.write(text))

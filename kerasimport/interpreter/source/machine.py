@@ -80,7 +80,7 @@ class SourceReplay(Replay):
         self.escaped: set[Place] = set()  # Those that were handed to code which is not at hand.
         self.classes: list[Class] = []
         self.instances: list[Instance] = []  # Of those.
-        self.progress = self.trainings = 0  # How many layers were made or called, and how many models run.
+        self.progress = self.trainings = 0  # How many layers were made or called, and models used.
         self.is_patient = False  # Whether a loop that seems to serve no model is still run to its end.
         self.last_use = 0  # The step at which the statement began, or last made progress.
         self._reaches: dict[Place, frozenset[str]] = {}
