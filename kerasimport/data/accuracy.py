@@ -1,6 +1,7 @@
 """Compares a model's classes with the true ones, from a table's column or from a folder for each class."""
 
 import os
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -114,7 +115,7 @@ def _named(text: str, labels: Sequence[str] | None) -> int | None:
 
 
 def _plainly(name: str) -> str:
-    number = _whole(name)
+    number, name = _whole(name), unicodedata.normalize("NFC", name)  # A Mac takes accents apart.
     return " ".join(name.casefold().replace("_", " ").split()) if number is None else str(number)
 
 

@@ -66,7 +66,8 @@ def _from_json(text: str, path: Path) -> list[str]:
 def _in_order(table: dict[str, object], path: Path) -> list[object] | None:
     """From Keras's `class_indices`, from its inverse, or from ImageNet's index, which has pairs."""
     numbers = list(range(len(table)))
-    by_number = {n: name for name, n in table.items() if type(n) is int}
+    values = {name: re.fullmatch(r"(\d{1,9})(\.0)?", str(n), re.ASCII) for name, n in table.items()}
+    by_number = {int(match[1]): name for name, match in values.items() if match}
     forward: list[object] | None = [by_number[n] for n in numbers] if sorted(by_number) == numbers else None
     if set(table) != set(map(str, numbers)) or list(table.values()) == numbers:
         return forward

@@ -82,7 +82,7 @@ def _chosen(book: Any, path: Path, name: str | None) -> str:
         raise DataError(f"{path} has no sheet {name!r}. Its sheets are {listed(titles)}.")
     if not found:
         raise DataError(f"{path} holds no rows of data.")
-    raise DataError(f"{path} has the sheets {listed(found)}. Name one, as in {path}:{found[0]}.")
+    raise DataError(f"{path} has the sheets {listed(found)}. Name one, as {path}:SHEET.")
 
 
 def _refuse_uncomputed(path: Path, title: str, gaps: set[str]) -> None:

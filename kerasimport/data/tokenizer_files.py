@@ -35,11 +35,13 @@ def read_tokenizer(path: Path) -> WordIndex:
     refuse_pointer(path)
     with ExitStack() as stack, damage_in(str(path)):
         pickled = pickle_in(disk_blob(path, ReadingState(Limits(), stack)))
-        return _from_pickle(pickled) if pickled else from_json(path.read_bytes(), str(path))
+        if pickled:
+            return _from_pickle(pickled)
+        return from_json(path.read_bytes(), str(path), f"{_JSON}, nor an undamaged pickle")
 
 
-def from_json(text: str | bytes, label: str) -> WordIndex:
-    with _blaming(label, _JSON):
+def from_json(text: str | bytes, label: str, expected: str = _JSON) -> WordIndex:
+    with _blaming(label, expected):
         config = json_config(text)
         numbers, documents = (json.loads(_setting(config, key, str)) for key in ("word_index", "index_docs"))
         token = config.get("oov_token")

@@ -12,8 +12,8 @@ from kerasimport.keras._files import keras_home, read_json
 from kerasimport.keras._names import other_names
 
 __all__ = [
-    "eval", "function", "get_value", "image_data_format", "set_image_data_format", "set_image_dim_ordering",
-    "set_learning_phase",
+    "eval", "function", "get_value", "image_data_format", "image_dim_ordering", "set_image_data_format",
+    "set_image_dim_ordering", "set_learning_phase",
 ]  # fmt: skip
 
 __getattr__ = other_names(__name__)
@@ -31,6 +31,10 @@ def _settings() -> dict[str, Any]:
 def image_data_format() -> str:
     """As it was last set, or as `keras.json` has it."""
     return str(_settings().get("image_data_format", "channels_last"))
+
+
+def image_dim_ordering() -> str:
+    return "th" if has_channels_first(None) else "tf"
 
 
 def set_image_data_format(data_format: str) -> None:

@@ -64,6 +64,7 @@ def test_the_best_classes_and_the_accuracy_are_those_of_keras(cli):
         json.dumps({"dög": 2, "cat": 0, "guinea pig": 1}),
         json.dumps({"2": "dög", "0": "cat", "1": ["n01", "guinea pig"]}),
         json.dumps({"modelName": "tm", "labels": PETS}),
+        json.dumps(dict(zip(PETS, ["0", 1.0, 2], strict=True))),
     ],
 )
 def test_labels_name_the_columns(cli, same, text):
@@ -128,6 +129,12 @@ def test_a_true_class_that_is_none(cli, same, truth, labels, words):
     result = cli("run", same, "x.csv", "--truth", "t", *labels, status=3)
     assert words in result.stderr
     assert not result.stdout
+
+
+def test_a_true_class_may_have_its_accents_apart(cli, same):
+    Path("x.csv").write_text("a,b,c,t\n1,2,3,cafe\u0301\n", encoding="utf-8")
+    Path("labels.txt").write_text("tea\nmilk\ncaf\u00e9\n", encoding="utf-8")
+    assert "1 of 1 row" in cli("run", same, "x.csv", "--truth", "t", "--labels", "labels.txt").stderr
 
 
 def test_rows_without_scores_are_wrong_and_those_without_a_class_do_not_count(cli, same):
