@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from kerasimport.data.arrays import listed
-from kerasimport.data.classes import NO_CLASS, Classes
+from kerasimport.data.classes import NO_CLASS, ClassScores
 from kerasimport.data.numbers import plain_number, whole_number
 from kerasimport.data.rows import Rows
 from kerasimport.errors import DataError
@@ -22,7 +22,7 @@ _WIDEST_MATRIX = 50  # Classes.
 
 
 @dataclass
-class Tally:
+class Confusion:
     names: Sequence[str]
     truth: NDArray  # Each row's class.
     note: str = ""
@@ -56,7 +56,7 @@ class Tally:
             yield "  ".join([label.ljust(first), *map(str.rjust, counts, widths)])
 
 
-def tally_of_column(column: Rows, classes: Classes) -> Tally:
+def tally_of_column(column: Rows, classes: ClassScores) -> Confusion:
     """Its cells are the labels or the classes' numbers, and not some of each."""
     places: dict[str, int] = {}
     codes = np.fromiter((places.setdefault(c.strip(), len(places)) for b in column.blocks() for c in b), int)
@@ -73,7 +73,7 @@ def tally_of_column(column: Rows, classes: Classes) -> Tally:
             f"{column.label}, row {row:,}: {stray!r:.60} is no class. The true classes must be {wanted}."
             + " Give the names, in the model's order, with --labels." * (not classes.labels)
         )
-    return Tally(classes.names, np.array([found.get(cell, NO_CLASS) for cell in places])[codes])
+    return Confusion(classes.names, np.array([found.get(cell, NO_CLASS) for cell in places])[codes])
 
 
 def class_folders(files: Sequence[str]) -> list[str] | None:
@@ -83,14 +83,14 @@ def class_folders(files: Sequence[str]) -> list[str] | None:
     return None if any(len(parts) == depth for parts in folders) else [parts[depth] for parts in folders]
 
 
-def tally_of_folders(folders: Sequence[str], classes: Classes) -> Tally:
+def tally_of_folders(folders: Sequence[str], classes: ClassScores) -> Confusion:
     """Raises if the folders are not those of the classes."""
     names = sorted(set(folders))
     numbers = {name: _named(name, classes.labels and classes.names) for name in names}
     if classes.labels:
         if strays := [name for name in names if numbers[name] is None]:
             raise DataError(f"The folder {strays[0]!r} is not one of the labels.")
-        return Tally(classes.names, np.array([numbers[folder] for folder in folders]))
+        return Confusion(classes.names, np.array([numbers[folder] for folder in folders]))
     # Keras puts "10" before "2", which other code does not.
     is_doubtful = all(map(str.isdecimal, names)) and names != sorted(names, key=int)
     if len(names) != classes.count or is_doubtful:
@@ -101,7 +101,7 @@ def tally_of_folders(folders: Sequence[str], classes: Classes) -> Tally:
     note = (
         "The classes are taken to be the folders in sorted order, as Keras numbers them. Else pass --labels."
     )
-    return Tally(names, np.searchsorted(names, folders), note)
+    return Confusion(names, np.searchsorted(names, folders), note)
 
 
 def _named(text: str, labels: Sequence[str] | None) -> int | None:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kerasimport.data.accuracy import Tally, class_folders, tally_of_column, tally_of_folders
-from kerasimport.data.classes import Classes
+from kerasimport.data.accuracy import Confusion, class_folders, tally_of_column, tally_of_folders
+from kerasimport.data.classes import ClassScores
 from kerasimport.data.inputs import Feed
 from kerasimport.data.outputs import Results
 from kerasimport.data.rows import Rows
@@ -19,9 +19,9 @@ from kerasimport.ir.network import unique_name
 class Answers:
     """`tally` is complete once all the results have been taken."""
 
-    classes: Classes | None = None
+    classes: ClassScores | None = None
     top: int | None = None
-    tally: Tally | None = None
+    tally: Confusion | None = None
     note: str = ""
 
     @classmethod
@@ -29,7 +29,7 @@ class Answers:
         cls, results: Mapping[str, Tensor], feed: Feed, labels: Sequence[str] | None, top: int | None
     ) -> "Answers":
         truth = next((rows.truth for rows in feed.rows.values() if rows.truth), None)
-        classes = Classes.among(results, labels) if labels or top or truth else None
+        classes = ClassScores.among(results, labels) if labels or top or truth else None
         if classes and (top or truth):
             classes.require_choice()
             top = top and min(top, classes.count)
@@ -39,7 +39,7 @@ class Answers:
         if not folders:
             return cls(classes, top)
         try:
-            classes = classes or Classes.among(results, None)
+            classes = classes or ClassScores.among(results, None)
             classes.require_choice()
             return cls(classes, top, tally_of_folders(folders, classes))
         except UsageError:  # The model is no classifier.

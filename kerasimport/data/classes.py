@@ -16,14 +16,14 @@ NO_CLASS = -1  # For a row whose scores are NaN, or whose true class is not give
 
 
 @dataclass(frozen=True)
-class Classes:
+class ClassScores:
     result: str
     units: int
     labels: Sequence[str] | None
     is_probability: bool
 
     @classmethod
-    def among(cls, results: Mapping[str, Tensor], labels: Sequence[str] | None) -> "Classes":
+    def among(cls, results: Mapping[str, Tensor], labels: Sequence[str] | None) -> "ClassScores":
         """Those of the one result that has a number for each class, and that fits the labels."""
         widths = {name: width for name, y in results.items() if (width := _units(y))}
         fitting = [name for name, n in widths.items() if labels is None or len(labels) in (n, max(n, 2))]

@@ -18,7 +18,7 @@ _MOST_ROWS = 2**20  # Excel's own limit.
 
 
 @dataclass(frozen=True)
-class Sheet(TextFile):
+class SheetLines(TextFile):
     """A line for each row, so that a line's number is the row's. Its cells are divided by commas."""
 
     rows: Sequence[tuple[str, int]] = ()  # Each with the count of its cells, up to the last filled one.
@@ -29,7 +29,7 @@ class Sheet(TextFile):
             yield number, f"{text}{',' * (self.width - count if count else 0)}\n"
 
 
-def read_sheet(path: Path, name: str | None, decimal: str | None) -> Sheet:
+def read_sheet(path: Path, name: str | None, decimal: str | None) -> SheetLines:
     """Numbers are spelled with the `decimal` mark of the cells that hold numbers as text."""
     rows, gaps = [], set()
     with _workbook(path, computed=True) as book:
@@ -45,7 +45,7 @@ def read_sheet(path: Path, name: str | None, decimal: str | None) -> Sheet:
     if gaps:
         _refuse_uncomputed(path, title, gaps)
     width = max((count for _, count in rows), default=0)
-    return Sheet(Path(f"{path}:{name}") if name else path, "utf-8", None, rows, width)
+    return SheetLines(Path(f"{path}:{name}") if name else path, "utf-8", None, rows, width)
 
 
 @contextmanager

@@ -22,6 +22,7 @@ _BUILDING = (
 _ADVICE = {
     r"\.(fit\w*|train_on_batch|GradientTape|optimizer\w*)$|\.(optimizers|callbacks)\.": _TRAINING,
     r"\.(save\w*|export|to_json)$|Converter": "To write the model anew, use `kerasimport convert`.",
+    r"layers\.pop$": "Cut the model instead, as in Model(model.input, model.layers[-2].output).",
     r"^Layer\.call$": "Cut a model out instead, with Model(layer.input, layer.output).",
     r"\.random|dropout": "Draw random numbers with numpy.random.",
     r"read_file|decode_\w+$|ImageDataGenerator|from_directory": "Read pictures with keras.utils.load_img.",

@@ -11,7 +11,7 @@ from kerasimport.keras._absent import not_offered
 from kerasimport.support.structures import replace_leaves
 
 
-class TensorShape(tuple[int | None, ...]):
+class StaticShape(tuple[int | None, ...]):
     __slots__ = ()
 
     def as_list(self) -> list[int | None]:
@@ -30,7 +30,7 @@ class EagerTensor:
     def __init__(self, array: object) -> None:
         self._array = np.asarray(array)
         self.shape, self.dtype, self.ndim = (
-            TensorShape(self._array.shape),
+            StaticShape(self._array.shape),
             self._array.dtype,
             self._array.ndim,
         )
@@ -38,7 +38,7 @@ class EagerTensor:
     def numpy(self) -> Any:
         return self._array.copy()[()]
 
-    def get_shape(self) -> TensorShape:
+    def get_shape(self) -> StaticShape:
         return self.shape
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray:

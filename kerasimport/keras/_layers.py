@@ -19,8 +19,8 @@ from kerasimport.importer.signature import named_refs
 from kerasimport.importer.weight_values import checked_values, listed_weights
 from kerasimport.ir import DType, NDArray
 from kerasimport.keras._absent import not_offered
-from kerasimport.keras._eager import TensorShape
-from kerasimport.keras._loaded import Loaded, Place
+from kerasimport.keras._eager import StaticShape
+from kerasimport.keras._loaded import Loaded, TensorKey
 from kerasimport.spec.layers import GraphSpec, Ref
 from kerasimport.support.structures import leaves, replace_leaves
 
@@ -30,24 +30,24 @@ class KerasTensor:
     """What `model.input` and `layer.output` give."""
 
     loaded: Loaded = field(repr=False)
-    place: Place
+    place: TensorKey
     name: str
     parent: str | None = field(default=None, repr=False)  # The nested model that it lies in.
 
     @property
-    def shape(self) -> TensorShape:
+    def shape(self) -> StaticShape:
         sizes = self.place.within(self.loaded.model.lowered.network).shape
-        return TensorShape(size if isinstance(size, int) else None for size in sizes)
+        return StaticShape(size if isinstance(size, int) else None for size in sizes)
 
     @property
     def dtype(self) -> DType:
         return self.place.within(self.loaded.model.lowered.network).dtype
 
-    def get_shape(self) -> TensorShape:
+    def get_shape(self) -> StaticShape:
         return self.shape
 
 
-class Wiring:
+class TensorFinder:
     """Finds the tensor that a model's config refers to."""
 
     def __init__(self, loaded: Loaded) -> None:
@@ -72,7 +72,7 @@ class Wiring:
         if ref in (inputs := leaves(graph.inputs, Ref)):
             if parent is None:
                 name = next(name for name, each in named_refs(graph.inputs).items() if each == ref)
-                return KerasTensor(self._loaded, Place("inputs", name), ref.layer)
+                return KerasTensor(self._loaded, TensorKey("inputs", name), ref.layer)
             model = self._by_path[parent]
             if not model.spec.calls:
                 raise not_offered(f"the input of {parent!r}, which lies in a wrapper")
@@ -83,7 +83,7 @@ class Wiring:
         name = f"{layer.name}:{number}" if number else layer.name
         if name not in self._model.lowered.network.activations:
             raise UsageError(f"The output of {layer.name!r} is used only in training, and is not computed.")
-        return KerasTensor(self._loaded, Place("activations", name), ref.layer, parent)
+        return KerasTensor(self._loaded, TensorKey("activations", name), ref.layer, parent)
 
     def _order(self, layer: LayerInfo) -> list[int]:
         """Its calls, as they run."""
@@ -95,7 +95,7 @@ class Wiring:
 class WeightView:
     def __init__(self, loaded: Loaded, weight: Variable) -> None:
         self._loaded, self._weight = loaded, weight
-        self.name, self.path, self.shape = weight.name, weight.path, TensorShape(weight.shape)
+        self.name, self.path, self.shape = weight.name, weight.path, StaticShape(weight.shape)
         self.dtype, self.trainable = weight.dtype, weight.trainable
 
     def numpy(self) -> NDArray:
@@ -188,7 +188,7 @@ class LayerView(Weighted):
     def input(self) -> Any:
         if isinstance(info := self._info, KerasTensor):
             return info
-        tensors = Wiring(self._loaded).tensors(
+        tensors = TensorFinder(self._loaded).tensors(
             info.parent, [ref for c in info.spec.calls[:1] for ref in c.refs]
         )
         return alone(tensors)
@@ -198,7 +198,7 @@ class LayerView(Weighted):
         if isinstance(info := self._info, KerasTensor):
             return info
         refs = [Ref(info.spec.name, 0, index) for index in range(len(info.outputs) or 1)]
-        return alone(Wiring(self._loaded).tensors(info.parent, refs))
+        return alone(TensorFinder(self._loaded).tensors(info.parent, refs))
 
     def get_config(self) -> dict[str, Any]:
         if isinstance(self._info, KerasTensor):
@@ -221,6 +221,12 @@ class LayerView(Weighted):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} name={self.name}>"
+
+
+class LayerList(list[Any]):
+    def pop(self, index: object = -1) -> NoReturn:
+        """It shortened the model in standalone Keras 2, and does nothing in later ones."""
+        raise not_offered("model.layers.pop")
 
 
 @cache

@@ -37,7 +37,7 @@ _RUNNERS_KEPT = 8
 
 
 @dataclass(frozen=True)
-class Place:
+class TensorKey:
     """A tensor by its name in one of the network's groups, which outlasts a change of the weights."""
 
     group: str
@@ -157,7 +157,7 @@ class Loaded:
             return self._twins[axes]
         return self
 
-    def between(self, starts: Sequence[Place], ends: Sequence[Place]) -> Network:
+    def between(self, starts: Sequence[TensorKey], ends: Sequence[TensorKey]) -> Network:
         network = self.model.lowered.network
         inputs = {place.name: place.within(network) for place in starts}
         outputs = {str(number): place.within(network) for number, place in enumerate(ends)}
@@ -166,7 +166,7 @@ class Loaded:
         return cut(network, inputs, outputs)
 
     @holds_off_forks
-    def prepared(self, starts: Sequence[Place], ends: Sequence[Place]) -> Prepared:
+    def prepared(self, starts: Sequence[TensorKey], ends: Sequence[TensorKey]) -> Prepared:
         self.require_weights()
         with self._lock, owning_bugs("preparing the model"):
             key = tuple(starts), tuple(ends)

@@ -17,8 +17,8 @@ from kerasimport.ir import Graph, NDArray
 from kerasimport.keras._absent import not_offered
 from kerasimport.keras._batches import InputError, arrays_for, batch_slices, joined
 from kerasimport.keras._eager import as_tensors
-from kerasimport.keras._layers import KerasTensor, Weighted, Wiring, alone, layer_view
-from kerasimport.keras._loaded import Loaded, Place
+from kerasimport.keras._layers import KerasTensor, LayerList, TensorFinder, Weighted, alone, layer_view
+from kerasimport.keras._loaded import Loaded, TensorKey
 from kerasimport.keras._objects import as_saved
 from kerasimport.keras._registry import objects_in_force
 from kerasimport.keras._saved import SavedSource, as_source
@@ -26,6 +26,8 @@ from kerasimport.keras._summary import summary_lines
 from kerasimport.loading import LoadOptions
 from kerasimport.spec.layers import Ref
 from kerasimport.support.structures import leaves, replace_leaves
+
+_MODELS = ("Sequential", "Functional", "Model")
 
 
 class KerasModel(Weighted):
@@ -49,7 +51,7 @@ class KerasModel(Weighted):
         model = object.__new__(Sequential if is_sequential else KerasModel)
         model._loaded, model._nested = loaded, nested
         if nested:
-            wiring = Wiring(loaded)
+            wiring = TensorFinder(loaded)
             graph, model._name = wiring.graph(nested.name), nested.spec.name
             model._ends = (
                 wiring.tensors(nested.name, graph.inputs),
@@ -105,7 +107,7 @@ class KerasModel(Weighted):
         results = dict(zip(ends, joined(batches), strict=True))
         return replace_leaves(self.output, KerasTensor, lambda tensor: results[tensor.place])
 
-    def _places(self) -> tuple[list[Place], list[Place]]:
+    def _places(self) -> tuple[list[TensorKey], list[TensorKey]]:
         return [tensor.place for tensor in self.inputs], [tensor.place for tensor in self.outputs]
 
     @property
@@ -196,7 +198,7 @@ class KerasModel(Weighted):
         names = {ref: name for name, ref in reversed(named_refs(refs).items())}
         return alone(
             replace_leaves(
-                refs, Ref, lambda ref: KerasTensor(self._loaded, Place(group, names[ref]), ref.layer)
+                refs, Ref, lambda ref: KerasTensor(self._loaded, TensorKey(group, names[ref]), ref.layer)
             )
         )
 
@@ -222,16 +224,18 @@ class KerasModel(Weighted):
         loaded = self._loaded
         inputs = {} if isinstance(self, Sequential) else {tensor.name: tensor for tensor in self.inputs}
         found: dict[object, Any] = {name: layer_view(loaded, name, x) for name, x in inputs.items()}
+        parents = {info.parent for info in loaded.model.layers}
         for info in self._tops():
-            if info.spec.graph:
+            # A subclass's own `call`, or a trace, may compute something else than the graph.
+            if info.spec.graph and info.name in parents and info.class_name in _MODELS:
                 found[info.spec] = self.around(loaded, info.class_name == "Sequential", info)
             elif not info.spec.is_op:
                 found[info.spec] = layer_view(loaded, info.spec.name, info)
         if self._ends and not self._nested:
-            return list(found.values())
-        saved = Wiring(loaded).graph(self._nested.name if self._nested else None).layers
+            return LayerList(found.values())
+        saved = TensorFinder(loaded).graph(self._nested.name if self._nested else None).layers
         ordered = [found.pop(spec.name if spec.is_input else spec, None) for spec in saved]
-        return [*filter(None, ordered), *found.values()]
+        return LayerList([*filter(None, ordered), *found.values()])
 
     def get_layer(self, name: str | None = None, index: int | None = None) -> Any:
         layers = self.layers

@@ -8,11 +8,11 @@ import numpy as np
 
 from kerasimport.errors import KerasImportError, owning_bugs
 from kerasimport.keras._absent import module_of, not_offered
-from kerasimport.keras._eager import EagerTensor, TensorShape, as_arrays, as_tensors
+from kerasimport.keras._eager import EagerTensor, StaticShape, as_arrays, as_tensors
 
 _OWN: dict[str, object] = {
     "Tensor": EagerTensor,
-    "TensorShape": TensorShape,
+    "TensorShape": StaticShape,
     "is_tensor": lambda x: isinstance(x, EagerTensor),  # matplotlib asks, once `tensorflow` is imported.
     "convert_to_numpy": np.array,
 }

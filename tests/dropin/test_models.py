@@ -14,7 +14,7 @@ from cases import FOLDER, Case
 
 from kerasimport import KerasImportError
 from kerasimport.keras.layers import Dense
-from kerasimport.keras.models import load_model, model_from_json
+from kerasimport.keras.models import Model, load_model, model_from_json
 
 DIGITS, TABLE = Case("k215_digits"), Case("k215_daily_table")
 APPS = FOLDER.parent / "apps"
@@ -58,6 +58,15 @@ def test_summary_lists_the_layers_and_counts():
     (model := load_model(TABLE.path)).summary(print_fn=lines.append)
     assert f"Total params: {sum(weight.size for weight in model.get_weights())}" in lines
     assert any(line.startswith("score (Dense)") for line in lines)
+
+
+@pytest.mark.filterwarnings("ignore::kerasimport.KerasImportWarning")
+def test_a_nested_model_with_a_call_of_its_own_is_a_plain_layer():
+    case = Case("k215_traced_namesakes")
+    model = load_model(case.path)
+    got = Model(model.input, model.get_layer("own_call").output).predict(case.inputs)
+    expected = case.load(warns=True).activations(case.inputs)["own_call"]
+    np.testing.assert_allclose(got, expected, atol=1e-5)
 
 
 def test_a_copy_has_weights_of_its_own():
@@ -126,6 +135,7 @@ def own_loss(true, predicted):
         (lambda model: model(TABLE.inputs[0], training=True), "training=True"),
         (lambda model: model.save("other.h5"), "kerasimport convert"),
         (lambda model: setattr(model.layers[-1], "activation", None), "set_weights"),
+        (lambda model: model.layers.pop(), r"layers\[-2\]"),
         (lambda model: model.get_layer("absent"), "No such layer"),
         (lambda model: model.evaluate([1], [1]), "not compiled"),
         (lambda model: model.compile(loss=own_loss) or model.evaluate([1], [1]), "own loss.*own_loss"),
