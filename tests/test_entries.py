@@ -119,7 +119,8 @@ before = state()
 from kerasimport import *
 for name in ("kerasimport", "kerasimport_converters"):
     for module in pkgutil.walk_packages(importlib.import_module(name).__path__, f"{name}."):
-        importlib.import_module(module.name)
+        if module.name != "kerasimport.export.torch.library":  # It is only read, as text for written code.
+            importlib.import_module(module.name)
 assert state() == before
 """
     subprocess.run([sys.executable, "-c", code], check=True)
