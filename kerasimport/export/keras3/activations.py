@@ -30,9 +30,11 @@ def spell_activation(op: Activation, dtype: str) -> str | Saved | None:
         return entry(class_name, {"name": name, "trainable": True, "dtype": dtype, **config})
 
     match op:
-        case Activation("hard_sigmoid", slope, 0.5) if slope != _SIXTH:
+        case Activation("hard_sigmoid", slope, middle) if (slope, middle) != (_SIXTH, 0.5):
             # Scaled weights would do too, but would change the gradients and the penalties.
-            steeper = layer("Rescaling", "slope", scale=round(slope / _SIXTH, 12), offset=0.0)
+            steeper = layer(
+                "Rescaling", "slope", scale=round(slope * 6, 12), offset=round(middle * 6.0 - 3, 12)
+            )
             steps = [steeper, layer("Activation", "clip", activation="hard_sigmoid")]
             return entry("Pipeline", {"name": "old_hard_sigmoid", "layers": steps})
         case Activation("leaky_relu", slope) if slope >= 0:
@@ -43,6 +45,6 @@ def spell_activation(op: Activation, dtype: str) -> str | Saved | None:
             return layer("ReLU", "capped_relu", max_value=cap)
         case Activation("clip", -1, 1):
             return "hard_tanh"
-        case Activation("hard_sigmoid", _, 0.5) | Activation("elu"):
-            return op.function
-    return op.function if op == Activation(op.function) and op.function in _NAMES else None
+        case Activation("leaky_relu"):
+            return None
+    return op.function if op.function in _NAMES else None

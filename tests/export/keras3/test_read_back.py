@@ -4,7 +4,8 @@ import h5py
 import numpy as np
 import pytest
 from cases import Case
-from graphs import assert_close, trace
+from graphs import assert_close, run, trace
+from op_examples import EXAMPLES
 from written_keras import config_of, model_of_graph, read_back, trainable_numbers
 
 import kerasimport
@@ -118,6 +119,13 @@ def test_statistics_that_training_never_takes_make_no_layer_that_would(tmp_path)
     back = read_back(model := case.load(), tmp_path)
     assert "BatchNormalization" not in classes(back).values()
     assert trainable_numbers(back) == trainable_numbers(model)
+
+
+@pytest.mark.parametrize("name", ["gru relu hard_sigmoid", "simple hard_sigmoid hard_sigmoid"])
+def test_a_cell_with_any_named_activation_needs_no_unrolling(name, tmp_path):
+    example = next(each for each in EXAMPLES if each.name == name)
+    graph = trace(example.function, arrays := example.arrays(), example.unknown)
+    assert_close(read_back(model_of_graph(graph), tmp_path).predict(arrays), run(graph, arrays))
 
 
 def test_an_activity_penalty_that_was_not_averaged_is_warned_of(sequential, tmp_path):
