@@ -9,7 +9,6 @@ import json
 import re
 import sys
 from collections import Counter
-from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -35,6 +34,7 @@ def import_keras(packages: "list[str]") -> ModuleType:
 def run_source(keras: ModuleType, steps: "list[tuple[list[str], str]]") -> "dict[str, Any]":
     """The names that the statements bind. One that fails stops no other, and none trains or saves a model."""
     modules: dict[str, ModuleType] = {}
+    failures: list[str] = []
     classes = [keras.models.Model, keras.models.Sequential]
     methods = [
         (cls, name, vars(cls).get(name)) for cls in classes for name in dir(cls) if name.startswith(_IDLE)
@@ -45,11 +45,14 @@ def run_source(keras: ModuleType, steps: "list[tuple[list[str], str]]") -> "dict
         module = modules.setdefault("/".join(path), ModuleType(path[-1]))
         for count in range(1, len(path) + 1):
             sys.modules.setdefault(".".join(path[-count:]), module)
-        with suppress(Exception, SystemExit):
+        try:
             exec(statement, vars(module))
+        except (Exception, SystemExit) as error:
+            failures.append(f"{statement.splitlines()[0]:.80}  failed: {error!r:.200}")
     for cls, name, method in methods:
         delattr(cls, name) if method is None else setattr(cls, name, method)
-    return {name: value for module in modules.values() for name, value in vars(module).items()}
+    names = {name: value for module in modules.values() for name, value in vars(module).items()}
+    return {**names, "__failures__": failures}
 
 
 def build_model(build: str, names: "dict[str, Any]", path: str, inputs: "list[NDArray]") -> Any:
@@ -59,7 +62,7 @@ def build_model(build: str, names: "dict[str, Any]", path: str, inputs: "list[ND
         hint = (
             "Give --build an expression that makes the model from the source's classes and functions alone."
         )
-        raise NameError(f"{error}. {hint}") from None
+        raise NameError("\n".join([f"{error}. {hint}", *names.get("__failures__", [])[-4:]])) from None
     if not getattr(model, "built", True) or not model.weights:
         model.predict(inputs if len(inputs) > 1 else inputs[0], verbose=0)
     model.load_weights(re.sub(r"\.(index|data-\d+-of-\d+)$", "", path))

@@ -14,7 +14,7 @@ from kerasimport.ir import primitives as p
 
 # Attributes that only restate the operands' types and number, or concern failures and gradients.
 RESTATING = re.compile(
-    r"T[a-z]*|T_threshold|TI|U|N|Index|SrcT|index_type|incompatible_shape_error|grad_[abxy]|bad_indices_policy|_.*"
+    r"T[a-z_]*|TI|U|N|Index|SrcT|index_type|incompatible_shape_error|grad_[abxy]|bad_indices_policy|_.*"
 )
 # The operand that gives sizes.
 _SIZES = {"Fill": 0, "RandomStandardNormal": 0, "RandomUniform": 0, "TruncatedNormal": 0, "ScatterNd": 2}

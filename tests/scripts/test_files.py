@@ -1,5 +1,6 @@
 """Source as people leave it, and as data that can do no harm."""
 
+import ast
 import builtins
 import json
 import sys
@@ -115,6 +116,11 @@ def test_a_long_notebook_is_read_within_a_second(project):
     start = time.process_time()
     gives(load(project.weights, code=project.write(notebook(cells), "long.ipynb", prelude="")), LINEAR)
     assert time.process_time() - start < 1
+
+
+def test_real_keras_is_given_the_sizes_that_the_weights_decided(project):
+    model = project.open("x, y = read()\nmodel = Sequential([Dense(len(y[0]), input_dim=2)])")
+    assert ast.unparse(model.lowered.origin.recipe.steps[-1][1]) == "model = Sequential([Dense(3, input_dim=2)])"
 
 
 def test_errors_name_the_files_beside_the_model(project):
