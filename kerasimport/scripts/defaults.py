@@ -81,9 +81,20 @@ def attribute(layer: KerasObject, name: str) -> object:
     defaults |= {"epsilon": 1e-3} if re.fullmatch(r"(Batch|Layer|Group)Normalization", kind) else {}
     defaults |= {"strides": settings.get("pool_size", 2), "pool_size": 2} if "Pooling" in kind else {}
     value = settings.get(name, defaults.get(name, NOTHING))
+    if re.match("ZeroPadding|Cropping", kind) and name in ("padding", "cropping"):
+        return _margins(settings.get(name, NOTHING), rank)
     if name in _FOR_EACH_AXIS and rank and value is not NOTHING:
         return tuple(value) if isinstance(value, list | tuple) else (value,) * rank
     return value
+
+
+def _margins(given: object, rank: int) -> object:
+    """A pair for each axis, or the one pair of a single axis."""
+    if not isinstance(given, int | list | tuple):
+        return given
+    each = [given] * rank if isinstance(given, int) or rank == 1 else given
+    pairs = tuple(tuple(pair) if isinstance(pair, list | tuple) else (pair, pair) for pair in each)
+    return pairs[0] if rank == 1 else pairs
 
 
 def passes_masks(kind: str) -> bool:

@@ -1,5 +1,6 @@
 """`keras.layers.Layer`, as a class that source can call and derive from."""
 
+import ast
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -23,6 +24,7 @@ from kerasimport.interpreter.source.objects import (
 from kerasimport.interpreter.source.unknowns import BlockedError, Unknown
 from kerasimport.ir import Tensor
 from kerasimport.scripts import constructors, defaults
+from kerasimport.scripts.calling import is_building
 from kerasimport.scripts.objects import CUSTOM, INPUT, OP, Example, KerasObject, LayerCall, Symbolic, Weight
 from kerasimport.scripts.parts import WEIGHT
 from kerasimport.scripts.stage import Stage
@@ -160,6 +162,8 @@ class LayerClass:
             if name not in layer.settings:
                 heap.write(layer.settings, name, value)
         old = layer.names.get(name)
+        if self._counts_calls(layer, name) and isinstance(old, int | float):
+            value = self._python.unknown(f"{name} counts how often Keras has called or traced the layer")
         earlier: dict[object, int] = {part: part.stored_at for part in leaves(old, KerasObject)}
         if isinstance(value, Weight) and self._writer.tracks_sublayers:
             self._track(layer, value, old)
@@ -176,6 +180,11 @@ class LayerClass:
             heap.touch(layer.first_held)
             layer.first_held.setdefault(held, earlier.get(held) or next(record.clock))
         return None
+
+    def _counts_calls(self, layer: KerasObject, name: str) -> bool:
+        """Whether a call steps an attribute that it has not set afresh."""
+        is_step = isinstance(self._python.place.node, ast.AugAssign) and not is_building(self._machine)
+        return is_step and bool(self._stage.session) and layer.assigned.get(name, 0) < layer.ready
 
     def _track(self, layer: KerasObject, weight: Weight, old: object) -> None:
         """A variable joins a layer's own as it is assigned. In tf.keras, one that it replaces leaves them."""
@@ -283,7 +292,7 @@ class LayerClass:
         if (
             layer.kind == "Model"
             and not layer.has_graph
-            and all(x.call.layer.kind == INPUT for x in leaves(args, Symbolic))
+            and all(map(_is_shaped_input, leaves(args, Symbolic)))
         ):
             self.note_example(layer, args[0] if args else None)
         is_training = self._record.defaults.get("learning_phase") == 1 and self._writer.keeps_values_of_loops
@@ -344,6 +353,10 @@ def as_examples(shape: object) -> object:
     ):
         return [as_examples(each) for each in shape]
     return Example(shape)
+
+
+def _is_shaped_input(x: Symbolic) -> bool:
+    return x.call.layer.kind == INPUT and x.call.layer.settings.get("batch_input_shape") is not None
 
 
 def _as_it_is_now(function: SourceFunction) -> SourceFunction:

@@ -144,6 +144,9 @@ class ModelClasses:
             )
             return write("outputs", replace(unknown, is_tensor=True))
         x = model.outputs
+        write(
+            "outputs", replace(python.unknown("this layer cannot be added"), is_tensor=True)
+        )  # Until it is.
         if not model.layers:
             x = self._first_input(model, layer)
         if layer.kind != INPUT:

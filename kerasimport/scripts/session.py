@@ -29,7 +29,7 @@ from kerasimport.scripts.calling import CustomCall, checked, once
 from kerasimport.scripts.definitions import Definitions
 from kerasimport.scripts.entries import Entries
 from kerasimport.scripts.inherited import BaseLayer, refuse_hooks
-from kerasimport.scripts.objects import OP, KerasObject, Record, Weight
+from kerasimport.scripts.objects import INPUT, OP, KerasObject, Record, Weight
 from kerasimport.scripts.parts import Parts
 from kerasimport.spec.calls import with_named_arguments
 from kerasimport.spec.layers import COPIED, MADE, CallSpec, LayerSpec
@@ -269,6 +269,8 @@ class Session:
     def call(self, made: KerasObject, args: Sequence[object], kwargs: Mapping[str, object]) -> object:
         """Call a sublayer on tensors."""
         python = self._python
+        if made.kind == INPUT and len(args) == 1:
+            return args[0]
         if made in self._entered:
             return self._entered[made].run(args, kwargs)
         if made.is_custom:

@@ -21,6 +21,7 @@ from kerasimport.interpreter.source.translation import Translator
 from kerasimport.interpreter.source.unknowns import Unknown
 from kerasimport.interpreter.values import Budget
 from kerasimport.ir.types import FLOAT32
+from kerasimport.scripts.calling import once
 from kerasimport.scripts.objects import MODEL, SEQUENTIAL, KerasObject, Moment, Record
 from kerasimport.scripts.replay import BUILDERS, FILING, KerasReplay
 from kerasimport.spec.writer import Writer
@@ -76,10 +77,9 @@ class Survey:
         self.machine.python.budget = Budget(int(limits.code_steps), _DEEPEST_CALLS)
         self._origins: dict[KerasObject, str] = {}  # The call that was made up to get each.
         self.has_explored = False
-        self.mains = [
-            self.machine.modules.run_main(self.machine, script)
-            for script in _worth_running(programs.files.scripts)
-        ]
+        with once(self.machine):
+            scripts = _worth_running(programs.files.scripts)
+            self.mains = [self.machine.modules.run_main(self.machine, script) for script in scripts]
         self.end = self.machine.python.heap.mark()
 
     # Models that no top level makes
@@ -169,7 +169,8 @@ class Survey:
         machine.callers.append(
             function.home.module if isinstance(function, SourceFunction) else self.mains[0]
         )
-        stop = guarded(machine, lambda: results.append(call()), place)
+        with once(machine):
+            stop = guarded(machine, lambda: results.append(call()), place)
         machine.callers.pop()
         result, label = (
             results[0] if results else stop,
@@ -273,9 +274,10 @@ class Survey:
         )
         block, results = Translator("--build", 0, machine.modules.programs.defined).expression(node), []
         machine.callers.append(scope)
-        stop = guarded(
-            machine, lambda: results.append(BlockFrame(machine, scope).result(block)), Place("--build")
-        )
+        with once(machine):
+            stop = guarded(
+                machine, lambda: results.append(BlockFrame(machine, scope).result(block)), Place("--build")
+            )
         machine.callers.pop()
         self.end = machine.python.heap.mark()
         return results[0] if results else stop

@@ -120,7 +120,9 @@ def test_a_long_notebook_is_read_within_a_second(project):
 
 def test_real_keras_is_given_the_sizes_that_the_weights_decided(project):
     model = project.open("x, y = read()\nmodel = Sequential([Dense(len(y[0]), input_dim=2)])")
-    assert ast.unparse(model.lowered.origin.recipe.steps[-1][1]) == "model = Sequential([Dense(3, input_dim=2)])"
+    assert (
+        ast.unparse(model.lowered.origin.recipe.steps[-1][1]) == "model = Sequential([Dense(3, input_dim=2)])"
+    )
 
 
 def test_errors_name_the_files_beside_the_model(project):

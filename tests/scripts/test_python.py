@@ -30,6 +30,7 @@ def notebook(project, cells):
         "import enum\nclass A(enum.Enum):\n    B = 'tanh'\nEND = 'relu' if A.B == 'tanh' else A.B.value",
         "class A:\n    def __init_subclass__(cls): cls.end = 'tanh'\nclass B(A): end = 'relu'\nEND = B.end",
         "end = 'relu'\nends = (end for _ in range(1))\nend = 'tanh'\nEND = next(ends)",
+        "import collections\nn = collections.defaultdict(int)\nn['a'] += 1\nEND = [0, 'tanh'][n['a'] + n[2]]",
         "print 'Python 2'\nEND = ['relu', 'tanh'][int(round(0.5))]",
         "END = ['tanh', 'relu'][int(len(list(xrange(1))) / 2 * 2)]",
         "keras.activations.relu = keras.activations.tanh\nEND = keras.activations.relu",
@@ -145,3 +146,62 @@ def test_a_weight_that_two_layers_hold_is_stored_twice(project):
         model = Sequential([first := Dense(3, input_dim=2), Tied(first)])
     """
     gives(project.open(text, project.store("w.h5", {"dense": dense, "tied": dense})), LINEAR @ KERNEL.T)
+
+
+def test_a_subclassed_model_first_in_a_sequential_without_a_shape(project):
+    text = """
+        class Block(Model):
+            def call(self, x): return x * 2
+        model = Sequential([Block(), Dense(3)])
+    """
+    file = project.store("w.h5", {"block": {}, "dense": {"kernel:0": KERNEL, "bias:0": BIAS}})
+    gives(project.open(text, file, input_shapes=[[None, 2]]), X * 2 @ KERNEL + BIAS)
+
+
+def test_a_layer_that_cannot_be_added_is_not_left_out(project):
+    text = "class Odd(Layer):\n    def __call__(self, x): raise ValueError\nEND = None" + MODEL
+    code = project.write(text + "\ndef grow():\n    model.add(Odd())\ngrow()")
+    refusal(project.weights, "cannot be added", code=code)
+
+
+@pytest.mark.parametrize(("given", "factor"), [("3", 3), ("(2, 3)", 3), ("((1, 2), (3, 4))", 4)])
+def test_a_subclass_reads_its_padding_in_pairs(project, given, factor):
+    text = f"""
+        class Mine(Layer):
+            def call(self, x): return x * ZeroPadding2D({given}).padding[1][1]
+    """
+    gives(project.open(text, project.custom()), X * factor)
+
+
+NET = """
+class Net(Model):
+    def __init__(self):
+        super().__init__()
+        self.first, self.last = {}, Dense(3)
+    def call(self, x): return self.last({})
+"""
+
+
+def test_an_input_layer_among_the_attributes(project):
+    text = NET.format("InputLayer((2,))", "self.first(x)")
+    gives(project.open(text, input_shapes=[[None, 2]]), LINEAR)
+
+
+@pytest.mark.parametrize(("end", "build"), [("model = Net()", None), ("", None), ("", "Net()")])
+def test_a_random_value_that_was_drawn_once_is_refused(project, end, build):
+    code = project.write(NET.format("tf.random.normal([2])", "x + self.first") + end)
+    refusal(project.weights, "never saved", code=code, build=build, input_shapes=[[None, 2]])
+
+
+def test_a_count_of_calls_is_unknown(project):
+    text = """
+        class Mine(Layer):
+            def __init__(self, **more): super().__init__(**more); self.step = 0
+            def call(self, x):
+                {}
+                self.step += 1
+                return x * {}
+    """
+    refusal(project.custom(), "how often", code=project.write(text.format("pass", "self.step")))
+    gives(project.open(text.format("pass", 2), project.custom()), X * 2)
+    gives(project.open(text.format("self.step = 2", "self.step"), project.custom()), X * 3)

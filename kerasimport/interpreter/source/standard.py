@@ -76,6 +76,7 @@ def standard_library(machine: SourceMachine) -> dict[str, object]:
         **dict.fromkeys(["types.SimpleNamespace", "argparse.Namespace", "easydict.EasyDict"], bag),
         **{f"six.moves.{name}": Builtin(name) for name in ("range", "xrange", "zip", "map", "reduce")},
         "collections.OrderedDict": Builtin("dict"),
+        "collections.defaultdict": _default_dict(machine, bag),
         "six.string_types": (Builtin("str"),),
         "six.integer_types": (Builtin("int"),),
         **option_parsers(machine, bag),
@@ -207,6 +208,20 @@ def _enumerate(cls: Class) -> None:
 
 def _no_member(*_: object) -> None:
     raise UnsupportedError("looking a member of an Enum up by its value is not supported")
+
+
+def _default_dict(machine: SourceMachine, bag: Class) -> Native:
+    """As scripts count their layers' names in one."""
+
+    def make(factory: object) -> Instance:
+        def item(table: Instance, key: object) -> object:
+            if not machine.python.truth(machine.python.operate("in", key, table.names)):
+                machine.python.store(table.names, key, machine.call(factory))
+            return machine.python.operate("[]", table.names, key)
+
+        return Instance(native_class("defaultdict", {"__getitem__": item}, bag), machine.python.heap.born({}))
+
+    return Native(make, "defaultdict")
 
 
 def _attribute_dict(machine: SourceMachine) -> Class:
