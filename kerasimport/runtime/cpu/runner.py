@@ -18,9 +18,9 @@ from kerasimport.runtime.cpu.memory import prepare_memory
 from kerasimport.runtime.cpu.threads import for_each, using_threads
 from kerasimport.runtime.program import Executable
 
-# In elements of the largest tensor. A loop's steps cost little more for more rows, so its chunks are larger.
-# Each chunk reads all kernels, so large ones need large chunks too.
-_SMALL, _CHUNK, _CHUNK_WITH_LOOPS, _LARGEST_CHUNK = 2**16, 2**19, 2**21, 2**22
+# In elements of the largest tensor. More rows make a loop's steps, or the reading of large kernels, cost
+# little more, so models with those get larger chunks.
+_SMALL, _CHUNK, _LARGE_CHUNK = 2**16, 2**19, 2**21
 
 
 class CpuRunner:
@@ -30,7 +30,7 @@ class CpuRunner:
         self._loops = any(isinstance(node.op, Recurrent | Loop) for node in graph.nodes)
         kernels = [node.inputs[1] for node in graph.nodes if isinstance(node.op, Conv | MatMul)]
         weights = sum(value.size for value in map(constant_value, kernels) if value is not None)
-        self._chunk = max(_CHUNK_WITH_LOOPS if self._loops else _CHUNK, min(weights // 2, _LARGEST_CHUNK))
+        self._chunk = _LARGE_CHUNK if self._loops else min(max(weights // 2, _CHUNK), _LARGE_CHUNK)
         computed = {y.shape for node in graph.nodes if not isinstance(node.op, Constant) for y in node.types}
         self._volumes = set(map(product, computed))
         self._largest = lru_cache(64)(self._largest_tensor)
