@@ -15,11 +15,16 @@ from kerasimport.passes.simplify import simplify
 
 # The fixtures that hold something for which a functional model has no op.
 REFUSED = ("_ctc_", "_suppression_", "k215_image_functions", "k3_functions_as_layers")
-REFUSED += ("k33torch_windows", "k38torch_windows", "k3_resizing")
+REFUSED += ("k33torch_windows", "k38torch_windows", "k3_resizing", "k215_traced_text")
+REFUSED += ("k215_vocabulary_bytes", "k3tf_vocabulary_latin1", "k215_traced_control_flow")
+# Those that can be written only once their sizes are fixed.
+TOO_OPEN = ("k215_source_control", "k224_source_capsnet", "k3_source_peephole")
+TOO_OPEN += ("k215_traced_audio", "k215_traced_inside_built_ins")
 
 
 def is_refused(case):
-    return case.name != "k3_resizing_integers" and any(part in case.name for part in REFUSED)
+    are_written = ("k3_resizing_integers", "k3tf_vocabulary_latin1_windows")
+    return case.name not in are_written and any(part in case.name for part in REFUSED)
 
 
 def written(model, folder, **options):

@@ -25,6 +25,7 @@ Arguments: TypeAlias = tuple[Sequence[object], Mapping[str, object]]
 
 _TAKES_MASK = re.compile(f"{LOOPS}|Softmax|GlobalAveragePooling1D|TimeDistributed")
 _ATTENDS = ("MultiHeadAttention", "GroupQueryAttention")
+_RAW_BYTE = re.compile("[\udc80-\udcff]")  # As `token_of` keeps one.
 _ROLES = ("query", "value", "key")
 # Before 3.16, the ops behind the masks of these join the graph, and may so reorder the layers in front.
 _MAKE_MASKS = ("Masking", "Embedding", "Concatenate")
@@ -98,7 +99,10 @@ def _variants(sheet: Sheet, saved: Saved, call: Call) -> Iterator[Saved]:
     """The settings, and then with what their writer meant otherwise than it saved."""
     config, class_name = saved["config"], saved["class_name"]
     if LOOKS_UP.fullmatch(class_name):
-        yield from with_vocabulary(config, call, sheet.stock.values)
+        for variant in with_vocabulary(config, call, sheet.stock.values):
+            if any(isinstance(token, str) and _RAW_BYTE.search(token) for token in variant["vocabulary"]):
+                raise sheet.refusal("it has a token that is not UTF-8. --from-token-ids leaves text out")
+            yield variant
         return
     if class_name == "EinsumDense" and "..." not in config["equation"]:
         # Keras wants every axis named, where a converter's sublayer names only the new ones.

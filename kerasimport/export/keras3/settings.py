@@ -226,6 +226,7 @@ def _as_keras3_takes(class_name: str, config: Saved) -> Saved:
     if (
         is_causal
         or config.get("padding") == "full"
+        or (class_name, config.get("data_format")) == ("Conv3DTranspose", "channels_first")  # On TensorFlow.
         or (
             class_name in ("Resizing", "UpSampling2D") and config.get("interpolation") not in _ON_ALL_BACKENDS
         )

@@ -5,7 +5,7 @@ import pytest
 from cases import Case, all_cases
 from graphs import assert_close, run, trace
 from op_examples import EXAMPLES
-from written_keras import in_keras, is_refused, model_of_graph, packed, predict, trainable_numbers
+from written_keras import TOO_OPEN, in_keras, is_refused, model_of_graph, packed, predict, trainable_numbers
 
 from kerasimport.errors import UnsupportedError
 from kerasimport.ir import primitives as p
@@ -30,7 +30,9 @@ def test_a_fixture_gives_what_its_writer_gave(case, tmp_path):
         pytest.skip("Keras has lookups and float64 on TensorFlow only")
     if case.name == "k3tf_hashing" and keras.__version__.startswith("3.11"):
         pytest.skip("its lookups have settings that came later")
-    outputs = predict(in_keras(model, tmp_path), case.inputs)
+    shapes = {name: x.shape for name, x in zip(model.inputs, case.inputs, strict=True)}
+    fixed = {"input_shapes": shapes} if case.name in TOO_OPEN else {}
+    outputs = predict(in_keras(model, tmp_path, **fixed), case.inputs)
     case.check([np.char.decode(y.astype(bytes)) if y.dtype == object else y for y in outputs])
 
 

@@ -128,6 +128,18 @@ def test_a_cell_with_any_named_activation_needs_no_unrolling(name, tmp_path):
     assert_close(read_back(model_of_graph(graph), tmp_path).predict(arrays), run(graph, arrays))
 
 
+def test_a_token_that_no_config_can_hold_is_refused(tmp_path):
+    with pytest.raises(UnsupportedError, match="UTF-8"):
+        Case("k3tf_vocabulary_latin1").load().to_keras(tmp_path / "new.keras")
+
+
+def test_transposed_volumes_have_their_channels_last_for_tensorflow(tmp_path):
+    back = read_back((case := Case("k3_factored_convolutions")).load(), tmp_path)
+    case.check(back.predict(case.inputs))
+    formats = {layer.config["data_format"] for layer in back.layers if layer.class_name == "Conv3DTranspose"}
+    assert formats == {"channels_last"}
+
+
 def test_an_activity_penalty_that_was_not_averaged_is_warned_of(sequential, tmp_path):
     path = sequential([3], dense(activity_regularizer={"class_name": "L1L2", "config": {"l1": 0.5, "l2": 0}}))
     with h5py.File(path, "a") as file:
