@@ -15,6 +15,7 @@ from kerasimport.errors import DataError, UsageError, owning_bugs
 from kerasimport.importer.lowered import LoweredModel
 from kerasimport.importer.weight_values import checked_values, listed_weights, valued_layers
 from kerasimport.ir import NDArray, TensorType
+from kerasimport.limits import Limits
 from kerasimport.runtime.distributed import holds_dask, predict_lazily
 from kerasimport.runtime.engines import Runner, open_runner, with_device
 from kerasimport.runtime.feeding import arrange, zero_states
@@ -22,6 +23,7 @@ from kerasimport.runtime.options import EngineKeywords, EngineOptions
 from kerasimport.support.forks import ProcessLock, holds_off_forks
 
 if TYPE_CHECKING:
+    from kerasimport.check.report import Report
     from kerasimport.runtime.stream import Stream
     from kerasimport.training.problem import Gradients, ScalarProblem
 
@@ -185,9 +187,16 @@ class Model:
         outputs_as_nchw: Sequence[str] | None = None,
         streaming: bool = False,
         from_token_ids: bool = False,
+        portable: bool = False,
+        keep_io_dtype: bool = False,
+        quantize: str | None = None,
+        calibration: object = None,
+        max_loss: float | None = None,
         force: bool = False,
-    ) -> None:
+    ) -> Report | None:
         """Write the model as an ONNX file, which appears whole or not at all. `verify` can check it.
+
+        With `quantize`, it gives a report on what that cost.
 
         Args:
             dtype: "float16", "float32" or "float64", in place of the model's own floats.
@@ -197,6 +206,11 @@ class Model:
             inputs_as_nchw, outputs_as_nchw: Those whose channels come right after the batch in the file.
             streaming: Take a sequence chunk by chunk, with the states as further inputs and outputs.
             from_token_ids: Take ids in place of text, and write the vocabularies beside the file.
+            portable: Write only forms that OpenVINO, OpenCV, tract and onnxruntime-web compute rightly too.
+            keep_io_dtype: Keep float32 inputs and outputs on a float16 file.
+            quantize: "int8" stores the weights in 8 bits.
+            calibration: A few hundred rows of what `predict` takes, so that layers compute in integers.
+            max_loss: The share of labels, or of an output's range, that int8 may lose. By default 0.01.
             force: Replace a file that is no ONNX file.
         """
         from kerasimport.export.options import ExportOptions
@@ -208,9 +222,20 @@ class Model:
         options = ExportOptions(
             opset, dtype, input_shapes, inputs, outputs, rename_inputs, rename_outputs,
             inputs_as_nchw, outputs_as_nchw, streaming, from_token_ids,
+            portable, keep_io_dtype, quantize, max_loss,
         )  # fmt: skip
+        destination = Destination(Path(path), force=force)
         with owning_bugs("exporting the model"):
-            export(self.lowered, options, Destination(Path(path), force=force))
+            if quantize:
+                from kerasimport.check.file_data import Samples
+                from kerasimport.shrinking.int8 import Quantization
+
+                samples = None if calibration is None else Samples("the calibration data", [calibration])
+                return Quantization(options, samples, Limits()).export(self.lowered, destination)
+            if calibration is not None:
+                raise UsageError("calibration has no effect without quantize.")
+            export(self.lowered, options, destination)
+        return None
 
     def to_keras(
         self,

@@ -31,12 +31,13 @@ def run(graph, arrays):
     return open_runner(graph)(arrays)
 
 
-def onnx_bytes(graph, opset=17):
-    return export(optimize(graph), [f"y{n}" for n in range(len(graph.outputs))], opset).to_bytes()
+def onnx_bytes(graph, opset=17, portable=False):
+    names = [f"y{n}" for n in range(len(graph.outputs))]
+    return export(optimize(graph), names, opset, portable=portable).to_bytes()
 
 
-def run_onnx(graph, arrays, opset=17):
-    return OnnxRunner(onnx_bytes(graph, opset), EngineOptions("onnxruntime", 1))(arrays)
+def run_onnx(graph, arrays, opset=17, portable=False):
+    return OnnxRunner(onnx_bytes(graph, opset, portable), EngineOptions("onnxruntime", 1))(arrays)
 
 
 def assert_close(got, expected, tolerance=2e-5):

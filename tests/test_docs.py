@@ -49,7 +49,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
         elif "keras.install()" in code:  # It changes what the whole process imports.
             subprocess.run([sys.executable, "-c", code], check=True)
         elif language == "python":
-            for framework in re.findall(r"^import (keras|torch)$", code, re.MULTILINE):
+            for framework in re.findall(r"^import (keras|torch|openvino|cv2|tract)$", code, re.MULTILINE):
                 pytest.importorskip(framework)
             exec(compile(code, page.name, "exec"), namespace)
         else:

@@ -26,15 +26,17 @@ class _Change:
 
 
 class DtypeCost:
-    def __init__(self) -> None:
+    def __init__(self, is_half: bool) -> None:
+        self._is_half = is_half  # Such a file may still give float32.
         self._changes: dict[str, _Change] = defaultdict(_Change)
 
     def add_outputs(self, claims: Sequence[Claim]) -> None:
         for name, _, got, expected in claims:
-            is_converted = got.dtype != expected.dtype and got.dtype.kind == expected.dtype.kind == "f"
+            dtype = "float16" if self._is_half else got.dtype.name
+            is_converted = dtype != expected.dtype.name and got.dtype.kind == expected.dtype.kind == "f"
             if is_converted and not misfit(got, expected):
                 change = self._changes[name]
-                change.dtype = got.dtype.name
+                change.dtype = dtype
                 change.measured = max(change.measured, float(differences(got, expected).max(initial=0)))
                 change.largest = max(change.largest, largest(expected))
 

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-
 from kerasimport.check.comparison import Comparison, has_substance
 from kerasimport.check.dtype_cost import DtypeCost
 from kerasimport.check.file_data import FileData
@@ -17,8 +15,6 @@ from kerasimport.check.tolerance import FLOAT16, NARROWED, Tolerance, has_rows, 
 from kerasimport.check.wiring import Wiring
 from kerasimport.check.written_file import WrittenFile
 from kerasimport.errors import DataError, KerasImportError
-from kerasimport.export.ports import channels_first, channels_last
-from kerasimport.ir import NDArray
 
 EXPORT_ONLY = (
     "This checks the export and not the import: both results come from kerasimport's reading of the file. "
@@ -57,7 +53,7 @@ class _FileCheck:
         self._outputs: dict[tuple[str, str], Comparison] = {}
         self._before: dict[tuple[str, str], Comparison] = {}
         self._labels: dict[tuple[str, str], Labels] = {}
-        self._cost = DtypeCost()
+        self._cost = DtypeCost(file.has("float16"))
         self._obstacle: str | None = "is empty or not finite on these inputs, which shows nothing"
         self._has_searched = False
         self.rows = 0
@@ -67,7 +63,7 @@ class _FileCheck:
         rows_before, self.rows = self.rows, self.rows + probe.rows
         self._tolerance = self._tolerance.at_least(precision_of(probe.model, against_keras=False))
         try:
-            results = self._run(probe)
+            results = self._wiring.run(self._file, probe)
         except DataError as error:
             self._obstacle = f"could not be computed: {str(error).removesuffix('.')}"
             return False
@@ -148,7 +144,7 @@ class _FileCheck:
         return Judge(probe, (self._file.subject, probe.engine), self._tolerance, operands).comparisons()
 
     def _operands(self, probe: Probe, hiding: dict[int, list[Head]]) -> Iterator[tuple[Head, Claim]]:
-        theirs = self._file.before_activations(self._feed(probe))
+        theirs = self._file.before_activations(self._wiring.feed(probe))
         ours = probe.fetch(heads[-1].operand for heads in hiding.values())
         for (number, heads), expected in zip(hiding.items(), ours, strict=True):
             operand = theirs.get(number)
@@ -167,7 +163,7 @@ class _FileCheck:
             rows = [row % probe.rows for row in range(worst, worst + count)]
             probe = probe.on_rows(rows)
         try:
-            tensors = self._file.every_tensor(self._feed(probe))
+            tensors = self._file.every_tensor(self._wiring.feed(probe))
         except KerasImportError as error:
             self._report.warnings.append(f"The first layer that differs in the export was not found. {error}")
             return
@@ -178,33 +174,3 @@ class _FileCheck:
             is_by_row = has_rows(probe.network.activations[first.name])
             placed = first.in_rows([rows_before + row for row in rows]) if is_by_row else first
             self._report.first_differences.append(placed)
-
-    def _feed(self, probe: Probe) -> list[NDArray]:
-        return self._in_file_layout(probe.fetch(port.tensor for port in self._wiring.inputs))
-
-    def _in_file_layout(self, arrays: Sequence[NDArray]) -> list[NDArray]:
-        pairs = zip(self._wiring.inputs, arrays, strict=False)
-        return [x.transpose(channels_first(x.ndim)) if port.channels_first else x for port, x in pairs]
-
-    def _run(self, probe: Probe) -> list[NDArray]:
-        """The file's outputs in the model's layout. A file of a fixed batch size takes the rows in turns."""
-        wiring, inputs = self._wiring, probe.fetch(port.tensor for port in self._wiring.inputs)
-
-        def step(arrays: Sequence[NDArray]) -> list[NDArray]:
-            results = self._file([*self._in_file_layout(arrays), *arrays[len(wiring.inputs) :]])
-            for number, (port, y) in enumerate(zip(wiring.outputs, results, strict=False)):
-                if port.channels_first and y.ndim > 2:
-                    results[number] = y.transpose(channels_last(y.ndim))
-            return results
-
-        def batch(arrays: Sequence[NDArray]) -> list[NDArray]:
-            return wiring.chunker.run(step, probe.model, arrays) if wiring.chunker else step(arrays)
-
-        rows = wiring.rows
-        if rows is None or rows == (count := len(inputs[0])):
-            return batch(inputs)
-        turns = [
-            batch([x.take(range(start, start + rows), axis=0, mode="wrap") for x in inputs])
-            for start in range(0, count, rows)
-        ]
-        return [np.concatenate(list(map(np.atleast_1d, ys)))[:count] for ys in zip(*turns, strict=True)]

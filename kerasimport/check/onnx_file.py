@@ -3,9 +3,10 @@
 import tempfile
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
@@ -36,6 +37,18 @@ class Declared(NamedTuple):
     shape: list[int | None]
 
 
+class Ports(NamedTuple):
+    inputs: list[Declared]
+    outputs: list[Declared]
+    metadata: dict[str, str]
+
+
+class _Runner(Protocol):
+    output_names: list[str]
+
+    def __call__(self, inputs: Sequence[NDArray]) -> list[NDArray]: ...
+
+
 class OnnxFile:
     subject = "ONNX"
 
@@ -47,17 +60,9 @@ class OnnxFile:
             raise BadFileError(f"Cannot read {label}: {reason}.")
         refuse_pointer(source)
         self.source, self.label, self._engine = source, label, EngineOptions("onnxruntime", threads)
-        try:
-            self._runner = OnnxRunner(source, self._engine, is_ours=is_ours)
-        except KerasImportError as error:
-            raise type(error)(f"{label}: {error}") from error
-        session = self._runner.session
-        self.inputs = [_describe(value) for value in session.get_inputs()]
-        self.outputs = [_describe(value) for value in session.get_outputs()]
-        try:
-            self.metadata: dict[str, str] = session.get_modelmeta().custom_metadata_map
-        except UnicodeDecodeError as error:
-            raise BadFileError(f"{label} is damaged: its metadata is not UTF-8.") from error
+        self._is_ours = is_ours
+        self._runner = self._open(source)
+        self.inputs, self.outputs, self.metadata = self._ports()
         recorded = self.metadata.get(OPTIONS_KEY)  # By a file of ours that differs from its model.
         self.options = None if recorded is None else ExportOptions.from_json(recorded, label)
 
@@ -85,12 +90,32 @@ class OnnxFile:
         runner = self._exposing(model, [name for node in model.graph.node for name in node.output if name])
         return [*feed, *(y for y in runner(feed) if isinstance(y, np.ndarray))]
 
+    def _open(self, path: Path) -> _Runner:
+        try:
+            return OnnxRunner(path, self._engine, is_ours=self._is_ours and path == self.source)
+        except KerasImportError as error:
+            raise type(error)(f"{self.label}: {error}") from error
+
+    def _ports(self) -> Ports:
+        assert isinstance(self._runner, OnnxRunner)
+        session = self._runner.session
+        try:
+            metadata = session.get_modelmeta().custom_metadata_map
+        except UnicodeDecodeError as error:
+            raise BadFileError(f"{self.label} is damaged: its metadata is not UTF-8.") from error
+        return Ports(
+            [*map(_describe, session.get_inputs())], [*map(_describe, session.get_outputs())], metadata
+        )
+
+    def _scratch(self, block: ExitStack) -> Path:
+        return Path(block.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
+
     def _feed(self, inputs: Sequence[NDArray]) -> list[NDArray]:
         with np.errstate(over="ignore"):
             return [np.asarray(x, value.element, "C") for x, value in zip(inputs, self.inputs, strict=True)]
 
     @cached_property
-    def _with_operands(self) -> tuple[OnnxRunner, dict[int, tuple[list[str], str]]]:
+    def _with_operands(self) -> tuple[_Runner, dict[int, tuple[list[str], str]]]:
         model = self._load()
         producers = {name: node for node in model.graph.node for name in node.output}
         traced = {number: _trace_back(value.name, producers) for number, value in enumerate(self.outputs)}
@@ -102,18 +127,18 @@ class OnnxFile:
 
         return onnx.load_model(self.source, format="protobuf")
 
-    def _exposing(self, model: "onnx.ModelProto", names: Iterable[str]) -> OnnxRunner:
+    def _exposing(self, model: "onnx.ModelProto", names: Iterable[str]) -> _Runner:
         """A session on a copy of the file that has these tensors as further outputs."""
         import onnx
 
         listed = {value.name for value in model.graph.output}
         further = [name for name in dict.fromkeys(names) if name not in listed]
         model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in further)
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-            path = Path(folder) / "exposed.onnx"
+        with ExitStack() as block:
+            path = self._scratch(block) / "exposed.onnx"
             # onnx refuses a location that exists in the working folder, wherever the model goes.
             onnx.save_model(model, path, save_as_external_data=True, location=f"{uuid.uuid4()}.data")
-            return OnnxRunner(path, self._engine)
+            return self._open(path)
 
 
 def _trace_back(name: str, producers: Mapping[str, "onnx.NodeProto"]) -> tuple[list[str], str]:

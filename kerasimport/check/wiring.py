@@ -1,8 +1,10 @@
 """Which tensors of a model the inputs and outputs of an ONNX file stand for."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
+
+import numpy as np
 
 from kerasimport.check.onnx_file import Declared, OnnxFile
 from kerasimport.check.probe import Probe
@@ -10,10 +12,10 @@ from kerasimport.check.random_sizes import solve_sizes
 from kerasimport.check.streamed import Chunker
 from kerasimport.check.tolerance import has_rows
 from kerasimport.errors import CheckError, UsageError
-from kerasimport.export.ports import ExportPort, channels_last
+from kerasimport.export.ports import ExportPort, channels_first, channels_last
 from kerasimport.export.target import Target, make_target
 from kerasimport.importer.lowered import LoweredModel
-from kerasimport.ir import Tensor
+from kerasimport.ir import NDArray, Tensor
 from kerasimport.ir.network import Network
 
 Sizes: TypeAlias = Sequence[int | None]
@@ -65,6 +67,37 @@ class Wiring:
         """The batch size, if the file fixes it and the model does not."""
         pairs = zip(self.inputs, self.shapes, strict=True)
         return next((shape[0] for port, shape in pairs if shape and has_rows(port.tensor)), None)
+
+    def feed(self, probe: Probe) -> list[NDArray]:
+        """The probe's rows, as the file takes them."""
+        return self._in_file_layout(probe.fetch(port.tensor for port in self.inputs))
+
+    def run(self, file: Callable[[Sequence[NDArray]], list[NDArray]], probe: Probe) -> list[NDArray]:
+        """The file's outputs in the model's layout. A file of a fixed batch size takes the rows in turns."""
+        inputs = probe.fetch(port.tensor for port in self.inputs)
+
+        def step(arrays: Sequence[NDArray]) -> list[NDArray]:
+            results = file([*self._in_file_layout(arrays), *arrays[len(self.inputs) :]])
+            for number, (port, y) in enumerate(zip(self.outputs, results, strict=False)):
+                if port.channels_first and y.ndim > 2:
+                    results[number] = y.transpose(channels_last(y.ndim))
+            return results
+
+        def batch(arrays: Sequence[NDArray]) -> list[NDArray]:
+            return self.chunker.run(step, probe.model, arrays) if self.chunker else step(arrays)
+
+        rows = self.rows
+        if rows is None or rows == (count := len(inputs[0])):
+            return batch(inputs)
+        turns = [
+            batch([x.take(range(start, start + rows), axis=0, mode="wrap") for x in inputs])
+            for start in range(0, count, rows)
+        ]
+        return [np.concatenate(list(map(np.atleast_1d, ys)))[:count] for ys in zip(*turns, strict=True)]
+
+    def _in_file_layout(self, arrays: Sequence[NDArray]) -> list[NDArray]:
+        pairs = zip(self.inputs, arrays, strict=False)
+        return [x.transpose(channels_first(x.ndim)) if port.channels_first else x for port, x in pairs]
 
 
 def wire_target(target: Target, original: Network) -> Wiring:

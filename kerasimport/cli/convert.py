@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -11,7 +12,7 @@ from kerasimport.check.report import FailedCheckError, Report
 from kerasimport.check.suite import Entry, is_collection, plan_conversions
 from kerasimport.check.tolerance import Tolerance
 from kerasimport.cli.checking import Tally, load_with, show_report, tolerance_options
-from kerasimport.cli.common import PATH, Loader, load_options, say
+from kerasimport.cli.common import PATH, Loader, load_options, say, warn
 from kerasimport.cli.destinations import OUTPUT, destination_of, force_option, make_folder, names_folder
 from kerasimport.cli.export_options import export_options
 from kerasimport.cli.reading import DataReader, reading_options
@@ -21,6 +22,9 @@ from kerasimport.export.pipeline import FORMATS, ONNX, ExportFormat, export, for
 from kerasimport.model import Model
 from kerasimport.support.printing import counted
 from kerasimport.support.staging import Destination
+
+if TYPE_CHECKING:
+    from kerasimport.check.file_data import Samples
 
 
 @dataclass(frozen=True)
@@ -32,12 +36,23 @@ class _Converter:
     reader: DataReader
     data: Sequence[str]  # What --check names.
     python: str | None
+    calibration: Sequence[str]
 
     def __call__(self, entry: Entry, output: Destination) -> Report | None:
         model, options = self._loaded(entry)
         output = output.sparing(*map(Path, self.loader.converters))
+        quantization = None
+        if options.quantize:
+            from kerasimport.shrinking.int8 import Quantization
+
+            options.refuse(self.to.title, *self.to.lacks)
+            samples, files = self._calibration(model)
+            quantization, output = Quantization(options, samples, self.loader.limits), output.sparing(*files)
         if self.tolerance is None:
-            export(model.lowered, options, output, self.to)
+            if quantization:
+                return quantization.export(model.lowered, output)
+            for caution in export(model.lowered, options, output, self.to):
+                warn(caution)
             return None
         from kerasimport.check.file_data import Samples
         from kerasimport.data.samples import stored_file
@@ -47,7 +62,7 @@ class _Converter:
         if self.data and given is None:
             given, feed = self.reader.open_samples(self.data, model)
             output = output.sparing(*feed.files)
-        elif self.data:
+        elif self.data and not self.calibration:
             self.reader.refuse_options("on stored outputs, whose inputs are ready as they are")
         return convert_checked(
             model.lowered,
@@ -58,7 +73,25 @@ class _Converter:
             self.loader.limits,
             self.to,
             self.python,
+            quantization,
         )
+
+    def _calibration(self, model: Model) -> tuple["Samples | None", Sequence[Path]]:
+        """Its rows, and the files that they come from. Of stored inputs and outputs, the inputs serve."""
+        from kerasimport.check.file_data import Samples
+        from kerasimport.check.stored import read_stored
+        from kerasimport.data.samples import stored_file
+
+        if not self.calibration:
+            return None, []
+        if path := stored_file(self.calibration, model):
+            if not self.data:
+                self.reader.refuse_options("on stored outputs, whose inputs are ready as they are")
+            return Samples(
+                str(path), [read_stored(path, model.lowered.network, self.loader.limits).inputs]
+            ), [path]
+        samples, feed = self.reader.open_samples(self.calibration, model)
+        return samples, feed.files
 
     def _loaded(self, entry: Entry) -> tuple[Model, ExportOptions]:
         """--input-shape fixes the export's sizes, and tells code what it does not know."""
@@ -94,6 +127,12 @@ class _Converter:
     metavar="DATA",
     help="Stored Keras inputs and outputs, or an INPUT as `run` takes it. Repeat it for several inputs.",
 )
+@click.option(
+    "--calibration",
+    multiple=True,
+    metavar="DATA",
+    help="An INPUT as `run` takes it, so that --quantize computes in integers too. Repeat it for several.",
+)
 @click.option("--no-check", is_flag=True, help="Write the file without running it.")
 @click.option(
     "--python", metavar="PATH", help="An interpreter with the real framework, to check the export in."
@@ -108,6 +147,7 @@ def command(
     to: str | None,
     force: bool,
     data: Sequence[str],
+    calibration: Sequence[str],
     no_check: bool,
     python: str | None,
     rtol: float | None,
@@ -128,30 +168,34 @@ def command(
       kerasimport convert model.h5 -o model.onnx --check inputs_and_outputs.h5
       kerasimport convert model.h5 --dtype float16 --check photos/ --resize bilinear --scale tf
       kerasimport convert model.keras --input-shape image=1,224,224,3 --inputs-as-nchw image
+      kerasimport convert model.h5 --quantize int8 --calibration table.csv
+      kerasimport convert model.h5 --portable
       kerasimport convert old.h5 -o new.keras
       kerasimport convert model.h5 --to torch -o net/ --python .venv-torch/bin/python
       kerasimport convert models/ -o exported/
     """
     if no_check and (data or python or (rtol, atol) != (None, None)):
         raise click.UsageError("--no-check cannot go with --check, --python, --rtol or --atol.")
-    if not data:
-        reader.refuse_options("without --check")
+    if calibration and not options.quantize:
+        raise click.UsageError("--calibration has no effect without --quantize.")
+    if not (data or calibration):
+        reader.refuse_options("without --check or --calibration")
     named = None if output is None or names_folder(output) else format_of(output)
     chosen = FORMATS[to] if to else named or ONNX
     if python and chosen is ONNX:
         raise click.UsageError("--python does not apply to ONNX, which ONNX Runtime runs here.")
     tolerance = None if no_check else Tolerance(rtol, atol)
-    convert = _Converter(loader, chosen, options, tolerance, reader, data, python)
+    convert = _Converter(loader, chosen, options, tolerance, reader, data, python, calibration)
     names_a_file = named is not None
-    if len(models) == 1 and (names_a_file or data or not is_collection(models[0])):
+    if len(models) == 1 and (names_a_file or data or calibration or not is_collection(models[0])):
         if output is not None and not chosen.ending.startswith("."):
             destination = Destination(Path(output), force=force)
         else:
             destination = destination_of(output, models[0], chosen.ending, force)
         _convert_one(convert, Entry(models[0]), destination)
-    elif data or loader.weights or names_a_file:
+    elif data or calibration or loader.weights or names_a_file:
         raise click.UsageError(
-            "With several models, -o names a folder, and --check and --weights do not apply."
+            "With several models, -o names a folder, and --check, --calibration and --weights do not apply."
         )
     else:
         _convert_many(convert, models, None if output is None else Path(output), force)

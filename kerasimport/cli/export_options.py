@@ -25,6 +25,16 @@ def _renames(
     return assignments(names) if any("=" in name for name in names) else names
 
 
+def _share(_context: click.Context, _option: click.Parameter, text: str | None) -> float | None:
+    if text is None:
+        return None
+    try:
+        number = float(text.strip().removesuffix("%"))
+    except ValueError as error:
+        raise click.BadParameter(f"Give a share, such as 0.02 or 2%, not {text!r:.60}.") from error
+    return min(number / 100, 1.0) if "%" in text else number
+
+
 def _names_option(flag: str, help: str, callback: Callback = _names) -> Decorator:
     return click.option(flag, multiple=True, metavar="A,B", callback=callback, help=help)
 
@@ -53,6 +63,19 @@ export_options = option_group(
     click.option("--streaming", is_flag=True, help="Take sequences in chunks, with explicit states."),
     click.option(
         "--from-token-ids", is_flag=True, help="Take ids in place of text, and write the vocabularies too."
+    ),
+    click.option(
+        "--portable", is_flag=True, help="Write only what OpenVINO, OpenCV and tract get right too."
+    ),
+    click.option("--keep-io-dtype", is_flag=True, help="Keep float32 inputs and outputs on a float16 file."),
+    click.option(
+        "--quantize", type=click.Choice(["int8"], case_sensitive=False), help="Store weights in 8 bits."
+    ),
+    click.option(
+        "--max-loss",
+        metavar="SHARE",
+        callback=_share,
+        help="The labels, or the part of an output's range, that int8 may lose: 0.01 or 1%, the default.",
     ),
     settle=_with_shapes_apart,
 )

@@ -14,6 +14,7 @@ from kerasimport.cli.checking import Tally, load_with, show_report, tolerance_op
 from kerasimport.cli.common import PATH, Loader, engine_options, load_options, show_json
 from kerasimport.cli.reading import DataReader, reading_options
 from kerasimport.errors import BadFileError, CheckError, UnsupportedError, UsageError
+from kerasimport.export.onnx.misreadings import RUNTIMES
 from kerasimport.model import Model
 from kerasimport.runtime.options import EngineOptions
 from kerasimport.workflows.verification import verify
@@ -25,6 +26,12 @@ from kerasimport.workflows.verification import verify
 @click.option(
     "--onnx", type=PATH, metavar="FILE", help="Check this export, of any tool, in place of a fresh one."
 )
+@click.option(
+    "--runtime",
+    type=click.Choice(list(RUNTIMES), case_sensitive=False),
+    help="Run the export there, in place of ONNX Runtime.",
+)
+@click.option("--portable", is_flag=True, help="Make the fresh export with --portable.")
 @tolerance_options
 @click.option("--gradients", is_flag=True, help="Also compare the gradients with central differences.")
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
@@ -35,6 +42,8 @@ def command(
     model: Path,
     data: Sequence[str],
     onnx: Path | None,
+    runtime: str | None,
+    portable: bool,
     rtol: float | None,
     atol: float | None,
     gradients: bool,
@@ -55,13 +64,14 @@ def command(
       kerasimport verify model.h5 inputs_and_outputs.h5
       kerasimport verify model.h5 --onnx from_tf2onnx.onnx
       kerasimport verify model.h5 table.csv --onnx model.onnx
+      kerasimport verify model.h5 --onnx model.onnx --runtime tract
       kerasimport verify models/ --json
     """
 
     def check(loaded: Model, stored: Path | None, inputs: object = None) -> Report:
         return verify(
             loaded, stored, onnx=onnx, inputs=inputs, rtol=rtol, atol=atol, gradients=gradients,
-            limits=loader.limits, **vars(engine),
+            runtime=runtime, portable=portable, limits=loader.limits, **vars(engine),
         )  # fmt: skip
 
     if not data:
@@ -71,13 +81,14 @@ def command(
             raise UsageError("--onnx and --weights belong to one model, not to a folder of them.")
         _check_folder(model, lambda entry, stored: check(load_with(loader, entry), stored), Tally(as_json))
         return
-    if not data and model.exists() and not (onnx or gradients):
+    runs_file = onnx or runtime or portable
+    if not data and model.exists() and not (runs_file or gradients):
         raise click.UsageError("Give STORED, the stored inputs and outputs, or --onnx FILE, or --gradients.")
     from kerasimport.data.samples import stored_file
 
     loaded = _load(loader, model, onnx)
     # Without an ONNX file, only stored outputs can be compared with.
-    stored = Path(data[0]) if len(data) == 1 and not onnx else stored_file(data, loaded)
+    stored = Path(data[0]) if len(data) == 1 and not runs_file else stored_file(data, loaded)
     if stored:
         reader.refuse_options("on stored outputs, whose inputs are ready as they are")
     inputs = reader.open_samples(data, loaded)[0] if data and not stored else None

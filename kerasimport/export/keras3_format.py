@@ -10,6 +10,7 @@ from pathlib import Path
 
 from kerasimport.errors import KerasImportWarning, UsageError
 from kerasimport.export.onnx_format import source_hashes
+from kerasimport.export.options import ONNX_ONLY
 from kerasimport.export.target import Target
 from kerasimport.importer.info import Origin
 from kerasimport.importer.lowered import LoweredModel
@@ -23,7 +24,7 @@ _WEIGHTS = "model.weights.h5"
 
 class Keras3Format:
     name, title, ending = "keras", "Keras 3", ".keras"
-    lacks: tuple[str, ...] = ("opset", "dtype", "streaming")
+    lacks: tuple[str, ...] = ONNX_ONLY
 
     def stage(self, destination: Destination, origin: Origin) -> AbstractContextManager[Path]:
         if destination.path.suffix != self.ending:

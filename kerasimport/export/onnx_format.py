@@ -2,9 +2,13 @@
 
 import json
 import re
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import NamedTuple
 
+from kerasimport.export.onnx.misreadings import caution
+from kerasimport.export.onnx.model import OnnxModel
 from kerasimport.export.onnx.writing import export
 from kerasimport.export.suffixes import refuse_other_format
 from kerasimport.export.target import Target
@@ -14,9 +18,15 @@ from kerasimport.ir import Graph
 from kerasimport.support.staging import Destination, Kind, head_of, staged
 
 OPTIONS_KEY, WARNINGS_KEY, SOURCE_KEY = "kerasimport_options", "kerasimport_warnings", "source_sha256"
+CALIBRATION_KEY = "kerasimport_calibration_rows"  # Only in a file whose activations have calibrated ranges.
 
 _ONNX_START = re.compile(rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]")  # Its version, and a next field.
 _METADATA_END = 2**20  # Our files have theirs before the graph.
+
+
+class Written(NamedTuple):
+    graph: Graph | None = None  # `target.graph`, if the writer had to make that.
+    cautions: Sequence[str] = ()  # What `convert` says about a file that is right as it is.
 
 
 class OnnxFormat:
@@ -38,16 +48,20 @@ class OnnxFormat:
     def files(self, path: Path) -> list[Path]:
         return [path]
 
-    def write(self, model: LoweredModel, target: Target, path: Path) -> Graph:
-        graph, options, origin = target.graph(model.weights), target.options, model.origin
-        release = model.spec.writer.release
-        metadata = {"keras_version": release.name, "keras_backend": release.backend, **source_hashes(origin)}
-        if options.changes():
-            metadata[OPTIONS_KEY] = options.as_json()
-        if model.warnings:
-            metadata[WARNINGS_KEY] = json.dumps([_without_folders(each, origin) for each in model.warnings])
-        export(graph, target.output_names, options.opset, metadata).save(path)
-        return graph
+    def write(self, model: LoweredModel, target: Target, path: Path) -> Written:
+        graph = target.graph(model.weights)
+        (written := onnx_model(model, target, graph)).save(path)
+        return Written(graph, [caution(written.misreadings)] if written.misreadings else [])
+
+
+def onnx_model(model: LoweredModel, target: Target, graph: Graph) -> OnnxModel:
+    options, origin, release = target.options, model.origin, model.spec.writer.release
+    metadata = {"keras_version": release.name, "keras_backend": release.backend, **source_hashes(origin)}
+    if options.changes():
+        metadata[OPTIONS_KEY] = options.as_json()
+    if model.warnings:
+        metadata[WARNINGS_KEY] = json.dumps([_without_folders(each, origin) for each in model.warnings])
+    return export(graph, target.output_names, options.opset, metadata, options.portable)
 
 
 def source_hashes(origin: Origin) -> dict[str, str]:

@@ -1,13 +1,13 @@
 """The one way from a model to an exported file, whatever its format."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from kerasimport.export.keras3_format import Keras3Format
-from kerasimport.export.onnx_format import OnnxFormat
+from kerasimport.export.onnx_format import OnnxFormat, Written
 from kerasimport.export.options import ExportOptions
 from kerasimport.export.target import Target, make_target
 from kerasimport.export.torch_format import TorchFormat
@@ -31,8 +31,8 @@ class ExportFormat(Protocol):
     def files(self, path: Path) -> list[Path]:
         """Those that an export to `path` consists of, the main one first."""
 
-    def write(self, model: LoweredModel, target: Target, path: Path) -> Graph | None:
-        """Write `path`, and any further files beside it. Gives `target.graph`, if it had to make that."""
+    def write(self, model: LoweredModel, target: Target, path: Path) -> Written | None:
+        """Write `path`, and any further files beside it."""
 
 
 class Draft(NamedTuple):
@@ -41,6 +41,7 @@ class Draft(NamedTuple):
     path: Path
     target: Target
     own_graph: Graph | None  # The model's bound graph, if the export is of just that: a check can reuse it.
+    cautions: Sequence[str]
 
 
 ONNX, KERAS, TORCH = OnnxFormat(), Keras3Format(), TorchFormat()
@@ -54,9 +55,10 @@ def format_of(path: str) -> ExportFormat | None:
 
 def export(
     model: LoweredModel, options: ExportOptions, destination: Destination, to: ExportFormat = ONNX
-) -> None:
-    with drafted(model, options, destination, to):
-        pass
+) -> Sequence[str]:
+    """Gives the draft's cautions."""
+    with drafted(model, options, destination, to) as draft:
+        return draft.cautions
 
 
 @contextmanager
@@ -73,11 +75,11 @@ def drafted(
 def write_draft(model: LoweredModel, options: ExportOptions, path: Path, to: ExportFormat = ONNX) -> Draft:
     options.refuse(to.title, *to.lacks)
     target = make_target(model.network, options)
-    graph = to.write(model, target, path)
+    graph, cautions = to.write(model, target, path) or Written()
     if options.from_token_ids:
         text = json.dumps(target.vocabularies, ensure_ascii=False, indent=0)
         vocabulary_path(path).write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
-    return Draft(path, target, None if options.changes() else graph)
+    return Draft(path, target, None if options.changes() else graph, cautions)
 
 
 def vocabulary_path(path: Path) -> Path:

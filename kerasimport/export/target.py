@@ -13,7 +13,8 @@ from kerasimport.ir.sizes import symbol_name
 from kerasimport.ir.types import format_shape
 from kerasimport.passes import bind_weights, optimize
 from kerasimport.passes.cut import cut
-from kerasimport.passes.dtypes import change_dtype, float_dtype, refuse_overflow
+from kerasimport.passes.dtypes import change_dtype, float_dtype, refuse_overflow, with_ports_like
+from kerasimport.passes.fake_quantization import recognize_quantization
 from kerasimport.passes.recurrences import as_recurrence
 from kerasimport.passes.specialize import specialize_input, specialize_node
 
@@ -48,16 +49,22 @@ class Target:
     def graph(self, weights: Mapping[str, NDArray]) -> Graph:
         """Weights are folded before they are rounded, which loses the fewest digits."""
         unbound, dtype = self.network.graph(), self.options.dtype
-        graph = optimize(bind_weights(unbound, weights))
+        graph = bind_weights(unbound, weights)
+        in_integers = self.options.quantize and not self.options.portable
+        graph = optimize(recognize_quantization(graph) if in_integers else graph)
         if dtype is None:
-            return graph
+            return with_ports_like(graph, graph) if self.options.keep_io_dtype else graph
         used = {node.op.path for node in unbound.nodes if isinstance(node.op, Parameter)}
         refuse_overflow({path: value for path, value in weights.items() if path in used}, float_dtype(dtype))
-        return change_dtype(graph, float_dtype(dtype))
+        changed = change_dtype(graph, float_dtype(dtype))
+        return with_ports_like(changed, graph) if self.options.keep_io_dtype else changed
 
 
 def make_target(original: Network, options: ExportOptions) -> Target:
     network, originals = original, original.inputs
+    has_halves = any(x.dtype == "float16" for x in [*original.inputs.values(), *original.outputs.values()])
+    if options.keep_io_dtype and not (options.dtype is not None or options.quantize or has_halves):
+        raise UsageError("--keep-io-dtype has no effect without --dtype.")
     vocabularies: dict[str, list[str]] = {}
     if options.from_token_ids:
         from kerasimport.passes.token_ids import from_token_ids, token_id_graph

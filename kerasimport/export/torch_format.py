@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from kerasimport.errors import KerasImportWarning
+from kerasimport.export.options import ONNX_ONLY
 from kerasimport.export.suffixes import refuse_other_format
 from kerasimport.export.target import Target
 from kerasimport.importer.info import Origin
@@ -19,7 +20,7 @@ _CODE, _WEIGHTS = "model.py", "model.safetensors"
 
 class TorchFormat:
     name, title, ending = "torch", "PyTorch", "_torch"
-    lacks: tuple[str, ...] = ("opset", "dtype", "streaming")
+    lacks: tuple[str, ...] = ONNX_ONLY
 
     @contextmanager
     def stage(self, destination: Destination, origin: Origin) -> Iterator[Path]:

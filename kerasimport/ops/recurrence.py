@@ -107,7 +107,7 @@ def cell_step(
             h, c = lstm_update(x + h @ recurrent_kernel, states[1], activation, gate)
             return h, [h, c]
         if kind == "simple":
-            h = activation(x + h @ recurrent_kernel)
+            h = activation(h @ recurrent_kernel + x)  # In the other order, OpenVINO's Scan goes wrong.
             return h, [h]
         x_update, x_reset, x_candidate = split(x, 3)
         if recurrent_bias is None:

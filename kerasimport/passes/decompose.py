@@ -39,7 +39,8 @@ def _activation(op: Activation, x: Tensor) -> list[Tensor]:
         "silu": lambda: x * ops.sigmoid(x),
         # In the order that ONNX Runtime recognises and fuses.
         "gelu": lambda: x * (ops.erf(x / math.sqrt(2)) + 1) * 0.5,
-        "gelu_tanh": lambda: x * (ops.tanh((x + x * x * x * 0.044715) * math.sqrt(2 / math.pi)) + 1) * 0.5,
+        # (1 + tanh(u)) / 2 as sigmoid(2u). The usual formula crashes OpenCV.
+        "gelu_tanh": lambda: x * ops.sigmoid(x * (x * x * 0.044715 + 1) * math.sqrt(8 / math.pi)),
     }
     return [formulas[op.function]()]
 

@@ -64,7 +64,7 @@ def change_dtype(graph: Graph, dtype: DType) -> Graph:
             results = op.apply(*map(_cast, inputs, [x.dtype for x in node.inputs]))
             return tuple(map(_cast, results, map(wanted, node.outputs)))
         widest = np.result_type(dtype, *(x.dtype for x in inputs if x.dtype.kind == "f"))
-        if isinstance(op, p.CumSum | p.SumRows) or op == p.Unary("isinf"):  # ONNX lacks these in float16.
+        if isinstance(op, p.CumSum | p.SumRows):  # ONNX lacks these in float16.
             return _cast(op(*(_cast(x, np.promote_types(widest, FLOAT32)) for x in inputs)), dtype)
         if isinstance(op, _KEEPS_WIDE):
             return op.apply(*(_cast(x, widest) for x in inputs))
@@ -74,6 +74,18 @@ def change_dtype(graph: Graph, dtype: DType) -> Graph:
     inputs = [p.Input(input_name(x), TensorType(wanted(x), x.shape))() for x in graph.inputs]
     changed = graph.rewrite(rule, inputs)
     return Graph(inputs, [y if y in inputs else _cast(y, dtype) for y in changed.outputs])
+
+
+def with_ports_like(graph: Graph, original: Graph) -> Graph:
+    """`graph` between casts: from and to float32 where it has float16, and else the dtypes of `original`."""
+
+    def dtype(own: Tensor, before: Tensor) -> DType:
+        return FLOAT32 if np.float16 in (own.dtype, before.dtype) else before.dtype
+
+    pairs = zip(graph.inputs, original.inputs, strict=True)
+    inputs = [p.Input(input_name(x), TensorType(dtype(x, old), x.shape))() for x, old in pairs]
+    results = graph.rewrite(inputs=list(map(_cast, inputs, [x.dtype for x in graph.inputs]))).outputs
+    return Graph(inputs, map(_cast, results, map(dtype, results, original.outputs)))
 
 
 def change_network_dtype(

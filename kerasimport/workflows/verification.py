@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 from kerasimport.check.file_check import check_file
@@ -18,6 +19,7 @@ from kerasimport.errors import UnsupportedError, UsageError, owning_bugs
 from kerasimport.export.onnx_format import SOURCE_KEY, source_hashes
 from kerasimport.export.options import ExportOptions
 from kerasimport.export.pipeline import write_draft
+from kerasimport.importer.lowered import LoweredModel
 from kerasimport.limits import Limits
 from kerasimport.model import Model
 from kerasimport.runtime.options import EngineOptions
@@ -29,6 +31,8 @@ def verify(
     *,
     onnx: str | os.PathLike[str] | None = None,
     inputs: object = None,
+    runtime: str | None = None,
+    portable: bool = False,
     rtol: float | None = None,
     atol: float | None = None,
     gradients: bool = False,
@@ -45,6 +49,8 @@ def verify(
             Without it, `onnx` and `gradients` are checked on seeded random inputs.
         onnx: An existing export, of any tool, to check in place of a fresh one.
         inputs: What `predict` takes, to check `onnx` on in place of random inputs.
+        runtime: "openvino", "opencv" or "tract" runs the export, in place of ONNX Runtime.
+        portable: Make the fresh export with `portable=True`.
         rtol, atol: An element passes within `atol + rtol * |expected|`. By default each has its own bound.
         gradients: Also compare the gradients with central differences.
         engine, threads, device, precision: What runs the stored inputs, as in `Model.predict`.
@@ -56,25 +62,46 @@ def verify(
     samples = inputs if isinstance(inputs, Samples | None) else Samples("the given inputs", [inputs])
     stored_path, onnx_path = (None if path is None else Path(path) for path in (stored, onnx))
     tolerance, options = Tolerance(rtol, atol), EngineOptions(engine, threads, device, precision)
-    if not (stored_path or onnx_path or gradients):
+    if portable and onnx_path:
+        raise UsageError("--portable is for a fresh export, so it cannot go with --onnx.")
+    if runtime is not None:
+        from kerasimport.check.other_runtimes import require_runtime
+
+        require_runtime(runtime)
+    runs_file = bool(onnx_path or runtime or portable)
+    if not (stored_path or runs_file or gradients):
         raise UsageError("There is nothing to check against. Give stored outputs, or an ONNX file.")
-    if samples and (stored_path or gradients or not onnx_path):
+    if samples and (stored_path or gradients or not runs_file):
         raise UsageError(
             "Inputs without outputs check an ONNX file, and go with no stored file or gradients."
         )
-    with owning_bugs("checking the model"):
+    with owning_bugs("checking the model"), ExitStack() as cleanup:
         lowered, limits = model.lowered, limits or Limits()
         report, label = report_on(lowered), str(stored_path)
         kept = read_stored(stored_path, lowered.network, limits) if stored_path else None
         probe = kept and check_executor(report, lowered, kept, label, tolerance, options)
-        if onnx_path:
-            file = OnnxFile(onnx_path, str(onnx_path), options.threads)
+        if runs_file:
+            file = _open(lowered, onnx_path, runtime, portable, options.threads, cleanup)
             wiring = wire_file(file, lowered.network)
-            data = stored_data(probe, kept, label, wiring) if probe and kept else None
-            if samples:
-                data = sample_data(lowered, samples, wiring)
-            data = data or random_data(lowered, wiring, limits, is_half=file.is_half)
-            check_file(report, data, file, wiring, tolerance)
+            if file.options and file.options.quantize:
+                from kerasimport.shrinking.checking import check_int8_file
+
+                if not tolerance.is_default:
+                    raise UsageError(
+                        "--rtol and --atol do not apply to an int8 file, which has its --max-loss."
+                    )
+                rows = Samples(label, [kept.inputs]) if kept else samples
+                check_int8_file(report, lowered, file, wiring, rows, limits)
+            else:
+                data = stored_data(probe, kept, label, wiring) if probe and kept else None
+                if samples:
+                    data = sample_data(lowered, samples, wiring)
+                data = data or random_data(lowered, wiring, limits, is_half=file.is_half)
+                check_file(report, data, file, wiring, tolerance)
+            if runtime and report.failed and not (file.options and file.options.portable):
+                report.notes.append(
+                    f"An export with --portable avoids the forms that {file.subject} misreads."
+                )
             hashes = {source.get(SOURCE_KEY) for source in (file.metadata, source_hashes(lowered.origin))}
             if None not in hashes and len(hashes) > 1:
                 report.warnings.append(f"{onnx_path} was exported from another file than {report.model}.")
@@ -88,11 +115,31 @@ def verify(
                 check_loss(report, probe, kept, tolerance)
             if gradients:
                 probe = probe or random_probe(lowered, list(lowered.network.outputs.values()), limits)
-                if not (kept or onnx_path):
+                if not (kept or runs_file):
                     report.data = "seeded random inputs"
                 check_slopes(report, probe, labels)
         report.warn_of_blind_spots()
         return report
+
+
+def _open(
+    model: LoweredModel,
+    path: Path | None,
+    runtime: str | None,
+    portable: bool,
+    threads: int | None,
+    cleanup: ExitStack,
+) -> OnnxFile:
+    """The given file, or else a fresh export."""
+    label, is_ours = str(path or "The export"), path is None
+    if path is None:
+        folder = cleanup.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+        path = write_draft(model, ExportOptions(portable=portable), Path(folder) / "model.onnx").path
+    if runtime is None:
+        return OnnxFile(path, label, threads, is_ours=is_ours)
+    from kerasimport.check.other_runtimes import ForeignFile
+
+    return ForeignFile(path, label, runtime, cleanup)
 
 
 def _check_own_export(report: Report, probe: Probe, stored: Stored, label: str, tolerance: Tolerance) -> None:

@@ -6,9 +6,9 @@ import h5py
 import numpy as np
 import pytest
 
-from kerasimport.check import conversion
 from kerasimport.cli import COMMANDS
 from kerasimport.export.onnx.model import OnnxModel
+from kerasimport.workflows import conversion
 
 CHECKED = "convert model.h5 --check inputs_and_outputs.h5"
 

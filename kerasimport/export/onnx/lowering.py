@@ -8,7 +8,10 @@ import numpy as np
 
 from kerasimport import ops
 from kerasimport.errors import UnsupportedError
+from kerasimport.export.onnx.dense import join_biases
 from kerasimport.export.onnx.nans import keep_nans_in_cells, keep_nans_of_averages
+from kerasimport.export.onnx.portable import portable_ops
+from kerasimport.export.onnx.portable_loops import portable_loops
 from kerasimport.ir import ConvolutionMode, Graph, Node, Size, Tensor, Window, sizes
 from kerasimport.ir import primitives as p
 from kerasimport.ir.graph import as_tuple
@@ -27,9 +30,10 @@ _SINGLE_ONLY = frozenset(
 _NEEDS_WIDE_INTEGERS = (p.Unary, p.Binary, p.Where, p.MatMul, p.Reduce, p.ArgReduce, p.CumSum, p.TopK, p.Pad)
 
 
-def lower(graph: Graph, opset: int) -> Graph:
+def lower(graph: Graph, opset: int, portable: bool) -> Graph:
     graph = decompose(keep_nans_of_averages(graph), lambda node: _is_composite(node, opset))
-    return simplify(_respell(keep_nans_in_cells(graph)))
+    graph = keep_nans_in_cells(portable_loops(graph, portable))
+    return join_biases(simplify(_respell(portable_ops(graph, portable))))
 
 
 def _is_composite(node: Node, opset: int) -> bool:

@@ -7,6 +7,7 @@ from pathlib import Path
 from kerasimport.errors import UnsupportedError
 from kerasimport.export.onnx import encoding
 from kerasimport.export.onnx.builder import OnnxGraph, OnnxNode
+from kerasimport.export.onnx.misreadings import Misreading
 from kerasimport.ir import NDArray
 from kerasimport.ir.types import STRING
 from kerasimport.version import VERSION
@@ -25,6 +26,7 @@ class OnnxModel:
     constants: dict[str, NDArray]
     opset: int
     metadata: Mapping[str, str]
+    misreadings: list[Misreading]
 
     @property
     def needs_external_data(self) -> bool:

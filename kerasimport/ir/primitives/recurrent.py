@@ -32,6 +32,11 @@ class Cell:
     def states(self) -> int:
         return 2 if self.kind == "lstm" else 1
 
+    @property
+    def has_usual_activations(self) -> bool:
+        has_usual_gates = self.kind == "simple" or self.gate_activation.function == "sigmoid"
+        return self.activation.function == "tanh" and has_usual_gates
+
 
 class Direction(NamedTuple, Generic[T]):
     reverse: bool

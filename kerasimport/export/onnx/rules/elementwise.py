@@ -7,9 +7,10 @@ from kerasimport.export.onnx.builder import OnnxBuilder, rule
 from kerasimport.export.onnx.layout import Layout, Value, completed, is_permuted, memory_order, plain
 from kerasimport.ir import Tensor
 from kerasimport.ir.primitives import Activation, Binary, Cast, Identity, StopGradient, Unary, Where
+from kerasimport.passes.fake_quantization import Quantized
 
 # Where ONNX's name is not numpy's in title case.
-_NAMES = {"rint": "Round", "isnan": "IsNaN", "isinf": "IsInf", "less_equal": "LessOrEqual"}
+_NAMES = {"rint": "Round", "less_equal": "LessOrEqual"}
 _NAMES |= {"linear": "Identity", "gelu_tanh": "Gelu"}
 _IN_THREE_LETTERS = ("absolute", "negative", "subtract", "multiply", "divide", "power", "maximum", "minimum")
 
@@ -50,7 +51,13 @@ def cast(g: OnnxBuilder, op: Cast, x: Tensor) -> Value:
 
 @rule(Unary)
 def unary(g: OnnxBuilder, op: Unary, x: Tensor) -> Value:
-    return Value(g.emit(onnx_name(op.function), g.read(x, g.layout(x))), g.layout(x))
+    name, layout = g.read(x, g.layout(x)), g.layout(x)
+    # OpenVINO's IsNaN and IsInf give flags that its Or then misreads.
+    if op.function == "isnan":
+        return Value(g.emit("Not", g.emit("Equal", name, name)), layout)
+    if op.function == "isinf":
+        return Value(g.emit("Equal", g.emit("Abs", name), g.constant(math.inf, x.dtype)), layout)
+    return Value(g.emit(onnx_name(op.function), name), layout)
 
 
 @rule(Activation)
@@ -66,16 +73,30 @@ def activation(g: OnnxBuilder, op: Activation, x: Tensor) -> Value:
     return Value(g.emit(onnx_name(op.function), *operands, **attributes), g.layout(x))
 
 
+@rule(Quantized)
+def quantized(g: OnnxBuilder, op: Quantized, x: Tensor) -> Value:
+    grid = g.constant(op.step, "float32"), g.constant(op.zero, "uint8")
+    levels = g.emit("QuantizeLinear", g.read(x, g.layout(x)), *grid)
+    return Value(g.emit("DequantizeLinear", levels, *grid), g.layout(x))
+
+
 @rule(Binary)
 def binary(g: OnnxBuilder, op: Binary, *operands: Tensor) -> Value:
     (a, b), layout = _read_all(g, operands)
     if op.function == "floor_divide":  # Of integers; Div alone would round towards zero.
-        return Value(g.emit("Div", g.emit("Sub", a, g.emit("Mod", a, b)), b), layout)
-    if op.function == "mod" and g.result.dtype.kind == "f":  # ONNX's takes the dividend's sign.
-        rest, zero = g.emit("Mod", a, b, fmod=1), g.constant(0, g.result.dtype)
-        opposed = g.emit("Less", g.emit("Mul", rest, g.emit("Sign", b)), zero)
-        return Value(g.emit("Where", opposed, g.emit("Add", rest, b), rest), layout)
+        return Value(g.emit("Div", g.emit("Sub", a, _remainder(g, a, b)), b), layout)
+    if op.function == "mod":
+        return Value(_remainder(g, a, b), layout)
     return Value(g.emit(onnx_name(op.function), a, b), layout)
+
+
+def _remainder(g: OnnxBuilder, a: str, b: str) -> str:
+    """With the divisor's sign. ONNX's has the dividend's for floats, and tract's for integers too."""
+    dtype = g.result.dtype
+    rest, zero = g.emit("Mod", a, b, fmod=1 if dtype.kind == "f" else None), g.constant(0, dtype)
+    signs_differ = g.emit("Xor", g.emit("Less", rest, zero), g.emit("Less", b, zero))
+    opposed = g.emit("And", signs_differ, g.emit("Not", g.emit("Equal", rest, zero)))
+    return g.emit("Where", opposed, g.emit("Add", rest, b), rest)
 
 
 @rule(Where)

@@ -21,20 +21,19 @@ def recurrent(g: OnnxBuilder, op: Recurrent, *inputs: Tensor) -> list[Value]:
     count, units = len(directions), directions[0].recurrent_kernel.shape[0]
     packing = None if mask is None else _Packing(g, mask, x.shape[0], x.shape[1])
     firsts = [[each.states[number] for each in directions] for number in range(op.cell.states)]
+    # Every output has a name, read or not: OpenCV and tract would wire one without to an input without.
     sequence, *lasts = g.emit_many(
         _OP_TYPES[op.cell.kind],
         1 + op.cell.states,
         packing.pack(x) if packing else g.read(x, time_major(3)),
         *_weights(g, op.cell, directions),
         packing.lengths if packing else "",
-        *("" if all(map(is_zero, states)) else _stacked(g, states) for states in firsts),
+        *(_stacked(g, states) for states in firsts),
         hidden_size=units,
         direction="bidirectional" if count == 2 else "reverse" if op.reverse[0] else "forward",
         linear_before_reset=int(op.cell.reset_after) if op.cell.kind == "gru" else None,
         **_activations(op.cell, count),
     )
-    if not op.sequences:
-        g.graph.nodes[-1].outputs[0] = ""
 
     def pick(name: str, axis: int, number: int) -> str:
         if count == 1:
@@ -100,6 +99,8 @@ class _Packing:
 
 
 def _stacked(g: OnnxBuilder, tensors: Sequence[Tensor]) -> str:
+    if all(map(is_zero, tensors)):  # ONNX lets zeros be left out, but tract then fails.
+        return g.emit("Expand", g.constant(0, tensors[0].dtype), g.ints([len(tensors), *tensors[0].shape]))
     parts = [g.read(x, (None, 0, 1)) for x in tensors]
     return parts[0] if len(parts) == 1 else g.emit("Concat", *parts, axis=0)
 
@@ -121,6 +122,8 @@ def _weights(g: OnnxBuilder, cell: Cell, directions: list[Direction[Tensor]]) ->
 
 
 def _activations(cell: Cell, directions: int) -> dict[str, object]:
+    if cell.has_usual_activations:  # OpenCV refuses the list for two directions.
+        return {}
     gate, main = cell.gate_activation, cell.activation
     used = {"simple": [main], "gru": [gate, main], "lstm": [gate, main, main]}[cell.kind] * directions
     names, alphas, betas = [], [], []

@@ -1,55 +1,12 @@
-"""Products and reductions."""
+"""Reductions, and other ops along an axis."""
 
 from kerasimport.errors import UnsupportedError
 from kerasimport.export.onnx.builder import OnnxBuilder, rule
-from kerasimport.export.onnx.layout import (
-    Value,
-    channels_first,
-    completed,
-    is_permuted,
-    memory_order,
-    plain,
-    stored_shape,
-    without,
-)
+from kerasimport.export.onnx.layout import Value, is_permuted, plain, without
 from kerasimport.export.onnx.rules.elementwise import in_own_layout
 from kerasimport.ir import Tensor
 from kerasimport.ir import primitives as p
 from kerasimport.ir.types import FLOAT32
-
-
-@rule(p.MatMul)
-def matmul(g: OnnxBuilder, op: p.MatMul, a: Tensor, b: Tensor) -> Value | str:
-    if b.ndim > 2:
-        return g.emit("MatMul", g.read(a), g.read(b))
-    if flattened := _product_of_flattened(g, a, b):
-        return flattened
-    layout = g.layout(a)
-    if a.ndim > 2 and layout[-1:] == (a.ndim - 1,):
-        return Value(g.emit("MatMul", g.read(a, layout), g.read(b)), layout)
-    spatial = a.ndim > 2 and memory_order(a.shape, layout) == memory_order(a.shape, channels_first(a.ndim))
-    if spatial and is_permuted(a.shape, layout) and a.dtype == FLOAT32 and p.constant_value(b) is not None:
-        # Between convolutions, a Dense is a convolution of size 1.
-        layout = layout if layout[:2] == (0, a.ndim - 1) and len(layout) > 2 else channels_first(a.ndim)
-        operands = g.read(a, layout), g.read(b, (1, 0, *[None] * (len(layout) - 2)))
-        return Value(g.emit("Conv", *operands), layout)
-    return g.emit("MatMul", g.read(a), g.read(b))
-
-
-def _product_of_flattened(g: OnnxBuilder, a: Tensor, b: Tensor) -> str | None:
-    """A Dense after a Flatten takes its input as it lies: its kernel's rows are reordered instead."""
-    kernel = p.constant_value(b)
-    is_flattened = a.ndim == 2 and isinstance(a.node.op, p.Reshape) and a.node.inputs[0] in g.values
-    if kernel is None or not is_flattened:
-        return None
-    (x,) = a.node.inputs
-    layout, cells = completed(g.layout(x), x.ndim), [size for size in x.shape[1:] if isinstance(size, int)]
-    if x.shape[:1] != a.shape[:1] or len(cells) != x.ndim - 1 or layout[:1] != (0,):
-        return None
-    order = [axis - 1 for axis in layout[1:] if axis is not None]
-    rows = kernel.reshape(*cells, kernel.shape[1]).transpose(*order, len(cells)).reshape(kernel.shape)
-    flat = g.reshape(g.read(x, layout), stored_shape(x.shape, layout), a.shape)
-    return g.emit("MatMul", flat, g.constant(rows))
 
 
 @rule(p.Reduce)

@@ -83,6 +83,11 @@ def repeat(g: OnnxBuilder, op: Repeat, x: Tensor) -> Value:
 @rule(Interpolate)
 def interpolate(g: OnnxBuilder, op: Interpolate, x: Tensor) -> Value:
     layout = channels_first(x.ndim)
-    operands = g.read(x, layout), "", "", g.ints(stored_shape(g.result.shape, layout))
+    pairs = list(zip(x.shape[1:-1], op.sizes, strict=True))
+    factors = [next((n for n in (1, 2, 4, 8, 16, 32) if old * n == new), 0) for old, new in pairs]
+    if all(factors):  # Sizes would include the batch, which tract must then know.
+        operands = [g.read(x, layout), "", g.constant([1, 1, *factors], "float32")]
+    else:
+        operands = [g.read(x, layout), "", "", g.ints(stored_shape(g.result.shape, layout))]
     y = g.emit("Resize", *operands, mode=op.method, coordinate_transformation_mode=op.coordinates)
     return Value(y, layout)

@@ -1,0 +1,1 @@
+"""Makes an ONNX export smaller, and measures what that costs."""
