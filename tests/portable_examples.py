@@ -46,6 +46,7 @@ FUNCTIONS = {
     "huge mask": lambda x: ops.softmax(ops.where(x > -1.5, x, -1e30), 1),
     "no softplus": lambda x: ops.log(ops.exp(x) + 2),
     "no hard swish": lambda x: Activation("hard_sigmoid", 1 / 6, 0.5)(x) * (x + 1),
+    "own gelu": lambda x: x * (ops.tanh((x + x * x * x * 0.044715) * 0.7978845608) + 1) * 0.5,
     "fused output": lambda x: [y := ops.sigmoid(x), x * y],
     "offset norm": lambda x: ops.layer_norm(ops.round(x * 3) * 3 + 300, weight(x, 3), weight(x, 3), 1e-3),
     "flags": lambda x: floats(ops.pad(ops.equal(x > 0, x > 1), [(0, 0), (1, 0), (0, 0)])),

@@ -91,7 +91,7 @@ def test_every_op_runs_in_float16_at_the_oldest_opset(example):
     graph = trace(example.function, arrays, example.unknown)
     narrow = change_dtype(graph, np.dtype("float16"))
     feed = [x.astype(wanted.dtype) for x, wanted in zip(halves, narrow.inputs, strict=True)]
-    opset = 16 if example.name == "sum rows" else 13  # Only gradients use it, and ONNX has it from 16 on.
+    opset = 16 if example.name in ("sum rows", "segments by sum") else 13  # ONNX scatters sums from 16 on.
     for results in (run(narrow, feed), run_onnx(narrow, feed, opset)):
         for got, expected in zip(results, run(graph, arrays), strict=True):
             assert got.dtype == ("float16" if expected.dtype.kind == "f" else expected.dtype)

@@ -22,7 +22,7 @@ def export(model, damaged_product=None):
     model.to_onnx("model.onnx")
     if damaged_product is not None:
         file = onnx.load("model.onnx")
-        name = [node for node in file.graph.node if node.op_type == "MatMul"][damaged_product].input[1]
+        name = [node for node in file.graph.node if node.op_type == "Gemm"][damaged_product].input[1]
         (kernel,) = (tensor for tensor in file.graph.initializer if tensor.name == name)
         kernel.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(kernel) * np.float32(1.1), name))
         onnx.save(file, "model.onnx")

@@ -46,6 +46,8 @@ def portable_ops(graph: Graph, at_any_cost: bool) -> Graph:
                 return op(x - ops.mean(x, -1, keepdims=True), *weights)
             case p.Binary("multiply"), [a, b]:
                 return None if (pair := (_gate(a, b), _gate(b, a))) == (a, b) else pair[0] * pair[1]
+            case p.Activation("tanh"), [x] if _is_inside_gelu(x):  # OpenCV crashes on that formula.
+                return -ops.tanh(-x)
             case p.Binary("equal"), [a, b] if a.dtype == BOOL:
                 return ~ops.logical_xor(a, b)
             case p.Binary("mod" | "floor_divide") as op, [a, b] if p.constant_value(a) is not None:
@@ -74,6 +76,11 @@ def _gate(factor: Tensor, other: Tensor) -> Tensor:
         case p.Activation("hard_sigmoid", slope) as op, [x] if abs(slope - 1 / 6) < 1e-3 and x != other:
             return replace(op, alpha=slope * 2)(x * 0.5)
     return factor
+
+
+def _is_inside_gelu(x: Tensor) -> bool:
+    factor = p.constant_value(x.node.inputs[1]) if x.node.op == p.Binary("multiply") else None
+    return factor is not None and factor.size == 1 and abs(factor.item() - math.sqrt(2 / math.pi)) < 1e-3
 
 
 def _adds_to_exp(x: Tensor) -> bool:

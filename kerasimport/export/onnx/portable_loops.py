@@ -68,6 +68,8 @@ def _respell_cells(graph: Graph, at_any_cost: bool) -> Graph:
             return replace(op, body=_respell_cells(op.body, at_any_cost)).apply(*inputs)
         if not isinstance(op, p.Recurrent):
             return None
+        if op.cell.kind == "simple" and isinstance(inputs[0].node.op, p.Broadcast):
+            inputs = (_gathered(inputs[0]), *inputs[1:])
         last_cs = node.outputs[op.sequences + 1 :: op.sequences + 2] if op.cell.kind == "lstm" else ()
         reads_c = any(graph.uses[c] for c in last_cs)
         # No step's output holds the last c. tract may also fail where both that and the outputs are read.
@@ -75,8 +77,6 @@ def _respell_cells(graph: Graph, at_any_cost: bool) -> Graph:
             return DECOMPOSITIONS[p.Recurrent](op, *inputs)
         if not op.cell.has_usual_activations:
             return None
-        if op.cell.kind == "simple" and isinstance(inputs[0].node.op, p.Broadcast):
-            inputs = (_gathered(inputs[0]), *inputs[1:])
         if op.cell.reset_after and inputs[0].shape[2] == 1:  # tract needs a second feature here.
             inputs = (*_with_input(op, inputs, lambda x: _with_zeros(x, 2), lambda w: _with_zeros(w, 0)),)
         if at_any_cost if op.masked else op.reverse == (True,):
