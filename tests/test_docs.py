@@ -39,7 +39,6 @@ def run_command(line):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
 @pytest.mark.filterwarnings("ignore::kerasimport.KerasImportWarning")
 def test_examples_run(page, tmp_path, monkeypatch):
-    (tmp_path / "fixtures").symlink_to(ROOT / "fixtures")
     provide("\n".join(code for _, code in blocks(page)), tmp_path)
     monkeypatch.chdir(tmp_path)
     namespace = {}
