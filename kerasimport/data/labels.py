@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import Path
 
-from kerasimport.data.text_files import TextFile, inner_suffix
+from kerasimport.data.text_files import Spool, TextFile, inner_suffix
 from kerasimport.errors import BadFileError
 from kerasimport.support.pointers import refuse_pointer
 
@@ -14,8 +14,12 @@ _MOSTLY = 0.9  # Long lists repeat a name or two.
 
 def read_labels(path: Path, encoding: str | None = None) -> list[str]:
     """In the order of the model's units."""
-    refuse_pointer(path)
-    file = TextFile.of(path, encoding)
+    if path.is_fifo():  # As a shell's <(...) is.
+        with path.open("rb") as stream:
+            file = TextFile.of(path, encoding, Spool(stream))
+    else:
+        refuse_pointer(path)
+        file = TextFile.of(path, encoding)
     lines = [file.check(line, number) for number, line in file.numbered()]
     text = "".join(lines).strip()
     # A name may start with a bracket too, as in "[noise]".

@@ -63,7 +63,9 @@ class LayerTree:
         """Whether Keras may do something with it in training that the IR knows nothing of."""
         if (layer := self._layers.get(path)) is None or self.never_trains(path):
             return False
-        is_said = layer.settings.get("trains_otherwise") or _ACT_IN_TRAINING.fullmatch(layer.class_name)
+        is_said = layer.settings.keys() & {"trains_otherwise", "adds_losses"} or _ACT_IN_TRAINING.fullmatch(
+            layer.class_name
+        )
         return bool(is_said) or (layer.meaning == TRACE and not _ALWAYS_ALIKE.fullmatch(layer.class_name))
 
     def _around(self, path: str) -> list[LayerInfo]:

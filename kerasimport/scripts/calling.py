@@ -225,7 +225,7 @@ def checked(machine: SourceReplay, result: object) -> object:
 
 
 def _reads_training(function: ast.AST | None) -> bool:
-    """Whether it does more with `training` than hand it on, or adds a loss: a replay shows neither."""
+    """Whether it does more with `training` than hand it on, which a replay does not show."""
     nodes = list(ast.walk(function)) if function else []
     handed = [node.value for node in nodes if isinstance(node, ast.keyword) and node.arg == "training"]
     tests = [node.test for node in nodes if isinstance(node, ast.If | ast.IfExp)]
@@ -233,7 +233,6 @@ def _reads_training(function: ast.AST | None) -> bool:
     names |= {node.attr for node in nodes if isinstance(node, ast.Attribute)} & {
         "in_train_phase",
         "smart_cond",
-        "add_loss",
     }
     is_pinned = any(isinstance(value, ast.Constant) and value.value is False for value in handed)
-    return is_pinned or not names.isdisjoint({"training", "in_train_phase", "smart_cond", "add_loss"})
+    return is_pinned or not names.isdisjoint({"training", "in_train_phase", "smart_cond"})

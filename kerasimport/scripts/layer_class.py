@@ -48,7 +48,7 @@ _UNMODELLED = (
     "count_params",
     "_inbound_nodes",
 )
-_IDLE_METHODS = """add_loss add_metric add_update summary reset_states reset_state set_weights adapt __repr__
+_IDLE_METHODS = """add_metric add_update summary reset_states reset_state set_weights adapt __repr__
     reset_metrics _check_super_called"""
 
 
@@ -72,6 +72,7 @@ class LayerClass:
                 "build": lambda layer, *_, **__: self._python.heap.write(layer.names, "built", True),
                 "compute_mask": self._compute_mask,
                 "compute_output_shape get_output_shape_for": self._output_shape,
+                "add_loss": self._add_loss,
                 "add_weight add_variable": self._add_weight,
                 "get_config": lambda layer: {
                     "name": self.name_of(layer),
@@ -241,9 +242,15 @@ class LayerClass:
             None,
             layer,
         )
+        if given.get("regularizer") is not None:
+            python.heap.write(vars(layer), "penalizes_weights", True)
         python.heap.touch(own := layer.own_weights if is_trainable else layer.own_frozen)
         own.append(weight)
         return weight
+
+    def _add_loss(self, layer: KerasObject, /, *_: object, **__: object) -> None:
+        with self._python.heap.certainly():
+            self._python.heap.write(vars(layer), "adds_losses", True)
 
     def _listed(self, sides: Sequence[int], layer: KerasObject) -> object:
         if layer.is_custom and not self._writer.tracks_sublayers and layer.kind == CUSTOM and len(sides) == 1:

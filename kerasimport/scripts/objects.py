@@ -45,6 +45,8 @@ class KerasObject(Instance):
     outputs: object = None
     layers: object = ()  # Of a Sequential.
     listed: list[KerasObject] | None = None  # Its `layers`, where Keras hands out its very list.
+    adds_losses: bool = False
+    penalizes_weights: bool = False
     example: object = None  # The shapes that it was built for, as `Example`s.
 
     @property

@@ -113,10 +113,23 @@ class Session:
         """A layer's parts come before it, since its lists hold theirs."""
         if self.calls.diagnostics.problems:
             return
+        self._show_losses()
         for scope in sorted(self.parts.objects, key=lambda scope: -len(list(scope.ancestry()))):
             within = self.within(scope, Layer(self.calls, scope, FLOAT32))
             with suppress(AbandonedError), self.calls.diagnostics.blaming(scope), within:
                 self.parts.settle(scope)
+
+    def _show_losses(self) -> None:
+        """Those that only the code adds. A config that names a weight's regulariser tells it."""
+        made = {scope: each for each, scope in self.calls.scopes.made.items()} | self.parts.objects
+        for scope, layer in made.items():
+            is_told = any(key.endswith("_regularizer") and x for key, x in scope.spec.config.items())
+            if isinstance(layer, KerasObject) and (
+                layer.adds_losses or (layer.penalizes_weights and not is_told)
+            ):
+                self.calls.diagnostics.shown[scope if scope.parent else scope.children[-1]]["adds_losses"] = (
+                    True
+                )
 
     # Converting
 

@@ -29,8 +29,8 @@ def penalties(
         yield from _activity_penalties(layer, network, wrappers, writer)
         if layer.settings.get("adds_losses"):
             raise UnsupportedError(
-                f"Layer {layer.name!r} is read from its trace, and adds to the loss in training. Give its "
-                "source with --code, or code=."
+                f"The loss cannot be computed: code adds to it at layer {layer.name!r}, by add_loss or a "
+                "regulariser. The gradients of an output can be."
             )
         if layer.class_name == "AddLoss":
             if layer.name not in network.activations:

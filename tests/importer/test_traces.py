@@ -131,7 +131,7 @@ def test_a_complex_output_runs_but_is_not_exported(tmp_path):
 
 def test_a_loss_that_would_lack_a_traced_penalty_is_refused():
     case = Case("k215_traced_arguments")
-    with pytest.raises(UnsupportedError, match=r"'scaled'.*--code"):
+    with pytest.raises(UnsupportedError, match=r"'scaled'.*add_loss"):
         case.load().gradients(case.inputs, case.outputs, loss="mse")
 
 

@@ -102,3 +102,22 @@ def test_the_model_is_like_any_other(project):
     assert model.layers[0].meaning == "train.py, line 5"
     found = model.gradients(X, np.zeros_like(X), loss="mse")
     np.testing.assert_allclose(found.weights["mine/gain"], (X * X * GAIN).mean(0), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        GAINED.replace("shape[1:]", "shape[1:], regularizer='l2'"),
+        GAINED.replace("return", "self.add_loss(tf.reduce_sum(x)); return"),
+    ],
+)
+def test_a_loss_that_the_code_adds_is_never_left_out(project, text):
+    model = project.open(text, project.custom({"gain:0": GAIN}))
+    with pytest.raises(UnsupportedError, match="'mine', by add_loss"):
+        model.loss(X, X, loss="mse")
+
+
+def test_nor_one_that_the_script_adds_to_its_model(project):
+    model = project.open("x = Input([2])\nm = Model(x, y := Dense(3)(x))\nm.add_loss(tf.reduce_sum(y))")
+    with pytest.raises(UnsupportedError, match="add_loss"):
+        model.loss(X, X @ np.ones((2, 3)), loss="mse")
