@@ -1,12 +1,14 @@
 """Lets layers compute in integers, through `onnxruntime.quantization`."""
 
 import tempfile
+import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 import onnx
 from onnxruntime.quantization import CalibrationDataReader, QDQQuantizer, QuantType, create_calibrator
+from onnxruntime.quantization.calibrate import TensorsData
 from onnxruntime.quantization.quant_utils import add_infer_metadata
 
 from kerasimport.ir import NDArray
@@ -38,12 +40,15 @@ class Calibrated:
             onnx.save_model(self._model, source := Path(folder, "model.onnx"))
             calibrator = create_calibrator(source, [*PRODUCTS, *_BETWEEN], str(Path(folder, "ranges.onnx")))
             calibrator.collect_data(_Feeds(dict(zip(names, feed, strict=True)) for feed in feeds))
-            self._ranges = calibrator.compute_data()
+            with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # Of NaN, left out below.
+                found = calibrator.compute_data()
+        bounded = {name: each for name, each in found.items() if np.isfinite(each.range_value).all()}
+        self._ranges = TensorsData(found.calibration_method, bounded)
 
     def can_compute(self, weight: Weight) -> bool:
         """Whether only products outside loops read it, and their operands and results were finite."""
         ends = [name for node in weight.readers for name in (node.input[0], node.output[0])]
-        return weight.is_multiplied and all(map(self._is_bounded, ends))
+        return weight.is_multiplied and all(name in self._ranges for name in ends)
 
     def quantized(self, weights: Collection[Weight], in_7_bits: bool) -> onnx.ModelProto:
         """A copy in which the layers of these weights compute in integers.
@@ -68,16 +73,11 @@ class Calibrated:
         onnx.helper.set_model_props(model, self._metadata)
         return model
 
-    def _is_bounded(self, name: str) -> bool:
-        return name in self._ranges and bool(np.isfinite(self._ranges[name].range_value).all())
-
     def _with_followers(self, products: Collection[str]) -> list[str]:
         nodes, integers = [], set[str]()
         for node in self._model.graph.node:
             operands = node.input if node.op_type in ("Add", "Concat") else node.input[:1]
-            follows = (
-                node.op_type in _BETWEEN and integers >= {*operands} and self._is_bounded(node.output[0])
-            )
+            follows = node.op_type in _BETWEEN and integers >= {*operands} and node.output[0] in self._ranges
             if follows or node.name in products:
                 nodes.append(node.name)
                 integers.update(node.output if node.op_type != "Gemm" else ())

@@ -50,7 +50,7 @@ def halves(model: LoweredModel, samples: Samples, wiring: Wiring) -> tuple[Rows,
 def random_rows(model: LoweredModel, wiring: Wiring, limits: Limits) -> Rows:
     tensors, sizes = wiring.computed(model.network), wiring.sizes()
     probe = random_probe(model, tensors, limits, sizes=sizes, working_range_only=True)
-    if _is_divisible(model, wiring):
+    if _is_divisible(model, wiring) and not model.rows_interact:
         rows = _RANDOM_BYTES * probe.rows // max(_bytes(probe.sources), 1)
         sizes["batch"] = max(min(rows, _RANDOM_ROWS), probe.rows)
         probe = random_probe(model, tensors, limits, sizes=sizes, working_range_only=True)

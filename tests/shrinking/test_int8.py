@@ -126,6 +126,7 @@ def test_a_model_that_was_trained_so_keeps_its_ranges(name, portable, predict, t
     [
         ("k215_digits", {"input_shapes": {"image": (3, 8, 8, 1)}, "inputs_as_nchw": ["image"]}),
         ("k215_digits", {"inputs": ["pool"], "opset": 13}),
+        ("k215_image_functions", {}),  # Some of its tensors hold NaN.
         ("k215_causal_conv1d_k3_s1_d2", {"streaming": True}),
         *((name, {"portable": portable}) for name in RECURRENT for portable in (False, True)),
     ],
