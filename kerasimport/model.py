@@ -228,10 +228,10 @@ class Model:
         with owning_bugs("exporting the model"):
             if quantize:
                 from kerasimport.check.file_data import Samples
-                from kerasimport.shrinking.int8 import Quantization
+                from kerasimport.shrinking.int8 import Int8Export
 
                 samples = None if calibration is None else Samples("the calibration data", [calibration])
-                return Quantization(options, samples, Limits()).export(self.lowered, destination)
+                return Int8Export(options, samples, Limits()).export(self.lowered, destination)
             if calibration is not None:
                 raise UsageError("calibration has no effect without quantize.")
             export(self.lowered, options, destination)

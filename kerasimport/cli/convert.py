@@ -43,11 +43,11 @@ class _Converter:
         output = output.sparing(*map(Path, self.loader.converters))
         quantization = None
         if options.quantize:
-            from kerasimport.shrinking.int8 import Quantization
+            from kerasimport.shrinking.int8 import Int8Export
 
             options.refuse(self.to.title, *self.to.lacks)
             samples, files = self._calibration(model)
-            quantization, output = Quantization(options, samples, self.loader.limits), output.sparing(*files)
+            quantization, output = Int8Export(options, samples, self.loader.limits), output.sparing(*files)
         if self.tolerance is None:
             if quantization:
                 return quantization.export(model.lowered, output)

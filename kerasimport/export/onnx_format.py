@@ -24,7 +24,7 @@ _ONNX_START = re.compile(rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]")  # I
 _METADATA_END = 2**20  # Our files have theirs before the graph.
 
 
-class Written(NamedTuple):
+class WriteResult(NamedTuple):
     graph: Graph | None = None  # `target.graph`, if the writer had to make that.
     cautions: Sequence[str] = ()  # What `convert` says about a file that is right as it is.
 
@@ -48,10 +48,10 @@ class OnnxFormat:
     def files(self, path: Path) -> list[Path]:
         return [path]
 
-    def write(self, model: LoweredModel, target: Target, path: Path) -> Written:
+    def write(self, model: LoweredModel, target: Target, path: Path) -> WriteResult:
         graph = target.graph(model.weights)
         (written := onnx_model(model, target, graph)).save(path)
-        return Written(graph, [caution(written.misreadings)] if written.misreadings else [])
+        return WriteResult(graph, [caution(written.misreadings)] if written.misreadings else [])
 
 
 def onnx_model(model: LoweredModel, target: Target, graph: Graph) -> OnnxModel:

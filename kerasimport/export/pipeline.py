@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from kerasimport.export.keras3_format import Keras3Format
-from kerasimport.export.onnx_format import OnnxFormat, Written
+from kerasimport.export.onnx_format import OnnxFormat, WriteResult
 from kerasimport.export.options import ExportOptions
 from kerasimport.export.target import Target, make_target
 from kerasimport.export.torch_format import TorchFormat
@@ -31,7 +31,7 @@ class ExportFormat(Protocol):
     def files(self, path: Path) -> list[Path]:
         """Those that an export to `path` consists of, the main one first."""
 
-    def write(self, model: LoweredModel, target: Target, path: Path) -> Written | None:
+    def write(self, model: LoweredModel, target: Target, path: Path) -> WriteResult | None:
         """Write `path`, and any further files beside it."""
 
 
@@ -75,7 +75,7 @@ def drafted(
 def write_draft(model: LoweredModel, options: ExportOptions, path: Path, to: ExportFormat = ONNX) -> Draft:
     options.refuse(to.title, *to.lacks)
     target = make_target(model.network, options)
-    graph, cautions = to.write(model, target, path) or Written()
+    graph, cautions = to.write(model, target, path) or WriteResult()
     if options.from_token_ids:
         text = json.dumps(target.vocabularies, ensure_ascii=False, indent=0)
         vocabulary_path(path).write_text(text + "\n", encoding="utf-8", errors="backslashreplace")

@@ -13,7 +13,7 @@ from onnxruntime.quantization.quant_utils import add_infer_metadata
 
 from kerasimport.ir import NDArray
 from kerasimport.shrinking.levels import TOP, balanced, even_steps
-from kerasimport.shrinking.weights import PRODUCTS, Weight, all_nodes
+from kerasimport.shrinking.weights import PRODUCTS, OnnxWeight, all_nodes
 
 _TOP_OF_7_BITS = 64
 # These stay in integers if all that they read is. Any other might hold ids, or a mask's -1e9.
@@ -39,18 +39,18 @@ class Calibrated:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             onnx.save_model(self._model, source := Path(folder, "model.onnx"))
             calibrator = create_calibrator(source, [*PRODUCTS, *_BETWEEN], str(Path(folder, "ranges.onnx")))
-            calibrator.collect_data(_Feeds(dict(zip(names, feed, strict=True)) for feed in feeds))
             with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # Of NaN, left out below.
+                calibrator.collect_data(_Feeds(dict(zip(names, feed, strict=True)) for feed in feeds))
                 found = calibrator.compute_data()
         bounded = {name: each for name, each in found.items() if np.isfinite(each.range_value).all()}
         self._ranges = TensorsData(found.calibration_method, bounded)
 
-    def can_compute(self, weight: Weight) -> bool:
+    def can_compute(self, weight: OnnxWeight) -> bool:
         """Whether only products outside loops read it, and their operands and results were finite."""
         ends = [name for node in weight.readers for name in (node.input[0], node.output[0])]
         return weight.is_multiplied and all(name in self._ranges for name in ends)
 
-    def quantized(self, weights: Collection[Weight], in_7_bits: bool) -> onnx.ModelProto:
+    def quantized(self, weights: Collection[OnnxWeight], in_7_bits: bool) -> onnx.ModelProto:
         """A copy in which the layers of these weights compute in integers.
 
         On x86 without VNNI, signed 8-bit weights overflow ONNX Runtime's 16-bit sums, and the results are far
@@ -84,7 +84,7 @@ class Calibrated:
         return nodes
 
 
-def _round_ahead(graph: onnx.GraphProto, weights: Collection[Weight], top: int) -> None:
+def _round_ahead(graph: onnx.GraphProto, weights: Collection[OnnxWeight], top: int) -> None:
     """To the levels that the quantiser will choose, since it would round each value on its own."""
     axes = {weight.name: weight.axes for weight in weights}
     for tensor in graph.initializer:

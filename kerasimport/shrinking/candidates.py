@@ -14,9 +14,9 @@ from kerasimport.ir import NDArray
 from kerasimport.runtime.ort.session import OnnxRunner
 from kerasimport.shrinking.activations import Calibrated
 from kerasimport.shrinking.loss import Run
-from kerasimport.shrinking.rows import Rows
-from kerasimport.shrinking.search import Plan
-from kerasimport.shrinking.weights import PRODUCTS, Weight, find_weights, store_in_8_bits
+from kerasimport.shrinking.rows import DrawnRows
+from kerasimport.shrinking.search import LayerPlan
+from kerasimport.shrinking.weights import PRODUCTS, OnnxWeight, find_weights, store_in_8_bits
 from kerasimport.support.printing import counted
 
 _NAMES_SHOWN = 6
@@ -34,7 +34,7 @@ class Candidates:
         self._calibrated: Calibrated | None = None
         self._rows_seen = 0
 
-    def calibrate(self, rows: Rows, wiring: Wiring, full: Run) -> None:
+    def calibrate(self, rows: DrawnRows, wiring: Wiring, full: Run) -> None:
         feeds: list[Sequence[NDArray]] = []  # As the wiring cuts them: in turns, in chunks, with states.
 
         def recording(feed: Sequence[NDArray]) -> list[NDArray]:
@@ -48,7 +48,7 @@ class Candidates:
             self._calibrated = calibrated = Calibrated(self._source, feeds)
             self.computable = frozenset(w.name for w in self.weights.values() if calibrated.can_compute(w))
 
-    def build(self, plan: Plan) -> onnx.ModelProto:
+    def build(self, plan: LayerPlan) -> onnx.ModelProto:
         if plan.computed and self._calibrated:
             model = self._calibrated.quantized(self._named(plan.computed), plan.in_7_bits)
             model.metadata_props.add(key=CALIBRATION_KEY, value=str(self._rows_seen))
@@ -57,14 +57,14 @@ class Candidates:
         store_in_8_bits(model, self._named(plan.stored - plan.computed), self.was_trained_so)
         return model
 
-    def runner(self, plan: Plan) -> Run:
+    def runner(self, plan: LayerPlan) -> Run:
         runner = OnnxRunner(self.build(plan).SerializeToString(), is_ours=True)
         return lambda feed: runner(self._typed(feed))
 
-    def share(self, plan: Plan) -> float:
+    def share(self, plan: LayerPlan) -> float:
         return sum(w.size for w in self._named(plan.stored)) / sum(w.size for w in self.weights.values())
 
-    def describe(self, plan: Plan) -> str:
+    def describe(self, plan: LayerPlan) -> str:
         how = "The layers compute in float32."
         if self.was_trained_so:
             how = "The model was trained with fake quantisation, and keeps its own ranges."
@@ -79,7 +79,7 @@ class Candidates:
         )
         return f"{math.floor(self.share(plan) * 100)}% of the weights are stored in 8 bits.{names} {how}"
 
-    def _named(self, names: Container[str]) -> list[Weight]:
+    def _named(self, names: Container[str]) -> list[OnnxWeight]:
         return [weight for name, weight in self.weights.items() if name in names]
 
     def _typed(self, feed: Sequence[NDArray]) -> list[NDArray]:
@@ -89,5 +89,5 @@ class Candidates:
         ]
 
 
-def _layers(weights: Sequence[Weight]) -> list[str]:
+def _layers(weights: Sequence[OnnxWeight]) -> list[str]:
     return list(dict.fromkeys(weight.layer for weight in weights))

@@ -22,9 +22,9 @@ from kerasimport.limits import Limits
 from kerasimport.passes.fake_quantization import has_fake_quantization
 from kerasimport.runtime.ort.session import import_onnxruntime
 from kerasimport.shrinking.loss import OutputLoss, Yardstick
-from kerasimport.shrinking.rows import Rows, given_rows, halves, random_rows
+from kerasimport.shrinking.rows import DrawnRows, given_rows, halves, random_rows
 from kerasimport.shrinking.savings import savings
-from kerasimport.shrinking.search import Plan, Search
+from kerasimport.shrinking.search import LayerPlan, LayerSearch
 from kerasimport.support.printing import counted
 from kerasimport.support.staging import Destination
 
@@ -32,7 +32,7 @@ _ROWS_FOR_DAMAGE = 24
 
 
 @dataclass(frozen=True)
-class Quantization:
+class Int8Export:
     options: ExportOptions
     calibration: Samples | None
     limits: Limits
@@ -67,11 +67,11 @@ class Quantization:
             few = sticks[-1].first(_ROWS_FOR_DAMAGE)
 
             @cache
-            def measured(plan: Plan) -> list[list[OutputLoss]]:
+            def measured(plan: LayerPlan) -> list[list[OutputLoss]]:
                 run = candidates.runner(plan)
                 return [stick.measure(run) for stick in sticks]
 
-            search = Search(
+            search = LayerSearch(
                 {name: weight.size for name, weight in candidates.weights.items()},
                 allowed,
                 lambda plan: [each for losses in measured(plan) for each in losses],
@@ -104,7 +104,7 @@ class Quantization:
 
     def _rows(
         self, model: LoweredModel, wiring: Wiring, checked: Samples | None, was_trained_so: bool
-    ) -> tuple[list[Rows], Rows | None]:
+    ) -> tuple[list[DrawnRows], DrawnRows | None]:
         """Those that the report gives figures for, and those to calibrate on."""
         shown, seen = [given_rows(model, checked, wiring)] if checked else [], None
         if self.calibration and (was_trained_so or self.options.portable):

@@ -15,7 +15,7 @@ from kerasimport.check.tolerance import finite
 from kerasimport.check.wiring import Wiring
 from kerasimport.export.ports import ExportPort
 from kerasimport.ir import NDArray
-from kerasimport.shrinking.rows import Rows
+from kerasimport.shrinking.rows import DrawnRows
 
 Run = Callable[[Sequence[NDArray]], list[NDArray]]
 
@@ -59,13 +59,13 @@ class OutputLoss:
 class Yardstick:
     """Measures files against the results that the reference gave on some rows."""
 
-    def __init__(self, rows: Rows, wiring: Wiring, expected: Sequence[Sequence[NDArray]]) -> None:
+    def __init__(self, rows: DrawnRows, wiring: Wiring, expected: Sequence[Sequence[NDArray]]) -> None:
         self.rows, self._wiring, self._expected = rows, wiring, expected
         training = rows.probes[0].model.spec.training
         self._trained_by = str((training or {}).get("loss")).lower()
 
     @classmethod
-    def of_file(cls, rows: Rows, wiring: Wiring, reference: Run) -> "Yardstick":
+    def of_file(cls, rows: DrawnRows, wiring: Wiring, reference: Run) -> "Yardstick":
         return cls(rows, wiring, [wiring.run(reference, probe) for probe in rows.probes])
 
     def first(self, count: int) -> "Yardstick":

@@ -24,17 +24,17 @@ _BATCH_BYTES, _BATCH_ROWS = 2**21, 128
 _Unit = list[NDArray]  # The sources of one row, or of a batch that cannot be divided.
 
 
-class Rows(NamedTuple):
+class DrawnRows(NamedTuple):
     label: str
     probes: list[Probe]
 
 
-def given_rows(model: LoweredModel, samples: Samples, wiring: Wiring) -> Rows:
+def given_rows(model: LoweredModel, samples: Samples, wiring: Wiring) -> DrawnRows:
     units = _draw(model, samples, wiring)
     return _rows(model, wiring, units, f"of {samples.label}")
 
 
-def halves(model: LoweredModel, samples: Samples, wiring: Wiring) -> tuple[Rows, Rows]:
+def halves(model: LoweredModel, samples: Samples, wiring: Wiring) -> tuple[DrawnRows, DrawnRows]:
     """One to calibrate on, and one that calibration does not see. No row is in both."""
     units, label = _draw(model, samples, wiring), samples.label
     if len(units) < 2:
@@ -47,14 +47,14 @@ def halves(model: LoweredModel, samples: Samples, wiring: Wiring) -> tuple[Rows,
     return seen, _rows(model, wiring, units[::2], f"of {label} that calibration did not see")
 
 
-def random_rows(model: LoweredModel, wiring: Wiring, limits: Limits) -> Rows:
+def random_rows(model: LoweredModel, wiring: Wiring, limits: Limits) -> DrawnRows:
     tensors, sizes = wiring.computed(model.network), wiring.sizes()
     probe = random_probe(model, tensors, limits, sizes=sizes, working_range_only=True)
     if _is_divisible(model, wiring) and not model.rows_interact:
         rows = _RANDOM_BYTES * probe.rows // max(_bytes(probe.sources), 1)
         sizes["batch"] = max(min(rows, _RANDOM_ROWS), probe.rows)
         probe = random_probe(model, tensors, limits, sizes=sizes, working_range_only=True)
-    return Rows(f"{count_rows(probe.rows)} of seeded random inputs", [probe])
+    return DrawnRows(f"{count_rows(probe.rows)} of seeded random inputs", [probe])
 
 
 def _draw(model: LoweredModel, samples: Samples, wiring: Wiring) -> list[_Unit]:
@@ -98,7 +98,7 @@ def _bytes(unit: Sequence[NDArray]) -> int:
     return max(sum(x.nbytes for x in unit), 1)
 
 
-def _rows(model: LoweredModel, wiring: Wiring, units: list[_Unit], source: str) -> Rows:
+def _rows(model: LoweredModel, wiring: Wiring, units: list[_Unit], source: str) -> DrawnRows:
     def shapes(unit: _Unit) -> list[tuple[int, ...]]:
         return [x.shape for x in unit]
 
@@ -109,4 +109,4 @@ def _rows(model: LoweredModel, wiring: Wiring, units: list[_Unit], source: str) 
         for start in range(0, len(alike), size or 1):
             batch = zip(*alike[start : start + (size or 1)], strict=True)
             probes.append(Probe(model, [np.concatenate(xs) if size > 1 else xs[0] for xs in batch]))
-    return Rows(f"{count_rows(sum(probe.rows for probe in probes))} {source}", probes)
+    return DrawnRows(f"{count_rows(sum(probe.rows for probe in probes))} {source}", probes)

@@ -10,7 +10,7 @@ from kerasimport.shrinking.loss import OutputLoss
 _FOR_RISK, _FOR_LOSS = 0.2, 0.5
 
 
-class Plan(NamedTuple):
+class LayerPlan(NamedTuple):
     """By the weights' names."""
 
     stored: frozenset[str]  # In 8 bits.
@@ -18,48 +18,52 @@ class Plan(NamedTuple):
     in_7_bits: bool = False  # Whether those take half the levels, which is quicker.
 
 
-class Search(NamedTuple):
+class LayerSearch(NamedTuple):
     sizes: Mapping[str, int]
     allowed: float
-    losses: Callable[[Plan], Sequence[OutputLoss]]  # On all rows.
-    damage: Callable[[Plan], float]  # On a few.
+    losses: Callable[[LayerPlan], Sequence[OutputLoss]]  # On all rows.
+    damage: Callable[[LayerPlan], float]  # On a few.
 
-    def plan(self, computable: frozenset[str]) -> Plan:
+    def plan(self, computable: frozenset[str]) -> LayerPlan:
         """Weights come first, for the size. The plan that is given may still be beyond the allowed loss."""
         for in_7_bits in (True, False) if computable else ():
-            if self._is_safe(whole := Plan(frozenset(self.sizes), computable, in_7_bits)):
+            if self._is_safe(whole := LayerPlan(frozenset(self.sizes), computable, in_7_bits)):
                 return whole
         stored = self._stored()
-        if not (candidates := computable & stored) or not self._is_safe(Plan(stored)):
-            return Plan(stored)
+        if not (candidates := computable & stored) or not self._is_safe(LayerPlan(stored)):
+            return LayerPlan(stored)
         damages = {
-            name: self.damage(Plan(frozenset([name]), frozenset([name]))) for name in sorted(candidates)
+            name: self.damage(LayerPlan(frozenset([name]), frozenset([name]))) for name in sorted(candidates)
         }
         worst = sorted(damages, key=damages.__getitem__, reverse=True)
-        plans = [Plan(stored, frozenset(worst[count:])) for count in range(len(worst) + 1)]
-        return _first(plans, self._is_safe) or Plan(stored)
+        plans = [LayerPlan(stored, frozenset(worst[count:])) for count in range(len(worst) + 1)]
+        return _first(plans, self._is_safe) or LayerPlan(stored)
 
-    def loss(self, plan: Plan) -> float:
+    def loss(self, plan: LayerPlan) -> float:
         return max(each.loss for each in self.losses(plan))
 
-    def _is_safe(self, plan: Plan) -> bool:
+    def _is_safe(self, plan: LayerPlan) -> bool:
         return max(each.risk for each in self.losses(plan)) <= self.allowed
 
     def _stored(self) -> frozenset[str]:
         sizes = self.sizes
-        if self._is_safe(Plan(frozenset(sizes))):
+        if self._is_safe(LayerPlan(frozenset(sizes))):
             return frozenset(sizes)
         # Independent errors add up by their squares.
-        damages = {name: self.damage(Plan(frozenset([name]))) ** 2 / size for name, size in sizes.items()}
+        damages = {
+            name: self.damage(LayerPlan(frozenset([name]))) ** 2 / size for name, size in sizes.items()
+        }
         worst, total = sorted(damages, key=damages.__getitem__, reverse=True), sum(sizes.values())
 
-        def plans(share: float) -> list[Plan]:
+        def plans(share: float) -> list[LayerPlan]:
             spared: list[str] = []
             for name in worst:
                 spared += [name] * (sum(sizes[each] for each in [*spared, name]) <= share * total)
-            return [Plan(frozenset(sizes).difference(spared[:count])) for count in range(len(spared) + 1)]
+            return [
+                LayerPlan(frozenset(sizes).difference(spared[:count])) for count in range(len(spared) + 1)
+            ]
 
-        def is_within(plan: Plan) -> bool:
+        def is_within(plan: LayerPlan) -> bool:
             return self.loss(plan) <= self.allowed
 
         careful, last_resorts = plans(_FOR_RISK), plans(_FOR_LOSS)
@@ -68,7 +72,7 @@ class Search(NamedTuple):
         return (found or min(careful[0], careful[-1], last_resorts[-1], key=self.loss)).stored
 
 
-def _first(plans: Sequence[Plan], passes: Callable[[Plan], bool]) -> Plan | None:
+def _first(plans: Sequence[LayerPlan], passes: Callable[[LayerPlan], bool]) -> LayerPlan | None:
     """By halving, since each plan keeps more in float than the one before it."""
     if not passes(plans[-1]):
         return None

@@ -22,7 +22,7 @@ _Stored = tuple[dict[str, NDArray], list[onnx.NodeProto]]  # A weight's parts, a
 
 
 @dataclass
-class Weight:
+class OnnxWeight:
     name: str
     size: int
     axes: tuple[int, ...]
@@ -38,16 +38,16 @@ class Weight:
         return all(node.op_type in PRODUCTS for node in self.readers)
 
 
-def find_weights(model: onnx.ModelProto) -> dict[str, Weight]:
+def find_weights(model: onnx.ModelProto) -> dict[str, OnnxWeight]:
     stored = {each.name: each for each in model.graph.initializer if each.data_type == onnx.TensorProto.FLOAT}
-    found: dict[str, Weight] = {}
+    found: dict[str, OnnxWeight] = {}
     for node in all_nodes(model.graph):
         for place, name in enumerate(node.input):
             axes = (_CHANNELS | _RECURRENT).get((node.op_type, place))
             if name not in found and axes and name in stored and len(stored[name].dims) > 1:
                 value = numpy_helper.to_array(stored[name])
                 if value.size and np.isfinite(value).all():
-                    found[name] = Weight(name, value.size, tuple(axis % value.ndim for axis in axes))
+                    found[name] = OnnxWeight(name, value.size, tuple(axis % value.ndim for axis in axes))
             if name in found:
                 found[name].readers.append(node)
     return found
@@ -60,7 +60,7 @@ def all_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
             yield from all_nodes(attribute.g)
 
 
-def store_in_8_bits(model: onnx.ModelProto, weights: Collection[Weight], was_trained_so: bool) -> None:
+def store_in_8_bits(model: onnx.ModelProto, weights: Collection[OnnxWeight], was_trained_so: bool) -> None:
     graph, by_name = model.graph, {weight.name: weight for weight in weights}
     has_ranges = any(node.op_type == "QuantizeLinear" for node in graph.node)
     for number, tensor in reversed(list(enumerate(graph.initializer))):
@@ -77,7 +77,7 @@ def store_in_8_bits(model: onnx.ModelProto, weights: Collection[Weight], was_tra
                 graph.node.insert(0, node)
 
 
-def _for_floats(weight: Weight, value: NDArray, steps: NDArray | None) -> _Stored:
+def _for_floats(weight: OnnxWeight, value: NDArray, steps: NDArray | None) -> _Stored:
     """Runtimes fold a Cast and a Mul as they load, where a DequantizeLinear would run each time."""
     if steps is None or np.abs(value / steps).max() > TOP + 0.5:
         steps = even_steps(value, weight.axes)
@@ -91,7 +91,7 @@ def _for_floats(weight: Weight, value: NDArray, steps: NDArray | None) -> _Store
     ]
 
 
-def _for_integers(weight: Weight, value: NDArray, steps: NDArray) -> _Stored:
+def _for_integers(weight: OnnxWeight, value: NDArray, steps: NDArray) -> _Stored:
     """Between quantised activations, ONNX Runtime fuses this with the layer."""
     levels, scales = np.rint(value / steps), steps.squeeze()
     zero = min(max(TOP + 1, -int(levels.min())), 255 - int(levels.max()))

@@ -23,7 +23,7 @@ from kerasimport.support.staging import Destination
 from kerasimport.workflows.running import Trial
 
 if TYPE_CHECKING:  # It imports onnx, which takes a sixth of a small conversion.
-    from kerasimport.shrinking.int8 import Quantization
+    from kerasimport.shrinking.int8 import Int8Export
 
 
 def convert_checked(
@@ -35,7 +35,7 @@ def convert_checked(
     limits: Limits,
     to: ExportFormat = ONNX,
     python: str | None = None,
-    quantization: "Quantization | None" = None,
+    quantization: "Int8Export | None" = None,
 ) -> Report:
     """Write the file unless a comparison fails. What cannot be checked here is among the report's warnings.
 
