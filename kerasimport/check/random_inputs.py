@@ -11,7 +11,7 @@ from kerasimport.check.input_ranges import STANDARD, input_ranges
 from kerasimport.check.input_uses import uses_in
 from kerasimport.check.probe import Probe, with_term_sizes
 from kerasimport.check.random_sizes import batch_sizes, work_per_row, workable_sizes
-from kerasimport.check.random_values import Noise, draw
+from kerasimport.check.random_values import Distribution, draw
 from kerasimport.errors import DataError
 from kerasimport.importer.lowered import LoweredModel
 from kerasimport.ir import Graph, NDArray, Tensor
@@ -26,20 +26,30 @@ _MOST_ROWS = 8  # Of one kind.
 _KINDS_FOR_ANY_MODEL = 3
 _LIVELY = 0.5
 
-_PICTURES = [Noise("signed picture"), Noise("picture"), Noise("picture", 255)]
-_SCALED = [Noise("normal", fit="scaling"), Noise("uniform", fit="scaling")]
-_FITTED = {"scaling": _SCALED, "weights": [Noise("normal", fit="weights")]}
-_USUAL = [Noise("normal"), Noise("uniform"), Noise("tame"), Noise("bits"), Noise("normal", 0.1)]
+_PICTURES = [Distribution("signed picture"), Distribution("picture"), Distribution("picture", 255)]
+_SCALED = [Distribution("normal", fit="scaling"), Distribution("uniform", fit="scaling")]
+_FITTED = {"scaling": _SCALED, "weights": [Distribution("normal", fit="weights")]}
+_USUAL = [
+    Distribution("normal"),
+    Distribution("uniform"),
+    Distribution("tame"),
+    Distribution("bits"),
+    Distribution("normal", 0.1),
+]
 # These reach clips, thresholds and epsilons that usual values leave alone.
-_OUTLYING = [Noise("normal", 5, "scaling"), Noise("normal", 0.003, "scaling"), Noise("normal", 25, "scaling")]
+_OUTLYING = [
+    Distribution("normal", 5, "scaling"),
+    Distribution("normal", 0.003, "scaling"),
+    Distribution("normal", 25, "scaling"),
+]
 _LAST_RESORTS = [
-    Noise(pattern, scale) for scale in (1e-2, 1e2, 1e-4, 1e4) for pattern in ("normal", "uniform")
+    Distribution(pattern, scale) for scale in (1e-2, 1e2, 1e-4, 1e4) for pattern in ("normal", "uniform")
 ]
 
 
 @dataclass(frozen=True)
 class _Trial:
-    kind: Noise
+    kind: Distribution
     sources: list[NDArray]
     results: list[NDArray]
     liveliness: float  # From 0 to 1, or -1 if some result is not finite.
@@ -95,12 +105,12 @@ class _Search:
         self.obstacle = "no size fits every layer"
         self.kinds = self._likely_kinds()
 
-    def _likely_kinds(self) -> list[Noise]:
+    def _likely_kinds(self) -> list[Distribution]:
         telling = {fit for fit, ranges in self._ranges.items() if not all(r.is_standard for r in ranges)}
         scaled, weighted = (kinds * (fit in telling) for fit, kinds in _FITTED.items())
         pictures = _PICTURES * any(x.ndim == 4 for x in self._graph.inputs)
         if pictures and scaled:
-            pictures = [Noise("signed picture", fit="scaling"), *reversed(pictures)]
+            pictures = [Distribution("signed picture", fit="scaling"), *reversed(pictures)]
         is_remote = any(each.is_remote for each in self._ranges["weights"])
         plain = [*weighted, *_USUAL] if is_remote else [*_USUAL, *weighted]
         return [*pictures, *scaled, *plain, *_OUTLYING]
@@ -125,7 +135,9 @@ class _Search:
             best = max(best, liveliness)
             yield _Trial(kind, sources, results, liveliness)
 
-    def _sources(self, kind: Noise, sizes: Mapping[str, int], rng: np.random.Generator) -> list[NDArray]:
+    def _sources(
+        self, kind: Distribution, sizes: Mapping[str, int], rng: np.random.Generator
+    ) -> list[NDArray]:
         return [
             draw(rng, x, resolve(x.shape, sizes), self._uses[x], kind, into)
             if number < self._drawn

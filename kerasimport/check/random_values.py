@@ -16,7 +16,7 @@ _UNKNOWN_WORD = "unheard"
 
 
 @dataclass(frozen=True)
-class Noise:
+class Distribution:
     """A distribution of floats. `tame` ones suit models that take logarithms or compute their indices."""
 
     pattern: Literal["normal", "uniform", "picture", "signed picture", "bits", "tame"]
@@ -24,12 +24,17 @@ class Noise:
     # Which of the model's own ranges the values move into.
     fit: Literal["none", "scaling", "weights"] = "none"
 
-    def is_like(self, other: "Noise") -> bool:
+    def is_like(self, other: "Distribution") -> bool:
         return (self.scale, self.fit) == (other.scale, other.fit) and self.pattern != "bits"
 
 
 def draw(
-    rng: np.random.Generator, x: Tensor, shape: tuple[int, ...], use: Use, kind: Noise, into: ValueRange
+    rng: np.random.Generator,
+    x: Tensor,
+    shape: tuple[int, ...],
+    use: Use,
+    kind: Distribution,
+    into: ValueRange,
 ) -> NDArray:
     values: NDArray
     is_tame = kind.pattern == "tame"
@@ -58,7 +63,7 @@ def draw(
         return np.asarray(values, x.dtype)
 
 
-def _floats(rng: np.random.Generator, shape: tuple[int, ...], kind: Noise) -> NDArray:
+def _floats(rng: np.random.Generator, shape: tuple[int, ...], kind: Distribution) -> NDArray:
     match kind.pattern:
         case "normal":
             return rng.standard_normal(shape, np.float32)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from kerasimport.data.choices import ONE_COLUMN
 from kerasimport.data.numbers import looks_like_data, plain_number
-from kerasimport.data.records import Record, Splitter
+from kerasimport.data.records import Row, Splitter
 
 _CANDIDATES = "\t;,| "  # The likelier first, where two fit alike. Numbers may hold a comma.
 _QUOTED_WORDS = re.compile(r'(?:(?:"(?:\\"|[^"])*"|[^\s"]+)(?: +|\s*$))+')
@@ -22,12 +22,12 @@ class Wanted:
     text: bool  # Whether the data may be words.
     one_column: bool  # Whether a single column is all that it needs to have.
 
-    def are_named_in(self, record: Record) -> bool:
+    def are_named_in(self, record: Row) -> bool:
         cells = {cell.strip().lstrip("# ").casefold() for cell in record.cells}
         return bool(self.names) and {name.lstrip("# ").casefold() for name in self.names} <= cells
 
 
-def usual_width(records: Sequence[Record]) -> int:
+def usual_width(records: Sequence[Row]) -> int:
     """The commonest count of cells. Titles are mostly shorter than rows, so a tie goes to the larger."""
     counts = Counter(len(record.cells) for record in records)
     return max(counts, key=lambda width: (counts[width], width), default=1)
@@ -48,7 +48,7 @@ def find_delimiter(
     return max(fitting, key=lambda mark: _fit(mark, tables[mark], wanted), default=ONE_COLUMN)
 
 
-def _fit(mark: str, records: list[Record], wanted: Wanted) -> tuple[float, ...]:
+def _fit(mark: str, records: list[Row], wanted: Wanted) -> tuple[float, ...]:
     width = usual_width(records[len(records) // 2 :])
     rows = [record for record in records if len(record.cells) == width]
     cells = [cell for record in rows for cell in record.cells if cell.strip()]
@@ -64,9 +64,7 @@ def _fit(mark: str, records: list[Record], wanted: Wanted) -> tuple[float, ...]:
     )
 
 
-def _divides(
-    mark: str, records: list[Record], wanted: Wanted, decimal: str | None, header: bool | None
-) -> bool:
+def _divides(mark: str, records: list[Row], wanted: Wanted, decimal: str | None, header: bool | None) -> bool:
     rows = [record for record in records if wanted.text or not record.text.startswith("# ")] or records
     below = rows[len(rows) // 2 :]  # Clear of any titles.
     if 2 * sum(len(record.cells) > 1 for record in below) <= len(below):
@@ -80,7 +78,7 @@ def _divides(
     return not (mark == "," and _are_decimal_commas(records, decimal))
 
 
-def _has_labels(records: list[Record], wanted: Wanted) -> bool:
+def _has_labels(records: list[Row], wanted: Wanted) -> bool:
     """Whether it is as R's write.table writes: with spaces between quoted words, or behind numbered rows."""
     rows = records[1:] or records
     if not all(len(record.cells) > 1 and _QUOTED_WORDS.fullmatch(record.text.lstrip()) for record in rows):
@@ -90,11 +88,11 @@ def _has_labels(records: list[Record], wanted: Wanted) -> bool:
     return not wanted.text and len(records[0].cells) == 1 and are_numbered(rows)
 
 
-def are_numbered(rows: Sequence[Record], first: int = 1) -> bool:
+def are_numbered(rows: Sequence[Row], first: int = 1) -> bool:
     return all(record.cells[0].strip() == str(n) for n, record in enumerate(rows, first))
 
 
-def _is_within_texts(mark: str, records: list[Record], header: bool | None) -> bool:
+def _is_within_texts(mark: str, records: list[Row], header: bool | None) -> bool:
     """Whether `mark` belongs to the texts of a single column."""
     width = usual_width(records[len(records) // 2 :])
     first = next(place for place, record in enumerate(records) if len(record.cells) > 1)
@@ -108,7 +106,7 @@ def _is_within_texts(mark: str, records: list[Record], header: bool | None) -> b
     return is_ragged or is_prose or is_alone or (mark == "|" and (first > 0 or header is False))
 
 
-def _are_decimal_commas(records: list[Record], decimal: str | None) -> bool:
+def _are_decimal_commas(records: list[Row], decimal: str | None) -> bool:
     """One column of them looks like two of whole numbers, unless a header of one name says otherwise."""
     if decimal:
         return decimal == ","

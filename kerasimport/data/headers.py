@@ -8,7 +8,7 @@ from itertools import chain, pairwise, takewhile
 
 from kerasimport.data.delimiters import Wanted, are_numbered, usual_width
 from kerasimport.data.numbers import looks_like_data
-from kerasimport.data.records import Record
+from kerasimport.data.records import Row
 from kerasimport.errors import DataError
 
 _YEARS = range(1800, 2201)
@@ -20,7 +20,7 @@ class Top:
     """The first rows of a table that hold something. Those further down show what data looks like."""
 
     label: str
-    rows: Sequence[Record]
+    rows: Sequence[Row]
     delimiter: str
     wanted: Wanted
     header: bool | None  # The user's word.
@@ -77,7 +77,7 @@ class Top:
 
     # What one row looks like
 
-    def _names_in(self, row: Record) -> list[str]:
+    def _names_in(self, row: Row) -> list[str]:
         """numpy's savetxt marks its header as a comment."""
         first, *others = row.cells
         return others if first == "#" and self.delimiter == " " else [first.removeprefix("# "), *others]
@@ -87,23 +87,23 @@ class Top:
         found = [cells[n].strip() for n in self.numeric if n < len(cells) and cells[n].strip()]
         return list(filter(looks_like_data, found)), [cell for cell in found if not looks_like_data(cell)]
 
-    def _is_data(self, row: Record) -> bool:
+    def _is_data(self, row: Row) -> bool:
         values, words = self._in_numeric_columns(row.cells)
         return len(row.cells) >= self.width and bool(values) and not words
 
-    def _is_all_names(self, row: Record) -> bool:
+    def _is_all_names(self, row: Row) -> bool:
         names = self._names_in(row)
         has_width = self.width - 1 <= len(names) and _extent(names) <= self.width
         is_filled = sum(map(bool, names)) >= min(len(names) - (not names[0]), 2) if names else False
         return has_width and is_filled and not self._in_numeric_columns(names)[0]
 
-    def _is_prose(self, row: Record) -> bool:
+    def _is_prose(self, row: Row) -> bool:
         """Whether its delimiters are a sentence's commas, unlike those of the rows below."""
         text, last = (_QUOTED.sub("q", each.text) for each in (row, self.rows[-1]))
         spaced, text = f"{self.delimiter} ", text.rstrip(f"{self.delimiter}\r\n")
         return 0 < text.count(spaced) == text.count(self.delimiter) and spaced not in last
 
-    def _leaves_labels_unnamed(self, header: Record, below: Sequence[Record]) -> bool:
+    def _leaves_labels_unnamed(self, header: Row, below: Sequence[Row]) -> bool:
         """Whether each row starts with a label that the header does not name, as from R's write.table."""
         if {len(row.cells) for row in below} != {len(header.cells) + 1}:
             return False
@@ -116,7 +116,7 @@ class Top:
     # Titles
 
     @property
-    def _title_and_header(self) -> Sequence[Record]:
+    def _title_and_header(self) -> Sequence[Row]:
         """The first row and, if a blank line or its look suggests that it is the header, the second."""
         gaps = [_are_apart(*pair) for pair in pairwise(self.rows[:3])]
         second = self.rows[1:2]
@@ -131,7 +131,7 @@ class Top:
             return False
         return not _are_apart(self.rows[titles - 1], self.rows[titles])
 
-    def _is_title(self, row: Record, below: Sequence[Record]) -> bool:
+    def _is_title(self, row: Row, below: Sequence[Row]) -> bool:
         if not (below and self.numeric):
             return bool(below) and self._is_title_above_texts(row, below)
         values, words = self._in_numeric_columns(row.cells)
@@ -151,16 +151,16 @@ class Top:
         is_apart = not values and _are_apart(row, below[0])
         return (has_header_below or (self.header is False and not values)) and (is_sentence or is_apart)
 
-    def _is_title_above_texts(self, row: Record, below: Sequence[Record]) -> bool:
+    def _is_title_above_texts(self, row: Row, below: Sequence[Row]) -> bool:
         if len(row.cells) < self.width:
             return not self._leaves_labels_unnamed(row, below)
         return bool(self.header) and below[0].filled > 1 and (self._is_short(row) or self._is_prose(row))
 
-    def _is_short(self, row: Record) -> bool:
+    def _is_short(self, row: Row) -> bool:
         """A spreadsheet pads a title with empty cells."""
         return len(row.cells) < self.width or (_extent(row.cells) == 1 and self.rows[-1].filled > 1)
 
-    def _may_be_cut_row(self, row: Record) -> bool:
+    def _may_be_cut_row(self, row: Row) -> bool:
         """For a line of the wrong length with no header below it, which an error must then blame."""
         if _extent(row.cells) == 1:
             return looks_like_data(row.cells[0]) or (len(row.cells) >= self.width and 0 not in self.numeric)
@@ -171,7 +171,7 @@ class Top:
 
     # The header
 
-    def _is_header(self, row: Record, below: Sequence[Record]) -> bool:
+    def _is_header(self, row: Row, below: Sequence[Row]) -> bool:
         is_named = self.wanted.are_named_in(row) or self._names_chosen(row)
         if is_named or self._leaves_labels_unnamed(row, below):
             return True
@@ -193,12 +193,12 @@ class Top:
             raise self._doubt(row, f"holds both a value ({values[0]!r:.40}) and a word ({words[0]!r:.40})")
         return bool(words)
 
-    def _names_chosen(self, row: Record) -> bool:
+    def _names_chosen(self, row: Row) -> bool:
         """Whether the user's numbers are names in it, such as years, since they are no columns' places."""
         are_places = all(0 <= column < self.width for column in self.chosen)
         return not are_places and {str(n + 1) for n in self.chosen} <= set(map(str.strip, row.cells))
 
-    def _numbering(self, row: Record, below: Sequence[Record]) -> str | None:
+    def _numbering(self, row: Row, below: Sequence[Row]) -> str | None:
         """What the row's numbers may name, if they look unlike those of the rows below."""
         filled = [n for n, cell in enumerate(row.cells) if cell.strip()]
         numeric = [n for n in filled if n in self.numeric]
@@ -216,7 +216,7 @@ class Top:
                 return "the column numbers that pandas writes as a header"
         return None
 
-    def _doubt(self, row: Record, doubt: str, options: str = "--header or --no-header") -> DataError:
+    def _doubt(self, row: Row, doubt: str, options: str = "--header or --no-header") -> DataError:
         return DataError(f"{self.label}, line {row.line}, {doubt}. Pass {options}.")
 
 
@@ -225,13 +225,13 @@ def _extent(cells: Sequence[str]) -> int:
     return max((place for place, cell in enumerate(cells, 1) if cell.strip()), default=0)
 
 
-def _has_empty_corner(row: Record, below: Sequence[Record]) -> bool:
+def _has_empty_corner(row: Row, below: Sequence[Row]) -> bool:
     """Whether only its first cell is empty, and that of no row below."""
     are_labelled = bool(below) and all(each.cells[0].strip() for each in below)
     return are_labelled and not row.cells[0] and row.filled == len(row.cells) - 1
 
 
-def _are_apart(row: Record, following: Record) -> bool:
+def _are_apart(row: Row, following: Row) -> bool:
     return following.line > row.line + row.lines
 
 

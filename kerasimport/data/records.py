@@ -15,7 +15,7 @@ _PLAINLY_ROWS = 200  # So many lines with the full count of cells are no part of
 _limit_lock = threading.Lock()
 
 
-class Record(NamedTuple):
+class Row(NamedTuple):
     line: int
     cells: list[str]
     text: str  # As it stands in the file.
@@ -45,28 +45,28 @@ class Splitter:
     trusts_quotes: bool = True  # Whether a single column's quotes may be taken at their word.
     has_writer: bool = False  # Whether other rows show that a CSV writer set the quotes.
 
-    def records(self, lines: Iterable[tuple[int, str]]) -> Iterator[Record]:
+    def records(self, lines: Iterable[tuple[int, str]]) -> Iterator[Row]:
         source = iter(lines)
         ahead: deque[tuple[int, str]] = deque()
         while numbered := ahead.popleft() if ahead else next(source, None):
             number, line = numbered
             if '"' not in line or self.quotes is False:
-                yield Record(number, self._literal(line), line)
+                yield Row(number, self._literal(line), line)
                 continue
             taken = [numbered]
             cells = self._quoted(self._following(taken, ahead, source))
             span = [text for _, text in taken]
             is_plain = len(span) == 1 or self.quotes
             if cells is not None and (is_plain or not self._are_rows(span, cells, number)):
-                yield Record(number, cells, "".join(span), len(span))
+                yield Row(number, cells, "".join(span), len(span))
                 continue
             cells = self._literal(line)
             if self.width and (self.quotes or len(cells) > self.width > 1):
                 raise DataError(f"{self.label}, line {number}: bad quoting. Close the quote, or double it.")
-            yield Record(number, cells, line)
+            yield Row(number, cells, line)
             ahead.extendleft(reversed(taken[1:]))
 
-    def shows_writer(self, record: Record) -> bool:
+    def shows_writer(self, record: Row) -> bool:
         """Whether quotes protect a delimiter, a quote or a line's end in it, as no stray quote does."""
         if record.cells == self._literal(record.text):
             return False

@@ -10,7 +10,7 @@ from pathlib import Path
 from kerasimport.data.choices import DELIMITERS
 from kerasimport.data.delimiters import Wanted, find_delimiter
 from kerasimport.data.headers import Top
-from kerasimport.data.records import Record, Splitter
+from kerasimport.data.records import Row, Splitter
 from kerasimport.data.text_files import TextFile
 from kerasimport.errors import DataError
 
@@ -47,7 +47,7 @@ class Layout:
     skipped: int  # The lines that are never split.
     first_line: int  # Of the data.
     skip_last: int
-    titles: Sequence[Record]
+    titles: Sequence[Row]
     header: list[str] | None
     header_line: int
     filled: tuple[int, ...]  # The columns that hold something, in the header or the first rows.
@@ -63,10 +63,10 @@ class Layout:
             return "one column"
         return f"cells divided by {name + 's' if len(name) > 1 else repr(name)}"
 
-    def records(self, left_out: Counter[str] | None = None) -> Iterator[Record]:
+    def records(self, left_out: Counter[str] | None = None) -> Iterator[Row]:
         """The rows of data. `left_out` counts the other lines, by what they are."""
         left_out = Counter() if left_out is None else left_out
-        held: deque[Record] = deque()
+        held: deque[Row] = deque()
         for record in self._filled_span(left_out):
             held.append(record)
             if len(held) > self.skip_last:
@@ -79,7 +79,7 @@ class Layout:
         dropped = ", ".join(f"{count:,} {what}{'s' * (count > 1)}" for what, count in counts.items())
         return f"{self.divided}, {header}, " + (f"left out {dropped}" if dropped else "no lines left out")
 
-    def _filled_span(self, left_out: Counter[str]) -> Iterator[Record]:
+    def _filled_span(self, left_out: Counter[str]) -> Iterator[Row]:
         """An empty row between two others is a row of missing values."""
         first_empty, empties = None, 0
         for record in self.splitter.records(self.file.numbered(self.skipped)):

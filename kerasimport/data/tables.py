@@ -13,7 +13,7 @@ import numpy as np
 from kerasimport.data.arrays import listed
 from kerasimport.data.delimiters import Wanted
 from kerasimport.data.numbers import has_two_readings, plain_number, proven_mark, whole_number
-from kerasimport.data.records import Record
+from kerasimport.data.records import Row
 from kerasimport.data.rows import Rows, rows_per_block
 from kerasimport.data.table_layout import Layout, TableOptions, find_layout
 from kerasimport.data.text_files import TextFile
@@ -171,7 +171,7 @@ def _row_shape(layout: Layout, width: int, name: str, expected: TensorType) -> t
 
 
 def _survey(
-    layout: Layout, records: Iterable[Record], numeric: Sequence[int], decimal: str | None
+    layout: Layout, records: Iterable[Row], numeric: Sequence[int], decimal: str | None
 ) -> tuple[int, str]:
     """Count the rows, check their widths, and settle the decimal mark, before any work is done."""
     width, count = layout.filled[-1] + 1, 0
@@ -217,7 +217,7 @@ class _Cells:
         while block := list(islice(records, rows_per_block([self.layout.filled[-1] + 1, _CELL_COST]))):
             yield self._convert(block).reshape(len(block), *self.shape)
 
-    def _convert(self, block: list[Record]) -> NDArray:
+    def _convert(self, block: list[Row]) -> NDArray:
         if self.dtype == STRING:
             check = self.layout.file.check
             return np.array([check(each.cells[n], each.line) for each in block for n in self.columns], STRING)
@@ -232,7 +232,7 @@ class _Cells:
                     return np.array(list(map(int if whole else float, texts)), dtype)
         return np.array([self._number(record, n, whole) for record in block for n in self.columns], dtype)
 
-    def _number(self, record: Record, column: int, whole: bool) -> float:
+    def _number(self, record: Row, column: int, whole: bool) -> float:
         cell = record.cells[column]
         text = plain_number(cell, self.decimal, trust_groups=self.options.decimal is not None)
         if text and (value := whole_number(text) if whole else float(text)) is not None:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from kerasimport.data.numbers import plain_number
-from kerasimport.data.records import Record
+from kerasimport.data.records import Row
 from kerasimport.data.table_layout import Layout
 from kerasimport.errors import DataError
 
@@ -24,12 +24,12 @@ _PERHAPS = re.compile(rf"\b({_SUMS})\b", re.IGNORECASE)  # "Total sales", but al
 class Totals:
     layout: Layout
     unread: Sequence[int]
-    _last: Record | None = None  # Above any further statistics.
+    _last: Row | None = None  # Above any further statistics.
     _from_end: int = 0
     _unlabelled: int = 0
     _means: Counter[str] = field(default_factory=Counter)
 
-    def watch(self, records: Iterable[Record]) -> Iterator[Record]:
+    def watch(self, records: Iterable[Row]) -> Iterator[Row]:
         for record in records:
             yield record  # First, so that one of the wrong length is refused.
             labels = self._labels(record)
@@ -54,12 +54,12 @@ class Totals:
                 f"it out with --skip-last {layout.skip_last + self._from_end}, or {keep}."
             )
 
-    def _labels(self, record: Record) -> list[str]:
+    def _labels(self, record: Row) -> list[str]:
         return [record.cells[column].strip() for column in self.unread]
 
 
-def _is_sum(layout: Layout, last: Record, numeric: Sequence[int], decimal: str) -> bool:
-    def values(record: Record) -> list[float]:
+def _is_sum(layout: Layout, last: Row, numeric: Sequence[int], decimal: str) -> bool:
+    def values(record: Row) -> list[float]:
         return [float(plain_number(record.cells[column], decimal) or "nan") for column in numeric]
 
     sums, count = [0.0] * len(numeric), 0

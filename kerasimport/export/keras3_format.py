@@ -39,14 +39,14 @@ class Keras3Format:
 
     def write(self, model: LoweredModel, target: Target, path: Path) -> None:
         from kerasimport.export.keras3.compiling import compile_config
-        from kerasimport.export.keras3.entries import Entries
+        from kerasimport.export.keras3.entries import EntryWriter
         from kerasimport.export.keras3.matching import NEWEST
         from kerasimport.export.keras3.pieces import model_piece
         from kerasimport.export.keras3.writing import write_model
         from kerasimport.formats.hdf5.writing import new_hdf5
 
         body, lost = write_model(model, target.with_recurrences())
-        entries = Entries(model_piece(model.spec.root.name, body, model.spec.root.trainable))
+        entries = EntryWriter(model_piece(model.spec.root.name, body, model.spec.root.trainable))
         config, states = entries.config(), entries.states()
         if not (target.options.outputs or target.options.outputs_as_nchw):
             is_dict = isinstance(body.outputs, dict)

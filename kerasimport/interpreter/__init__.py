@@ -6,7 +6,7 @@ from typing import Any
 from kerasimport import dialects
 from kerasimport.errors import UnsupportedError
 from kerasimport.interpreter.bytecode.inference import UndecodedError, spell
-from kerasimport.interpreter.bytecode.marshalled import Code
+from kerasimport.interpreter.bytecode.marshalled import CodeObject
 from kerasimport.interpreter.bytecode.opcodes import VERSIONS
 from kerasimport.interpreter.bytecode.saved import SavedFunction, function_named, read_function, read_value
 from kerasimport.interpreter.display.text import outline, source_of
@@ -43,7 +43,7 @@ def globals_of(function: SavedFunction) -> set[str]:
 
 
 def describe_refused(error: UndecodedError) -> dict[str, str]:
-    if isinstance(error.evidence, Code):
+    if isinstance(error.evidence, CodeObject):
         return {"source": outline(error.evidence.name, error.evidence.names)}
     return {"source": "\n# or\n".join(source_of(Function(program)) for program in error.evidence or ())}
 

@@ -23,7 +23,7 @@ from kerasimport.interpreter.source.unknowns import BlockedError, Unknown
 from kerasimport.ir import Tensor
 from kerasimport.scripts import sizes
 from kerasimport.scripts.entries import Entries, numbered
-from kerasimport.scripts.naming import Names
+from kerasimport.scripts.naming import NameMatcher
 from kerasimport.scripts.session import Session
 from kerasimport.scripts.specs import OpenInput, Specs, saved_examples
 from kerasimport.scripts.survey import Candidate, Survey
@@ -91,7 +91,7 @@ class Attempt:
 
     def run(self, mark: int) -> "Attempt":
         machine, candidate = self.survey.machine, self.candidate
-        names = Names(self.task.saved.weights, candidate.model if candidate else None)
+        names = NameMatcher(self.task.saved.weights, candidate.model if candidate else None)
         entries = Entries(machine, self.survey.record, names)
         machine.python.solved, self.mark = self.solved, mark
         machine.stage.definitions.assumed = self.assumed
@@ -111,7 +111,7 @@ class Attempt:
         ]
         return self
 
-    def _lower(self, entries: Entries, names: Names, open_session: Callable[[Calls], Session]) -> None:
+    def _lower(self, entries: Entries, names: NameMatcher, open_session: Callable[[Calls], Session]) -> None:
         task, candidate, stage = self.task, self.candidate, self.survey.machine.stage
         specs = Specs(stage, entries, task.inputs)
         store = task.store(candidate)

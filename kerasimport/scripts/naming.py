@@ -30,7 +30,7 @@ def stem_of(name: str) -> str:
     return stem
 
 
-class Names:
+class NameMatcher:
     """Keras numbers the unnamed layers of each class as they are made, from wherever its count stood."""
 
     def __init__(self, weights: StoredWeights | None, top: KerasObject | None) -> None:

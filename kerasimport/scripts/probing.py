@@ -28,7 +28,7 @@ from kerasimport.support.structures import leaves, replace_leaves
 Lowerer = Callable[[Entries], AbstractContextManager[Callable[[Calls], Session]]]
 
 
-class Probe:
+class ShapeProbe:
     def __init__(self, machine: SourceReplay, record: Record, lowerer: Lowerer) -> None:
         self._machine, self._python, self._record, self._lowerer = machine, machine.python, record, lowerer
         self._results: dict[LayerCall, object] = {}  # Tensors, or an Unknown.

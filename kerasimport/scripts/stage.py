@@ -15,7 +15,7 @@ from kerasimport.scripts.definitions import Definitions
 from kerasimport.scripts.entries import Entries
 from kerasimport.scripts.graphs import calls_towards, layers_of
 from kerasimport.scripts.objects import INPUT, SEQUENTIAL, Example, KerasObject, Record, Symbolic
-from kerasimport.scripts.probing import Probe
+from kerasimport.scripts.probing import ShapeProbe
 from kerasimport.scripts.session import Session
 from kerasimport.scripts.tracking import held_by, tracked_by
 from kerasimport.support.structures import leaves, replace_leaves
@@ -25,7 +25,7 @@ class Stage:
     def __init__(self, machine: SourceReplay, record: Record) -> None:
         self.machine, self.record, self._python = machine, record, machine.python
         self.definitions = Definitions(machine, record)
-        self.probe = Probe(machine, record, self._probing)
+        self.probe = ShapeProbe(machine, record, self._probing)
         self.session: Session | None = None
 
     @contextmanager

@@ -17,7 +17,7 @@ from kerasimport.interpreter.source.modules import Modules, Programs, guarded
 from kerasimport.interpreter.source.objects import Class, Descriptor, Instance, Module, SourceFunction
 from kerasimport.interpreter.source.options import TUNER_VALUES
 from kerasimport.interpreter.source.parsing import parse
-from kerasimport.interpreter.source.translation import Translator
+from kerasimport.interpreter.source.translation import SyntaxTranslator
 from kerasimport.interpreter.source.unknowns import Unknown
 from kerasimport.interpreter.values import Budget
 from kerasimport.ir.types import FLOAT32
@@ -272,7 +272,7 @@ class Survey:
             path=self.mains[0].path,
             stars=[machine.library_member("keras.layers"), machine.library_member("keras"), *stars],
         )
-        block, results = Translator("--build", 0, machine.modules.programs.defined).expression(node), []
+        block, results = SyntaxTranslator("--build", 0, machine.modules.programs.defined).expression(node), []
         machine.callers.append(scope)
         with once(machine):
             stop = guarded(

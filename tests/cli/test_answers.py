@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 import re
 from collections import Counter
 from pathlib import Path
@@ -99,6 +100,14 @@ def test_labels_that_only_look_like_something_else(cli, same, text, names):
 def test_labels_that_do_not_fit(cli, same, text, words):
     Path("labels.txt").write_text(text)
     assert words in cli("run", same, "x.csv", "--columns", "2-4", "--labels", "labels.txt", status=3).stderr
+
+
+def test_labels_from_a_pipe(cli, same):
+    reading, writing = os.pipe()
+    os.write(writing, "\n".join(PETS).encode())
+    os.close(writing)
+    assert rows_of(cli("run", same, "x.csv", "--columns", "2-4", "--labels", f"/dev/fd/{reading}"))[0] == PETS
+    os.close(reading)
 
 
 def test_kept_columns_stay_as_they_were_typed(cli, same):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from kerasimport.export.keras3.entries import Entries
+from kerasimport.export.keras3.entries import EntryWriter
 
 WRITE = "convert model.h5 -o new.keras"
 NEW = Path("new.keras")
@@ -61,9 +61,9 @@ def test_the_source_is_never_replaced(command, copy_case):
 
 
 def test_a_wrong_file_is_not_written(command, causal, monkeypatch):
-    weights = Entries.weights
+    weights = EntryWriter.weights
     monkeypatch.setattr(
-        Entries, "weights", lambda self: ((k, w if w is None else w * 1.01) for k, w in weights(self))
+        EntryWriter, "weights", lambda self: ((k, w if w is None else w * 1.01) for k, w in weights(self))
     )
     command(WRITE, status=1)
     assert not NEW.exists()

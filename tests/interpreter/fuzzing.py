@@ -23,7 +23,7 @@ from recorded_bytecode import RECORDED, VERSIONS, X, function, marshalled
 from kerasimport import KerasImportError, interpreter, ops
 from kerasimport.errors import BadFileError, InternalError, ShapeError, UnsupportedError
 from kerasimport.importer.diagnostics import AbandonedError
-from kerasimport.interpreter.bytecode.marshalled import Code, MisreadError, Reader
+from kerasimport.interpreter.bytecode.marshalled import CodeObject, MisreadError, Reader
 from kerasimport.interpreter.bytecode.opcodes import opcodes_of
 
 # A grammar that knows no types. E is an expression, V a variable, A arguments and S a statement.
@@ -62,7 +62,7 @@ def damaged_instructions(rng, version, data):
     """Most changes of a byte end at the marshal reader. These keep the frame, and the opcodes valid."""
     codes = [Reader(data, version).read()]
     for code in codes:
-        codes += [constant for constant in code.constants if isinstance(constant, Code)]
+        codes += [constant for constant in code.constants if isinstance(constant, CodeObject)]
     data, opcodes = bytearray(data), opcodes_of(version)
     for code in rng.choices(codes, k=rng.choice([1, 1, 2, 3])):
         starts, place = [], 0

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from kerasimport.export.keras3.matching import numbered_group
-from kerasimport.export.keras3.pieces import Body, Piece, Use, Value, entry, known_sizes
+from kerasimport.export.keras3.pieces import Body, Piece, PieceCall, PieceOutput, entry, known_sizes
 from kerasimport.export.keras3.sharing import wrap_shared_layers
 from kerasimport.ir import NDArray
 from kerasimport.ir.network import unique_name
@@ -16,7 +16,7 @@ from kerasimport.spec.entries import Saved
 from kerasimport.support.structures import replace_leaves
 
 
-class Entries:
+class EntryWriter:
     def __init__(self, model: Piece) -> None:
         wrap_shared_layers(model)
         assert model.body
@@ -88,16 +88,16 @@ class Entries:
         return saved
 
     def _functional(self, body: Body) -> Saved:
-        calls: dict[Piece, list[Use]] = defaultdict(list)
+        calls: dict[Piece, list[PieceCall]] = defaultdict(list)
         numbers = {}
         for use in body.uses:
             numbers[use] = len(calls[use.piece])
             calls[use.piece].append(use)
 
-        def history(x: Value) -> list[object]:
+        def history(x: PieceOutput) -> list[object]:
             return [self._names[x.use.piece], numbers[x.use], x.index]
 
-        def end(x: Value) -> list[object]:
+        def end(x: PieceOutput) -> list[object]:
             # Here alone, Keras counts a functional model's own graph as its first call.
             return [
                 self._names[x.use.piece],
@@ -105,7 +105,7 @@ class Entries:
                 x.index,
             ]
 
-        def tensor(x: Value) -> Saved:
+        def tensor(x: PieceOutput) -> Saved:
             config = {
                 "shape": known_sizes(x.type),
                 "dtype": dtype_text(x.type.dtype),
@@ -113,8 +113,8 @@ class Entries:
             }
             return {"class_name": "__keras_tensor__", "config": config}
 
-        def node(use: Use) -> Saved:
-            args, kwargs = replace_leaves(_encoded([list(use.args), dict(use.kwargs)]), Value, tensor)
+        def node(use: PieceCall) -> Saved:
+            args, kwargs = replace_leaves(_encoded([list(use.args), dict(use.kwargs)]), PieceOutput, tensor)
             return {"args": args, "kwargs": kwargs}
 
         layers = [
@@ -122,7 +122,7 @@ class Entries:
             | {"name": self._names[piece], "inbound_nodes": [node(use) for use in calls[piece] if use.args]}
             for piece in body.pieces
         ]
-        inputs, outputs = replace_leaves([body.inputs, body.outputs], Value, end)
+        inputs, outputs = replace_leaves([body.inputs, body.outputs], PieceOutput, end)
         return {"layers": layers, "input_layers": inputs, "output_layers": outputs}
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from kerasimport import ops
 from kerasimport.export.keras3.calls import Call
 from kerasimport.export.keras3.matching import Argument, Match, Matcher, everywhere, is_everywhere
-from kerasimport.export.keras3.pieces import Piece, Use, Value, known_sizes
+from kerasimport.export.keras3.pieces import Piece, PieceCall, PieceOutput, known_sizes
 from kerasimport.export.keras3.resting import acts_in_training, at_rest
 from kerasimport.export.keras3.settings import LOOPS, MERGES, NoSuchLayerError
 from kerasimport.export.keras3.sheet import Sheet
@@ -61,7 +61,7 @@ def keep(sheet: Sheet, matcher: Matcher, call: Call) -> bool:
                 is_late = class_name in _MAKE_MASKS and not sheet.is_chain
                 is_late = is_late and any(x.use.piece.class_name != "InputLayer" for x in use.operands)
                 for number, y in call.outputs.items():
-                    value = Value(use, number, outputs[number].type, match.masks[number])
+                    value = PieceOutput(use, number, outputs[number].type, match.masks[number])
                     if y.dtype != value.type.dtype:
                         value = sheet.op("core.Cast", y, value, dtype=str(y.dtype))
                     sheet[y] = sheet.unmasked(value) if is_late else value
@@ -131,7 +131,7 @@ def _with_masks(
     masks = {**masks, **{x: mask for x, mask in pairs if isinstance(mask, Tensor)}}
 
     def travelling(x: Tensor) -> Argument:
-        return Argument(x, held.masks if isinstance(held := sheet[x], Value) else ())
+        return Argument(x, held.masks if isinstance(held := sheet[x], PieceOutput) else ())
 
     carried: Arguments = replace_leaves((args, named), Tensor, travelling)
     bare: Arguments = replace_leaves((args, named), Tensor, Argument)
@@ -172,15 +172,15 @@ def _piece(sheet: Sheet, call: Call, class_name: str, config: Saved, match: Matc
     return piece
 
 
-def _use(sheet: Sheet, call: Call, piece: Piece, arguments: Arguments) -> Use:
+def _use(sheet: Sheet, call: Call, piece: Piece, arguments: Arguments) -> PieceCall:
     @cache
-    def value(x: Argument) -> Value:
+    def value(x: Argument) -> PieceOutput:
         if not x.masks:
             return sheet.unmasked(x.tensor)
         return sheet.masked(x.tensor, leaves(x.masks, Tensor)[0]) if x.is_copy else sheet.symbolic(x.tensor)
 
     args, named = replace_leaves(arguments, Argument, value)
-    return Use(piece, args, named | sheet.stock.training_flag(call.site))
+    return PieceCall(piece, args, named | sheet.stock.training_flag(call.site))
 
 
 def _unread(sheet: Sheet, match: Match, place: str) -> NDArray:

@@ -7,7 +7,7 @@ import numpy as np
 from kerasimport.export.keras3.calls import Call
 from kerasimport.export.keras3.keeping import keep
 from kerasimport.export.keras3.matching import Matcher
-from kerasimport.export.keras3.pieces import Body, Piece, Use, Value, identity, model_piece
+from kerasimport.export.keras3.pieces import Body, Piece, PieceCall, PieceOutput, identity, model_piece
 from kerasimport.export.keras3.settings import class_in_keras3
 from kerasimport.export.keras3.sheet import Sheet
 from kerasimport.ir import Tensor
@@ -36,7 +36,7 @@ def _nest(outer: Sheet, matcher: Matcher, call: Call, ends: Container[Tensor]) -
     has_successor = class_in_keras3(spec) and "activation" in spec.config and "use_bias" in spec.config
     if not spec.graph and (site.is_part or spec.applies_function or has_successor):
         return False
-    if spec.name in stock.flat or not any(isinstance(outer[x], Value) for x in call.inputs.values()):
+    if spec.name in stock.flat or not any(isinstance(outer[x], PieceOutput) for x in call.inputs.values()):
         return False
     sheet = Sheet(
         stock, outer, [*call.inputs.values(), *call.masks.values()], spec.class_name == "Sequential"
@@ -49,32 +49,32 @@ def _nest(outer: Sheet, matcher: Matcher, call: Call, ends: Container[Tensor]) -
     if spec.graph:
         names = [ref.layer for ref in leaves(spec.graph.inputs, Ref)]
         for number, x in call.inputs.items():
-            if isinstance(given := outer[x], Value) and given in inputs and number < len(names):
+            if isinstance(given := outer[x], PieceOutput) and given in inputs and number < len(names):
                 inputs[given].use.piece.name = names[number]
     body = Body(lone(list(inputs.values())), lone(outputs), sheet.is_chain)
     model = model_piece(spec.name, body, stock.is_trainable(site), is_original=True)
     model = stock.once((spec.name, model.config["trainable"], _structure(body)), model)
     assert model.body
-    for first, own in zip(leaves(model.body.inputs, Value), inputs.values(), strict=True):
+    for first, own in zip(leaves(model.body.inputs, PieceOutput), inputs.values(), strict=True):
         sizes = zip(first.use.piece.config["batch_shape"], own.use.piece.config["batch_shape"], strict=True)
         first.use.piece.config["batch_shape"] = [a if a == b else None for a, b in sizes]
-    use = Use(model, [lone(list(inputs))], stock.training_flag(site))
+    use = PieceCall(model, [lone(list(inputs))], stock.training_flag(site))
     for number, (y, own) in enumerate(zip(call.outputs.values(), outputs, strict=True)):
-        outer[y] = Value(use, number, y.type, own.masks)
+        outer[y] = PieceOutput(use, number, y.type, own.masks)
     return True
 
 
-def as_output(value: Value, name: str | None = None) -> Value:
+def as_output(value: PieceOutput, name: str | None = None) -> PieceOutput:
     """A model cannot give its very input. Keras calls an output after the layer that gives it."""
     piece = value.use.piece
     if piece.class_name != "InputLayer" and name in (None, piece.name):
         return value
-    return Value(
-        Use(identity(name or f"{piece.name}_output", bool(name)), [value]), 0, value.type, value.masks
+    return PieceOutput(
+        PieceCall(identity(name or f"{piece.name}_output", bool(name)), [value]), 0, value.type, value.masks
     )
 
 
-def lone(values: list[Value]) -> Value | list[Value]:
+def lone(values: list[PieceOutput]) -> PieceOutput | list[PieceOutput]:
     return values[0] if len(values) == 1 else values
 
 
@@ -83,7 +83,7 @@ def _structure(body: Body) -> object:
     numbers = {use: number for number, use in enumerate(body.uses)}
 
     def numbered(values: object) -> str:
-        return repr(replace_leaves(_spelt(values), Value, lambda x: (numbers[x.use], x.index)))
+        return repr(replace_leaves(_spelt(values), PieceOutput, lambda x: (numbers[x.use], x.index)))
 
     def described(piece: Piece) -> object:
         if piece.class_name == "InputLayer":

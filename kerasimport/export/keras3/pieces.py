@@ -36,47 +36,47 @@ class Piece:
 
 
 @dataclass(frozen=True, eq=False)
-class Use:
-    """One call of a piece, with a Value in place of each tensor."""
+class PieceCall:
+    """One call of a piece, with a PieceOutput in place of each tensor."""
 
     piece: Piece
     args: Sequence[object] = ()
     kwargs: Mapping[str, object] = field(default_factory=dict)
 
     @cached_property
-    def operands(self) -> list[Value]:
-        return leaves([self.args, self.kwargs], Value)
+    def operands(self) -> list[PieceOutput]:
+        return leaves([self.args, self.kwargs], PieceOutput)
 
 
 @dataclass(frozen=True)
-class Value:
-    use: Use
+class PieceOutput:
+    use: PieceCall
     index: int
     type: TensorType = field(compare=False)
     # The mask that Keras hangs on it, in each of `matching.RELEASES`. Empty if there is none in any.
     masks: tuple[Tensor | None, ...] = field(default=(), compare=False)
 
 
-Held: TypeAlias = Value | NDArray
+Held: TypeAlias = PieceOutput | NDArray
 
 
 @dataclass(frozen=True, eq=False)
 class Body:
-    """What a model computes. Its inputs and outputs are a Value each, or lists or dicts of those."""
+    """What a model computes. Its inputs and outputs are PieceOutputs, or lists or dicts of those."""
 
     inputs: object
     outputs: object
     was_sequential: bool = False
 
     @cached_property
-    def uses(self) -> list[Use]:
+    def uses(self) -> list[PieceCall]:
         """Each after those that it reads."""
         return [use for use, is_finished in self._search() if is_finished]
 
     @cached_property
     def pieces(self) -> list[Piece]:
         """In the order of Keras's `model.layers`, by which a weights file numbers them."""
-        depths: dict[Use, int] = defaultdict(int)
+        depths: dict[PieceCall, int] = defaultdict(int)
         of_piece: dict[Piece, int] = defaultdict(int)
         for use in reversed(self.uses):
             depths[use] = of_piece[use.piece] = max(depths[use], of_piece[use.piece])
@@ -88,12 +88,12 @@ class Body:
     @cached_property
     def is_sequential(self) -> bool:
         """Whether it was a Sequential, and is still a chain of layers that take nothing but one tensor."""
-        ends = leaves([self.inputs, self.outputs], Value)
+        ends = leaves([self.inputs, self.outputs], PieceOutput)
         if not self.was_sequential or len(ends) != 2 or len(self.pieces) != len(self.uses):
             return False
         return ends[1].index == 0 and all(
             not use.piece.is_op
-            and list(use.args) == [Value(before, 0, ends[0].type)]
+            and list(use.args) == [PieceOutput(before, 0, ends[0].type)]
             and not use.kwargs
             and not _has_more_outputs(use.piece)
             for before, use in zip(self.uses, self.uses[1:], strict=False)
@@ -108,9 +108,9 @@ class Body:
                 yield from piece.body.models(seen)
         yield self
 
-    def _search(self) -> Iterator[tuple[Use, bool]]:
+    def _search(self) -> Iterator[tuple[PieceCall, bool]]:
         """Depth first from the outputs, as Keras goes: each use when it is met, and when it is finished."""
-        seen, pending = set(), [(y.use, False) for y in reversed(leaves(self.outputs, Value))]
+        seen, pending = set(), [(y.use, False) for y in reversed(leaves(self.outputs, PieceOutput))]
         while pending:
             use, is_finished = pending.pop()
             if is_finished or use not in seen:
@@ -122,7 +122,7 @@ class Body:
 
 def _has_more_outputs(piece: Piece) -> bool:
     if piece.body:
-        return not isinstance(piece.body.outputs, Value)
+        return not isinstance(piece.body.outputs, PieceOutput)
     loop = piece.config["layer"]["config"] if piece.class_name == "Bidirectional" else piece.config
     return bool(loop.get("return_state")) or piece.config.get("merge_mode", "") is None
 
@@ -136,9 +136,9 @@ def identity(name: str, is_original: bool = False) -> Piece:
     return Piece(name, "Identity", {"trainable": True, "autocast": False}, is_original=is_original)
 
 
-def input_value(name: str, type: TensorType, masks: tuple[Tensor | None, ...] = ()) -> Value:
+def input_value(name: str, type: TensorType, masks: tuple[Tensor | None, ...] = ()) -> PieceOutput:
     config = {"batch_shape": known_sizes(type), "dtype": dtype_text(type.dtype)}
-    return Value(Use(Piece(name, "InputLayer", config, is_original=True)), 0, type, masks)
+    return PieceOutput(PieceCall(Piece(name, "InputLayer", config, is_original=True)), 0, type, masks)
 
 
 def known_sizes(type: TensorType) -> list[int | None]:

@@ -5,7 +5,7 @@ Where that would reach a layer that acts in training, the flag is left out, and 
 
 import re
 
-from kerasimport.export.keras3.pieces import Body, Piece, Use
+from kerasimport.export.keras3.pieces import Body, Piece, PieceCall
 from kerasimport.spec.entries import Saved
 
 _AMOUNTS = ("rate", "stddev", "dropout", "recurrent_dropout")
@@ -45,15 +45,15 @@ def acts_in_training(class_name: str, config: Saved) -> bool:
     )
 
 
-def _holds_flag(use: Use) -> bool:
+def _holds_flag(use: PieceCall) -> bool:
     return "training" in use.kwargs or any(map(_holds_flag, _uses_in(use.piece)))
 
 
-def _acts(use: Use) -> bool:
+def _acts(use: PieceCall) -> bool:
     piece = use.piece
     acts = acts_in_training(piece.class_name, piece.config) or any(map(_acts, _uses_in(piece)))
     return acts and "training" not in use.kwargs
 
 
-def _uses_in(piece: Piece) -> list[Use]:
+def _uses_in(piece: Piece) -> list[PieceCall]:
     return piece.body.uses if piece.body else []

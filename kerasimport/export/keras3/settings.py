@@ -124,7 +124,7 @@ class NoSuchLayerError(Exception):
     """Keras 3 has no layer with these settings."""
 
 
-class Translator:
+class SettingsWriter:
     """`warn` is told of the settings for training that Keras 3 cannot be given."""
 
     def __init__(self, writer: Writer, warn: Callable[[str], object]) -> None:

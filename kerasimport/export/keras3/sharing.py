@@ -7,7 +7,7 @@ functional model can name a shared layer's results. The others call it through a
 from collections import Counter
 from dataclasses import replace
 
-from kerasimport.export.keras3.pieces import Body, Piece, Use, Value, input_value, model_piece
+from kerasimport.export.keras3.pieces import Body, Piece, PieceCall, PieceOutput, input_value, model_piece
 from kerasimport.support.structures import replace_leaves
 
 
@@ -24,20 +24,20 @@ def wrap_shared_layers(model: Piece) -> None:
 
 
 def _rewritten(body: Body, shared: set[Piece]) -> Body:
-    new: dict[Use, Use] = {}
+    new: dict[PieceCall, PieceCall] = {}
 
     def moved(values: object) -> object:
-        return replace_leaves(values, Value, lambda x: replace(x, use=new[x.use]))
+        return replace_leaves(values, PieceOutput, lambda x: replace(x, use=new[x.use]))
 
     for use in body.uses:
-        args, kwargs = replace_leaves([use.args, use.kwargs], Value, moved)
-        new[use] = Use(_wrapper(use) if use.piece in shared else use.piece, args, kwargs)
+        args, kwargs = replace_leaves([use.args, use.kwargs], PieceOutput, moved)
+        new[use] = PieceCall(_wrapper(use) if use.piece in shared else use.piece, args, kwargs)
     return Body(moved(body.inputs), moved(body.outputs))
 
 
-def _wrapper(use: Use) -> Piece:
+def _wrapper(use: PieceCall) -> Piece:
     piece, own = use.piece, input_value("input", use.operands[0].type)
-    body = Body(own, Value(Use(piece, [own]), 0, own.type), was_sequential=True)
+    body = Body(own, PieceOutput(PieceCall(piece, [own]), 0, own.type), was_sequential=True)
     return model_piece(f"{piece.name}_shared", body, piece.config.get("trainable", True))
 
 
@@ -46,7 +46,7 @@ def models_to_flatten(root: Body) -> frozenset[str]:
     models = {piece.body: piece.name for body in root.models() for piece in body.pieces if piece.body}
     counts = Counter(piece for body in root.models() for piece in body.pieces)
 
-    def can_be_wrapped(use: Use) -> bool:
+    def can_be_wrapped(use: PieceCall) -> bool:
         is_plain = list(use.args) == use.operands[:1] and use.kwargs.keys() <= {"mask", "training"}
         return is_plain and _wrapper(use).class_name == "Sequential"
 

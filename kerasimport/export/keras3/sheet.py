@@ -15,8 +15,8 @@ from kerasimport.export.keras3.pieces import (
     Body,
     Held,
     Piece,
-    Use,
-    Value,
+    PieceCall,
+    PieceOutput,
     identity,
     input_value,
     model_piece,
@@ -64,11 +64,11 @@ class Sheet:
     ) -> None:
         self.is_chain = is_chain  # Whether the original is a Sequential.
         self.stock, self._outer, self._arguments = stock, outer, arguments
-        self.inputs: dict[Value, Value] = {}  # Of a nested model, by the outer model's values.
-        self.axes: dict[Size, tuple[Value, int]] = {}  # Where each open size can be read off.
+        self.inputs: dict[PieceOutput, PieceOutput] = {}  # Of a nested model, by the outer model's values.
+        self.axes: dict[Size, tuple[PieceOutput, int]] = {}  # Where each open size can be read off.
         self.path = ""  # Of the layer that is being written, after which ops are called.
         self._held: dict[Tensor, Held] = {}
-        self._zero: Value | None = None
+        self._zero: PieceOutput | None = None
         for x in arguments:
             self[x]
 
@@ -86,7 +86,7 @@ class Sheet:
 
     def __setitem__(self, x: Tensor, held: Held) -> None:
         self._held[x] = held
-        if isinstance(held, Value) and x.dtype != STRING:
+        if isinstance(held, PieceOutput) and x.dtype != STRING:
             for axis, size in enumerate(x.shape):
                 if isinstance(size, Size):
                     self.axes.setdefault(size, (held, axis))
@@ -94,16 +94,16 @@ class Sheet:
     def refusal(self, reason: str) -> UnsupportedError:
         return UnsupportedError(f"Layer {self.path!r} cannot be written for Keras 3: {reason}.")
 
-    def op(self, name: str, like: Tensor | TensorType, /, *args: object, **config: object) -> Value:
+    def op(self, name: str, like: Tensor | TensorType, /, *args: object, **config: object) -> PieceOutput:
         """A node of the op `name`, such as "nn.Relu" or numpy's "Add", whose result is typed `like` this."""
         module, _, class_name = name.rpartition(".")
         stem = f"{self.stock.name_of(self.path)}_{snake_case(class_name)}".lstrip("_")
         piece = Piece(stem, class_name, config, f"{OPS}.{module or 'numpy'}")
         operands = replace_leaves(args, Tensor, self.__getitem__)
         operands = replace_leaves(operands, np.ndarray, self._literal)
-        if not leaves(operands, Value):  # Keras would compute it at once, and lose the node.
+        if not leaves(operands, PieceOutput):  # Keras would compute it at once, and lose the node.
             operands = replace_leaves(operands, np.ndarray, self.symbolic)
-        return Value(Use(piece, operands), 0, like.type if isinstance(like, Tensor) else like)
+        return PieceOutput(PieceCall(piece, operands), 0, like.type if isinstance(like, Tensor) else like)
 
     def layer(
         self,
@@ -113,41 +113,41 @@ class Sheet:
         weights: Mapping[str, Tensor] | None = None,
         named: Mapping[str, object] | None = None,
         **config: object,
-    ) -> Value:
+    ) -> PieceOutput:
         """A call of a built-in layer, which sees no mask but one that is `named`."""
         piece = self.stock.invented(self.path, class_name, config | {"dtype": str(like.dtype)}, weights or {})
-        use = Use(piece, [self.unmasked(x)], replace_leaves(dict(named or {}), Tensor, self.unmasked))
-        return Value(use, 0, like.type)
+        use = PieceCall(piece, [self.unmasked(x)], replace_leaves(dict(named or {}), Tensor, self.unmasked))
+        return PieceOutput(use, 0, like.type)
 
-    def symbolic(self, x: Result) -> Value:
+    def symbolic(self, x: Result) -> PieceOutput:
         """Also a constant as a tensor of the model."""
         held = self[x] if isinstance(x, Tensor) else x
-        if isinstance(held, Value):
+        if isinstance(held, PieceOutput):
             return held
         like, literal = TensorType(held.dtype, held.shape), self._literal(held)
-        if isinstance(literal, Value):
+        if isinstance(literal, PieceOutput):
             return literal
         never = self.op("core.Cast", TensorType(np.dtype(bool), ()), self.zero(), dtype="bool")
         return self.op("Where", like, never, np.zeros((), held.dtype), literal)
 
-    def unmasked(self, x: Result) -> Value:
+    def unmasked(self, x: Result) -> PieceOutput:
         """Keras hangs a mask on the very tensor, so a copy has none."""
         value = self.symbolic(x)
         return self.op("Copy", value.type, value) if value.masks else value
 
-    def masked(self, x: Result, mask: Tensor) -> Value:
+    def masked(self, x: Result, mask: Tensor) -> PieceOutput:
         """A copy on which `mask` hangs, as a model hangs the one that it is given on its input."""
         value = self.symbolic(x)
         own = input_value("input", value.type)
-        body = Body(own, Value(Use(identity("mask"), [own]), 0, own.type), was_sequential=True)
+        body = Body(own, PieceOutput(PieceCall(identity("mask"), [own]), 0, own.type), was_sequential=True)
         model = model_piece(f"{value.use.piece.name}_masked", body)
-        use = Use(model, [self.op("Copy", value.type, value)], {"mask": self.unmasked(mask)})
-        return Value(use, 0, value.type, everywhere(mask))
+        use = PieceCall(model, [self.op("Copy", value.type, value)], {"mask": self.unmasked(mask)})
+        return PieceOutput(use, 0, value.type, everywhere(mask))
 
-    def zero(self) -> Value:
+    def zero(self) -> PieceOutput:
         """An int32 scalar that hangs on an input, as everything in a functional model must."""
         if self._zero is None:
-            values = [each for each in self._held.values() if isinstance(each, Value)]
+            values = [each for each in self._held.values() if isinstance(each, PieceOutput)]
             if not (x := next((each for each in values if each.type.dtype != STRING), None)):
                 raise self.refusal("it needs a constant before any text is turned into numbers")
             corner = x.type.with_shape((1,) * x.type.ndim)
@@ -157,13 +157,13 @@ class Sheet:
             self._zero = self.op("Sum", TensorType(_INT32, ()), zeros)
         return self._zero
 
-    def stored(self, holder: Piece, type: TensorType) -> Value:
+    def stored(self, holder: Piece, type: TensorType) -> PieceOutput:
         """The weight of a `Stock.holder`, which is that layer's result for a one."""
         dtype = np.dtype(holder.config["dtype"])
         one = TensorType(dtype, (1,))
         zero = self.op("core.Cast", one.with_shape(()), self.zero(), dtype=str(dtype))
-        use = Use(holder, [self.op("Add", one, zero, np.ones(1, dtype))])
-        rows = Value(use, 0, one.with_shape((1, *holder.config["output_shape"])))
+        use = PieceCall(holder, [self.op("Add", one, zero, np.ones(1, dtype))])
+        rows = PieceOutput(use, 0, one.with_shape((1, *holder.config["output_shape"])))
         value = self.op("GetItem", TensorType(dtype, type.shape), rows, (0,) if type.ndim else (0, 0))
         return value if dtype == type.dtype else self.op("core.Cast", type, value, dtype=str(type.dtype))
 
@@ -187,9 +187,9 @@ class Sheet:
         if is_weight or not (x in self._arguments or outer._has(x)):
             return False
         held = outer[x]
-        if isinstance(held, Value) and held not in self.inputs:
+        if isinstance(held, PieceOutput) and held not in self.inputs:
             self.inputs[held] = input_value("input", x.type, held.masks)
-        self[x] = self.inputs[held] if isinstance(held, Value) else held
+        self[x] = self.inputs[held] if isinstance(held, PieceOutput) else held
         return True
 
     def _write(self, node: Node) -> None:
@@ -219,4 +219,4 @@ class Sheet:
             what = snake_case(kind.__name__).replace("_", " ")
             advice = ". --from-token-ids leaves text out" if isinstance(op, TextOp) else ""
             raise self.refusal(f"a functional model has no op for its {what}{advice}")
-        return [results] if isinstance(results, Value | np.ndarray | Tensor) else results
+        return [results] if isinstance(results, PieceOutput | np.ndarray | Tensor) else results

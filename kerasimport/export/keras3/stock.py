@@ -6,7 +6,7 @@ from string import ascii_lowercase
 
 from kerasimport.export.keras3.pieces import Piece
 from kerasimport.export.keras3.resting import at_rest
-from kerasimport.export.keras3.settings import Translator
+from kerasimport.export.keras3.settings import SettingsWriter
 from kerasimport.export.layer_tree import LayerTree
 from kerasimport.export.weights import recipe, stored_weights, value_of, weights_in
 from kerasimport.importer.lowered import LoweredModel
@@ -36,7 +36,7 @@ class Stock:
         self.tied, self.loose, self.flat = restraints.tied, restraints.loose, restraints.flat
         self.lost: dict[str, None] = {}  # What only training reads, and Keras 3 cannot be given.
         self.kept: set[str] = set()  # The paths of the layers that stay the same.
-        self.translator = Translator(model.spec.writer, self.lost.setdefault)
+        self.translator = SettingsWriter(model.spec.writer, self.lost.setdefault)
         sites = [mark.site for mark in network.marks if isinstance(mark, Mark)]
         self._specs = {layer.name: layer.spec for layer in model.layers} | {s.path: s.spec for s in sites}
         self._variables = {weight.path: weight for layer in model.layers for weight in layer.weights}

@@ -9,7 +9,7 @@ from kerasimport.export.keras3 import rules  # noqa: F401
 from kerasimport.export.keras3.calls import calls_of
 from kerasimport.export.keras3.matching import Matcher, is_everywhere
 from kerasimport.export.keras3.nesting import as_output, lone, write_calls
-from kerasimport.export.keras3.pieces import Body, Use, Value, identity, input_value
+from kerasimport.export.keras3.pieces import Body, PieceCall, PieceOutput, identity, input_value
 from kerasimport.export.keras3.resting import flag_leaks
 from kerasimport.export.keras3.sharing import models_to_flatten
 from kerasimport.export.keras3.sheet import Sheet
@@ -87,19 +87,19 @@ def _body(model: LoweredModel, target: Target, stock: Stock, matcher: Matcher) -
     if unread := [x for x in inputs.values() if x.use not in read]:  # Keras rejects those.
         name, value = next(iter(outputs.items()))
         tie = identity(f"{name}_with_unused_inputs")
-        outputs[name] = Value(Use(tie, [[value, *unread]]), 0, value.type)
+        outputs[name] = PieceOutput(PieceCall(tie, [[value, *unread]]), 0, value.type)
     graph = model.spec.graph
     return Body(_arranged(inputs, graph.inputs), _arranged(outputs, graph.outputs), sheet.is_chain)
 
 
-def _with_mask(sheet: Sheet, value: Value, mask: Tensor | None) -> Value:
+def _with_mask(sheet: Sheet, value: PieceOutput, mask: Tensor | None) -> PieceOutput:
     """An output's mask keeps steps out of the loss."""
     if mask is None:
         return sheet.unmasked(value)
     return value if is_everywhere(value.masks, mask) else sheet.masked(value, mask)
 
 
-def _arranged(values: Mapping[str, Value], original: Refs) -> object:
+def _arranged(values: Mapping[str, PieceOutput], original: Refs) -> object:
     """As a dict, where the original has one with these keys."""
     if (
         isinstance(original, Mapping)

@@ -6,9 +6,9 @@ from collections.abc import Callable, Container, Sequence
 
 from kerasimport.errors import UnsupportedError
 from kerasimport.export.layer_tree import LayerTree
-from kerasimport.export.torch.script import Axes, Script, Value
+from kerasimport.export.torch.script import Axes, Listing, TorchValue
 from kerasimport.export.torch.spelling import call, dtype_text, literal, per_axis, subscript
-from kerasimport.export.torch.steps import LayerCall, Step
+from kerasimport.export.torch.steps import CallOfLayer, CodeLine
 from kerasimport.export.weights import MOVES
 from kerasimport.ir import Graph, Node, Size, Tensor
 from kerasimport.ir import primitives as p
@@ -16,7 +16,7 @@ from kerasimport.ir.types import STRING
 from kerasimport.support.registry import Registry
 
 # From the builder, the op and its operands, to a value for each result. Text lies as the IR's tensor does.
-RULES = Registry[Callable[..., Value | str | Sequence[Value | str | None]]]()
+RULES = Registry[Callable[..., TorchValue | str | Sequence[TorchValue | str | None]]]()
 rule = RULES.register
 
 
@@ -37,7 +37,7 @@ class UnwritableError(UnsupportedError):
     """It names the layer."""
 
 
-class Builder(Script):
+class Builder(Listing):
     def __init__(self, layers: LayerTree, loose: Container[str]) -> None:
         super().__init__(layers, loose)
         self.node: Node  # The one whose rule is running.
@@ -58,7 +58,7 @@ class Builder(Script):
             if self.waits(node.outputs[0]):
                 continue
             chain = self.layers.chain(node.layer)
-            place = tuple(LayerCall(path, self._calls[path]) for path in chain)
+            place = tuple(CallOfLayer(path, self._calls[path]) for path in chain)
             self.place = place if place[: len(outer)] == outer else outer
             try:
                 self._write(node)
@@ -98,12 +98,12 @@ class Builder(Script):
         outer, self.node = getattr(self, "node", node), node
         results = RULES[type(node.op)](self, node.op, *node.inputs)
         self.node = outer
-        values = [results] if isinstance(results, Value | str) else results
+        values = [results] if isinstance(results, TorchValue | str) else results
         for y, value in reversed(list(zip(node.outputs, values, strict=True))):
             if value is not None:
-                self.bind(y, value if isinstance(value, Value) else Value(value, plain(y.ndim)))
+                self.bind(y, value if isinstance(value, TorchValue) else TorchValue(value, plain(y.ndim)))
 
-    def bind(self, y: Tensor, value: Value) -> None:
+    def bind(self, y: Tensor, value: TorchValue) -> None:
         self.block.values[y] = value = value._replace(text=self.hold(value.text, "mask" * (y.dtype == bool)))
         if not self.waits(y):
             self.block.neighbour = value.text
@@ -122,7 +122,7 @@ class Builder(Script):
 
     # Values
 
-    def value(self, x: Tensor) -> Value:
+    def value(self, x: Tensor) -> TorchValue:
         """As it lies. A weight is a member of the layer that reads it, so each read of one starts afresh."""
         if x in self.block.values:
             return self.block.values[x]
@@ -152,7 +152,7 @@ class Builder(Script):
         axes = tuple(itertools.dropwhile(lambda axis: axis not in value.axes, axes))
         return self._arranged(x, value, axes), len(axes)
 
-    def _arranged(self, x: Tensor, value: Value, axes: Axes) -> str:
+    def _arranged(self, x: Tensor, value: TorchValue, axes: Axes) -> str:
         text, have = value
         if have == axes:
             return text
@@ -183,7 +183,7 @@ class Builder(Script):
             return text
         if (model, text) not in self.block.known:
             self.block.known[model, text] = mark = self.variable()
-            steps.insert(start, Step(model, mark, text))
+            steps.insert(start, CodeLine(model, mark, text))
         return self.block.known[model, text]
 
     def number(self, x: Tensor) -> str | None:

@@ -13,7 +13,7 @@ from kerasimport.export.torch.lines import INDENT, WIDTH, tidy, wrapped
 from kerasimport.export.torch.methods import RETURN, Naming, method_body
 from kerasimport.export.torch.names import MODULE_ATTRIBUTES, class_name, distinct, identifier
 from kerasimport.export.torch.spelling import call, dtype_text, listed, unless
-from kerasimport.export.torch.steps import MEMBER, LayerCall, Member, Place, Step, count_reads, walk
+from kerasimport.export.torch.steps import MEMBER, CallOfLayer, CodeLine, Member, Place, count_reads, walk
 from kerasimport.export.weights import stored_weights
 from kerasimport.ir import Tensor
 
@@ -25,7 +25,7 @@ class Classes:
 
     def __init__(
         self,
-        steps: Sequence[Step],
+        steps: Sequence[CodeLine],
         members: Mapping[str, Member],
         hints: dict[str, str],
         layers: LayerTree,
@@ -34,11 +34,11 @@ class Classes:
         self._members, self._hints, self._layers, self._reserved = members, hints, layers, reserved
         self._reads = count_reads(steps)
         # The marks of each layer's members and the paths of its inner layers, in the order of their use.
-        self._contents: dict[str, dict[str | LayerCall, None]] = defaultdict(dict)
+        self._contents: dict[str, dict[str | CallOfLayer, None]] = defaultdict(dict)
         self._loops = {step.place[-1].path for step in walk(steps) if step.body and step.place}
         for step in walk(steps):
             for outer, inner in zip(["", *(each.path for each in step.place)], step.place, strict=False):
-                self._contents[outer].setdefault(LayerCall(inner.path, 0))
+                self._contents[outer].setdefault(CallOfLayer(inner.path, 0))
             for mark in MEMBER.findall(step.right):
                 self._contents[members[mark].layer].setdefault(mark)
         self._marks: dict[str, str] = {}  # Of the layers that are classes.
@@ -68,7 +68,7 @@ class Classes:
     # Methods
 
     def body(
-        self, path: str, steps: Sequence[Step], parameters: Mapping[str, str], hints: Mapping[str, str]
+        self, path: str, steps: Sequence[CodeLine], parameters: Mapping[str, str], hints: Mapping[str, str]
     ) -> tuple[list[str], list[str]]:
         """The parameters' names and the lines of a method of this layer's class."""
         depth = len(self._layers.chain(path))
@@ -83,10 +83,10 @@ class Classes:
         naming = Naming(members, hints, label, is_layer, self._reserved)
         return method_body(self._with_calls(steps, depth), parameters, naming)
 
-    def _with_calls(self, steps: Sequence[Step], depth: int) -> list[Step]:
+    def _with_calls(self, steps: Sequence[CodeLine], depth: int) -> list[CodeLine]:
         """With a call in place of each run of steps that belongs to an inner class."""
 
-        def inner_class(step: Step) -> Place:
+        def inner_class(step: CodeLine) -> Place:
             ends = (n + 1 for n, each in enumerate(step.place) if n >= depth and each.path in self._marks)
             return step.place[: next(ends, 0)]
 
@@ -98,7 +98,7 @@ class Classes:
                 result += [replace(step, body=tuple(self._with_calls(step.body, depth))) for step in run]
         return result
 
-    def _call(self, place: Place, steps: list[Step]) -> Step:
+    def _call(self, place: Place, steps: list[CodeLine]) -> CodeLine:
         path, reads = place[-1].path, count_reads(steps)
         sets = dict.fromkeys(variable for step in walk(steps) for variable in step.sets)
         inputs = sorted((v for v in reads if v not in sets), key=lambda v: self._hints[v] == "mask")
@@ -106,13 +106,13 @@ class Classes:
         # What the caller calls a value must not tell two calls apart.
         hints = ChainMap({v: "" for v in inputs if self._hints[v] != "mask"}, self._hints)
         names, lines = self.body(
-            path, [*steps, Step(place, "", outputs, RETURN)], dict.fromkeys(inputs, ""), hints
+            path, [*steps, CodeLine(place, "", outputs, RETURN)], dict.fromkeys(inputs, ""), hints
         )
         methods = self._methods[path]
         name = methods.setdefault(
             (listed(["self", *names]), *lines), f".forward_{len(methods) + 1}" * bool(methods)
         )
-        return Step(place, outputs, call(self._marks[path] + name, *inputs))
+        return CodeLine(place, outputs, call(self._marks[path] + name, *inputs))
 
     # Classes
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from kerasimport.export.torch.lines import INDENT, tidy, wrapped
-from kerasimport.export.torch.steps import ASSIGNMENT, MARK, VARIABLE, Place, Step, count_reads, walk
+from kerasimport.export.torch.steps import ASSIGNMENT, MARK, VARIABLE, CodeLine, Place, count_reads, walk
 
 RETURN = "return {right}"
 _LONGEST_JOINED = 64
@@ -23,7 +23,7 @@ class Naming:
 
 
 def method_body(
-    steps: Sequence[Step], parameters: Mapping[str, str], naming: Naming
+    steps: Sequence[CodeLine], parameters: Mapping[str, str], naming: Naming
 ) -> tuple[list[str], list[str]]:
     """The parameters' names, and the lines. A parameter that has no name yet is given one."""
     sets = Counter([*parameters, *(variable for step in walk(steps) for variable in step.sets)])
@@ -31,7 +31,7 @@ def method_body(
     steps = _joined(steps, {variable for variable in reads if reads[variable] == sets[variable] == 1}, naming)
     names = _names(steps, parameters, naming)
 
-    def lines(block: Sequence[Step], indent: str) -> Iterator[str]:
+    def lines(block: Sequence[CodeLine], indent: str) -> Iterator[str]:
         for step in block:
             text = step.form.format(left=step.left, right=step.right)
             text = tidy(MARK.sub(lambda mark: names.get(mark[0]) or naming.members.get(mark[0], "_"), text))
@@ -44,13 +44,13 @@ def method_body(
     return [names[variable] for variable in parameters], list(lines(steps, INDENT * 2))
 
 
-def _joined(steps: Sequence[Step], single: Container[str], naming: Naming) -> list[Step]:
+def _joined(steps: Sequence[CodeLine], single: Container[str], naming: Naming) -> list[CodeLine]:
     """Puts the expression of a variable that is read once where it is read, if that is in the same layer."""
 
     def width(text: str) -> int:
         return len(MARK.sub(lambda mark: naming.members.get(mark[0], "xyz"), text).replace("(", ""))
 
-    done: list[Step | None] = []
+    done: list[CodeLine | None] = []
     places: dict[str, int] = {}
     for step in steps:
         for variable in reversed(step.reads):
@@ -72,7 +72,7 @@ def _joined(steps: Sequence[Step], single: Container[str], naming: Naming) -> li
     return [step for step in done if step]
 
 
-def _names(steps: Sequence[Step], parameters: Mapping[str, str], naming: Naming) -> dict[str, str]:
+def _names(steps: Sequence[CodeLine], parameters: Mapping[str, str], naming: Naming) -> dict[str, str]:
     """A name is free again after its variable's last read. `x` goes to what the next step uses up."""
     flat = list(walk(steps))
     born, last = dict.fromkeys(parameters, -1), dict[str, int]()

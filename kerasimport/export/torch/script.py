@@ -10,7 +10,7 @@ import numpy as np
 from kerasimport.errors import UnsupportedError
 from kerasimport.export.layer_tree import LayerTree
 from kerasimport.export.torch.spelling import as_tuple, call, dtype_text, unless
-from kerasimport.export.torch.steps import ASSIGNMENT, MARK, Member, Place, Step
+from kerasimport.export.torch.steps import ASSIGNMENT, MARK, CodeLine, Member, Place
 from kerasimport.export.weights import recipe, stored_weights
 from kerasimport.ir import Dim, DType, NDArray, Size, Tensor
 from kerasimport.ir import primitives as p
@@ -20,7 +20,7 @@ from kerasimport.ir.sizes import Atom, lone_atom
 Axes: TypeAlias = tuple[int, ...]
 
 
-class Value(NamedTuple):
+class TorchValue(NamedTuple):
     """For each dimension of `text`, the axis of the IR's tensor. An axis of size 1 may have none."""
 
     text: str
@@ -31,15 +31,15 @@ class Value(NamedTuple):
 class _Block:
     """The steps of a function or a loop, and what later steps in there can use."""
 
-    steps: list[Step] = field(default_factory=list)
-    values: dict[Tensor, Value] = field(default_factory=dict)
+    steps: list[CodeLine] = field(default_factory=list)
+    values: dict[Tensor, TorchValue] = field(default_factory=dict)
     sizes: dict[Size, str] = field(default_factory=dict)
     known: dict[object, str] = field(default_factory=dict)  # Variables that need not be computed again.
     neighbour: str = ""  # A tensor that tells the device.
     is_indented: bool = False
 
 
-class Script:
+class Listing:
     """`loose` are the weights that no module may hold, since they are used in several ways."""
 
     def __init__(self, layers: LayerTree, loose: Container[str]) -> None:
@@ -63,7 +63,7 @@ class Script:
         return expression if MARK.fullmatch(expression) else self.let(expression, hint)
 
     def do(self, left: str, right: str, form: str = ASSIGNMENT) -> None:
-        self.block.steps.append(Step(self.place, left, right, form))
+        self.block.steps.append(CodeLine(self.place, left, right, form))
 
     @contextmanager
     def indented(self, form: str, left: str = "", right: str = "") -> Iterator[None]:
@@ -72,7 +72,7 @@ class Script:
             [], dict(outer.values), dict(outer.sizes), dict(outer.known), outer.neighbour, True
         )
         yield
-        outer.steps.append(Step(self.place, left, right, form, tuple(self.block.steps)))
+        outer.steps.append(CodeLine(self.place, left, right, form, tuple(self.block.steps)))
         self.block = outer
 
     def size(self, size: Dim) -> str:

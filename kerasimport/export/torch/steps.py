@@ -15,23 +15,23 @@ VARIABLE, MEMBER, MARK = re.compile(r"§v\d+"), re.compile(r"§m\d+"), re.compil
 ASSIGNMENT = "{left} = {right}"
 
 
-class LayerCall(NamedTuple):
+class CallOfLayer(NamedTuple):
     path: str
     number: int
 
 
-Place: TypeAlias = tuple[LayerCall, ...]  # Outermost first.
+Place: TypeAlias = tuple[CallOfLayer, ...]  # Outermost first.
 
 
 @dataclass(frozen=True)
-class Step:
+class CodeLine:
     """A statement, which sets the variables in `left` and reads those in `right`."""
 
     place: Place
     left: str
     right: str
     form: str = ASSIGNMENT
-    body: tuple[Step, ...] = ()
+    body: tuple[CodeLine, ...] = ()
 
     @property
     def sets(self) -> list[str]:
@@ -55,17 +55,17 @@ class Member:
     recipe: object = None  # Equal for members that hold the same weights in the same way.
 
 
-def walk(steps: Iterable[Step]) -> Iterator[Step]:
+def walk(steps: Iterable[CodeLine]) -> Iterator[CodeLine]:
     for step in steps:
         yield step
         yield from walk(step.body)
 
 
-def count_reads(steps: Iterable[Step]) -> Counter[str]:
+def count_reads(steps: Iterable[CodeLine]) -> Counter[str]:
     return Counter(variable for step in walk(steps) for variable in step.reads)
 
 
-def pruned(steps: Iterable[Step], reads: Counter[str]) -> tuple[Step, ...]:
+def pruned(steps: Iterable[CodeLine], reads: Counter[str]) -> tuple[CodeLine, ...]:
     """Without the assignments that nothing reads. Their own reads are taken out of `reads`."""
     kept = []
     for step in reversed(list(steps)):
@@ -76,9 +76,11 @@ def pruned(steps: Iterable[Step], reads: Counter[str]) -> tuple[Step, ...]:
     return tuple(reversed(kept))
 
 
-def branch_by_branch(steps: Sequence[Step], is_model: Callable[[str], bool], depth: int = 0) -> list[Step]:
+def branch_by_branch(
+    steps: Sequence[CodeLine], is_model: Callable[[str], bool], depth: int = 0
+) -> list[CodeLine]:
     """Keras goes through a model's branches side by side. A person finishes one before the next."""
-    layers: list[list[Step]] = []
+    layers: list[list[CodeLine]] = []
     for calls, run in groupby(steps, lambda step: step.place[depth : depth + 1]):
         own = list(run)
         if not calls:

@@ -21,9 +21,17 @@ from kerasimport.export.torch.lines import INDENT, WIDTH, wrapped
 from kerasimport.export.torch.methods import RETURN
 from kerasimport.export.torch.names import GLOBAL_NAMES, distinct, identifier
 from kerasimport.export.torch.preparing import prepare
-from kerasimport.export.torch.script import Value
+from kerasimport.export.torch.script import TorchValue
 from kerasimport.export.torch.spelling import as_tuple, listed
-from kerasimport.export.torch.steps import MEMBER, Member, Step, branch_by_branch, count_reads, pruned, walk
+from kerasimport.export.torch.steps import (
+    MEMBER,
+    CodeLine,
+    Member,
+    branch_by_branch,
+    count_reads,
+    pruned,
+    walk,
+)
 from kerasimport.export.weights import value_of
 from kerasimport.importer.lowered import LoweredModel
 from kerasimport.ir import Graph, NDArray, Tensor
@@ -87,12 +95,12 @@ def some_of(names: Sequence[str]) -> str:
     return listed(names[:_MOST_NAMED]) + f" and {more} more" * (more > 0)
 
 
-def _steps(g: Builder, graph: Graph, states: int) -> tuple[list[str], Sequence[Step]]:
+def _steps(g: Builder, graph: Graph, states: int) -> tuple[list[str], Sequence[CodeLine]]:
     """The variables of the inputs and states, and all that `forward` does."""
     sources = [g.variable() for _ in graph.inputs]
     pairs = list(zip(graph.inputs, sources, strict=True))
     for x, variable in pairs[::-1]:  # So that sizes and the device are read from the inputs.
-        g.bind(x, Value(variable, plain(x.ndim)))
+        g.bind(x, TorchValue(variable, plain(x.ndim)))
     for x, variable in pairs[len(pairs) - states :]:
         sizes = list(map(g.size, x.shape))
         if x.shape[:1] == graph.inputs[0].shape[:1] != ():
@@ -110,7 +118,7 @@ def _steps(g: Builder, graph: Graph, states: int) -> tuple[list[str], Sequence[S
     return sources, branch_by_branch(pruned(g.block.steps, count_reads(g.block.steps)), g.layers.is_model)
 
 
-def _used_in_several_ways(steps: Iterable[Step], members: Mapping[str, Member]) -> set[str]:
+def _used_in_several_ways(steps: Iterable[CodeLine], members: Mapping[str, Member]) -> set[str]:
     ways = defaultdict(set)
     for member in (members[mark] for step in walk(steps) for mark in MEMBER.findall(step.right)):
         for path in member.weights:

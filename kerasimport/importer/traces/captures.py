@@ -13,7 +13,7 @@ from kerasimport.formats.tensorflow.program import SavedProgram, SavedVariableIn
 from kerasimport.formats.tensors import StoredTensor
 from kerasimport.formats.vocabularies import token_of
 from kerasimport.importer.traces.resource_ops import fill
-from kerasimport.importer.traces.tracer import Frame, Tracer
+from kerasimport.importer.traces.tracer import TracedCall, Tracer
 from kerasimport.importer.traces.values import Asset, Failure, LookupTable, Value, VariableCell
 from kerasimport.importer.variables import Variables
 from kerasimport.ir import Graph, NDArray, Tensor
@@ -104,7 +104,7 @@ class Captures:
             for step in ("_create_resource", "_initialize"):
                 for trace in program.traces(program.children(number).get(step))[-1:]:
                     function = self._tracer.function(trace.function)
-                    frame = Frame(function, self.of(trace))
+                    frame = TracedCall(function, self.of(trace))
                     results = self._tracer.run(frame, function.results, function.effects)
                     if failure := Failure.among(
                         [*results, *(y for ys in frame.results.values() for y in ys)]

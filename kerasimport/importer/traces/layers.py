@@ -15,7 +15,7 @@ from kerasimport.importer.layer import Layer
 from kerasimport.importer.traces.captures import Captures
 from kerasimport.importer.traces.crossings import Border, Crossings
 from kerasimport.importer.traces.matching import fitted, match, structured, tensor_specs
-from kerasimport.importer.traces.tracer import Frame, Tracer
+from kerasimport.importer.traces.tracer import TracedCall, Tracer
 from kerasimport.importer.traces.values import FailedTraceError, UnmatchedTraceError, Value
 from kerasimport.ir import Tensor
 from kerasimport.ir import primitives as p
@@ -193,10 +193,12 @@ class TracedLayers:
         return Crossings(self._program.function(self._whole.function), len(self._inputs))
 
     @cached_property
-    def _frame(self) -> Frame:
+    def _frame(self) -> TracedCall:
         assert self._captures is not None
         inputs = map(fitted, self._inputs, tensor_specs(self._whole))
-        return Frame(self._program.function(self._whole.function), [*inputs, *self._captures.of(self._whole)])
+        return TracedCall(
+            self._program.function(self._whole.function), [*inputs, *self._captures.of(self._whole)]
+        )
 
 
 def describe(program: SavedProgram, number: int) -> dict[str, object]:

@@ -89,7 +89,7 @@ class Watcher(Protocol):
     def made(self, node: GraphNode, results: list[Value]) -> list[Value]: ...
 
 
-class Frame:
+class TracedCall:
     """One call of a function. `given` holds its arguments, and any other reference whose value is known."""
 
     def __init__(self, function: TracedFunction, arguments: Sequence[Value]) -> None:
@@ -150,9 +150,9 @@ class Tracer:
         function = self.function(str(name))
         if (known := marked_recurrence(self.function, function, arguments)) is not None:
             return known
-        return self.run(Frame(function, arguments), function.results, function.effects)
+        return self.run(TracedCall(function, arguments), function.results, function.effects)
 
-    def run(self, frame: Frame, references: Sequence[str], effects: Sequence[str] = ()) -> list[Value]:
+    def run(self, frame: TracedCall, references: Sequence[str], effects: Sequence[str] = ()) -> list[Value]:
         limits, watcher = self.context.limits, self.watchers.pop(frame.function, None)
         limits.check("nesting", self._depth, "The nesting of traced functions")
         self._depth += 1
@@ -188,7 +188,7 @@ class Tracer:
     def obstacles(self, names: Sequence[str]) -> Failure | None:
         return obstacles(self.function, names)
 
-    def _results(self, frame: Frame, node: GraphNode, operands: list[Value]) -> list[Value]:
+    def _results(self, frame: TracedCall, node: GraphNode, operands: list[Value]) -> list[Value]:
         if what := _forbids(node.op):
             self._forbidden[node.op] = what
             return [Failure()]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from kerasimport.errors import LimitError, UnsupportedError
-from kerasimport.interpreter.bytecode.marshalled import BACKSLASH, SLASH, Code, MisreadError, Reader
+from kerasimport.interpreter.bytecode.marshalled import BACKSLASH, SLASH, CodeObject, MisreadError, Reader
 from kerasimport.interpreter.bytecode.opcodes import opcodes_of
 from kerasimport.interpreter.bytecode.translation import Translator
 from kerasimport.interpreter.program import JUMPS, Instruction, Program, Version
@@ -21,7 +21,7 @@ _STATEMENTS = {
 }
 
 
-class Native(NamedTuple):
+class RawInstruction(NamedTuple):
     """An instruction as Python wrote it. Its extended arguments and caches lie between `start` and `end`."""
 
     name: str
@@ -36,14 +36,14 @@ class Decoder:
     def __init__(self, reader: Reader, version: Version) -> None:
         self.reader, self.version = reader, version
         self.has_dead_code = False
-        self._programs: dict[Code, Program] = {}
+        self._programs: dict[CodeObject, Program] = {}
 
-    def program(self, code: Code) -> Program:
+    def program(self, code: CodeObject) -> Program:
         if code not in self._programs:
             self._programs[code] = self._decode(code)
         return self._programs[code]
 
-    def _decode(self, code: Code) -> Program:
+    def _decode(self, code: CodeObject) -> Program:
         natives = list(self._split(code))
         self._check_line_table(code)
         present = {native.name for native in natives}
@@ -70,7 +70,7 @@ class Decoder:
             bool(code.flags & _GENERATOR), instructions, size,
         )  # fmt: skip
 
-    def _translate(self, code: Code, natives: Sequence[Native]) -> tuple[Instruction, ...]:
+    def _translate(self, code: CodeObject, natives: Sequence[RawInstruction]) -> tuple[Instruction, ...]:
         translator = Translator(code, self.version, self._constant)
         instructions, indices = translator.prologue(), {}
         for native in natives:
@@ -87,9 +87,9 @@ class Decoder:
         )
 
     def _constant(self, value: object) -> object:
-        return self.program(value) if isinstance(value, Code) else value
+        return self.program(value) if isinstance(value, CodeObject) else value
 
-    def _split(self, code: Code) -> Iterator[Native]:
+    def _split(self, code: CodeObject) -> Iterator[RawInstruction]:
         table, data = opcodes_of(self.version), code.bytecode
         start = position = extension = 0
         while position < len(data):
@@ -107,7 +107,7 @@ class Decoder:
                 raise MisreadError
             extension = arg if name == "EXTENDED_ARG" else 0
             if name != "EXTENDED_ARG":
-                yield Native(name, arg, start, position)
+                yield RawInstruction(name, arg, start, position)
                 start = position
 
     def _opcode(self, data: bytes, position: int) -> int:
@@ -117,7 +117,7 @@ class Decoder:
         has_cache = data[position + 2 : position + 4] == b"\0\0"
         return SLASH if SLASH in opcodes_of(self.version) and not has_cache else BACKSLASH
 
-    def _check_line_table(self, code: Code) -> None:
+    def _check_line_table(self, code: CodeObject) -> None:
         """3.10 counts jumps in other units than 3.9, and alone has a line table that spans all the code."""
         if (3, 8) <= self.version <= (3, 10):
             steps = code.line_table[::2]

@@ -8,7 +8,14 @@ from itertools import groupby
 
 from kerasimport.errors import BadFileError, KerasImportError, LimitError, UnsupportedError
 from kerasimport.interpreter.bytecode.decoding import Decoder
-from kerasimport.interpreter.bytecode.marshalled import BACKSLASH, LAYOUTS, SLASH, Code, MisreadError, Reader
+from kerasimport.interpreter.bytecode.marshalled import (
+    BACKSLASH,
+    LAYOUTS,
+    SLASH,
+    CodeObject,
+    MisreadError,
+    Reader,
+)
 from kerasimport.interpreter.bytecode.opcodes import VERSIONS
 from kerasimport.interpreter.program import Program, Version
 
@@ -41,7 +48,7 @@ class Reading:
 class UndecodedError(UnsupportedError):
     """A refusal that keeps what could be read, to show it."""
 
-    def __init__(self, message: str, evidence: Code | list[Program] | None = None) -> None:
+    def __init__(self, message: str, evidence: CodeObject | list[Program] | None = None) -> None:
         super().__init__(message)
         self.evidence = evidence
 
@@ -130,7 +137,7 @@ def _read(data: bytes, findings: _Findings, repairing: bool) -> None:
         findings.suspects |= reader.suspects
 
 
-def _decode(code: Code, decoder: Decoder, findings: _Findings) -> None:
+def _decode(code: CodeObject, decoder: Decoder, findings: _Findings) -> None:
     try:
         findings.add(Reading(decoder.program(code), (decoder.version,), code.filename, decoder.has_dead_code))
     except MisreadError:

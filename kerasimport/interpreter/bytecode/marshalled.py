@@ -27,7 +27,7 @@ class MisreadError(Exception):
 
 
 @dataclass(frozen=True, eq=False)
-class Code:
+class CodeObject:
     name: str
     filename: str
     flags: int
@@ -57,9 +57,9 @@ class Reader:
     _remembered: list[tuple[object, int, int] | None] = field(default_factory=list)  # With size and height.
     _interned: list[str] = field(default_factory=list)
 
-    def read(self) -> Code:
+    def read(self) -> CodeObject:
         code = self._object(0)
-        if not isinstance(code, Code) or self._position != len(self.data):
+        if not isinstance(code, CodeObject) or self._position != len(self.data):
             raise MisreadError
         return code
 
@@ -157,7 +157,7 @@ class Reader:
             return values[0]
         return likely[0]
 
-    def _code(self, depth: int) -> Code:
+    def _code(self, depth: int) -> CodeObject:
         version = self.version
         count = 4 if version < (3, 0) else 6 if (3, 8) <= version < (3, 11) else 5
         header = struct.unpack(f"<{count}I", self._take(4 * count))
@@ -187,7 +187,7 @@ class Reader:
             self._bytes(depth)  # The exception table.
         if not consistent:
             raise MisreadError
-        return Code(
+        return CodeObject(
             name, filename, flags, positional, keyword_only, bytecode, offset,
             constants, names, variables, cells, free, line_table,
         )  # fmt: skip

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from kerasimport.errors import UnsupportedError
-from kerasimport.interpreter.bytecode.marshalled import Code, MisreadError
+from kerasimport.interpreter.bytecode.marshalled import CodeObject, MisreadError
 from kerasimport.interpreter.program import NOTHING, CallShape, Version
 from kerasimport.interpreter.program import Instruction as Op
 
@@ -94,7 +94,7 @@ _COLLECTORS = {
 class Translator:
     """Translates the instructions of one code object, in their order. A bad index raises IndexError."""
 
-    def __init__(self, code: Code, version: Version, constant: Callable[[object], object]) -> None:
+    def __init__(self, code: CodeObject, version: Version, constant: Callable[[object], object]) -> None:
         self.code, self.version, self.constant = code, version, constant
         self._shared = [*code.cells, *range(len(code.variables) - code.free, len(code.variables))]
         self._has_names = False  # Whether KW_NAMES has announced the next call's keywords.

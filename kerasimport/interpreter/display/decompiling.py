@@ -24,7 +24,7 @@ Item: TypeAlias = ast.expr | Inner | Nothing  # Of the stack.
 
 
 @dataclass(frozen=True)
-class _Loop:
+class _OpenLoop:
     head: int
     end: int
 
@@ -61,7 +61,7 @@ class Decompiler:
         return tidy(self._block(0, len(self._code), [], None)[0])
 
     def _block(
-        self, index: int, end: int, stack: list[Item], loop: _Loop | None, entering: bool = False
+        self, index: int, end: int, stack: list[Item], loop: _OpenLoop | None, entering: bool = False
     ) -> tuple[list[ast.stmt], list[Item] | None]:
         """The statements from `index` up to `end`, and the stack there, or None if no path arrives."""
         body: list[ast.stmt] = []
@@ -73,7 +73,7 @@ class Decompiler:
                 raise TooInvolvedError  # The end of a loop may be code that never runs.
             op, arg, number = self._code[index]
             if index in self._last_jumps and op != "next" and not entering:
-                inner = _Loop(index, self._last_jumps[index] + 1)
+                inner = _OpenLoop(index, self._last_jumps[index] + 1)
                 statements, _ = self._block(index, -1, stack[:], inner, True)
                 body.append(ast.While(ast.Constant(True), statements, []))
                 index = inner.end
@@ -99,7 +99,7 @@ class Decompiler:
         return body, stack
 
     def _branch(
-        self, index: int, end: int, stack: list[Item], loop: _Loop | None, body: list[ast.stmt]
+        self, index: int, end: int, stack: list[Item], loop: _OpenLoop | None, body: list[ast.stmt]
     ) -> tuple[int, list[Item] | None]:
         op, target, _ = self._code[index]
         test, join = self._value(stack.pop()), self._join(index, end, loop)
@@ -115,7 +115,7 @@ class Decompiler:
         pairs = zip(near_stack, far_stack, strict=True)
         return join, [a if a is b else conditional(test, self._value(a), self._value(b)) for a, b in pairs]
 
-    def _join(self, index: int, end: int, loop: _Loop | None) -> int:
+    def _join(self, index: int, end: int, loop: _OpenLoop | None) -> int:
         """Where the paths from a branch meet again, leaving out those that return or leave the loop."""
         limit = min(loop.end if loop else len(self._code), end + 1 if end >= 0 else len(self._code))
         ahead = {index}
@@ -130,7 +130,7 @@ class Decompiler:
     def _for(self, index: int, stack: list[Item], body: list[ast.stmt]) -> None:
         target, source = syntax.Hole(), self._value(stack.pop())
         # The jump out of an inner loop may lead straight back to the head of the outer one.
-        inner = _Loop(index, max(self._code[index].arg, self._last_jumps.get(index, index) + 1))
+        inner = _OpenLoop(index, max(self._code[index].arg, self._last_jumps.get(index, index) + 1))
         statements = self._block(index + 1, -1, [*stack, syntax.Hole(), target], inner)[0]
         statement = ast.For(target, source, statements, [])
         if not (made := as_comprehension(statement, stack[-1] if stack else None)):

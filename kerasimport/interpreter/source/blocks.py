@@ -33,13 +33,13 @@ class Place:
         return self.file + f", cell {self.cell}" * bool(self.cell) + f", line {self.line}" * bool(self.line)
 
 
-class Definition(NamedTuple):
+class FunctionBody(NamedTuple):
     program: Program
     place: Place
     mentions: frozenset[str]  # Every name and attribute in its body.
 
 
-class Loop(NamedTuple):
+class LoopBlock(NamedTuple):
     head: Block  # Binds a `for`'s item, or gives a `while`'s condition.
     body: Block
     otherwise: Block = ()
@@ -54,7 +54,7 @@ class Handler(NamedTuple):
         return lookup or not self.kinds.isdisjoint((kind, "Exception", "BaseException"))
 
 
-class Attempt(NamedTuple):
+class TryBlock(NamedTuple):
     body: Block
     handlers: tuple[Handler, ...]
     otherwise: Block

@@ -10,7 +10,7 @@ from kerasimport.interpreter.failures import FailureError
 from kerasimport.interpreter.frame import Operations
 from kerasimport.interpreter.program import NOTHING, CallShape, Instruction
 from kerasimport.interpreter.source import data_flow
-from kerasimport.interpreter.source.blocks import Attempt, Block, Definition, Loop
+from kerasimport.interpreter.source.blocks import Block, FunctionBody, LoopBlock, TryBlock
 from kerasimport.interpreter.source.branches import Exit, decide, either, fork
 from kerasimport.interpreter.source.loops import Looping
 from kerasimport.interpreter.source.objects import (
@@ -83,12 +83,12 @@ class BlockFrame(Operations):
                 return Exit(kind, value)
             case "if", (tuple(first), tuple(second)):
                 return self._branch(value, partial(self.run, first), partial(self.run, second))
-            case "for" | "while", Loop(head, body, otherwise):
+            case "for" | "while", LoopBlock(head, body, otherwise):
                 loop = Looping(self.machine, partial(self.run, body), partial(self.run, otherwise))
                 if op == "while":
                     return loop.as_long_as(partial(self.result, head))
                 return loop.over(value, lambda item: self.run((Instruction("constant", item), *head)))
-            case "try", Attempt():
+            case "try", TryBlock():
                 return self._attempt(arg)
         raise RaisedError(arg if isinstance(arg, str) else None, self.python.place)
 
@@ -99,7 +99,7 @@ class BlockFrame(Operations):
             return if_true() if condition else if_false()
         return fork(self.python, condition, if_true, if_false)
 
-    def _attempt(self, attempt: Attempt) -> Exit | None:
+    def _attempt(self, attempt: TryBlock) -> Exit | None:
         """The body is taken to succeed. Where it does something unknown, a handler may run as well."""
         python, place, doubts = self.python, self.python.place, self.python.doubts
         self.machine.catching.append(lambda kind: any(handler.takes(kind) for handler in attempt.handlers))
@@ -271,7 +271,7 @@ class BlockFrame(Operations):
             if is_shadowed and isinstance(value, Class):
                 self.python.heap.write(module.names, name, NOTHING)
 
-    def _function(self, definition: Definition, defaults: object, named: object) -> SourceFunction:
+    def _function(self, definition: FunctionBody, defaults: object, named: object) -> SourceFunction:
         assert isinstance(defaults, tuple) and isinstance(named, dict)
         home = next(each for each in self.namespace.chain() if not each.is_class)
         program, place, mentions = definition

@@ -16,7 +16,7 @@ from kerasimport.interpreter.source.frame import BlockFrame
 from kerasimport.interpreter.source.objects import Module, RaisedError
 from kerasimport.interpreter.source.parsing import Broken, parse
 from kerasimport.interpreter.source.protocol import SourceMachine
-from kerasimport.interpreter.source.translation import Translator
+from kerasimport.interpreter.source.translation import SyntaxTranslator
 from kerasimport.interpreter.source.unknowns import Unknown
 
 # The packages of which something is modelled. An author's file of such a name does not hide them.
@@ -46,7 +46,7 @@ class Programs:
             floors = is_python2 and not any(_asks_true_division(p) for _, cell in cells for p in cell.parts)
             label, statements = self._labels[script.path], list[Statement]()
             for number, parsed in cells:
-                translator = Translator(label, number, self.defined, floors)
+                translator = SyntaxTranslator(label, number, self.defined, floors)
                 statements += map(translator.top_level, parsed.parts)
                 broken = (part for part in parsed.parts if isinstance(part, Broken))
                 self.skipped += (f"{Place(label, number, part.line)}: {part.reason}" for part in broken)

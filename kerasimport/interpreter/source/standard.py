@@ -27,7 +27,7 @@ from kerasimport.interpreter.source.unknowns import Unknown, glob_of
 from kerasimport.interpreter.values import Builtin, Function
 
 
-class Record(tuple[object, ...]):
+class TupleWithNames(tuple[object, ...]):
     """What a `namedtuple` makes."""
 
     fields: tuple[str, ...] = ()
@@ -169,11 +169,11 @@ class _Helpers:
         )
         keys = tuple(fields)
 
-        def make(*args: object, **kwargs: object) -> Record:
+        def make(*args: object, **kwargs: object) -> TupleWithNames:
             given = dict(zip(keys, args, strict=False)) | kwargs
             if given.keys() != set(keys):
                 raise failure(f"{name} takes {', '.join(keys)}", "TypeError")
-            record = Record(given[key] for key in keys)
+            record = TupleWithNames(given[key] for key in keys)
             record.fields = keys
             return record
 

@@ -10,13 +10,13 @@ from kerasimport.interpreter.source.blocks import (
     LATER,
     ROUND_OF_PYTHON_2,
     YIELDED,
-    Attempt,
     Block,
-    Definition,
+    FunctionBody,
     Handler,
-    Loop,
+    LoopBlock,
     Place,
     Statement,
+    TryBlock,
 )
 from kerasimport.interpreter.source.parsing import Broken
 
@@ -36,7 +36,7 @@ ASSIGNED, CHANGES_ITEMS = "=", "[]="
 
 
 @dataclass
-class Translator:
+class SyntaxTranslator:
     """For one file or cell. An expression whose text is among `defined` gives the user's value."""
 
     file: str
@@ -105,10 +105,10 @@ class Translator:
             case ast.If(test, body, otherwise):
                 yield from (*self._value(test), I("if", (self._block(body), self._block(otherwise))))
             case ast.For(target, items, body, otherwise):
-                loop = Loop(tuple(self._store(target)), self._block(body), self._block(otherwise))
+                loop = LoopBlock(tuple(self._store(target)), self._block(body), self._block(otherwise))
                 yield from (*self._value(items), self._at(node), I("for", loop))
             case ast.While(test, body, otherwise):
-                yield I("while", Loop(self.expression(test), self._block(body), self._block(otherwise)))
+                yield I("while", LoopBlock(self.expression(test), self._block(body), self._block(otherwise)))
             case ast.With(items, body):
                 for item in items:
                     yield from self._value(item.context_expr)
@@ -116,7 +116,7 @@ class Translator:
                 yield from self._block(body)
             case ast.Try(body, handlers, otherwise, last):
                 each = tuple(map(self._handler, handlers))
-                yield I("try", Attempt(self._block(body), each, self._block(otherwise), self._block(last)))
+                yield I("try", TryBlock(self._block(body), each, self._block(otherwise), self._block(last)))
             case ast.FunctionDef() | ast.ClassDef():
                 yield from self._definition(node)
             case ast.Import() | ast.ImportFrom():
@@ -187,8 +187,8 @@ class Translator:
         yield from [I("call", CallShape(2))] * len(node.decorator_list)
         yield self._bind(node.name)
 
-    def _inner(self) -> "Translator":
-        return Translator(self.file, self.cell, self.defined, self.floors_division)
+    def _inner(self) -> "SyntaxTranslator":
+        return SyntaxTranslator(self.file, self.cell, self.defined, self.floors_division)
 
     def _function(
         self, node: ast.stmt | ast.expr, name: str, args: ast.arguments, body: Sequence[ast.stmt]
@@ -205,7 +205,7 @@ class Translator:
             (ast.Constant(a.arg), d) for a, d in zip(args.kwonlyargs, args.kw_defaults, strict=True) if d
         ]
         yield from self._dict(pairs)
-        yield I("define", Definition(program, self._place(node), frozenset(inner._mentions)))
+        yield I("define", FunctionBody(program, self._place(node), frozenset(inner._mentions)))
 
     # Expressions
 

@@ -16,7 +16,7 @@ class Finish(Elementwise):
     activation: Activation = LINEAR
 
 
-class Depthwise(Conv):
+class DepthwiseConv(Conv):
     """A convolution with a group for each channel, and the activation after it."""
 
     activation: Activation = LINEAR
@@ -30,7 +30,7 @@ def fuse(graph: Graph) -> Graph:
         private = [x for old, x in zip(node.inputs, inputs, strict=True) if graph.uses[old] == 1]
         match node.op:
             case Conv(window, groups) if groups > 1 and inputs[1].shape[-2] == 1 and _has_plain_bias(node):
-                return Depthwise(window, groups)(*inputs)
+                return DepthwiseConv(window, groups)(*inputs)
             case Conv() | ConvTranspose() if len(inputs) == 3:
                 y, bias = node.op(*inputs[:2]), inputs[2]
                 return Finish(bias=True)(y, bias) if _has_plain_bias(node) else y + bias
@@ -50,7 +50,7 @@ def _has_plain_bias(conv: Node) -> bool:
 
 def _activate(activation: Activation, x: Tensor, is_private: bool) -> Tensor:
     op = x.node.op
-    if is_private and isinstance(op, Finish | Depthwise) and op.activation == LINEAR:
+    if is_private and isinstance(op, Finish | DepthwiseConv) and op.activation == LINEAR:
         return replace(op, activation=activation)(*x.node.inputs)
     return Finish(activation=activation)(x)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kerasimport.export.keras3.pieces import Value
+from kerasimport.export.keras3.pieces import PieceOutput
 from kerasimport.export.keras3.rules.weighted import batch_normalization, with_bias
 from kerasimport.export.keras3.sheet import Result, Sheet, rule
 from kerasimport.ir import Graph, Tensor
@@ -44,12 +44,12 @@ def identity(sheet: Sheet, op: p.Identity, y: Tensor, x: Tensor) -> Result:
 
 
 @rule(p.StopGradient)
-def stop_gradient(sheet: Sheet, _: p.StopGradient, y: Tensor, x: Tensor) -> Value:
+def stop_gradient(sheet: Sheet, _: p.StopGradient, y: Tensor, x: Tensor) -> PieceOutput:
     return sheet.op("core.StopGradient", y, sheet.unmasked(x))
 
 
 @rule(p.Cast)
-def cast(sheet: Sheet, op: p.Cast, y: Tensor, x: Tensor) -> Value | None:
+def cast(sheet: Sheet, op: p.Cast, y: Tensor, x: Tensor) -> PieceOutput | None:
     if STRING in (x.dtype, y.dtype):
         return None
     # On JAX, 64 bits are 32, and a cast that changes nothing would hand the mask on.
@@ -64,7 +64,7 @@ def unary(sheet: Sheet, op: p.Unary, y: Tensor, x: Tensor) -> Result:
 
 
 @rule(p.Binary)
-def binary(sheet: Sheet, op: p.Binary, y: Tensor, a: Tensor, b: Tensor) -> Value | None:
+def binary(sheet: Sheet, op: p.Binary, y: Tensor, a: Tensor, b: Tensor) -> PieceOutput | None:
     if a.dtype == STRING:
         return None
     if op.function == "add" and (fused := with_bias(sheet, y, a, b)):
@@ -87,12 +87,12 @@ def _hashes(sheet: Sheet, *factors: Tensor) -> bool:
 
 
 @rule(p.Where)
-def where(sheet: Sheet, _: p.Where, y: Tensor, *operands: Tensor) -> Value:
+def where(sheet: Sheet, _: p.Where, y: Tensor, *operands: Tensor) -> PieceOutput:
     return sheet.op("Where", y, *operands)
 
 
 @rule(p.Activation)
-def activation(sheet: Sheet, op: p.Activation, y: Tensor, x: Tensor) -> Value | None:
+def activation(sheet: Sheet, op: p.Activation, y: Tensor, x: Tensor) -> PieceOutput | None:
     match op.function:
         case "leaky_relu":
             return sheet.op("nn.LeakyRelu", y, x, negative_slope=op.alpha)

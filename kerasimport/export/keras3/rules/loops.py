@@ -4,7 +4,7 @@ import numpy as np
 
 from kerasimport import ops
 from kerasimport.export.keras3.activations import spell_activation
-from kerasimport.export.keras3.pieces import Use, Value
+from kerasimport.export.keras3.pieces import PieceCall, PieceOutput
 from kerasimport.export.keras3.sheet import Result, Sheet, rule
 from kerasimport.export.weights import weights_in
 from kerasimport.ir import Tensor
@@ -53,11 +53,13 @@ def recurrent(sheet: Sheet, op: p.Recurrent, y: Tensor, *operands: Tensor) -> li
             )
         piece.states = {name: f"/state_{number}" for number, name in enumerate(kept)}
     named: dict[str, object] = {"initial_state": list(map(sheet.unmasked, given))} if given else {}
-    use = Use(piece, [sheet.unmasked(x)], named | ({} if mask is None else {"mask": sheet.unmasked(mask)}))
-    last: list[Result] = [Value(use, n, state.type) for n, state in enumerate(states, 1)]
+    use = PieceCall(
+        piece, [sheet.unmasked(x)], named | ({} if mask is None else {"mask": sheet.unmasked(mask)})
+    )
+    last: list[Result] = [PieceOutput(use, n, state.type) for n, state in enumerate(states, 1)]
     if not op.sequences:
         return last
-    steps, value = p.Identity()(y), Value(use, 0, y.type)
+    steps, value = p.Identity()(y), PieceOutput(use, 0, y.type)
     sheet[steps] = value if mask is None else sheet.op("Copy", y, value)  # Some releases hand the mask on.
     if mask is not None and op.hold and (kept or given):
         # Before the first real step, JAX gives the state, and the other backends zeros.

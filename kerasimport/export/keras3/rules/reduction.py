@@ -1,7 +1,7 @@
 """Ops that combine the elements along some axes."""
 
 from kerasimport import ops
-from kerasimport.export.keras3.pieces import Value
+from kerasimport.export.keras3.pieces import PieceOutput
 from kerasimport.export.keras3.sheet import Result, Sheet, rule
 from kerasimport.ir import Tensor, TensorType
 from kerasimport.ir import primitives as p
@@ -9,7 +9,7 @@ from kerasimport.ir.primitives.text import Bincount
 from kerasimport.ir.types import BOOL
 
 
-def _as(sheet: Sheet, y: Tensor, value: Value) -> Value:
+def _as(sheet: Sheet, y: Tensor, value: PieceOutput) -> PieceOutput:
     """Keras gives whole numbers in dtypes of its own choice."""
     return value if y.dtype.kind == "f" else sheet.op("core.Cast", y, value, dtype=str(y.dtype))
 
@@ -26,18 +26,18 @@ def reduce(sheet: Sheet, op: p.Reduce, y: Tensor, x: Tensor) -> Result:
 
 
 @rule(p.ArgReduce)
-def arg_reduce(sheet: Sheet, op: p.ArgReduce, y: Tensor, x: Tensor) -> Value:
+def arg_reduce(sheet: Sheet, op: p.ArgReduce, y: Tensor, x: Tensor) -> PieceOutput:
     x = ops.cast(x, "int32") if x.dtype == BOOL else x
     return _as(sheet, y, sheet.op(op.function.capitalize(), y, x, axis=op.axis))
 
 
 @rule(p.CumSum)
-def cumsum(sheet: Sheet, op: p.CumSum, y: Tensor, x: Tensor) -> Value:
+def cumsum(sheet: Sheet, op: p.CumSum, y: Tensor, x: Tensor) -> PieceOutput:
     return _as(sheet, y, sheet.op("Cumsum", y, x, axis=op.axis))
 
 
 @rule(p.Softmax)
-def softmax(sheet: Sheet, op: p.Softmax, y: Tensor, x: Tensor) -> Value:
+def softmax(sheet: Sheet, op: p.Softmax, y: Tensor, x: Tensor) -> PieceOutput:
     return sheet.op("nn.LogSoftmax" if op.log else "nn.Softmax", y, x, axis=op.axis)
 
 
@@ -48,7 +48,7 @@ def top_k(sheet: Sheet, op: p.TopK, _: Tensor, x: Tensor) -> list[Tensor] | None
     ranked = ops.moveaxis(x if op.largest else -x, op.axis, -1)
     _, places = p.TopK(x.ndim - 1, op.count).apply(ranked)
     both = sheet.op("math.TopK", ranked, ranked, k=op.count)
-    sheet[places] = _as(sheet, places, Value(both.use, 1, places.type))
+    sheet[places] = _as(sheet, places, PieceOutput(both.use, 1, places.type))
     indices = ops.moveaxis(places, -1, op.axis)
     return [p.TakeAlong(op.axis)(x, indices), indices]
 

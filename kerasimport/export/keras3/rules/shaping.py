@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from kerasimport import ops
-from kerasimport.export.keras3.pieces import Value
+from kerasimport.export.keras3.pieces import PieceOutput
 from kerasimport.export.keras3.rules.sizes import flat_positions, line
 from kerasimport.export.keras3.sheet import Result, Sheet, rule
 from kerasimport.ir import Shape, Size, Tensor
@@ -35,7 +35,7 @@ def reshape(sheet: Sheet, op: p.Reshape, y: Tensor, x: Tensor) -> Result:
     return p.Gather(0)(ops.reshape(x, (-1, *rest)), flat_positions(front))
 
 
-def _with_other_ones(sheet: Sheet, x: Tensor, shape: Shape) -> Value:
+def _with_other_ones(sheet: Sheet, x: Tensor, shape: Shape) -> PieceOutput:
     sizes = iter(x.shape)
     key: list[int | slice | None] = []
     for size in shape:
@@ -46,7 +46,7 @@ def _with_other_ones(sheet: Sheet, x: Tensor, shape: Shape) -> Value:
 
 
 @rule(p.Transpose)
-def transpose(sheet: Sheet, op: p.Transpose, y: Tensor, x: Tensor) -> Value:
+def transpose(sheet: Sheet, op: p.Transpose, y: Tensor, x: Tensor) -> PieceOutput:
     return sheet.op("Transpose", y, x, axes=list(op.order))
 
 
@@ -94,7 +94,9 @@ def pad(sheet: Sheet, op: p.Pad, y: Tensor, x: Tensor) -> Result:
         return x
     if not has_unknowns(op) and x.dtype.kind == "f" and np.isfinite(op.value):
         use = sheet.op("Pad", y, x, pad_width=[list(pair) for pair in op.pads]).use
-        return Value(replace(use, kwargs={"constant_values": float(op.value)} if op.value else {}), 0, y.type)
+        return PieceOutput(
+            replace(use, kwargs={"constant_values": float(op.value)} if op.value else {}), 0, y.type
+        )
     for axis, (front, behind) in enumerate(op.pads):
         x = _bordered(x, axis, front, behind, op.value) if front or behind else x
     return x
@@ -112,5 +114,5 @@ def _bordered(x: Tensor, axis: int, front: int | Size, behind: int | Size, value
 
 
 @rule(p.TakeAlong)
-def take_along(sheet: Sheet, op: p.TakeAlong, y: Tensor, x: Tensor, indices: Tensor) -> Value:
+def take_along(sheet: Sheet, op: p.TakeAlong, y: Tensor, x: Tensor, indices: Tensor) -> PieceOutput:
     return sheet.op("TakeAlongAxis", y, sheet.symbolic(x), sheet.symbolic(indices), axis=op.axis)

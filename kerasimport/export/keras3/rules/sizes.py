@@ -5,7 +5,7 @@ from functools import reduce
 import numpy as np
 
 from kerasimport import ops
-from kerasimport.export.keras3.pieces import Held, Value
+from kerasimport.export.keras3.pieces import Held, PieceOutput
 from kerasimport.export.keras3.sheet import Sheet, rule
 from kerasimport.ir import Dim, Size, Tensor, TensorType
 from kerasimport.ir import primitives as p
@@ -41,7 +41,7 @@ def line(sheet: Sheet, size: Dim) -> Held:
 def _polynomial_line(sheet: Sheet, size: Size) -> Held:
     like, offset = TensorType(_INT32, (size,)), dict(size.terms).get((), 0)
 
-    def times(a: Held, b: Held) -> Value:
+    def times(a: Held, b: Held) -> PieceOutput:
         column = sheet.op("ExpandDims", like, a, axis=1)
         return sheet.op("Reshape", like, sheet.op("Add", like, column, b), newshape=[-1])
 
@@ -67,7 +67,7 @@ def positions(sheet: Sheet, op: p.Range, y: Tensor) -> Held:
 
 
 @rule(p.SizeValue)
-def size_value(sheet: Sheet, op: p.SizeValue, y: Tensor) -> Value | Tensor:
+def size_value(sheet: Sheet, op: p.SizeValue, y: Tensor) -> PieceOutput | Tensor:
     size, value = op.size, lambda each: p.SizeValue(each)()
     if isinstance(size, int):
         return ops.constant(size, y.dtype)

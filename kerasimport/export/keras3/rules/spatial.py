@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from kerasimport import ops
-from kerasimport.export.keras3.pieces import Value
+from kerasimport.export.keras3.pieces import PieceOutput
 from kerasimport.export.keras3.sheet import Result, Sheet, rule
 from kerasimport.ir import ConvolutionMode, Tensor, Window
 from kerasimport.ir import primitives as p
@@ -86,7 +86,7 @@ def convolution_layer(
     x: Tensor,
     kernel: Tensor,
     bias: Tensor | None = None,
-) -> Value | None:
+) -> PieceOutput | None:
     """If a layer can hold these weights."""
     window, rank = op.window, len(op.window.size)
     weights = {"kernel": kernel} | ({} if bias is None else {"bias": bias})
@@ -150,7 +150,7 @@ def pool(sheet: Sheet, op: p.Pool, y: Tensor, x: Tensor) -> Result | None:
 
 
 @rule(p.Repeat)
-def repeat(sheet: Sheet, op: p.Repeat, y: Tensor, x: Tensor) -> Value:
+def repeat(sheet: Sheet, op: p.Repeat, y: Tensor, x: Tensor) -> PieceOutput:
     value = sheet.symbolic(x)
     for axis, factor in enumerate(op.factors, 1):
         like = y.type.with_shape(y.shape[: axis + 1] + x.shape[axis + 1 :])

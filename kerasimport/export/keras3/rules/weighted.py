@@ -1,7 +1,7 @@
 """Weights, and the ops for which a built-in layer can hold them."""
 
 from kerasimport import ops
-from kerasimport.export.keras3.pieces import Value
+from kerasimport.export.keras3.pieces import PieceOutput
 from kerasimport.export.keras3.rules.spatial import convolution_layer
 from kerasimport.export.keras3.sheet import Result, Sheet, rule
 from kerasimport.ir import Tensor
@@ -18,11 +18,11 @@ def parameter(sheet: Sheet, op: p.Parameter, y: Tensor) -> Result:
 
 
 @rule(p.MatMul)
-def matmul(sheet: Sheet, _: p.MatMul, y: Tensor, a: Tensor, b: Tensor) -> Value:
+def matmul(sheet: Sheet, _: p.MatMul, y: Tensor, a: Tensor, b: Tensor) -> PieceOutput:
     return _dense(sheet, y, a, {"kernel": b}) or sheet.op("Matmul", y, a, b)
 
 
-def with_bias(sheet: Sheet, y: Tensor, product: Tensor, bias: Tensor) -> Value | None:
+def with_bias(sheet: Sheet, y: Tensor, product: Tensor, bias: Tensor) -> PieceOutput | None:
     """One layer for a product and the bias that is added to it."""
     if isinstance(product.node.op, p.Reshape) or bias.shape != product.shape[-1:] or y.shape != product.shape:
         return None
@@ -34,16 +34,16 @@ def with_bias(sheet: Sheet, y: Tensor, product: Tensor, bias: Tensor) -> Value |
     return _dense(sheet, y, x, {"kernel": kernel, "bias": bias}) if isinstance(op, p.MatMul) else None
 
 
-def _dense(sheet: Sheet, y: Tensor, x: Tensor, weights: dict[str, Tensor]) -> Value | None:
+def _dense(sheet: Sheet, y: Tensor, x: Tensor, weights: dict[str, Tensor]) -> PieceOutput | None:
     if weights["kernel"].ndim != 2 or not sheet.stock.can_own(*weights.values()):
         return None
     return sheet.layer("Dense", y, x, weights, units=y.shape[-1], use_bias="bias" in weights)
 
 
 @rule(p.Gather)
-def gather(sheet: Sheet, op: p.Gather, y: Tensor, x: Tensor, indices: Tensor) -> Value:
+def gather(sheet: Sheet, op: p.Gather, y: Tensor, x: Tensor, indices: Tensor) -> PieceOutput:
     is_table = (op.axis, op.wrap, x.ndim) == (0, False, 2) and sheet.stock.can_own(x)
-    if is_table and indices.ndim and isinstance(sheet[indices], Value):
+    if is_table and indices.ndim and isinstance(sheet[indices], PieceOutput):
         sizes = dict(zip(("input_dim", "output_dim"), x.shape, strict=True))
         return sheet.layer("Embedding", y, indices, {"embeddings": x}, None, **sizes)
     return sheet.op("Take", y, x, indices, axis=op.axis)
@@ -52,13 +52,13 @@ def gather(sheet: Sheet, op: p.Gather, y: Tensor, x: Tensor, indices: Tensor) ->
 @rule(p.LayerNorm)
 def layer_norm(
     sheet: Sheet, op: p.LayerNorm, y: Tensor, x: Tensor, scale: Tensor, offset: Tensor
-) -> Value | None:
+) -> PieceOutput | None:
     if x.ndim < 2 or not sheet.stock.can_own(scale, offset):
         return None
     return sheet.layer("LayerNormalization", y, x, {"gamma": scale, "beta": offset}, epsilon=op.epsilon)
 
 
-def batch_normalization(sheet: Sheet, statistics: Statistics, y: Tensor) -> Value | None:
+def batch_normalization(sheet: Sheet, statistics: Statistics, y: Tensor) -> PieceOutput | None:
     """For statistics that are stored. Several axes become one, so that training still updates them."""
     if (operands := batch_norm_operands(y)) is None or operands[0].shape != y.shape:
         return None

@@ -3,7 +3,7 @@
 import math
 
 from kerasimport.export.torch.builder import Builder, completed, rule
-from kerasimport.export.torch.script import Axes, Value
+from kerasimport.export.torch.script import Axes, TorchValue
 from kerasimport.export.torch.spelling import CASTS, call, setting, unless
 from kerasimport.ir import Op, Tensor
 from kerasimport.ir import primitives as p
@@ -68,41 +68,41 @@ def activation_text(op: p.Activation, x: str) -> str:
 
 
 @rule(p.Activation)
-def activation(g: Builder, op: p.Activation, x: Tensor) -> Value:
+def activation(g: Builder, op: p.Activation, x: Tensor) -> TorchValue:
     text, axes = g.value(x)
-    return Value(activation_text(op, text), axes)
+    return TorchValue(activation_text(op, text), axes)
 
 
 @rule(p.StopGradient)
-def stop_gradient(g: Builder, op: p.StopGradient, x: Tensor) -> Value:
+def stop_gradient(g: Builder, op: p.StopGradient, x: Tensor) -> TorchValue:
     text, axes = g.value(x)
-    return Value(f"{text}.detach()", axes)
+    return TorchValue(f"{text}.detach()", axes)
 
 
 @rule(p.Cast)
-def cast(g: Builder, op: p.Cast, x: Tensor) -> Value:
+def cast(g: Builder, op: p.Cast, x: Tensor) -> TorchValue:
     text, axes = g.value(x)
-    return Value(f"{text}.{CASTS[op.dtype.name]}()", axes)
+    return TorchValue(f"{text}.{CASTS[op.dtype.name]}()", axes)
 
 
 @rule(p.Unary)
-def unary(g: Builder, op: p.Unary, x: Tensor) -> Value:
+def unary(g: Builder, op: p.Unary, x: Tensor) -> TorchValue:
     if op.function == "logical_not" and _made_here(g, x, p.Binary("equal")):
         return _infix(g, "!=", x, *x.node.inputs)
     text, axes = g.value(x)
     if op.function == "sign" and x.dtype.kind == "f":
-        return Value(call("sign_or_nan", text), axes)
+        return TorchValue(call("sign_or_nan", text), axes)
     sign = {"negative": "-", "logical_not": "~"}.get(op.function)
     function = {"absolute": "abs", "rint": "round"}.get(op.function, op.function.replace("arc", "a"))
-    return Value(f"{sign}{text}" if sign else f"torch.{function}({text})", axes)
+    return TorchValue(f"{sign}{text}" if sign else f"torch.{function}({text})", axes)
 
 
 @rule(p.Binary)
-def binary(g: Builder, op: p.Binary, a: Tensor, b: Tensor) -> Value:
+def binary(g: Builder, op: p.Binary, a: Tensor, b: Tensor) -> TorchValue:
     y = g.node.outputs[0]
     if op.function == "power" and y.dtype.kind != "f":  # Only a tensor may hold a negative exponent.
         texts, axes = operands_of(g, y, a, b, numbers=False)
-        return Value(call("torch.pow", *texts), axes)
+        return TorchValue(call("torch.pow", *texts), axes)
     if (
         op.function == "divide"
         and g.number(a) == "(1.0)"
@@ -110,17 +110,17 @@ def binary(g: Builder, op: p.Binary, a: Tensor, b: Tensor) -> Value:
         and _made_here(g, b, p.Unary("sqrt"))
     ):
         text, axes = g.value(b.node.inputs[0])
-        return Value(call("torch.rsqrt", text), axes)
+        return TorchValue(call("torch.rsqrt", text), axes)
     if op.function == "multiply" and a == b and y.dtype.kind == "f":
         text, axes = g.value(a)
-        return Value(f"{text}.square()", axes)
+        return TorchValue(f"{text}.square()", axes)
     if op.function in _OPERATORS:
         return _infix(g, _OPERATORS[op.function], y, a, b)
     a, b = (b, a) if g.number(a) else (a, b)
     (first, second), axes = operands_of(g, y, a, b)
     if g.number(b):
-        return Value(f"{first}.clamp({'min' if op.function == 'maximum' else 'max'}={second})", axes)
-    return Value(call(f"torch.{op.function}", first, second), axes)
+        return TorchValue(f"{first}.clamp({'min' if op.function == 'maximum' else 'max'}={second})", axes)
+    return TorchValue(call(f"torch.{op.function}", first, second), axes)
 
 
 def _made_here(g: Builder, x: Tensor, op: Op) -> bool:
@@ -128,24 +128,26 @@ def _made_here(g: Builder, x: Tensor, op: Op) -> bool:
     return x.node.op == op and g.sole_reader(x) is g.node and x.node.layer == g.node.layer
 
 
-def _infix(g: Builder, operator: str, y: Tensor, a: Tensor, b: Tensor) -> Value:
+def _infix(g: Builder, operator: str, y: Tensor, a: Tensor, b: Tensor) -> TorchValue:
     if operator in _MIRRORED and g.number(a):
         operator, a, b = _MIRRORED[operator], b, a
     # For a number above the line, PyTorch multiplies by a reciprocal, which is not exact.
     is_reciprocal = operator == "/" and g.number(a) not in (None, "(1.0)")
     (first, second), axes = operands_of(g, y, a, b)
-    return Value(call("torch.div", first, second) if is_reciprocal else f"{first} {operator} {second}", axes)
+    return TorchValue(
+        call("torch.div", first, second) if is_reciprocal else f"{first} {operator} {second}", axes
+    )
 
 
 @rule(p.Where)
-def where(g: Builder, op: p.Where, condition: Tensor, a: Tensor, b: Tensor) -> Value:
+def where(g: Builder, op: p.Where, condition: Tensor, a: Tensor, b: Tensor) -> TorchValue:
     y = g.node.outputs[0]
     tells_dtype = y.dtype.name in ("float32", "int64") and all(
         p.constant_value(x) is not None for x in (a, b)
     )
     has_tensor = not (g.number(a) and g.number(b)) and not any(_is_size(g, x) for x in (a, b))
     texts, axes = operands_of(g, y, condition, a, b, numbers=tells_dtype or has_tensor)
-    return Value(call("torch.where", *texts), axes)
+    return TorchValue(call("torch.where", *texts), axes)
 
 
 def _is_size(g: Builder, x: Tensor) -> bool:

@@ -2,7 +2,7 @@
 
 from kerasimport.export.torch.builder import Builder, plain, rule
 from kerasimport.export.torch.preparing import prepare
-from kerasimport.export.torch.script import Value
+from kerasimport.export.torch.script import TorchValue
 from kerasimport.export.torch.spelling import call, listed
 from kerasimport.ir import Graph, Tensor
 from kerasimport.ir import primitives as p
@@ -24,11 +24,11 @@ def opened(g: Builder, body: Graph, own: int, outer: tuple[Tensor, ...]) -> Grap
 
 
 @rule(p.While)
-def while_loop(g: Builder, op: p.While, *operands: Tensor) -> list[Value]:
+def while_loop(g: Builder, op: p.While, *operands: Tensor) -> list[TorchValue]:
     body = opened(g, op.body, op.carries, operands[op.carries :])
     hints = ["going", *["state"] * op.carries]
     carries = [
-        Value(g.let(g.read(x), hint), plain(x.ndim))
+        TorchValue(g.let(g.read(x), hint), plain(x.ndim))
         for x, hint in zip(operands[: op.carries], hints, strict=False)
     ]
     with g.indented("while {right}:", right=carries[0].text):
@@ -37,13 +37,13 @@ def while_loop(g: Builder, op: p.While, *operands: Tensor) -> list[Value]:
     return carries
 
 
-def _trip(g: Builder, body: Graph, values: list[Value]) -> None:
+def _trip(g: Builder, body: Graph, values: list[TorchValue]) -> None:
     for x, value in zip(body.inputs, values, strict=False):
         g.bind(x, value)
     g.add(body)
 
 
-def _hand_on(g: Builder, body: Graph, carries: list[Value]) -> None:
+def _hand_on(g: Builder, body: Graph, carries: list[TorchValue]) -> None:
     """All at once, since the new value of one may be the old value of another."""
     if carries:
         after = [g.read(y, carry.axes) for y, carry in zip(body.outputs, carries, strict=False)]
@@ -51,7 +51,7 @@ def _hand_on(g: Builder, body: Graph, carries: list[Value]) -> None:
 
 
 @rule(p.Scan)
-def scan(g: Builder, op: p.Scan, *operands: Tensor) -> list[Value | str | None]:
+def scan(g: Builder, op: p.Scan, *operands: Tensor) -> list[TorchValue | str | None]:
     own, results = op.carries + op.sequences, g.node.outputs
     body = opened(g, op.body, own, operands[own:])
     # A state that a convolution reads has its channels first throughout.
@@ -61,7 +61,7 @@ def scan(g: Builder, op: p.Scan, *operands: Tensor) -> list[Value | str | None]:
         for x in body.inputs[:own]
     ]
     carries = [
-        Value(g.let(g.read(x, axes), "state"), axes)
+        TorchValue(g.let(g.read(x, axes), "state"), axes)
         for x, axes in zip(operands[: op.carries], orders, strict=False)
     ]
     sequences = [(g.hold(g.read(x, g.order(x))), g.order(x)) for x in operands[op.carries : own]]
@@ -69,7 +69,7 @@ def scan(g: Builder, op: p.Scan, *operands: Tensor) -> list[Value | str | None]:
     step, steps = g.variable("t"), f"range({sequences[0][0]}.shape[{sequences[0][1].index(1)}])"
     with g.indented("for {left} in {right}:", step, call("reversed", steps) if op.reverse else steps):
         items = [
-            Value(f"{text}[{':, ' * axes.index(1)}{step}]", tuple(a - (a > 1) for a in axes if a != 1))
+            TorchValue(f"{text}[{':, ' * axes.index(1)}{step}]", tuple(a - (a > 1) for a in axes if a != 1))
             for text, axes in sequences
         ]
         _trip(g, body, carries + items)
@@ -77,8 +77,10 @@ def scan(g: Builder, op: p.Scan, *operands: Tensor) -> list[Value | str | None]:
         for n, outputs in wanted.items():
             g.do(outputs, f"{outputs}.append({g.read(body.outputs[n], lying[n])})", "{right}")
         _hand_on(g, body, carries)
-    stacked: dict[int, Value] = {}
+    stacked: dict[int, TorchValue] = {}
     for n, outputs in wanted.items():
         first, *others = (axis + (axis > 0) for axis in lying[n])
-        stacked[n] = Value(call("torch.stack", outputs + "[::-1]" * op.reverse, dim=1), (first, 1, *others))
+        stacked[n] = TorchValue(
+            call("torch.stack", outputs + "[::-1]" * op.reverse, dim=1), (first, 1, *others)
+        )
     return [*carries, *map(stacked.get, range(op.carries, len(results)))]

@@ -7,7 +7,7 @@ from kerasimport.export.torch.builder import Builder, rule
 from kerasimport.export.torch.modules import has_module
 from kerasimport.export.torch.preparing import prepare
 from kerasimport.export.torch.rules.elementwise import activation_text
-from kerasimport.export.torch.script import Value
+from kerasimport.export.torch.script import TorchValue
 from kerasimport.export.torch.spelling import as_tuple, call, listed, setting, unless
 from kerasimport.ir import Graph, Tensor
 from kerasimport.ir import primitives as p
@@ -18,7 +18,7 @@ _NAMES = {"simple": "RNN", "gru": "GRU", "lstm": "LSTM"}
 
 
 @rule(p.Recurrent)
-def recurrent(g: Builder, op: p.Recurrent, *operands: Tensor) -> Sequence[Value | str | None]:
+def recurrent(g: Builder, op: p.Recurrent, *operands: Tensor) -> Sequence[TorchValue | str | None]:
     x, mask, directions = op.unpack(operands)
     cell, first = op.cell, directions[0]
     weights = [_weights(cell, direction) for direction in directions]
@@ -116,7 +116,7 @@ def _unmasked(g: Builder, op: p.Recurrent, text: str) -> list[str | None]:
     return [each if g.is_read(output) else None for output, each in zip(outputs, results, strict=True)]
 
 
-def _spelt_out(g: Builder, op: p.Recurrent, operands: Sequence[Tensor]) -> list[Value | None]:
+def _spelt_out(g: Builder, op: p.Recurrent, operands: Sequence[Tensor]) -> list[TorchValue | None]:
     """For weights that are computed, or that something else uses too."""
     x, mask, directions = op.unpack(operands)
     cell, results = op.cell, []

@@ -3,7 +3,7 @@
 from kerasimport import ops
 from kerasimport.export.torch.builder import Builder, rule
 from kerasimport.export.torch.modules import GroupNorm, Linear, PRelu
-from kerasimport.export.torch.script import Axes, Value
+from kerasimport.export.torch.script import Axes, TorchValue
 from kerasimport.export.torch.spelling import call, dtype_text, per_axis, setting, subscript, unless
 from kerasimport.ir import Tensor
 from kerasimport.ir import primitives as p
@@ -34,51 +34,53 @@ def matmul(g: Builder, op: p.MatMul, a: Tensor, b: Tensor) -> str:
 
 
 @rule(Linear)
-def linear(g: Builder, op: Linear, x: Tensor, kernel: Tensor, *bias: Tensor) -> Value:
+def linear(g: Builder, op: Linear, x: Tensor, kernel: Tensor, *bias: Tensor) -> TorchValue:
     axes, weight = _features_last(g, x), ops.transpose(kernel)
     if not g.can_hold(weight, *bias):
-        return Value(" + ".join([f"{g.read(x, axes)} @ {g.read(kernel)}", *map(g.read, bias)]), axes)
+        return TorchValue(" + ".join([f"{g.read(x, axes)} @ {g.read(kernel)}", *map(g.read, bias)]), axes)
     constructor = call("nn.Linear", *kernel.shape, bias=None if bias else False)
     module = g.module("linear", constructor, weight=weight, bias=next(iter(bias), None))
-    return Value(call(module, g.read(x, axes)), axes)
+    return TorchValue(call(module, g.read(x, axes)), axes)
 
 
 @rule(p.LayerNorm)
-def layer_norm(g: Builder, op: p.LayerNorm, x: Tensor, scale: Tensor, offset: Tensor) -> Value:
+def layer_norm(g: Builder, op: p.LayerNorm, x: Tensor, scale: Tensor, offset: Tensor) -> TorchValue:
     axes, eps, ones = _features_last(g, x), setting(op.epsilon), broadcast_constant(scale)
     bias = None if is_zero(offset) else offset
     weight = None if bias is None and ones is not None and (ones == 1).all() else scale
     if g.can_hold(scale, offset) or g.can_hold(offset, scale):
         constructor = call("nn.LayerNorm", x.shape[-1], eps=eps, bias=False if bias is None else None)
-        return Value(call(g.module("norm", constructor, weight=scale, bias=bias), g.read(x, axes)), axes)
+        return TorchValue(call(g.module("norm", constructor, weight=scale, bias=bias), g.read(x, axes)), axes)
     weights = [g.read(each) for each in (weight, bias) if each is not None]
-    return Value(call("F.layer_norm", g.read(x, axes), g.shape(x.shape[-1:]), *weights, eps=eps), axes)
+    return TorchValue(call("F.layer_norm", g.read(x, axes), g.shape(x.shape[-1:]), *weights, eps=eps), axes)
 
 
 @rule(GroupNorm)
-def group_norm(g: Builder, op: GroupNorm, x: Tensor, scale: Tensor, offset: Tensor) -> Value:
+def group_norm(g: Builder, op: GroupNorm, x: Tensor, scale: Tensor, offset: Tensor) -> TorchValue:
     axes, eps = channels_second(g, x, *op.axes), unless(setting(op.epsilon), setting(1e-5))
     if g.can_hold(scale, offset) or g.can_hold(offset, scale):
         module = g.module(
             "norm", call("nn.GroupNorm", op.groups, *scale.shape, eps=eps), weight=scale, bias=offset
         )
-        return Value(call(module, g.read(x, axes)), axes)
+        return TorchValue(call(module, g.read(x, axes)), axes)
     weights = {
         name: g.read(w) for name, w in (("weight", scale), ("bias", offset)) if broadcast_constant(w) is None
     }
-    return Value(call("F.group_norm", g.read(x, axes), op.groups, **weights, eps=eps), axes)
+    return TorchValue(call("F.group_norm", g.read(x, axes), op.groups, **weights, eps=eps), axes)
 
 
 @rule(PRelu)
-def prelu(g: Builder, op: PRelu, x: Tensor, slope: Tensor) -> Value:
+def prelu(g: Builder, op: PRelu, x: Tensor, slope: Tensor) -> TorchValue:
     axes = channels_second(g, x, *op.axes)
     if not g.can_hold(slope):
-        return Value(call("F.prelu", g.read(x, axes), g.read(slope)), axes)
-    return Value(call(g.module("prelu", call("nn.PReLU", *slope.shape), weight=slope), g.read(x, axes)), axes)
+        return TorchValue(call("F.prelu", g.read(x, axes), g.read(slope)), axes)
+    return TorchValue(
+        call(g.module("prelu", call("nn.PReLU", *slope.shape), weight=slope), g.read(x, axes)), axes
+    )
 
 
 @rule(p.Reduce)
-def reduce(g: Builder, op: p.Reduce, x: Tensor) -> Value:
+def reduce(g: Builder, op: p.Reduce, x: Tensor) -> TorchValue:
     text, axes = g.value(x)
     dims = [dim for dim, axis in enumerate(axes) if axis in op.axes]
     kept = axes if op.keepdims else _without(axes, op.axes)
@@ -98,39 +100,39 @@ def reduce(g: Builder, op: p.Reduce, x: Tensor) -> Value:
         text = call(f"{text}.sum", where, keepdim=keepdim, dtype=dtype)
         if op.function == "mean":
             text = call(f"{text}.div", g.size(product(x.shape[a] for a in op.axes)), rounding_mode='"trunc"')
-    return Value(text, kept)
+    return TorchValue(text, kept)
 
 
 @rule(p.ArgReduce)
-def arg_reduce(g: Builder, op: p.ArgReduce, x: Tensor) -> Value:
+def arg_reduce(g: Builder, op: p.ArgReduce, x: Tensor) -> TorchValue:
     axes = g.order(x)
     text = g.read(x, axes) + ".byte()" * (x.dtype == bool)
-    return Value(call(f"{text}.{op.function}", _dim(axes, op.axis)), _without(axes, (op.axis,)))
+    return TorchValue(call(f"{text}.{op.function}", _dim(axes, op.axis)), _without(axes, (op.axis,)))
 
 
 @rule(p.CumSum)
-def cumsum(g: Builder, op: p.CumSum, x: Tensor) -> Value:
+def cumsum(g: Builder, op: p.CumSum, x: Tensor) -> TorchValue:
     axes, dtype = g.order(x), None if x.dtype.kind == "f" or x.dtype == "int64" else dtype_text(x.dtype)
-    return Value(call(f"{g.read(x, axes)}.cumsum", _dim(axes, op.axis), dtype=dtype), axes)
+    return TorchValue(call(f"{g.read(x, axes)}.cumsum", _dim(axes, op.axis), dtype=dtype), axes)
 
 
 @rule(p.Softmax)
-def softmax(g: Builder, op: p.Softmax, x: Tensor) -> Value:
+def softmax(g: Builder, op: p.Softmax, x: Tensor) -> TorchValue:
     axes = g.order(x)
-    return Value(
+    return TorchValue(
         call("F.log_softmax" if op.log else "F.softmax", g.read(x, axes), dim=_dim(axes, op.axis)), axes
     )
 
 
 @rule(p.TopK)
-def top_k(g: Builder, op: p.TopK, x: Tensor) -> list[Value]:
+def top_k(g: Builder, op: p.TopK, x: Tensor) -> list[TorchValue]:
     """Not `topk`, which orders ties as it likes."""
     axes, results = g.order(x), [g.variable("values"), g.variable("indices")]
     options = {"dim": _dim(axes, op.axis), "descending": op.largest or None, "stable": True}
     g.do(", ".join(results), call(f"{g.read(x, axes)}.sort", **options))
     is_part = op.count != x.shape[op.axis]
     keys = [f":{g.size(op.count)}" if axis == op.axis and is_part else ":" for axis in axes]
-    return [Value(subscript(each, keys), axes) for each in results]
+    return [TorchValue(subscript(each, keys), axes) for each in results]
 
 
 @rule(p.SumRows)

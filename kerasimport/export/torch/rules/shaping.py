@@ -8,7 +8,7 @@ from kerasimport import ops
 from kerasimport.errors import UnsupportedError
 from kerasimport.export.torch.builder import Builder, plain, rule
 from kerasimport.export.torch.rules.elementwise import common_axes
-from kerasimport.export.torch.script import Value
+from kerasimport.export.torch.script import TorchValue
 from kerasimport.export.torch.spelling import as_tuple, call, listed, literal, setting, subscript, unless
 from kerasimport.ir import Dim, Node, Shape, Size, Tensor
 from kerasimport.ir import primitives as p
@@ -24,12 +24,12 @@ def parameter(g: Builder, op: p.Parameter) -> str:
 
 
 @rule(p.Constant)
-def constant(g: Builder, op: p.Constant) -> Value | str:
+def constant(g: Builder, op: p.Constant) -> TorchValue | str:
     if op.value.size != 1:
         return g.constant(op.value)
     dtype = op.value.dtype
     usual = {"f": "float32", "b": "bool"}.get(dtype.kind, "int64")
-    return Value(g.new("tensor", literal(op.value.flat[0], dtype), dtype=dtype, usual=usual), ())
+    return TorchValue(g.new("tensor", literal(op.value.flat[0], dtype), dtype=dtype, usual=usual), ())
 
 
 @rule(p.SizeValue)
@@ -48,18 +48,18 @@ def range_to(g: Builder, op: p.RangeTo, stop: Tensor) -> str:
 
 
 @rule(p.Transpose)
-def transpose(g: Builder, op: p.Transpose, x: Tensor) -> Value:
+def transpose(g: Builder, op: p.Transpose, x: Tensor) -> TorchValue:
     text, axes = g.value(x)
-    return Value(text, tuple(map(op.order.index, axes)))
+    return TorchValue(text, tuple(map(op.order.index, axes)))
 
 
 @rule(p.Reshape)
-def reshape(g: Builder, op: p.Reshape, x: Tensor) -> Value | str:
+def reshape(g: Builder, op: p.Reshape, x: Tensor) -> TorchValue | str:
     before, after = x.shape, op.shape
     if [size for size in before if size != 1] == [size for size in after if size != 1]:
         old, new = _positions(before), _positions(after)
         axes = tuple(axis for axis in (plain(x.ndim) if g.waits(x) else g.value(x).axes) if old[axis] in new)
-        return Value(g.read(x, axes), tuple(new.index(old[axis]) for axis in axes))
+        return TorchValue(g.read(x, axes), tuple(new.index(old[axis]) for axis in axes))
     front = next((n for n, (a, b) in enumerate(zip(before, after, strict=False)) if a != b), 0)
     rest = zip(before[:front:-1], after[:front:-1], strict=False)
     back = next((n for n, (a, b) in enumerate(rest) if a != b), min(len(before), len(after)) - front - 1)
@@ -90,7 +90,7 @@ def _sizes(g: Builder, shape: Shape) -> list[str]:
 
 
 @rule(p.Broadcast)
-def broadcast(g: Builder, op: p.Broadcast, x: Tensor) -> Value | str:
+def broadcast(g: Builder, op: p.Broadcast, x: Tensor) -> TorchValue | str:
     if (value := p.constant_value(x)) is not None and value.size == 1:
         if value.flat[0] in (0, 1):
             return g.new("ones" if value.flat[0] else "zeros", *map(g.size, op.shape), dtype=x.dtype)
@@ -101,22 +101,24 @@ def broadcast(g: Builder, op: p.Broadcast, x: Tensor) -> Value | str:
     text, _ = g.read_to_broadcast(x, tuple(axis - shift for axis in axes))
     stays = [axis >= shift and x.shape[axis - shift] == y.shape[axis] != 1 for axis in axes]
     sizes = ["-1" if same else g.size(y.shape[axis]) for axis, same in zip(axes, stays, strict=True)]
-    return Value(call(f"{text}.expand", *sizes or ["()"]), axes)
+    return TorchValue(call(f"{text}.expand", *sizes or ["()"]), axes)
 
 
 @rule(p.Concat)
-def concat(g: Builder, op: p.Concat, *parts: Tensor) -> Value | str:
+def concat(g: Builder, op: p.Concat, *parts: Tensor) -> TorchValue | str:
     if whole := g.block.known.get((op.axis, parts)):
         return whole
     axes = max(map(g.order, parts), key=lambda order: order != plain(len(order)))
     is_new = all(not g.waits(x) and op.axis not in g.value(x).axes for x in parts)
     own = tuple(axis for axis in axes if axis != op.axis or not is_new)
     texts = listed(g.read(x, own) for x in parts)
-    return Value(call("torch.stack" if is_new else "torch.cat", f"[{texts}]", dim=axes.index(op.axis)), axes)
+    return TorchValue(
+        call("torch.stack" if is_new else "torch.cat", f"[{texts}]", dim=axes.index(op.axis)), axes
+    )
 
 
 @rule(p.Slice)
-def slice_axes(g: Builder, op: p.Slice, x: Tensor) -> Value:
+def slice_axes(g: Builder, op: p.Slice, x: Tensor) -> TorchValue:
     y = g.node.outputs[0]
     if op.step < 0:
         return _backwards(g, op, x)
@@ -137,21 +139,21 @@ def slice_axes(g: Builder, op: p.Slice, x: Tensor) -> Value:
         if is_dropped and is_one:
             keys[axis] = str(each.start)
     kept = tuple(axis for axis in axes if ":" in keys[axis])
-    return Value(subscript(g.read(x, axes), list(keys.values())), kept)
+    return TorchValue(subscript(g.read(x, axes), list(keys.values())), kept)
 
 
 def _is_forward_slice(node: Node) -> bool:
     return isinstance(node.op, p.Slice) and node.op.step > 0
 
 
-def _backwards(g: Builder, op: p.Slice, x: Tensor) -> Value:
+def _backwards(g: Builder, op: p.Slice, x: Tensor) -> TorchValue:
     axes, size = g.order(x), x.shape[op.axis]
     text, keys = f"{g.read(x, axes)}.flip({axes.index(op.axis)})", [":"] * x.ndim
     if op != p.Slice(op.axis, None, None, -1):
         first, count = op.extent(size)
         start = size - 1 - first
         keys[axes.index(op.axis)] = f"{g.size(start)}:{g.size(start - count * op.step)}:{-op.step}"
-    return Value(subscript(text, keys), axes)
+    return TorchValue(subscript(text, keys), axes)
 
 
 def padded(g: Builder, x: str, pads: Sequence[tuple[Dim, Dim]], value: str | None = None) -> str:
@@ -165,14 +167,16 @@ def padded(g: Builder, x: str, pads: Sequence[tuple[Dim, Dim]], value: str | Non
 
 
 @rule(p.Pad)
-def pad(g: Builder, op: p.Pad, x: Tensor) -> Value:
+def pad(g: Builder, op: p.Pad, x: Tensor) -> TorchValue:
     axes = g.order(x)
     pads: Padding = tuple(op.pads[axis] for axis in axes)
-    return Value(padded(g, g.read(x, axes), pads, literal(op.value, x.dtype) if op.value else None), axes)
+    return TorchValue(
+        padded(g, g.read(x, axes), pads, literal(op.value, x.dtype) if op.value else None), axes
+    )
 
 
 @rule(p.Gather)
-def gather(g: Builder, op: p.Gather, x: Tensor, indices: Tensor) -> Value | str:
+def gather(g: Builder, op: p.Gather, x: Tensor, indices: Tensor) -> TorchValue | str:
     if op.axis == 0 and x.ndim == 2 and x.dtype.kind == "f" and not op.wrap:
         match x.node.op:
             case p.Identity(Noise("dropout", rate, (1,))) if x.node.layer == g.node.layer:
@@ -188,7 +192,7 @@ def gather(g: Builder, op: p.Gather, x: Tensor, indices: Tensor) -> Value | str:
     axes = g.order(x) if indices.ndim == 1 else plain(x.ndim)
     keys = (not indices.ndim and g.number(indices)) or g.read(indices)
     text = subscript(g.read(x, axes), [keys if axis == op.axis else ":" for axis in axes])
-    return Value(text, axes) if indices.ndim == 1 else text
+    return TorchValue(text, axes) if indices.ndim == 1 else text
 
 
 @rule(p.TakeAlong)
@@ -213,11 +217,11 @@ def bincount(g: Builder, op: Bincount, ids: Tensor) -> str:
 
 
 @rule(Lookup)
-def lookup(g: Builder, op: Lookup, tokens: Tensor) -> Value:
+def lookup(g: Builder, op: Lookup, tokens: Tensor) -> TorchValue:
     slots, known = op.vocabulary.unknown, op.vocabulary.ids
     if op.hashed and len(slots) > 1:
         raise UnsupportedError("it hashes unknown tokens")
     table = np.array(sorted(known.items()), "int64").reshape(-1, 2).T
     text, axes = g.value(tokens)
     unknown = unless(call("range", *[slots.start] * bool(slots.start), slots.stop), "range(1)")
-    return Value(call("look_up", text, g.constant(table, "vocabulary"), unknown=unknown), axes)
+    return TorchValue(call("look_up", text, g.constant(table, "vocabulary"), unknown=unknown), axes)

@@ -5,7 +5,7 @@ from kerasimport.errors import UnsupportedError
 from kerasimport.export.ports import channels_first
 from kerasimport.export.torch.builder import Builder, rule
 from kerasimport.export.torch.rules.shaping import padded
-from kerasimport.export.torch.script import Value
+from kerasimport.export.torch.script import TorchValue
 from kerasimport.export.torch.spelling import as_tuple, call, per_axis, subscript, unless
 from kerasimport.ir import ConvolutionMode, Shape, Tensor, Window
 from kerasimport.ir import primitives as p
@@ -39,7 +39,7 @@ def _convolved(
 
 
 @rule(p.Conv)
-def conv(g: Builder, op: p.Conv, x: Tensor, kernel: Tensor, bias: Tensor | None = None) -> Value:
+def conv(g: Builder, op: p.Conv, x: Tensor, kernel: Tensor, bias: Tensor | None = None) -> TorchValue:
     axes, window = channels_first(_rank(x) + 2), op.window
     text, pads = g.read(x, axes), window.pads(x.shape[1:-1])
     is_even = all(isinstance(front, int) and front == behind for front, behind in pads)
@@ -51,13 +51,13 @@ def conv(g: Builder, op: p.Conv, x: Tensor, kernel: Tensor, bias: Tensor | None 
         dilation=unless(per_axis(window.dilation), 1),
         groups=unless(op.groups, 1),
     )  # fmt: skip
-    return Value(y, axes)
+    return TorchValue(y, axes)
 
 
 @rule(p.ConvTranspose)
 def conv_transpose(
     g: Builder, op: p.ConvTranspose, x: Tensor, kernel: Tensor, bias: Tensor | None = None
-) -> Value:
+) -> TorchValue:
     """PyTorch cuts as much from both ends, and can give less than a stride back. The rest is done after."""
     axes, window = channels_first(_rank(x) + 2), op.window
     evenly, extra, rest = [], [], []
@@ -74,15 +74,15 @@ def conv_transpose(
         dilation=unless(per_axis(window.dilation), 1),
     )  # fmt: skip
     if not appends:
-        return Value(
+        return TorchValue(
             subscript(y, [":", ":", *(f"{front or ''}:{-behind or ''}" for front, behind in rest)]), axes
         )
     y = padded(g, y, [(-front, -behind) for front, behind in rest])
-    return Value(y if bias is None else f"{y} + {g.read(bias, (0, *range(-len(rest), 0)))}", axes)
+    return TorchValue(y if bias is None else f"{y} + {g.read(bias, (0, *range(-len(rest), 0)))}", axes)
 
 
 @rule(p.Pool)
-def pool(g: Builder, op: p.Pool, x: Tensor) -> Value:
+def pool(g: Builder, op: p.Pool, x: Tensor) -> TorchValue:
     rank, window, sizes = _rank(x), op.window, x.shape[1:-1]
     axes, is_max = channels_first(x.ndim), op.function == "max"
     text, options = g.read(x, axes), _own_padding(window, sizes)
@@ -91,14 +91,14 @@ def pool(g: Builder, op: p.Pool, x: Tensor) -> Value:
         if options is None or rank == 3:
             pads = g.shape(n for pair in window.pads(sizes)[::-1] for n in pair)
             arguments = text, as_tuple(window.size), as_tuple(window.strides), pads
-            return Value(call("average_real_cells", f"F.avg_pool{rank}d", *arguments), axes)
+            return TorchValue(call("average_real_cells", f"F.avg_pool{rank}d", *arguments), axes)
         options["count_include_pad"] = False
     if options is None:
         text = _bordered(g, text, window, sizes, "-torch.inf")
     size = per_axis(window.size)
     stride = unless(per_axis(window.strides), size)
     constructor = call(f"nn.{'Max' if is_max else 'Avg'}Pool{rank}d", size, stride=stride, **options or {})
-    return Value(call(g.module("pool", constructor), text), axes)
+    return TorchValue(call(g.module("pool", constructor), text), axes)
 
 
 def _own_padding(window: Window, sizes: Shape) -> dict[str, object] | None:
@@ -123,26 +123,26 @@ def _own_padding(window: Window, sizes: Shape) -> dict[str, object] | None:
 
 
 @rule(p.Repeat)
-def repeat(g: Builder, op: p.Repeat, x: Tensor) -> Value:
+def repeat(g: Builder, op: p.Repeat, x: Tensor) -> TorchValue:
     if x.dtype.kind == "f" and x.ndim <= 5:
         axes = channels_first(x.ndim)
         # "nearest" multiplies by the factor's reciprocal, which only for these is exact.
         mode = None if all(factor.bit_count() == 1 for factor in op.factors) else '"nearest-exact"'
         module = g.module("upsample", call("nn.Upsample", scale_factor=per_axis(op.factors), mode=mode))
-        return Value(call(module, g.read(x, axes)), axes)
+        return TorchValue(call(module, g.read(x, axes)), axes)
     axes = g.order(x)
     repeats = [
         f".repeat_interleave({n}, {axes.index(axis)})" for axis, n in enumerate(op.factors, 1) if n > 1
     ]
-    return Value(g.read(x, axes) + "".join(repeats), axes)
+    return TorchValue(g.read(x, axes) + "".join(repeats), axes)
 
 
 @rule(p.Interpolate)
-def interpolate(g: Builder, op: p.Interpolate, x: Tensor) -> Value:
+def interpolate(g: Builder, op: p.Interpolate, x: Tensor) -> TorchValue:
     """Linear. The cubic kernel is not PyTorch's, and has been spelt out."""
     axes = channels_first(4)
     text, size = g.read(x, axes), g.shape(op.sizes)
     if op.coordinates == "asymmetric":
-        return Value(call("resize_from_corner", text, size), axes)
+        return TorchValue(call("resize_from_corner", text, size), axes)
     corners = op.coordinates == "align_corners" or None
-    return Value(call("F.interpolate", text, size, mode='"bilinear"', align_corners=corners), axes)
+    return TorchValue(call("F.interpolate", text, size, mode='"bilinear"', align_corners=corners), axes)

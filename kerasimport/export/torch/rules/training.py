@@ -4,7 +4,7 @@ from kerasimport import ops
 from kerasimport.export.ports import channels_first
 from kerasimport.export.torch.builder import Builder, rule
 from kerasimport.export.torch.modules import BatchNorm
-from kerasimport.export.torch.script import Value
+from kerasimport.export.torch.script import TorchValue
 from kerasimport.export.torch.spelling import as_tuple, call, setting, unless
 from kerasimport.ir import Tensor
 from kerasimport.ir import primitives as p
@@ -15,7 +15,7 @@ _MODULES |= {"gaussian_dropout": "GaussianDropout", "gaussian_noise": "GaussianN
 
 
 @rule(p.Identity)
-def identity(g: Builder, op: p.Identity, x: Tensor) -> Value:
+def identity(g: Builder, op: p.Identity, x: Tensor) -> TorchValue:
     if not isinstance(noise := op.in_training, Noise):
         g.end_call()
         return g.value(x)
@@ -30,7 +30,7 @@ def identity(g: Builder, op: p.Identity, x: Tensor) -> Value:
             constructor = call(f"nn.Dropout{x.ndim - 2}d", amount)
         else:
             constructor = call("SharedDropout", amount, dims=as_tuple(map(axes.index, shared)))
-    return Value(
+    return TorchValue(
         call(g.module("noise" if "noise" in noise.kind else "dropout", constructor), g.read(x, axes)), axes
     )
 
@@ -38,7 +38,7 @@ def identity(g: Builder, op: p.Identity, x: Tensor) -> Value:
 @rule(BatchNorm)
 def batch_norm(
     g: Builder, op: BatchNorm, x: Tensor, mean: Tensor, var: Tensor, scale: Tensor, offset: Tensor
-) -> Value:
+) -> TorchValue:
     others = [axis for axis in g.order(x) if axis not in op.axes]
     is_usual = len(op.axes) == 1 and x.ndim <= 5
     axes = (others[0], *op.axes, *others[1:]) if is_usual else (*others, *op.axes)
@@ -58,4 +58,4 @@ def batch_norm(
         training = None if keeps is None else "self.training"
         operands = map(g.read, (mean, var, scale, offset))
         text = call("F.batch_norm", text, *operands, training=training, momentum=momentum, eps=eps)
-    return Value(text if is_usual else f"{text}.reshape({source}.shape)", axes)
+    return TorchValue(text if is_usual else f"{text}.reshape({source}.shape)", axes)

@@ -8,7 +8,7 @@ from kerasimport.kernels.reduction import as_rows
 from kerasimport.kernels.table import GpuArray, Kernel
 from kerasimport.runtime.cuda.arguments import by_value, pack_width
 from kerasimport.runtime.cuda.context import KernelContext
-from kerasimport.runtime.cuda.fusion import Depthwise
+from kerasimport.runtime.cuda.fusion import DepthwiseConv
 from kerasimport.runtime.cuda.table import count, tuned
 
 # A convolution gathers and multiplies at most this many floats of patches at a time.
@@ -63,8 +63,8 @@ def conv_transpose(context: KernelContext, op: ConvTranspose, node: Node) -> Ker
     return run
 
 
-@tuned(Depthwise)
-def depthwise(context: KernelContext, op: Depthwise, node: Node) -> Kernel:
+@tuned(DepthwiseConv)
+def depthwise(context: KernelContext, op: DepthwiseConv, node: Node) -> Kernel:
     shape, settings = node.types[0].shape, (_sliding(op.window, node), by_value(op.activation))
 
     def run(x: GpuArray, weights: GpuArray, bias: GpuArray | None = None) -> GpuArray:
