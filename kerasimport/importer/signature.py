@@ -24,7 +24,9 @@ def make_inputs(spec: ModelSpec, label: str) -> dict[str, Tensor]:
     for name, layer in _input_layers(spec.graph):
         prefixes.add(prefix := unique_name(_prefix(name), prefixes))
         try:
-            inputs[name] = Input(name, _input_type(layer, prefix, stateful))()
+            if (kind := _input_type(layer, prefix, stateful)).dtype.kind == "c":
+                raise UnsupportedError(f"{kind.dtype} is supported only inside a model")
+            inputs[name] = Input(name, kind)()
         except KerasImportError as error:
             raise type(error)(f"The input {layer.name!r} of {label} cannot be imported: {error}.") from error
     return inputs

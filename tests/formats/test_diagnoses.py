@@ -123,9 +123,11 @@ def test_a_flipped_bit_in_a_keras_weight():
 
 
 def test_weights_only(tmp_path):
-    files = {"net.h5": unpacked("k224_container_yaml", "weights.gz"), "labels.json": b"{}", "net.json": b"{}"}
+    files = {"net.h5": unpacked("k224_container_yaml", "weights.gz"), "labels.json": b"{}"}
+    files["net.json"] = b'{"class_name": "Sequential", "config": []}'
     path = written(tmp_path / "m", files) / "net.h5"
-    refusal(path, "weights only", "conv/kernel:0", "(2, 2, 3)", "net.json --weights", "labels.json")
+    error = refusal(path, "weights only", "conv/kernel:0", "(2, 2, 3)", "net.json --weights")
+    assert "labels.json" not in str(error)
     refusal(unpacked(JSON, "weights.gz"), "weights only", "layers/conv1d/vars/0", "--weights")
     refusal(Case("k215_container_checkpoint").folder / "weights.index", "weights only", "kernel")
     found = examine(path)
