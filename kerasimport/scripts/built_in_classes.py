@@ -82,6 +82,12 @@ class BuiltInClasses:
     ) -> object:
         """Whatever the layer's converter lets travel on."""
         mask = named.get("previous_mask", mask)
+        if (
+            not self._machine.unknowns_in(mask)
+            and not leaves(mask, Tensor)
+            and not re.search("Embedding|Masking", layer.kind)
+        ):
+            return None
         if not (session := self._stage.session) or not isinstance(
             inputs := self._python.resolved(inputs), Tensor
         ):
@@ -92,7 +98,7 @@ class BuiltInClasses:
                 if self._python.truth(layer.settings.get("mask_zero", False))
                 else None
             )
-        if layer.kind != "Masking" and (mask is None or defaults.passes_masks(layer.kind)):
+        if defaults.passes_masks(layer.kind):
             return mask
         if layer.is_custom and not re.search(r"RNN|LSTM|GRU|Masking|Attention|Bidir|TimeDist", layer.kind):
             return None

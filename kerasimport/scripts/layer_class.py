@@ -327,9 +327,8 @@ class LayerClass:
             return layer.inputs if is_input else layer.outputs
         if not layer.calls:
             raise UnsupportedError(f"the {layer.cls.name} has not been called on a symbolic tensor")
-        call = self._python.operate(
-            "[]", layer.calls, self._python.whole(number, "a call's number") - layer.has_graph
-        )
+        place = self._python.whole(number, "a call's number")
+        call = self._python.operate("[]", layer.calls, place - (layer.has_graph and place > 0))
         assert isinstance(call, LayerCall)
         return call.args[0] if is_input and call.args else Symbolic(SYMBOLIC, call=call)
 

@@ -315,6 +315,8 @@ class Session:
 
     def call_base(self, made: KerasObject, args: Sequence[object], kwargs: Mapping[str, object]) -> object:
         """The `call` that a custom layer inherits from a built-in class."""
+        if made.cls.defines("_merge_function") and len({x.ndim for x in leaves(args, Tensor)}) == 1:
+            return self.machine.call(self.machine.attribute(made, "_merge_function"), *args)
         refuse_hooks(made)
         args, kwargs = _for_converter(made, self._python.resolved(args), self._python.resolved(kwargs))
         if unknown := self.machine.unknowns_in([args, kwargs]):

@@ -205,3 +205,24 @@ def test_a_count_of_calls_is_unknown(project):
     refusal(project.custom(), "how often", code=project.write(text.format("pass", "self.step")))
     gives(project.open(text.format("pass", 2), project.custom()), X * 2)
     gives(project.open(text.format("self.step = 2", "self.step"), project.custom()), X * 3)
+
+
+def test_a_merge_with_a_function_of_its_own(project):
+    text = """
+        class Blend(Add):
+            def _merge_function(self, pair): return 0.25 * pair[0] + pair[1]
+        x = Input([2])
+        model = Model(x, Dense(3)(Blend()([x, x])))
+    """
+    file = project.store("w.h5", {"blend": {}, "dense": {"kernel:0": KERNEL, "bias:0": BIAS}})
+    gives(project.open(text, file), 1.25 * X @ KERNEL + BIAS)
+
+
+def test_the_last_call_of_a_nested_model(project):
+    text = """
+        x, inner = Input([2]), Sequential([Activation('tanh', input_shape=[2])])
+        inner(inner(x))
+        model = Model(x, Dense(3)(inner.get_output_at(-1)))
+    """
+    file = project.store("w.h5", {"sequential": {}, "dense": {"kernel:0": KERNEL, "bias:0": BIAS}})
+    gives(project.open(text, file), np.tanh(np.tanh(X)) @ KERNEL + BIAS)
