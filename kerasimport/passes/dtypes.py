@@ -1,7 +1,8 @@
 """Changes the dtype that a graph computes in.
 
-Two kinds of value keep a wider dtype, since rounding them would change their meaning: floats that become
-integers, such as ids, and constants out of range, such as a mask's -1e9 or an epsilon of 1e-12.
+Three kinds of value keep a wider dtype, since rounding them would change their meaning: floats that become
+integers, such as ids; floats that come from sizes, such as a pixel's position; and constants out of range,
+such as a mask's -1e9 or an epsilon of 1e-12.
 """
 
 from collections.abc import Mapping
@@ -36,12 +37,12 @@ def float_dtype(dtype: DTypeLike) -> DType:
 
 def change_dtype(graph: Graph, dtype: DType) -> Graph:
     """`graph` with `dtype` in place of every float dtype, also in its inputs and outputs."""
-    ids = _become_integers(graph)
+    exact = _become_integers(graph) | _from_sizes(graph)
 
     def wanted(tensor: Tensor) -> DType:
         if tensor.dtype.kind != "f":
             return tensor.dtype
-        return np.promote_types(tensor.dtype, dtype) if tensor in ids else dtype
+        return np.promote_types(tensor.dtype, dtype) if tensor in exact else dtype
 
     def rule(node: Node, inputs: tuple[Tensor, ...]) -> Tensor | tuple[Tensor, ...]:
         op, target = node.op, wanted(node.outputs[0])
@@ -54,6 +55,10 @@ def change_dtype(graph: Graph, dtype: DType) -> Graph:
                 return p.Constant(_rounded(value, target, f"A folded weight of layer {node.layer!r}"))()
             case p.Cast():
                 return p.Cast(target)(*inputs)
+            case p.Pad(value=value) if inputs[0].dtype.kind == "f" and _is_marker(np.array(value), dtype):
+                return op(_cast(inputs[0], node.inputs[0].dtype))
+            case p.Loop() if _holds_marker(op.body, dtype):  # Its carries may hold that too.
+                return op.apply(*map(_cast, inputs, [x.dtype for x in node.inputs]))
             case p.Loop():
                 body = change_dtype(op.body, dtype)
                 pairs = zip(body.inputs[: op.carries], body.outputs, strict=False)
@@ -146,6 +151,23 @@ def _become_integers(graph: Graph) -> set[Tensor]:
         elif ends_as_id or (isinstance(op, _KEEPS_WIDE) and node.outputs[0] in found):
             found.update(x for x in node.inputs if x.dtype.kind == "f")
     return found
+
+
+def _from_sizes(graph: Graph) -> set[Tensor]:
+    """The tensors that are computed from sizes and constants alone, and the constants of that arithmetic."""
+    found: set[Tensor] = set()
+    for node in graph.nodes:
+        others = {x for x in node.inputs if p.constant_value(x) is None}
+        if isinstance(node.op, p.SizeValue | p.Range) or (others and others <= found):
+            found.update(node.outputs, node.inputs if isinstance(node.op, p.Elementwise) else ())
+    return found
+
+
+def _holds_marker(graph: Graph, dtype: DType) -> bool:
+    values = [np.array(node.op.value) for node in graph.nodes if isinstance(node.op, p.Constant | p.Pad)]
+    return any(
+        _is_marker(value, dtype) and np.abs(value).max() > 1 for value in values if value.dtype.kind == "f"
+    )
 
 
 def _is_marker(value: NDArray, dtype: DType) -> bool:

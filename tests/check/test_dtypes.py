@@ -97,3 +97,10 @@ def test_every_op_runs_in_float16_at_the_oldest_opset(example):
             assert got.dtype == ("float16" if expected.dtype.kind == "f" else expected.dtype)
             scale = np.abs(np.float64(expected)).max()
             np.testing.assert_allclose(np.float64(got), np.float64(expected), atol=2e-2 * scale)
+
+
+@pytest.mark.parametrize("name", ["k215_resizing", "k215_ctc_in_lambdas"])
+def test_positions_and_the_log_of_zero_survive_float16(name, tmp_path):
+    case = Case(name)
+    case.load().to_onnx(path := tmp_path / "half.onnx", dtype="float16", keep_io_dtype=True)
+    assert kerasimport.verify(case.load(), onnx=path).passed
