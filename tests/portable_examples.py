@@ -33,6 +33,20 @@ def two_readers(x):
     return [recur(sequence, "lstm", scale=scale)[0] for scale in (1, 0.5)]
 
 
+def own_softmax(x, max_axes, sum_axes):
+    return (y := ops.exp(x - ops.max(x, max_axes, keepdims=True))) / ops.sum(y, sum_axes, keepdims=True)
+
+
+def own_norm(x):
+    centred = x - ops.mean(x, (1, 2), keepdims=True)
+    spread = ops.sqrt(ops.mean(centred**2, (1, 2), keepdims=True) + 1e-3)
+    return centred / spread * weight(x, 3) + weight(x, 3) * 2
+
+
+def convolved(x, filters):
+    return ops.conv(x, weight(x, 2, 3, filters))
+
+
 FUNCTIONS = {
     "reverse": lambda x: [recur(x, kind, reverse=True)[0] for kind in ("simple", "gru", "lstm")],
     "packed": lambda x: [y for r in (False, True) for y in recur(x, "lstm", r, mask=x[..., 0] > 0)[:2]],
@@ -43,6 +57,21 @@ FUNCTIONS = {
     "large softplus": lambda x: ops.softplus(x * 100),
     "small log_softmax": lambda x: ops.log_softmax(x * 500),
     "softmax of two axes": lambda x: (y := ops.exp(x)) / ops.sum(y, (1, 2), keepdims=True),
+    "max and sum apart": lambda x: [own_softmax(x, 1, 2), own_softmax(x * 2, (1, 2), 2)],
+    "sum that drops its axis": lambda x: (y := ops.exp(x[:1, :3])) / ops.sum(y, 2),
+    "own log_softmax": lambda x: (
+        (y := x * 500 - ops.max(x * 500, 2, keepdims=True)) - ops.log(ops.sum(ops.exp(y), 2, keepdims=True))
+    ),
+    "own norm of two axes": own_norm,
+    "convolution taken away": lambda x: [weight(x, 4) - convolved(x, 4), 1 - convolved(x, 1)],
+    "convolution as divisor": lambda x: weight(x, 4) / (convolved(x, 4) + 20),
+    "broadcast residual": lambda x: convolved(x, 4) + convolved(x, 1),
+    "small sigmoid": lambda x: ops.log(ops.sigmoid(x * 20)),
+    "small softplus": lambda x: ops.log(ops.softplus(x * 20)),
+    "cast integers": lambda x: [
+        floats(ops.sign(whole(x))),
+        floats(ops.pad(whole(x), [(0, 0), (1, 2), (0, 1)], value=7)),
+    ],
     "huge mask": lambda x: ops.softmax(ops.where(x > -1.5, x, -1e30), 1),
     "no softplus": lambda x: ops.log(ops.exp(x) + 2),
     "no hard swish": lambda x: Activation("hard_sigmoid", 1 / 6, 0.5)(x) * (x + 1),

@@ -121,7 +121,7 @@ def _how_near(
     found = [(stick.rows, each) for stick, some in zip(sticks, losses, strict=True) for each in some]
     rows, worst = max(found, key=lambda pair: pair[1].loss)
     return (
-        f"int8 cannot keep the loss within {allowed:.2%}, so no file was written. The nearest it came is "
-        f"{worst.loss:.2%}, with {share:.0%} of the weights in 8 bits: on {rows.label}, {worst}. Raise "
-        "--max-loss, or use --dtype float16."
+        f"int8 cannot keep the loss within {allowed * 100:g}%, so no file was written. The nearest it came "
+        f"is {worst.loss * 100:.3g}%, with {share:.0%} of the weights in 8 bits: on {rows.label}, {worst}. "
+        "Raise --max-loss, or use --dtype float16."
     )

@@ -95,7 +95,7 @@ def test_it_fails_and_says_how_near_it_came(sequential, command, rng):
     sequential((8,), dense(rng.normal(size=(8, 8)), "tanh"), dense(rng.normal(size=(8, 1))))
     np.save("x.npy", rng.normal(size=(50, 8)))
     said = command("convert model.h5 --quantize int8 --calibration x.npy --max-loss 0.001%", status=1).stderr
-    assert re.search(r"nearest it came is 0\.\d+%.* rows of x.npy", said)
+    assert re.search(r"within 0\.001%.* nearest it came is 0\.\d+%.* rows of x.npy", said)
     assert not Path("model.onnx").exists()
 
 
