@@ -29,6 +29,7 @@ from kerasimport.support.printing import counted
 from kerasimport.support.staging import Destination
 
 _ROWS_FOR_DAMAGE = 24
+_GIVE_DATA = "For figures on real data, pass some with --check or --calibration."
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,8 @@ class Int8Export:
             )
             plan = search.plan(candidates.computable)
             if search.loss(plan) > allowed:
-                raise CheckError(_how_near(sticks, measured(plan), candidates.share(plan), allowed))
+                nearest = _how_near(sticks, measured(plan), candidates.share(plan), allowed)
+                raise CheckError(nearest if self.calibration or checked else f"{nearest} {_GIVE_DATA}")
             draft.path.write_bytes(candidates.build(plan).SerializeToString())
             report.notes += [
                 candidates.describe(plan),
@@ -90,7 +92,7 @@ class Int8Export:
         if not report.outputs:  # Or else the table is of the float32 file, on other data.
             sticks[0].compare(report, measured(plan)[0], allowed, ("int8", "float32"))
         if not (self.calibration or checked):
-            report.notes.append("For figures on real data, pass some with --check or --calibration.")
+            report.notes.append(_GIVE_DATA)
         elif (fewest := min((e.labels for e in measured(plan)[0] if e.by_labels), default=0)) * allowed < 1:
             few_labels = f"{counted(fewest, 'label')} cannot show a loss of {allowed:.2%}. Give more rows."
             report.warnings += [few_labels] * bool(fewest and allowed)

@@ -73,8 +73,23 @@ def store_in_8_bits(model: onnx.ModelProto, weights: Collection[OnnxWeight], was
                 stored, nodes = _for_floats(weight, value, steps)
             del graph.initializer[number]
             graph.initializer.extend(numpy_helper.from_array(x, name) for name, x in stored.items())
-            for node in reversed(nodes):
-                graph.node.insert(0, node)
+            _restore_in(graph, weight.name, nodes)
+
+
+def _restore_in(graph: onnx.GraphProto, name: str, nodes: list[onnx.NodeProto], suffix: str = "") -> None:
+    """Each body restores the weight itself: OpenVINO lets it read only stored values from outside."""
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                _restore_in(attribute.g, name, nodes, f"/{node.output[0]}")
+    if readers := [node for node in graph.node if name in node.input]:
+        made = {node.output[0]: node.output[0] + suffix for node in nodes}
+        for node in reversed(nodes):
+            graph.node.insert(0, node)
+            graph.node[0].name = graph.node[0].output[0] = made[node.output[0]]
+            readers.append(graph.node[0])
+        for node in readers:
+            node.input[:] = [made.get(each, each) for each in node.input]
 
 
 def _for_floats(weight: OnnxWeight, value: NDArray, steps: NDArray | None) -> _Stored:

@@ -96,6 +96,7 @@ def test_it_fails_and_says_how_near_it_came(sequential, command, rng):
     np.save("x.npy", rng.normal(size=(50, 8)))
     said = command("convert model.h5 --quantize int8 --calibration x.npy --max-loss 0.001%", status=1).stderr
     assert re.search(r"within 0\.001%.* nearest it came is 0\.\d+%.* rows of x.npy", said)
+    assert "--calibration" in command("convert model.h5 --quantize int8 --max-loss 0", status=1).stderr
     assert not Path("model.onnx").exists()
 
 

@@ -17,6 +17,7 @@ from portable_examples import PORTABLE, RESPELT
 
 from kerasimport.check import runtime_worker
 from kerasimport.passes.specialize import specialize
+from kerasimport.runtime.ort.session import OnnxRunner
 
 RUNTIMES = [
     pytest.param(name, marks=pytest.mark.skipif(not find_spec(module), reason=f"{module} is not installed"))
@@ -77,6 +78,19 @@ def test_smaller_files_are_portable_too(runtime, digits, command):
         command(f"convert model.h5 --portable --check expected.npz {options}")
         (got,) = run_on(runtime, "model.onnx", Case("k215_digits").inputs)
         assert (got.argmax(1) == Case("k215_digits").outputs[0].argmax(1)).all()
+
+
+@each_runtime
+def test_a_loop_reads_weights_of_8_bits(runtime, sequential, command):
+    rng = np.random.default_rng(0)
+    weights = [rng.normal(0, 0.3, shape) for shape in ((3, 32), (8, 32), (32,))]
+    sequential(
+        (6, 3), ("LSTM", {"units": 8, "activation": "relu", "recurrent_activation": "sigmoid"}, *weights)
+    )
+    command("convert model.h5 --portable --quantize int8 --max-loss 1")
+    assert "Scan" in {node.op_type for node in onnx.load("model.onnx").graph.node}
+    x = rng.normal(size=(2, 6, 3)).astype("float32")
+    assert_close(run_on(runtime, "model.onnx", [x]), OnnxRunner(Path("model.onnx").read_bytes())([x]))
 
 
 def run_in_web(jobs, folder):
