@@ -9,7 +9,7 @@ _CYCLES_BEFORE_SLEEP = "20"  # As a power of two.
 def run() -> None:
     # By default OpenBLAS's idle threads spin for most of the start, and take cycles from this one.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", _CYCLES_BEFORE_SLEEP)
-    gc.set_threshold(100_000)
+    gc.set_threshold(1_000_000)
     from kerasimport.cli import main
 
     try:

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import KW_ONLY
 from functools import partial
 from pathlib import Path
 
@@ -31,10 +31,11 @@ from kerasimport.spec.bounds import check_config
 from kerasimport.spec.layers import ModelSpec
 from kerasimport.spec.models import read_model
 from kerasimport.spec.writer import Writer
+from kerasimport.support.frozen import frozen
 from kerasimport.support.naming import CodePaths
 
 
-@dataclass(frozen=True)
+@frozen
 class LoadOptions:
     """The arguments of `load` that say how a file is read."""
 
@@ -70,10 +71,11 @@ class LoadOptions:
         return GivenInputs.of(self.input_shapes, self.input_dtypes)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Examination(Bound):
     """What a file holds, found without reading any weight's values."""
 
+    _: KW_ONLY
     saved: OpenedModel  # Once its store is closed, tensors have names and shapes, but cannot be read.
     code: tuple[Path, ...] = ()
 

@@ -1,14 +1,14 @@
 """What the user says where the files can be read in two ways."""
 
-from dataclasses import dataclass
 from typing import Literal, TypeAlias, get_args
 
 from kerasimport.errors import UsageError
+from kerasimport.support.frozen import frozen
 
 Matching: TypeAlias = Literal["name", "order"]
 
 
-@dataclass(frozen=True)
+@frozen
 class Choices:
     match_weights: Matching | None = None
     vocabulary_encoding: str | None = None

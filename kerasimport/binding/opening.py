@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, replace
 from pathlib import Path
 
 from kerasimport.binding.choices import Choices
@@ -18,12 +18,14 @@ from kerasimport.formats.digests import Digests
 from kerasimport.formats.sources import Source, label_of, read_source
 from kerasimport.formats.weights import GroupTree, LayerLists, NamedTensors, ObjectGraph, StoredWeights
 from kerasimport.limits import Limits
+from kerasimport.support.frozen import frozen
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class OpenedModel(Contents):
     """The contents of a model's files, with the rule for their weights."""
 
+    _: KW_ONLY
     store: WeightStore | None
     _reading: ReadingState
 

@@ -9,9 +9,10 @@ import numpy as np
 
 from kerasimport.ir import NDArray
 from kerasimport.spec.layers import WHOLE, LayerSpec
+from kerasimport.support.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Variable:
     """One weight, in Keras's layout, however many paths reach it."""
 
@@ -24,7 +25,7 @@ class Variable:
     value: NDArray | None = field(default=None, compare=False, repr=False)  # In a `Model`, and read-only.
 
 
-@dataclass(frozen=True)
+@frozen
 class Holdings:
     """What a layer's source shows of the way in which Keras saves it."""
 

@@ -1,7 +1,7 @@
 """Compares two arrays, and says by how much and where they differ."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
@@ -9,12 +9,13 @@ import numpy as np
 from kerasimport.check.tolerance import finite
 from kerasimport.ir import NDArray
 from kerasimport.ir.types import format_shape
+from kerasimport.support.frozen import frozen
 
 Pair: TypeAlias = tuple[str, str]  # What computed a result, and what it is compared with.
 Element: TypeAlias = float | int | str | None
 
 
-@dataclass(frozen=True)
+@frozen
 class Comparison:
     """How one output or layer, as `subject` computed it, compares with `reference`."""
 

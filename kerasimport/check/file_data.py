@@ -1,7 +1,6 @@
 """The inputs on which an export is checked: stored ones, the user's own, or random ones."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
 from kerasimport.check.probe import Probe, probe_on
 from kerasimport.check.random_inputs import random_probe
@@ -11,9 +10,10 @@ from kerasimport.errors import DataError
 from kerasimport.importer.lowered import LoweredModel
 from kerasimport.ir import Graph
 from kerasimport.limits import Limits
+from kerasimport.support.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Samples:
     """Inputs without outputs. Each batch is what `predict` takes."""
 
@@ -21,7 +21,7 @@ class Samples:
     batches: Iterable[object]
 
 
-@dataclass(frozen=True)
+@frozen
 class FileData:
     label: str
     probes: Iterable[Probe]  # One for each batch.

@@ -1,11 +1,10 @@
 """The last activation of an output: what stands before it, where it is flat, and which class it chooses."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from kerasimport.ir import NDArray, Op, Tensor
 from kerasimport.ir import primitives as p
+from kerasimport.support.frozen import frozen
 
 _RANGES = {"sigmoid": (0, 1), "hard_sigmoid": (0, 1), "tanh": (-1, 1), "softsign": (-1, 1), "softmax": (0, 1)}
 _KEEP_ELEMENTS = (p.Identity, p.StopGradient, p.Reshape, p.Transpose, p.Cast)
@@ -13,7 +12,7 @@ _NEAR_THE_END = 1e-3
 _UNDERFLOW = 1e-30
 
 
-@dataclass(frozen=True)
+@frozen
 class Head:
     """An op that can give one result for many operands, and so can hide that they are wrong."""
 

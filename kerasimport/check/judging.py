@@ -1,7 +1,7 @@
 """Judges results element by element, each against its own scale and the rounding that can reach it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from kerasimport.check.rounding import Rounding
 from kerasimport.check.tolerance import Tolerance, finite, has_rows, largest, last_rounding, own_allowance
 from kerasimport.ir import NDArray, Tensor
 from kerasimport.ir import primitives as p
+from kerasimport.support.frozen import frozen
 
 _WILD_SHARE = 0.1
 
@@ -26,7 +27,7 @@ class Claim(NamedTuple):
     expected: NDArray
 
 
-@dataclass(frozen=True)
+@frozen
 class Labels:
     """How many of an output's chosen classes are those of `reference`."""
 

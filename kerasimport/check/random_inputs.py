@@ -1,7 +1,6 @@
 """Finds seeded inputs on which a model's outputs vary, by trying several kinds and scales."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
@@ -19,6 +18,7 @@ from kerasimport.ir.rows import rows_interact
 from kerasimport.limits import Limits
 from kerasimport.passes.specialize import resolve
 from kerasimport.runtime.engines import open_runner
+from kerasimport.support.frozen import frozen
 
 _SIZES_TRIED = 4
 _WORK = 4 * 10**9  # Multiply-adds for all rows together: about a tenth of a second.
@@ -47,7 +47,7 @@ _LAST_RESORTS = [
 ]
 
 
-@dataclass(frozen=True)
+@frozen
 class _Trial:
     kind: Distribution
     sources: list[NDArray]

@@ -1,7 +1,6 @@
 """Draws values for one input: numbers of some kind, ids in range, masked steps, known words."""
 
 import re
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -10,12 +9,13 @@ from kerasimport.check.input_ranges import ValueRange
 from kerasimport.check.input_uses import Use
 from kerasimport.ir import NDArray, Tensor
 from kerasimport.ir.types import BOOL, STRING
+from kerasimport.support.frozen import frozen
 
 _SMALL_INTEGERS = 10
 _UNKNOWN_WORD = "unheard"
 
 
-@dataclass(frozen=True)
+@frozen
 class Distribution:
     """A distribution of floats. `tame` ones suit models that take logarithms or compute their indices."""
 
@@ -85,12 +85,14 @@ def _pictures(rng: np.random.Generator, shape: tuple[int, ...]) -> NDArray:
     is_channels_first = shape[1] < min(shape[2:])
     rows, height, width, channels = (shape[0], *shape[2:], shape[1]) if is_channels_first else shape
     pictures = np.empty((rows, height, width, channels), np.float32)
+    whole, shares = np.array([height, width]), np.geomspace(0.8, 0.03, 60)[:, None]
     for picture in pictures:
+        sizes = np.maximum(np.round(whole * shares * rng.uniform(0.3, 1, (60, 2))), 1).astype(int)
+        starts = rng.integers(np.maximum(whole - sizes, 0) + 1)
+        colours = 0.6 * rng.random((60, 1)) + 0.4 * rng.random((60, channels))
         picture[:] = rng.random(channels)
-        for share in np.geomspace(0.8, 0.03, 60):
-            tall, wide = (max(round(size * share * rng.uniform(0.3, 1)), 1) for size in (height, width))
-            top, left = rng.integers(height - tall + 1), rng.integers(width - wide + 1)
-            picture[top : top + tall, left : left + wide] = 0.6 * rng.random() + 0.4 * rng.random(channels)
+        for (top, left), (tall, wide), colour in zip(starts.tolist(), sizes.tolist(), colours, strict=True):
+            picture[top : top + tall, left : left + wide] = colour
     pictures = 0.94 * pictures + 0.06 * rng.random(pictures.shape, np.float32)
     return np.ascontiguousarray(np.moveaxis(pictures, -1, 1)) if is_channels_first else pictures
 

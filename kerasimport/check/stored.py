@@ -7,7 +7,7 @@ import zipfile
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 from urllib.parse import quote, unquote
@@ -29,6 +29,7 @@ from kerasimport.ir import NDArray
 from kerasimport.ir.network import Network
 from kerasimport.ir.types import STRING
 from kerasimport.limits import Limits
+from kerasimport.support.frozen import frozen
 from kerasimport.support.pointers import refuse_pointer
 from kerasimport.support.staging import Kind
 
@@ -42,7 +43,7 @@ _GROUPS = ("inputs", "predictions", "activations", "outputs", "scores")  # `outp
 # How zipfile and numpy report damage. numpy reads an array's header as a Python literal.
 
 
-@dataclass(frozen=True)
+@frozen
 class Stored:
     """One batch, under the model's names and in its order."""
 

@@ -4,12 +4,13 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
 from kerasimport.errors import BadFileError, UsageError
 from kerasimport.formats.hdf5.arrays import ArrayFile
+from kerasimport.support.frozen import frozen
 from kerasimport.support.naming import default_name, path_below
 
 _HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".net")
@@ -18,7 +19,7 @@ _MODEL_FOLDERS = (["saved_model.pb"], ["keras_metadata.pb"], ["config.json", "mo
 _STORED_ROLES = ("inputs_and_outputs", "expected")
 
 
-@dataclass(frozen=True)
+@frozen
 class Entry:
     model: Path
     weights: Path | None = None

@@ -1,7 +1,7 @@
 """Which tensors of a model the inputs and outputs of an ONNX file stand for."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
@@ -17,13 +17,14 @@ from kerasimport.export.target import Target, make_target
 from kerasimport.importer.lowered import LoweredModel
 from kerasimport.ir import NDArray, Tensor
 from kerasimport.ir.network import Network
+from kerasimport.support.frozen import frozen
 
 Sizes: TypeAlias = Sequence[int | None]
 
 _CHUNKS = 4
 
 
-@dataclass(frozen=True)
+@frozen
 class Wiring:
     """Ports in the file's order. `shapes` holds the sizes that it fixes, in the model's order of axes."""
 

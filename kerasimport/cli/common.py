@@ -5,7 +5,7 @@ import functools
 import inspect
 import json
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import field, fields
 from pathlib import Path
 from typing import TypeAlias, TypeVar, get_args
 
@@ -18,6 +18,7 @@ from kerasimport.limits import Limits
 from kerasimport.loading import LoadOptions, load
 from kerasimport.model import Model
 from kerasimport.runtime.options import ENGINES, EngineOptions
+from kerasimport.support.frozen import frozen
 from kerasimport.support.printing import printable
 
 T = TypeVar("T")
@@ -88,7 +89,7 @@ def whole_number(text: str) -> int | None:
     return int(text) if text.isdecimal() and len(text) <= _MOST_DIGITS else None
 
 
-@dataclass(frozen=True)
+@frozen
 class Loader(LoadOptions):
     """The arguments of `load`, as the command line gave them."""
 

@@ -1,7 +1,7 @@
 """`kerasimport convert`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,6 +20,7 @@ from kerasimport.errors import UsageError
 from kerasimport.export.options import ExportOptions
 from kerasimport.export.pipeline import FORMATS, ONNX, ExportFormat, export, format_of, vocabulary_path
 from kerasimport.model import Model
+from kerasimport.support.frozen import frozen
 from kerasimport.support.printing import counted
 from kerasimport.support.staging import Destination
 
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from kerasimport.check.file_data import Samples
 
 
-@dataclass(frozen=True)
+@frozen
 class _Converter:
     loader: Loader
     to: ExportFormat

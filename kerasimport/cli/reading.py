@@ -2,7 +2,7 @@
 
 import codecs
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +13,7 @@ from kerasimport.cli.common import PATH, Decorator, option_group, say, with_opti
 from kerasimport.data.choices import BACKGROUNDS, DELIMITERS, MATRIX_MODES, RESIZE_METHODS, SCALINGS, SIDES
 from kerasimport.ir import BATCH
 from kerasimport.model import Model
+from kerasimport.support.frozen import frozen
 
 if TYPE_CHECKING:
     from kerasimport.check.file_data import Samples
@@ -93,7 +94,7 @@ _options = with_options(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class DataReader:
     """The options for reading, as the command line gave them."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from itertools import compress
 from pathlib import Path
 
@@ -10,11 +10,12 @@ import numpy as np
 
 from kerasimport.errors import BadFileError, DataError, KerasImportError, as_memory_error
 from kerasimport.ir import NDArray
+from kerasimport.support.frozen import frozen
 
 BLOCK_ELEMENTS = 2**18  # Enough to make each read cheap, and little enough to go unnoticed in memory.
 
 
-@dataclass(frozen=True)
+@frozen
 class Rows:
     """The values for one input of a model. `blocks` reads them anew on each call, in blocks of any length."""
 

@@ -3,7 +3,6 @@
 import importlib
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from typing import Any, TypeVar
 
@@ -13,6 +12,7 @@ from kerasimport.dialects.on_torch import DEVIATIONS
 from kerasimport.dialects.positions import ORDERS, by_keyword, expand
 from kerasimport.errors import UnsupportedError
 from kerasimport.ir import Tensor
+from kerasimport.support.frozen import frozen
 
 F = TypeVar("F", bound=Callable[..., object])
 
@@ -25,7 +25,7 @@ _FAMILIES = (
 )  # fmt: skip
 
 
-@dataclass(frozen=True)
+@frozen
 class Definition:
     function: Callable[..., object]
     aliases: Mapping[str, str]  # From further keywords to parameters.

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from numbers import Integral, Real
 from typing import TypeAlias
 
@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 from kerasimport.errors import BadFileError, UsageError
 from kerasimport.export.onnx import DEFAULT_OPSET
 from kerasimport.passes.dtypes import float_dtype
+from kerasimport.support.frozen import frozen
 
 Renames: TypeAlias = Sequence[str] | Mapping[str, str]
 
@@ -21,7 +22,7 @@ DEFAULT_MAX_LOSS = 0.01
 _NAMING = ("inputs", "outputs", "rename_inputs", "rename_outputs", "inputs_as_nchw", "outputs_as_nchw")
 
 
-@dataclass(frozen=True)
+@frozen
 class ExportOptions:
     """The keywords of `Model.to_onnx`, which describes them."""
 

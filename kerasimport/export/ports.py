@@ -1,17 +1,18 @@
 """The names and layouts of an export's inputs and outputs."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from kerasimport.errors import UsageError
 from kerasimport.export.options import Renames
 from kerasimport.ir import Tensor
 from kerasimport.ir.network import Network
 from kerasimport.ir.primitives import Input, Transpose
+from kerasimport.support.frozen import frozen
 from kerasimport.support.structures import as_names
 
 
-@dataclass(frozen=True)
+@frozen
 class ExportPort:
     """An input or output of an export, and the tensor of the unchanged model that it stands for."""
 

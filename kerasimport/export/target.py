@@ -1,7 +1,7 @@
 """A network as an export's options want it: cut, resized, in chunks, renamed, in another layout."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from kerasimport.errors import DataError, UsageError
 from kerasimport.export.options import ExportOptions
@@ -17,11 +17,12 @@ from kerasimport.passes.dtypes import change_dtype, float_dtype, refuse_overflow
 from kerasimport.passes.fake_quantization import recognize_quantization
 from kerasimport.passes.recurrences import as_recurrence
 from kerasimport.passes.specialize import specialize_input, specialize_node
+from kerasimport.support.frozen import frozen
 
 _SEE_LAYERS = "`kerasimport inspect` lists the layers."
 
 
-@dataclass(frozen=True)
+@frozen
 class Target:
     """The states follow the ports, in the file as in the network."""
 

@@ -1,14 +1,14 @@
 """What a container holds."""
 
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from kerasimport.formats.weights import StoredWeights
+from kerasimport.support.frozen import frozen
 
 JsonObject: TypeAlias = dict[str, Any]
 
 
-@dataclass(frozen=True)
+@frozen
 class Contents:
     """A file may hold a config, weights, or both."""
 

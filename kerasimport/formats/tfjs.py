@@ -4,7 +4,6 @@ import math
 import sys
 from bisect import bisect_right
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
 
@@ -19,6 +18,7 @@ from kerasimport.formats.diagnosis import refuse_placeholder
 from kerasimport.formats.tensors import StoredTensor, checked_shape
 from kerasimport.formats.text import text_of
 from kerasimport.formats.weights import NamedTensors
+from kerasimport.support.frozen import frozen
 
 _DTYPES = {"float32": "<f4", "int32": "<i4", "bool": "?"}
 _QUANTIZED = {"uint8": "u1", "uint16": "<u2", "float16": "<f2"}
@@ -61,7 +61,7 @@ class _Shards:
         return raw
 
 
-@dataclass(frozen=True)
+@frozen
 class _Weight:
     """An entry of the manifest."""
 

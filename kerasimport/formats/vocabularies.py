@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from kerasimport.errors import BadFileError
 from kerasimport.formats.blobs import Blob
 from kerasimport.formats.damage import DamageError, damage_in
 from kerasimport.spec.layers import LayerSpec
+from kerasimport.support.frozen import frozen
 
 _MOST_SPECIAL_TOKENS = 2**20
 _WESTERN_WINDOWS = "cp1252"
@@ -17,7 +17,7 @@ _CHARACTER_NGRAM = re.compile(r"(.(?: .)*)(?:\n|\Z)", re.DOTALL)
 Tokens: TypeAlias = list[str] | list[int]  # By index, special ones included.
 
 
-@dataclass(frozen=True)
+@frozen
 class StoredVocabulary:
     tokens: Tokens
     warning: str | None = None

@@ -11,6 +11,7 @@ from kerasimport.formats.blobs import Folder
 from kerasimport.formats.tensors import StoredTensor
 from kerasimport.formats.vocabularies import Tokens
 from kerasimport.spec.layers import LayerSpec
+from kerasimport.support.frozen import frozen
 
 _LAYER_LISTS = ("layers", "_layer_checkpoint_dependencies")
 _TRAINING_STATE = re.compile(r"optimizer|metric|tracker|seed_generator")
@@ -24,7 +25,7 @@ ASIDE = re.compile(
 Child = TypeVar("Child")
 
 
-@dataclass(frozen=True)
+@frozen
 class LayerLists:
     """Of an .h5: a list for each layer, with a nested model's tensors all in one."""
 
@@ -32,14 +33,14 @@ class LayerLists:
     own: list[StoredTensor] = field(default_factory=list)  # The model's, which are in none of its layers.
 
 
-@dataclass(frozen=True)
+@frozen
 class NamedTensors:
     """Of TF.js: one list for the whole model."""
 
     tensors: list[StoredTensor]
 
 
-@dataclass(frozen=True)
+@frozen
 class GroupTree:
     """Of a `.keras` or a `.weights.h5`: groups that are named by class and position."""
 
@@ -47,7 +48,7 @@ class GroupTree:
     folder: Folder | None = None  # The vocabularies lie in it.
 
 
-@dataclass(frozen=True)
+@frozen
 class ObjectGraph:
     """Of a checkpoint: objects whose edges are Python attributes."""
 

@@ -1,7 +1,6 @@
 """Reads an activation that is saved as a function, and says whose function that is."""
 
 from collections.abc import Container
-from dataclasses import dataclass
 from functools import partial
 
 from kerasimport import dialects
@@ -14,12 +13,13 @@ from kerasimport.ir import Tensor
 from kerasimport.spec.layers import MADE
 from kerasimport.spec.namesakes import has_activation, has_foreign_package, is_keras_module, tensorflow_has
 from kerasimport.spec.writer import Writer
+from kerasimport.support.frozen import frozen
 
 LAMBDA = "<lambda>"
 _UNKNOWN_MODULE = "builtins"  # What most releases save for every function, since its class is from there.
 
 
-@dataclass(frozen=True)
+@frozen
 class SavedActivation:
     name: str
     module: str = ""  # Empty where the file does not tell.

@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from kerasimport import dialects, ops
 from kerasimport.dialects import Context, resizing, same_padding
 from kerasimport.ir import ConvolutionMode, Dim, Tensor, Window
+from kerasimport.support.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Backend:
     """Images and volumes have their channels last."""
 

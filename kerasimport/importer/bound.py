@@ -4,7 +4,7 @@ import hashlib
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -21,9 +21,10 @@ from kerasimport.importer.refusals import refusal
 from kerasimport.ir import Graph, Tensor
 from kerasimport.ir.primitives import Cell, Identity, Parameter
 from kerasimport.limits import Limits
+from kerasimport.support.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Bound:
     lowering: Lowering | None  # None for a file that holds weights only.
     obstacle: KerasImportError | None = None  # What `load` would raise.

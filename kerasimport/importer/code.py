@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
 from kerasimport.importer.backend import Backend
 from kerasimport.importer.settings import Settings
+from kerasimport.support.frozen import frozen
 
 if TYPE_CHECKING:
     from kerasimport.interpreter import SavedFunction
@@ -24,7 +24,7 @@ class Code(Protocol):
     def __call__(self, /, *args: object, **kwargs: object) -> Any: ...
 
 
-@dataclass(frozen=True)
+@frozen
 class SavedCode:
     """Calling it replays the function on tensors. None of it ever runs."""
 

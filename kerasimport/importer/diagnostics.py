@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 from kerasimport.binding.scope import Scope
 from kerasimport.errors import InternalError, KerasImportError, owning_bugs
@@ -11,13 +10,14 @@ from kerasimport.importer.part import UnknownShapeError
 from kerasimport.importer.variables import Variables
 from kerasimport.ir import Tensor, TensorType
 from kerasimport.spec.releases import Release
+from kerasimport.support.frozen import frozen
 
 
 class AbandonedError(Exception):
     """A call has no outputs, for a reason that is already among the problems."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Problem:
     """Why a layer cannot be imported."""
 

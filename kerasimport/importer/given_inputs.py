@@ -1,7 +1,7 @@
 """The shapes and dtypes that the user gives for a model's inputs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TypeAlias, TypeVar
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 from kerasimport.errors import UsageError
 from kerasimport.importer.signature import named_refs, saved_shape
 from kerasimport.spec.layers import LayerSpec
+from kerasimport.support.frozen import frozen
 
 T = TypeVar("T")
 Sizes: TypeAlias = Sequence[int | None]
@@ -17,7 +18,7 @@ InputShapes: TypeAlias = Sequence[Sizes] | Mapping[str, Sizes]
 InputDtypes: TypeAlias = Sequence[DTypeLike] | Mapping[str, DTypeLike]
 
 
-@dataclass(frozen=True)
+@frozen
 class GivenInputs:
     """By the inputs' places, or by their names."""
 

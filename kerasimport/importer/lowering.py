@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from kerasimport.binding.scope import Scope, Variable
 from kerasimport.binding.store import WeightStore
@@ -21,6 +21,7 @@ from kerasimport.ir.network import Network
 from kerasimport.ir.primitives import Parameter
 from kerasimport.limits import Limits
 from kerasimport.spec.layers import ModelSpec
+from kerasimport.support.frozen import frozen
 from kerasimport.support.structures import leaves
 
 STATEFUL = (
@@ -28,7 +29,7 @@ STATEFUL = (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Supplements:
     """What the user adds to the file."""
 
@@ -38,7 +39,7 @@ class Supplements:
     source: Callable[[Calls], SourceResolver] | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Lowering:
     spec: ModelSpec  # With the shapes that the file left unsaid.
     network: Network  # It has no outputs if there are problems.
@@ -137,8 +138,8 @@ def _unlisted(calls: Calls, scope: Scope) -> Iterator[LayerInfo]:
 
 
 def _own_weights(scope: Scope, listed: set[Scope]) -> Iterator[Variable]:
-    frozen = scope.variables and not all(each.spec.trainable for each in scope.ancestry())
-    yield from (replace(weight, trainable=False) if frozen else weight for weight in scope.variables)
+    is_frozen = scope.variables and not all(each.spec.trainable for each in scope.ancestry())
+    yield from (replace(weight, trainable=False) if is_frozen else weight for weight in scope.variables)
     for child in scope.children:
         if child not in listed and not child.original:
             yield from _own_weights(child, listed)

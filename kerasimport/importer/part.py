@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TypeAlias
 
 from kerasimport.errors import UsageError
@@ -12,6 +12,7 @@ from kerasimport.ir.network import Network
 from kerasimport.ir.primitives import Input
 from kerasimport.ir.sizes import symbol
 from kerasimport.passes.cut import cut
+from kerasimport.support.frozen import frozen
 from kerasimport.support.structures import as_names
 
 GivenShape: TypeAlias = Sequence[int | None]
@@ -22,7 +23,7 @@ class UnknownShapeError(UsageError):
     """The part starts at a tensor whose shape only the user knows."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Part:
     """It starts and ends at the outputs of these layers. A start has a shape if the user gave one."""
 

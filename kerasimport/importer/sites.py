@@ -10,10 +10,11 @@ from typing import Literal, NamedTuple
 from kerasimport.binding.scope import Scope
 from kerasimport.ir import DType, Graph, Tensor
 from kerasimport.spec.layers import LayerSpec
+from kerasimport.support.frozen import frozen
 from kerasimport.support.structures import leaves, replace_leaves
 
 
-@dataclass(frozen=True)
+@frozen
 class Slot:
     """Stands for one of a call's tensors among its arguments."""
 

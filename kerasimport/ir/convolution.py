@@ -1,11 +1,11 @@
 """The output-size and padding arithmetic of convolution and pooling, for every back end."""
 
-from dataclasses import dataclass
 from enum import Enum
 from typing import TypeAlias
 
 from kerasimport.errors import ShapeError
 from kerasimport.ir.sizes import Dim, Shape, maximum
+from kerasimport.support.frozen import frozen
 
 Padding: TypeAlias = tuple[tuple[Dim, Dim], ...]
 
@@ -23,7 +23,7 @@ class ConvolutionMode(Enum):
     """Truncate, but an error unless the stride divides evenly."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Window:
     """A window that slides over the spatial axes. `padding` is explicit, and goes with Truncate or Strict."""
 

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Container, Hashable, Iterable, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import field, fields
 from typing import Any
 
 from kerasimport.ir.graph import Graph, Rule
 from kerasimport.ir.nodes import Tensor
+from kerasimport.support.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Network:
     inputs: dict[str, Tensor]
     outputs: dict[str, Tensor]

@@ -1,12 +1,13 @@
 """What training does to a value that inference leaves alone. Only writers of trainable models heed it."""
 
-from dataclasses import dataclass
 from typing import Literal, TypeAlias
+
+from kerasimport.support.frozen import frozen
 
 NoiseKind: TypeAlias = Literal["dropout", "alpha_dropout", "gaussian_dropout", "gaussian_noise"]
 
 
-@dataclass(frozen=True)
+@frozen
 class Noise:
     kind: NoiseKind
     amount: float  # The rate or, for gaussian_noise, the standard deviation.
@@ -14,7 +15,7 @@ class Noise:
     lasts: bool = False  # Whether one draw serves all steps of the loop that it is in.
 
 
-@dataclass(frozen=True)
+@frozen
 class Statistics:
     """The value is a result of `ops.batch_norm`. With a momentum, training uses the batch's statistics."""
 

@@ -1,6 +1,6 @@
 """Keras 3 lets a Sequential take other sizes than it was saved with, such as longer texts."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,9 +9,10 @@ from kerasimport.importer.signature import saved_shape
 from kerasimport.ir import TensorType
 from kerasimport.loading import LoadOptions
 from kerasimport.spec.layers import LayerSpec
+from kerasimport.support.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class OpenedInputs(GivenInputs):
     axes: tuple[int, ...]
 
@@ -25,7 +26,7 @@ class OpenedInputs(GivenInputs):
         return replace(layer, config={**layer.config, "batch_input_shape": shape})
 
 
-@dataclass(frozen=True)
+@frozen
 class WithOpenAxes(LoadOptions):
     axes: tuple[int, ...] = ()
 

@@ -1,7 +1,6 @@
 """Loops along axis 1 of (batch, time, ...) tensors."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from kerasimport.errors import ShapeError, UnsupportedError
@@ -13,6 +12,7 @@ from kerasimport.ir.types import check_same_shape
 from kerasimport.ops.elementwise import where
 from kerasimport.ops.noise import noise
 from kerasimport.ops.shaping import reshape, split, zeros
+from kerasimport.support.frozen import frozen
 
 # From one step's input and the states, to that step's output and the next states.
 Step: TypeAlias = Callable[[Tensor, list[Tensor]], tuple[Tensor, Sequence[Tensor]]]
@@ -130,7 +130,7 @@ def _paired(after: Sequence[Tensor], before: Sequence[Tensor]) -> Iterable[tuple
     return zip(after, before, strict=True)
 
 
-@dataclass(frozen=True)
+@frozen
 class RecurrentCell:
     """One of Keras's three cells, with its weights in Keras 2's layout."""
 

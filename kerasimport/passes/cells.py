@@ -1,7 +1,6 @@
 """Tells a loop's step that is an LSTM, a GRU or a simple cell from its arithmetic."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import reduce
 from itertools import permutations
 from typing import NamedTuple
@@ -10,11 +9,12 @@ from kerasimport import ops
 from kerasimport.ir import Dim, Graph, Tensor
 from kerasimport.ir import primitives as p
 from kerasimport.ir.primitives.shaping import broadcast_constant
+from kerasimport.support.frozen import frozen
 
 _DEEPEST = 8  # Keras's cells sum three terms, and split the sum once.
 
 
-@dataclass(frozen=True)
+@frozen
 class _Affine:
     """The sum of each source times its matrix, and of the biases that some sources have."""
 

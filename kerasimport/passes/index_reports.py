@@ -1,18 +1,19 @@
 """Has a graph report its bad indices, since ONNX Runtime's CUDA provider reads zeros for them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from kerasimport import ops
 from kerasimport.errors import DataError
 from kerasimport.ir import Graph, NDArray, Node, Tensor
 from kerasimport.ir.primitives import Gather, Input, Scan, TakeAlong, While, constant_value
 from kerasimport.ir.primitives.text import Lookup
+from kerasimport.support.frozen import frozen
 
 NOT_IN_VOCABULARY = -2  # The mask token may have the id -1.
 
 
-@dataclass(frozen=True)
+@frozen
 class Site:
     """A place that reports its lowest and highest bad index, or zeros, and the size of its axis."""
 

@@ -1,10 +1,10 @@
 """What a caller may choose about how a model runs."""
 
-from dataclasses import dataclass
 from numbers import Integral
 from typing import TypedDict
 
 from kerasimport.errors import UsageError
+from kerasimport.support.frozen import frozen
 
 ENGINES = ("numpy", "cuda", "onnxruntime", "onnxruntime-cuda")
 PRECISIONS = (None, "float32", "tf32", "float16")
@@ -19,7 +19,7 @@ class EngineKeywords(TypedDict, total=False):
     precision: str | None
 
 
-@dataclass(frozen=True)
+@frozen
 class EngineOptions:
     """`threads` bounds the CPU engines; `device` and `precision` are for the CUDA engines."""
 

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 from kerasimport.spec.namesakes import NAMESAKE, is_keras_module
 from kerasimport.spec.op_nodes import is_op_module
 from kerasimport.spec.writer import Writer
+from kerasimport.support.frozen import frozen
 from kerasimport.support.structures import leaves, replace_leaves
 
 # These keep the structure of their first argument; for other layers a list of one is that one.
@@ -20,7 +21,7 @@ GRAPH = "graph"
 WHOLE = "whole model"  # The one layer of a model that stands for a subclassed one.
 
 
-@dataclass(frozen=True)
+@frozen
 class Ref:
     """One output of one call of a layer."""
 
@@ -36,7 +37,7 @@ class Ref:
 Refs: TypeAlias = Ref | Sequence["Refs"] | Mapping[str, "Refs"]
 
 
-@dataclass(frozen=True)
+@frozen
 class CallSpec:
     """A layer's arguments, with a Ref in place of each tensor."""
 

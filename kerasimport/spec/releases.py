@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+
+from kerasimport.support.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Release:
     name: str
     version: tuple[int, ...]
@@ -33,7 +34,7 @@ class Release:
         return f"{'keras-core' if self.name.startswith('0.') else 'Keras'} {self.name} on {self.backend}"
 
 
-@dataclass(frozen=True)
+@frozen
 class Releases:
     """A set of releases. `&`, `|` and `~` combine them, and `in` asks."""
 

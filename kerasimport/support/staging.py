@@ -1,7 +1,6 @@
 """Writes files so that they appear whole or not at all, and harm nothing that was there."""
 
 import os
-import secrets
 import shutil
 import stat
 import tempfile
@@ -89,7 +88,7 @@ def staged_folder(destination: Destination, kind: Kind, names: Sequence[str]) ->
 
 @contextmanager
 def _scratch_in(home: Path) -> Iterator[Path]:
-    folder = home / f".kerasimport-{secrets.token_hex(6)}"
+    folder = home / f".kerasimport-{os.urandom(6).hex()}"
     try:
         folder.mkdir(_FOLDER_MODE)
         yield folder

@@ -25,6 +25,8 @@ from kerasimport.workflows.running import Trial
 if TYPE_CHECKING:  # It imports onnx, which takes a sixth of a small conversion.
     from kerasimport.shrinking.int8 import Int8Export
 
+_WORTH_COLLECTING = 16 * 2**20  # Bytes of weights.
+
 
 def convert_checked(
     model: LoweredModel,
@@ -66,7 +68,8 @@ def convert_checked(
                 first = next(batches := iter(data.probes))
                 data = replace(data, probes=chain([first], batches))
             del own_graph
-            gc.collect()  # Drops the executor's folded weights, before the file's own are loaded.
+            if sum(value.nbytes for value in (model.values or {}).values()) > _WORTH_COLLECTING:
+                gc.collect()  # Drops the executor's folded weights, before the file's own are loaded.
             for opener in openers:  # No file outlasts this, since Windows cannot move one that is mapped.
                 check_file(report, data, opener(), wiring, tolerance)
             if is_half and not report.failed:

@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -13,10 +12,11 @@ from kerasimport.check.report import Report
 from kerasimport.check.written_file import WrittenFile
 from kerasimport.errors import CheckError
 from kerasimport.export.pipeline import Draft, ExportFormat
+from kerasimport.support.frozen import frozen
 from kerasimport.workflows.keras_file import KerasFile
 
 
-@dataclass(frozen=True)
+@frozen
 class Trial:
     """A draft that is to be run. The report is told what runs it, and what cannot."""
 

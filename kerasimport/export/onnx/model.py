@@ -1,7 +1,6 @@
 """A finished ONNX model, and its bytes."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from kerasimport.errors import UnsupportedError
@@ -10,6 +9,7 @@ from kerasimport.export.onnx.builder import OnnxGraph, OnnxNode
 from kerasimport.export.onnx.misreadings import Misreading
 from kerasimport.ir import NDArray
 from kerasimport.ir.types import STRING
+from kerasimport.support.frozen import frozen
 from kerasimport.version import VERSION
 
 # Protobuf stops at 2 GiB; the rest is room for the nodes.
@@ -18,7 +18,7 @@ _SMALLEST_EXTERNAL, _PAGE = 1024, 4096
 _ML_OPSET = 2
 
 
-@dataclass(frozen=True)
+@frozen
 class OnnxModel:
     """The weights are written one at a time, so that no second copy of all of them is ever held."""
 

@@ -17,6 +17,7 @@ from kerasimport.formats.tensorflow.values import read_constant, read_structure
 from kerasimport.formats.tensors import StoredTensor
 from kerasimport.formats.weights import ObjectGraph, Trackable
 from kerasimport.limits import Limits
+from kerasimport.support.frozen import frozen
 
 
 @dataclass(frozen=True)
@@ -167,7 +168,7 @@ class SavedProgram:
         return {node.name: node for node in self._graph().graph_def.node if node.op == "Const"}
 
 
-@dataclass(frozen=True)
+@frozen
 class TracedObjects(ObjectGraph):
     """A SavedModel's weights, with the traces that read them."""
 

@@ -1,7 +1,6 @@
 """Ops that step along axis 1 of (batch, time, ...) tensors."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Generic, Literal, NamedTuple, TypeVar
 
 from kerasimport.errors import ShapeError
@@ -10,11 +9,12 @@ from kerasimport.ir.primitives.elementwise import Activation
 from kerasimport.ir.primitives.loops import Loop
 from kerasimport.ir.sizes import Shape
 from kerasimport.ir.types import TensorType, check_same_shape, format_shape, same_size
+from kerasimport.support.frozen import frozen
 
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
+@frozen
 class Cell:
     """LSTM gates are ordered i, f, c, o and GRU gates z, r, h. With `reset_after` the bias has two rows."""
 

@@ -2,17 +2,17 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from kerasimport.errors import ShapeError
 from kerasimport.ir import Dim, Shape, Tensor
 from kerasimport.ir.sizes import product, symbol, symbols_in
+from kerasimport.support.frozen import frozen
 
 TIME = symbol("time")
 _MOST_GUESSES = 64
 
 
-@dataclass(frozen=True)
+@frozen
 class Clock:
     """How time lies in its axis: the whole sequence's `steps`, with `outer` cells outside each."""
 
