@@ -19,6 +19,7 @@ from kerasimport.limits import Limits
 
 _MOST_ROWS, _MOST_BYTES = 2_000, 2**29
 _RANDOM_ROWS, _RANDOM_BYTES = 256, 2**24
+_SMALL_MODEL = 100_000  # Weights. It can afford the most rows, so that chance decides less.
 _BATCH_BYTES, _BATCH_ROWS = 2**21, 128
 
 _Unit = list[NDArray]  # The sources of one row, or of a batch that cannot be divided.
@@ -52,7 +53,8 @@ def random_rows(model: LoweredModel, wiring: Wiring, limits: Limits) -> DrawnRow
     probe = random_probe(model, tensors, limits, sizes=sizes, working_range_only=True)
     if _is_divisible(model, wiring) and not model.rows_interact:
         rows = _RANDOM_BYTES * probe.rows // max(_bytes(probe.sources), 1)
-        sizes["batch"] = max(min(rows, _RANDOM_ROWS), probe.rows)
+        is_small = sum(value.size for value in (model.values or {}).values()) < _SMALL_MODEL
+        sizes["batch"] = max(min(rows, _MOST_ROWS if is_small else _RANDOM_ROWS), probe.rows)
         probe = random_probe(model, tensors, limits, sizes=sizes, working_range_only=True)
     return DrawnRows(f"{count_rows(probe.rows)} of seeded random inputs", [probe])
 

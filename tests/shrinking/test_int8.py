@@ -58,7 +58,7 @@ def test_digits(digits, command, predict, data):
     assert ("QuantizeLinear" in op_types("model.onnx")) == bool(data)
     assert (predict("model.onnx", DIGITS.inputs[0]).argmax(1) == DIGITS.outputs[0].argmax(1)).all()
     assert f"size is {Path('model.onnx').stat().st_size / 1000:.1f} kB" in said
-    assert re.search(r"speed is .* ms", said) and re.search(r"keeps \d+ of \d+ labels .* off by", said)
+    assert re.search(r"speed is .* ms", said) and re.search(r"keeps \S+ of \S+ labels .* off by", said)
     assert (f"16 rows of {data.split()[1]} that calibration did not see" if data else "random inputs") in said
     command("verify model.h5 expected.npz --onnx model.onnx")
     command("verify model.h5 --onnx model.onnx", status=2 if data else 0)
