@@ -24,10 +24,11 @@ import onnx
 from onnx import numpy_helper
 
 import kerasimport
-from kerasimport.check import file_check, verification
+from kerasimport.check import file_check
 from kerasimport.check.onnx_file import OnnxFile
 from kerasimport.check.probe import probe_on
 from kerasimport.check.stored import read_stored
+from kerasimport.workflows import verification
 
 DAMAGE = 0.1
 
