@@ -8,6 +8,7 @@ from kerasimport.ir import NDArray, Tensor
 Pixels = TypeVar("Pixels", Tensor, NDArray)
 
 MODES = ("tf", "torch", "caffe")
+DEVIATIONS = (0.229, 0.224, 0.225)  # Of red, green and blue, from 0 to 1.
 # The modules of `keras.applications`, by the mode that each uses. Some models scale their inputs themselves.
 APPLICATIONS = {
     "caffe": "resnet,resnet50,vgg16,vgg19",
@@ -22,5 +23,5 @@ def scaled(x: Pixels, mode: str, constant: Callable[[list[float]], Pixels]) -> P
     if mode == "tf":
         return x / 127.5 - 1
     if mode == "torch":
-        return (x / 255 - constant([0.485, 0.456, 0.406])) / constant([0.229, 0.224, 0.225])
+        return (x / 255 - constant([0.485, 0.456, 0.406])) / constant([*DEVIATIONS])
     return x[..., ::-1] - constant([103.939, 116.779, 123.68])

@@ -5,6 +5,7 @@ import re
 from kerasimport.importer.info import LayerInfo
 from kerasimport.importer.lowered import LoweredModel
 from kerasimport.importer.traces.layers import TRACE
+from kerasimport.spec.layers import GRAPH_MODELS
 
 _ACT_IN_TRAINING = re.compile(
     r"Random\w+|AugMix|CutMix|MixUp|Mosaic|RandAugment|Solarization|Equalization|SpectralNormalization"
@@ -38,7 +39,7 @@ class LayerTree:
     def kind(self, path: str) -> str:
         """What a class for it is called after."""
         layer = self._layers.get(path)
-        if layer is None or layer.class_name in ("Functional", "Model", "Sequential"):
+        if layer is None or layer.class_name in GRAPH_MODELS:
             return self.name(path)
         return layer.class_name.rpartition(">")[2]
 

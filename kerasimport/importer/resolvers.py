@@ -15,14 +15,14 @@ from kerasimport.importer.code import Code
 from kerasimport.importer.converter import Converter, Key
 from kerasimport.importer.layer import Layer
 from kerasimport.importer.supplied import converters_in, installed_converters
-from kerasimport.spec.layers import LayerSpec
+from kerasimport.spec.layers import GRAPH_MODELS, LayerSpec
 from kerasimport.spec.namesakes import has_foreign_package
 from kerasimport.spec.writer import Writer
 
 BUILT_IN = "built in"
 _BUILT_IN_PACKAGE = "kerasimport_converters"
 # Classes of Keras's that the importer or another layer's converter reads.
-_PARTS = ("Sequential", "Functional", "Model", "StackedRNNCells")
+_PARTS = (*GRAPH_MODELS, "StackedRNNCells")
 _FUNCTION_KEYS = frozenset(
     {"function", "function_type", "module", "arguments"}
     | {"output_shape", "output_shape_type", "output_shape_module"}

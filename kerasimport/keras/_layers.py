@@ -60,9 +60,6 @@ class TensorFinder:
         assert graph is not None
         return graph
 
-    def layer(self, parent: str | None, name: str) -> LayerInfo | None:
-        return self._by_name.get((parent, name))
-
     def tensors(self, parent: str | None, refs: object) -> Any:
         """Those of the first call that ran, in a nested model that has several."""
         return replace_leaves(refs, Ref, lambda ref: self._tensor(parent, ref))

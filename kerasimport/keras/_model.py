@@ -24,10 +24,8 @@ from kerasimport.keras._registry import objects_in_force
 from kerasimport.keras._saved import SavedSource, as_source
 from kerasimport.keras._summary import summary_lines
 from kerasimport.loading import LoadOptions
-from kerasimport.spec.layers import Ref
+from kerasimport.spec.layers import GRAPH_MODELS, Ref
 from kerasimport.support.structures import leaves, replace_leaves
-
-_MODELS = ("Sequential", "Functional", "Model")
 
 
 class KerasModel(Weighted):
@@ -227,7 +225,7 @@ class KerasModel(Weighted):
         parents = {info.parent for info in loaded.model.layers}
         for info in self._tops():
             # A subclass's own `call`, or a trace, may compute something else than the graph.
-            if info.spec.graph and info.name in parents and info.class_name in _MODELS:
+            if info.spec.graph and info.name in parents and info.class_name in GRAPH_MODELS:
                 found[info.spec] = self.around(loaded, info.class_name == "Sequential", info)
             elif not info.spec.is_op:
                 found[info.spec] = layer_view(loaded, info.spec.name, info)

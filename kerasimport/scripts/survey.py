@@ -164,22 +164,24 @@ class Survey:
         return machine.call(callee, **arguments)
 
     def _try(self, name: str, function: object, call: Callable[[], object]) -> object:
-        machine, before, results = self.machine, len(self.record.made), []
-        place = function.place if isinstance(function, SourceFunction) else machine.python.place
-        machine.callers.append(
-            function.home.module if isinstance(function, SourceFunction) else self.mains[0]
-        )
-        with once(machine):
-            stop = guarded(machine, lambda: results.append(call()), place)
-        machine.callers.pop()
-        result, label = (
-            results[0] if results else stop,
-            name + _signature(function, self._has_escaped(function)),
-        )
+        before = len(self.record.made)
+        if isinstance(function, SourceFunction):
+            result = self._result_or_stop(call, function.home.module, function.place)
+        else:
+            result = self._result_or_stop(call, self.mains[0], self.machine.python.place)
+        label = name + _signature(function, self._has_escaped(function))
         for model in self.record.made[before:]:
             if (way := _way_to(model, result)) is not None:
                 self._origins[model] = label + way
         return result
+
+    def _result_or_stop(self, call: Callable[[], object], caller: Module, place: Place) -> object:
+        machine, results = self.machine, []
+        machine.callers.append(caller)
+        with once(machine):
+            stop = guarded(machine, lambda: results.append(call()), place)
+        machine.callers.pop()
+        return results[0] if results else stop
 
     # Candidates
 
@@ -272,15 +274,12 @@ class Survey:
             path=self.mains[0].path,
             stars=[machine.library_member("keras.layers"), machine.library_member("keras"), *stars],
         )
-        block, results = SyntaxTranslator("--build", 0, machine.modules.programs.defined).expression(node), []
-        machine.callers.append(scope)
-        with once(machine):
-            stop = guarded(
-                machine, lambda: results.append(BlockFrame(machine, scope).result(block)), Place("--build")
-            )
-        machine.callers.pop()
+        block = SyntaxTranslator("--build", 0, machine.modules.programs.defined).expression(node)
+        result = self._result_or_stop(
+            lambda: BlockFrame(machine, scope).result(block), scope, Place("--build")
+        )
         self.end = machine.python.heap.mark()
-        return results[0] if results else stop
+        return result
 
 
 def _worth_running(scripts: tuple[Script, ...]) -> list[Script]:

@@ -14,9 +14,15 @@ PRODUCTS = ("Conv", "Gemm")
 
 _SMALLEST_CHANNEL = 4  # Below this, the scales take what the weights save.
 # By op and operand: the axes that have a scale for each place.
-_CHANNELS = {("Conv", 1): (0,), ("ConvTranspose", 1): (1,), ("Gemm", 1): (1,), ("MatMul", 1): (-1,)}
-_CHANNELS |= {("MatMul", 0): (-2,), ("Gather", 0): (0,)}
-_RECURRENT = {(cell, operand): (0, 1) for cell in ("RNN", "GRU", "LSTM") for operand in (1, 2)}
+_CHANNELS: dict[tuple[str, int], tuple[int, ...]] = {
+    ("Conv", 1): (0,),
+    ("ConvTranspose", 1): (1,),
+    ("Gemm", 1): (1,),
+    ("MatMul", 1): (-1,),
+    ("MatMul", 0): (-2,),
+    ("Gather", 0): (0,),
+    **{(cell, operand): (0, 1) for cell in ("RNN", "GRU", "LSTM") for operand in (1, 2)},
+}
 
 _Stored = tuple[dict[str, NDArray], list[onnx.NodeProto]]  # A weight's parts, and the nodes that restore it.
 
@@ -43,7 +49,7 @@ def find_weights(model: onnx.ModelProto) -> dict[str, OnnxWeight]:
     found: dict[str, OnnxWeight] = {}
     for node in all_nodes(model.graph):
         for place, name in enumerate(node.input):
-            axes = (_CHANNELS | _RECURRENT).get((node.op_type, place))
+            axes = _CHANNELS.get((node.op_type, place))
             if name not in found and axes and name in stored and len(stored[name].dims) > 1:
                 value = numpy_helper.to_array(stored[name])
                 if value.size and np.isfinite(value).all():

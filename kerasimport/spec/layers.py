@@ -12,6 +12,7 @@ from kerasimport.spec.writer import Writer
 from kerasimport.support.frozen import frozen
 from kerasimport.support.structures import leaves, replace_leaves
 
+GRAPH_MODELS = ("Functional", "Model", "Sequential")
 # These keep the structure of their first argument; for other layers a list of one is that one.
 OP_LAYERS = ("TFOpLambda", "SlicingOpLambda", "InstanceMethod", "InstanceProperty", "ClassMethod")
 # Keys that only an entry has which is read from source, and no file.

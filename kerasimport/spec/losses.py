@@ -1,4 +1,4 @@
-"""The loss that a model was compiled with, for each output, in one spelling."""
+"""The loss and the metrics that a model was compiled with, for each output, in one spelling."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -45,6 +45,23 @@ def _per_output(saved: object, outputs: Sequence[str], what: str) -> list[Any]:
     if len(values) not in (1, len(outputs)):
         raise UsageError(f"The model has {len(outputs)} outputs, but {len(values)} values for the {what}.")
     return values * (len(outputs) // len(values))
+
+
+def metrics_of_outputs(
+    saved: object, outputs: Sequence[str], splits_flat_list: bool = False
+) -> list[list[object]]:
+    """A flat list is for every output, unless `splits_flat_list` and it has one metric for each."""
+    if isinstance(saved, Mapping) and "class_name" not in saved:
+        return [_listed(saved.get(name)) for name in outputs]
+    given = list(saved) if isinstance(saved, list | tuple) else _listed(saved)
+    is_nested = any(isinstance(each, list | tuple) for each in given)
+    if len(given) == len(outputs) and (is_nested or splits_flat_list):
+        return list(map(_listed, given))
+    return [_listed(given)] * len(outputs)
+
+
+def _listed(saved: object) -> list[object]:
+    return [each for each in (saved if isinstance(saved, list | tuple) else [saved]) if each is not None]
 
 
 def function_and_settings(saved: object) -> tuple[str, dict[str, Any]]:

@@ -9,8 +9,9 @@ from kerasimport.errors import DataError, ShapeError, UnsupportedError
 from kerasimport.importer.lowered import LoweredModel
 from kerasimport.ir import NDArray
 from kerasimport.ir.network import unique_name
+from kerasimport.spec.losses import metrics_of_outputs
 from kerasimport.spec.values import decode
-from kerasimport.training.metrics import Judged, Metric, mean_over_rows, metrics_by_output
+from kerasimport.training.metrics import Judged, Metric, mean_over_rows
 from kerasimport.training.objective import term_value
 from kerasimport.training.problem import loss_problem
 
@@ -25,7 +26,9 @@ class Evaluation:
         losses = [mean_over_rows("loss", self.problem.value, rows)]
         metrics: dict[str, Metric] = {}
         kinds = [
-            metrics_by_output(decode(training.get(key)), list(network.outputs), writer)
+            metrics_of_outputs(
+                decode(training.get(key)), list(network.outputs), writer.lists_metrics_by_output
+            )
             for key in ("metrics", "weighted_metrics")
         ]
         for term, true in self.problem.labels:

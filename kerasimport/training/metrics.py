@@ -1,7 +1,7 @@
 """Keras's metrics, each as sums over a batch and a way from all batches' sums to its value."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
@@ -122,19 +122,6 @@ class Judged:
         above = ops.reshape(self.y, (-1, 1)) > ops.constant(thresholds, self.y.dtype)
         hits = [ops.sum(ops.where(above, each[:, None], 0), 0) for each in (positive, negative)]
         return [*hits, ops.sum(positive), ops.sum(negative)]
-
-
-def metrics_by_output(saved: object, outputs: Sequence[str], writer: Writer) -> list[list[object]]:
-    def listed(value: object) -> list[object]:
-        return [each for each in (value if isinstance(value, list | tuple) else [value]) if each is not None]
-
-    if isinstance(saved, Mapping) and "class_name" not in saved:
-        return [listed(saved.get(name)) for name in outputs]
-    given = list(saved) if isinstance(saved, list | tuple) else listed(saved)
-    is_nested = any(isinstance(each, list | tuple) for each in given)
-    if len(given) == len(outputs) and (is_nested or writer.lists_metrics_by_output):
-        return list(map(listed, given))
-    return [listed(given)] * len(outputs)
 
 
 def _ratio(part: NDArray, whole: NDArray) -> NDArray:

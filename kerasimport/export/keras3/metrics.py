@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from kerasimport.export.keras3.pieces import entry
 from kerasimport.export.keras3.training import name_and_settings
+from kerasimport.spec.losses import metrics_of_outputs
 
 _ACCURACY = ("acc", "accuracy")
 _FUNCTIONS = re.compile(
@@ -27,21 +28,11 @@ def metrics_by_output(
     saved: object, outputs: Sequence[str], binary: Sequence[str], lose: Callable[[str], object]
 ) -> dict[str, list[object]]:
     """`binary` are the outputs whose "accuracy" is the binary one, whatever their shapes."""
-    if isinstance(saved, Mapping) and "class_name" not in saved:
-        lists = [saved.get(name) for name in outputs]
-    elif len(items := _listed(saved)) == len(outputs) and any(isinstance(x, list | tuple) for x in items):
-        lists = items
-    else:
-        lists = [saved] * len(outputs)
     prefixes = [f"{name}_" if len(outputs) > 1 else "" for name in outputs]  # Keras 3 adds them again.
     return {
-        name: [*_respelt(_listed(own), prefix, name in binary, lose)]
-        for name, own, prefix in zip(outputs, lists, prefixes, strict=True)
+        name: [*_respelt(own, prefix, name in binary, lose)]
+        for name, own, prefix in zip(outputs, metrics_of_outputs(saved, outputs), prefixes, strict=True)
     }
-
-
-def _listed(saved: object) -> list[object]:
-    return list(saved) if isinstance(saved, list | tuple) else [saved] * bool(saved)
 
 
 def _respelt(

@@ -11,9 +11,8 @@ from kerasimport.formats.tensorflow.program import SavedProgram
 from kerasimport.importer.traces.crossings import Crossings
 from kerasimport.importer.traces.layers import WHOLE_MODEL
 from kerasimport.spec.entries import layer_entries
-from kerasimport.spec.layers import LayerSpec
+from kerasimport.spec.layers import GRAPH_MODELS, LayerSpec
 
-GRAPH_MODELS = ("Functional", "Model", "Sequential")
 # The Model Optimization Toolkit's. Their converters go by names that only an .h5 file has.
 _TOOLKIT = ("PruneLowMagnitude", "QuantizeLayer", "QuantizeWrapper", "QuantizeWrapperV2")
 # Activations that people write for themselves under Keras's name, and ops that follow each other in Keras's.

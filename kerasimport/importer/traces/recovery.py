@@ -19,12 +19,12 @@ from kerasimport.importer.signature import named_refs
 from kerasimport.importer.traces.entries import model_function
 from kerasimport.importer.traces.layers import WHOLE_MODEL, TracedLayers
 from kerasimport.importer.traces.matching import is_for_inference
-from kerasimport.importer.traces.preferred import GRAPH_MODELS, better_traced
+from kerasimport.importer.traces.preferred import better_traced
 from kerasimport.importer.traces.tracer import obstacles
 from kerasimport.importer.traces.values import UnmatchedTraceError
 from kerasimport.importer.traces.whole import WholeTrace, whole_model
 from kerasimport.spec.authorship import identify_writer
-from kerasimport.spec.layers import LayerSpec, ModelSpec
+from kerasimport.spec.layers import GRAPH_MODELS, LayerSpec, ModelSpec
 
 _UNTRACED = "The folder holds no trace of it either, as after save_traces=False"
 

@@ -21,6 +21,7 @@ from kerasimport.interpreter.source.blocks import (
 from kerasimport.interpreter.source.parsing import Broken
 
 Steps: TypeAlias = Iterator[Instruction]
+_Comprehension = ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp
 I = Instruction  # noqa: E741
 
 _SYMBOLS: dict[type, str] = {
@@ -314,11 +315,15 @@ class SyntaxTranslator:
 
     def _later(self, node: ast.GeneratorExp) -> Steps:
         """One that is kept sees the variables as they are when it is used."""
-        _, *function_and_items, _, _ = self._comprehension(node)
-        yield from (I("builtin", LATER), *function_and_items, I("call", CallShape(3)))
+        yield from (I("builtin", LATER), *self._generator_and_items(node), I("call", CallShape(3)))
 
-    def _comprehension(self, node: ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp) -> Steps:
-        """A generator function that is called at once, on the outermost iterable."""
+    def _comprehension(self, node: _Comprehension) -> Steps:
+        """Its generator function is called at once."""
+        kind = type(node).__name__.removesuffix("Comp").lower().replace("generatorexp", "iter")
+        yield from (I("builtin", kind), *self._generator_and_items(node), *[I("call", CallShape(2))] * 2)
+
+    def _generator_and_items(self, node: _Comprehension) -> Steps:
+        """A generator function, and the outermost iterable, which it takes."""
         item = ast.Tuple([node.key, node.value], ast.Load()) if isinstance(node, ast.DictComp) else node.elt
         body: ast.stmt = ast.Expr(ast.Yield(item))
         for clause in reversed(node.generators):
@@ -327,10 +332,8 @@ class SyntaxTranslator:
             items = ast.Name(".0", ast.Load()) if clause is node.generators[0] else clause.iter
             body = ast.For(clause.target, items, [ast.copy_location(body, node)], [], None)
         parameters = ast.arguments([], [ast.arg(".0")], None, [], [], None, [])
-        kind = type(node).__name__.removesuffix("Comp").lower().replace("generatorexp", "iter")
-        yield I("builtin", kind)
         yield from self._function(node, "<comprehension>", parameters, [ast.copy_location(body, node)])
-        yield from (*self._value(node.generators[0].iter), *[I("call", CallShape(2))] * 2)
+        yield from self._value(node.generators[0].iter)
 
 
 def _last_name(node: ast.expr | None) -> str:

@@ -1,7 +1,6 @@
 """The common networks of `keras.applications`: scripts build on them, but do not hold their code."""
 
 from collections.abc import Callable
-from functools import partial
 
 from kerasimport.interpreter.source.objects import Native
 from kerasimport.scripts.applications import branching, mobile, stacked
@@ -15,8 +14,4 @@ def maker(path: str, start: Callable[[str, Family], Sketch]) -> Native | None:
     name = path.rpartition(".")[2]
     if not path.startswith("keras.applications.") or name not in FAMILIES:
         return None
-    return Native(partial(_make, partial(start, path, FAMILIES[name])), name)
-
-
-def _make(start: Callable[[], Sketch], /, *args: object, **kwargs: object) -> object:
-    return start().model(args, kwargs)
+    return Native(lambda *args, **kwargs: start(path, FAMILIES[name]).model(args, kwargs), name)

@@ -4,11 +4,11 @@ import math
 from functools import partial
 from string import ascii_lowercase
 
+from kerasimport.dialects import imagenet
 from kerasimport.scripts.applications.sketch import Family, Sketch
 from kerasimport.spec.releases import since
 
 _AT_THE_END = ((0, 1), (0, 1))
-_IMAGENET_DEVIATIONS = (0.229, 0.224, 0.225)
 
 
 def _rounded(width: float) -> int:
@@ -166,7 +166,7 @@ def _scaled(add: Sketch, x: object) -> object:
     is_pretrained = add.python.operate("==", add["weights"], "imagenet")
     if not add.writer.rescales_efficientnet or not add.python.truth(is_pretrained):
         return x
-    roots = [math.sqrt(deviation) for deviation in _IMAGENET_DEVIATIONS]
+    roots = [math.sqrt(deviation) for deviation in imagenet.DEVIATIONS]
     if add.writer.rescales_efficientnet_by_an_op:
         return add.python.operate("/", x, roots)
     return add("Rescaling", x, [1 / root for root in roots])
